@@ -1,0 +1,6 @@
+"""Restow keeps pods well placed on Kubernetes.
+
+The one public module is `restow.plugins`. Whatever starts with an underscore is private.
+"""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Every call to the API server: list, watch, evict, bind, events and the Lease."""

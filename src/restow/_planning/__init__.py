@@ -1,0 +1,1 @@
+"""Gates, landing prediction and the planner. State and a clock go in, a Plan comes out."""

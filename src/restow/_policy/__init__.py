@@ -1,0 +1,1 @@
+"""Policy files: finding one in its envelope, checking it and converting it."""

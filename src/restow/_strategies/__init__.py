@@ -1,0 +1,1 @@
+"""One file a strategy: its arguments, their validation and its complaints."""
