@@ -1,0 +1,104 @@
+"""Load the one command that was asked for, run it, and turn its end into an exit status."""
+
+import difflib
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from restow import __version__
+from restow._base.errors import RestowError
+from restow._cli.overview import COMMANDS, overview
+
+COMPLETION_VARIABLE = "_RESTOW_COMPLETE"
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def examples(*lines: str) -> str:
+    """An `epilog` for a command, which click won't wrap."""
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def _load(name: str) -> click.Command:
+    command: click.Command = import_module(f"restow._cli.{COMMANDS[name][0]}").command
+    return command
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            return _load(cmd_name)
+        if ctx.resilient_parsing:
+            return None
+        close = difflib.get_close_matches(cmd_name, COMMANDS, n=1)
+        hint = f" Did you mean '{close[0]}'?" if close else ""
+        raise click.UsageError(f"No such command {cmd_name!r}.{hint}", ctx)
+
+    def get_help(self, ctx: click.Context) -> str:
+        return overview()
+
+
+@click.group("restow", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="restow %(version)s")
+def root() -> None:
+    pass
+
+
+def dispatch(name: str | None, arguments: list[str], program: str) -> int:
+    """Run the command `name`, or the one that the arguments name."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        status = _invoke(_load(name) if name else root, arguments, program)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except RestowError as error:
+        return _fail(str(error))
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _discard_output()
+        return _BROKEN_PIPE
+    except OSError as error:
+        _discard_output()
+        return _fail(str(error))
+    return status
+
+
+def _invoke(command: click.Command, arguments: list[str], program: str) -> int:
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(command, {}, program, COMPLETION_VARIABLE, instruction)
+    settings: dict[str, Any] = {"max_content_width": 100}
+    try:
+        with command.make_context(program, list(arguments), **settings) as context:
+            command.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    return 0
+
+
+def _fail(message: str) -> int:
+    # Messages quote files and servers, whose control characters must not reach a terminal.
+    safe = (each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in message)
+    print("error:", "".join(safe), file=sys.stderr)
+    return 1
+
+
+def _discard_output() -> None:
+    """Keep Python from failing a second time when it flushes standard output at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

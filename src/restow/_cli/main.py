@@ -1,0 +1,38 @@
+"""The entry points. They import next to nothing, so that `restow --help` answers at once."""
+
+import os
+import sys
+
+from restow._cli.overview import overview
+
+
+def restow(arguments: list[str] | None = None) -> int:
+    """The scripts `restow` and `kubectl-restow`. Returns the exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments in (["--help"], ["-h"], ["help"]):
+        print(overview())
+        return 0
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:], "--help"]
+    return _start(None, arguments, "restow")
+
+
+def descheduler(arguments: list[str] | None = None) -> int:
+    """The script `descheduler`: `restow run`, under the name that existing manifests call."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments[:1] == ["version"]:
+        return _start("version", arguments[1:], "descheduler version")
+    return _start("run", ["--help"] if arguments == ["help"] else arguments, "descheduler")
+
+
+def _start(command: str | None, arguments: list[str], program: str) -> int:
+    # Nothing here multiplies matrices, and a BLAS thread for each of a node's cores costs
+    # start-up time and memory that count against the pod's limits.
+    for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    try:
+        from restow._cli.dispatch import dispatch
+
+        return dispatch(command, arguments, program)
+    except KeyboardInterrupt:
+        return 130

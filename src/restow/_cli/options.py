@@ -1,0 +1,105 @@
+"""The options that the reading commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal
+
+import click
+
+from restow._base.clock import parse_time
+from restow._cli.sources import Sources
+
+Handler = Callable[..., None]
+
+# The readers open files themselves, so that a missing one is bad input, not wrong usage.
+FILE = click.Path(readable=False, allow_dash=True)
+
+
+def _instant(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+_CLUSTER_OPTIONS = (
+    click.option(
+        "--snapshot",
+        "snapshots",
+        type=FILE,
+        metavar="FILE",
+        multiple=True,
+        help="Read a dump instead of a live cluster. Repeatable; - is standard input.",
+    ),
+    click.option(
+        "--now",
+        metavar="TIME",
+        callback=_instant,
+        help="Fix the clock, as in 2026-12-01T12:00:00Z.",
+    ),
+    click.option(
+        "--kubeconfig",
+        type=FILE,
+        metavar="FILE",
+        help="Default: $KUBECONFIG, in-cluster credentials, then ~/.kube/config.",
+    ),
+    click.option("--context", metavar="NAME", help="The kubeconfig's context to use."),
+)
+_SCHEDULER_OPTION = click.option(
+    "--scheduler-config",
+    type=FILE,
+    metavar="FILE",
+    help="The cluster's KubeSchedulerConfiguration or legacy Policy, if not the default profile.",
+)
+
+
+def output_option(*formats: str) -> Callable[[Handler], Handler]:
+    """`-o`, passed as `output`. The first format is the default."""
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Choice(formats),
+        default=formats[0],
+        show_default=True,
+        help="The output format.",
+    )
+
+
+def source_options(
+    *, policy: Literal["required", "optional"] | None = None, predicts: bool = False
+) -> Callable[[Handler], Handler]:
+    """The options that say what to read, passed as one `sources: Sources`."""
+    options = list(_CLUSTER_OPTIONS)
+    if policy:
+        policy_option = click.option(
+            "--policy-config-file",
+            "policy_file",
+            type=FILE,
+            metavar="FILE",
+            required=policy == "required",
+            help="The policy, or a ConfigMap or Helm values that hold it.",
+        )
+        options.insert(0, policy_option)
+    if predicts:
+        options.append(_SCHEDULER_OPTION)
+
+    def decorate(handler: Handler) -> Handler:
+        @functools.wraps(handler)
+        def with_sources(*arguments: Any, **given: Any) -> None:
+            sources = Sources(**{key: given.pop(key) for key in Sources._fields if key in given})
+            _check_usage(sources)
+            handler(*arguments, sources=sources, **given)
+
+        decorated: Handler = with_sources
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _check_usage(sources: Sources) -> None:
+    if sources.snapshots and (sources.kubeconfig or sources.context):
+        raise click.UsageError("Give either --snapshot, or --kubeconfig and --context, not both.")
+    if [*sources.snapshots, sources.policy_file, sources.scheduler_config].count("-") > 1:
+        raise click.UsageError("Only one file can be read from standard input.")

@@ -1,0 +1,34 @@
+"""The table of commands, and `restow --help`, which is drawn from it with no import at all."""
+
+# Name: (module of this package, summary). The module has a click command named `command`.
+COMMANDS = {
+    "plan": ("plan", "Show what would move, where to and why"),
+    "nodes": ("nodes", "Show each node's capacity, requests, limits and real use"),
+    "snapshot": ("snapshot", "Save what the planner needs, safe for a bug report"),
+    "completion": ("completion", "Print the completion script for a shell"),
+    "version": ("version", "Print the version"),
+}
+
+_OVERVIEW = """\
+Usage: restow COMMAND [OPTIONS]
+
+  Rebalance a Kubernetes cluster. Restow evicts a pod only when its
+  replacement is predicted to land somewhere better.
+
+Commands:
+{commands}
+
+Examples:
+  restow demo
+  restow plan --policy-config-file policy.yaml
+  restow snapshot > cluster.json
+  restow nodes --snapshot cluster.json
+  restow run --policy-config-file policy.yaml --context staging
+
+"restow COMMAND --help" shows a command's options and examples.
+Exit status: 0 done, 1 failed or invalid input, 2 wrong usage."""
+
+
+def overview() -> str:
+    rows = (f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
+    return _OVERVIEW.format(commands="\n".join(rows))
