@@ -1,0 +1,36 @@
+"""What can be wrong in a configuration file, and how much it matters."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    """A file that the original program runs must still run, so not every fault can be fatal."""
+
+    ERROR = "error"  # nothing can use the file
+    MISTAKE = "mistake"  # it runs, but not as written: fails `validate`, a warning elsewhere
+    ADVICE = "advice"  # it runs as written: a warning everywhere
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A fault in a typed value. `key` is a path below the value, as files spell it: `a.b[0]`."""
+
+    key: str
+    message: str
+    severity: Severity = Severity.ERROR
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A problem at its place in a file. Line 0 stands for the file as a whole."""
+
+    file: str
+    line: int
+    key: str
+    message: str
+    severity: Severity = Severity.ERROR
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return ": ".join(part for part in (place, self.key, self.message) if part)

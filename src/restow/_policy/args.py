@@ -1,0 +1,124 @@
+"""The base of every plugin's `args`, and the argument types that plugins share.
+
+Field names, types and defaults are the one definition of the format: the checker, `convert` and
+the JSON Schema all read them. A null in a file means the default, as it does to Go.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+from msgspec import Meta, Struct
+
+from restow._base.clock import format_duration, parse_duration
+from restow._base.problems import Problem
+from restow._cluster.selectors import LabelSelector, Selector, parse_selector
+
+ExtensionPoint = Literal["deschedule", "balance"]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+Thresholds = dict[str, Annotated[float, Meta(ge=0, le=100)]]
+
+
+class Duration(float):
+    """Seconds, which a file spells as a Go duration such as `1h30m`."""
+
+    json_schema: ClassVar[dict[str, object]] = {
+        "type": "string",
+        "pattern": r"^[-+]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$",
+    }
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(parse_duration(text))
+
+    def __str__(self) -> str:
+        return format_duration(self)
+
+
+class Section(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    """A mapping in a policy. Subclasses repeat `frozen=True, kw_only=True`."""
+
+    def problems(self) -> Iterator[Problem]:
+        """What is wrong beyond the types. Nested sections are asked by the checker."""
+        return iter(())
+
+
+class PluginArgs(Section, frozen=True, kw_only=True):
+    """A plugin's `args`. The class name is the plugin's name."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+
+class StrategyArgs(PluginArgs, frozen=True, kw_only=True):
+    """As much of a strategy as the policy reader needs to know."""
+
+    extension_point: ClassVar[ExtensionPoint]
+
+
+class NameFilter(Section, frozen=True, kw_only=True):
+    """Exact names to include, or else to exclude."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def problems(self) -> Iterator[Problem]:
+        if self.include and self.exclude:
+            yield Problem("exclude", "include and exclude can't both be set; keep one")
+
+
+class Namespaces(NameFilter, frozen=True, kw_only=True):
+    """The namespaces whose pods a strategy may evict, by exact name."""
+
+    def admits(self, namespace: str) -> bool:
+        return namespace in self.include if self.include else namespace not in self.exclude
+
+
+class EvictableNamespaces(Namespaces, frozen=True, kw_only=True):
+    """Namespaces whose pods count towards a node's usage but are never evicted."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.include:
+            yield Problem("include", "only exclude can be set for a utilization strategy")
+
+
+def label_selector_problems(key: str, selector: LabelSelector | None) -> Iterator[Problem]:
+    if selector is not None:
+        try:
+            Selector.of(selector)
+        except ValueError as error:
+            yield Problem(key, str(error))
+
+
+def node_selector_problems(text: str) -> Iterator[Problem]:
+    try:
+        parse_selector(text)
+    except ValueError as error:
+        yield Problem("nodeSelector", str(error))
+
+
+def threshold_problems(key: str, thresholds: Mapping[str, float]) -> Iterator[Problem]:
+    if not thresholds:
+        yield Problem(key, "needs at least one resource, such as cpu: 20")
+
+
+def threshold_pair_problems(
+    low: Mapping[str, float], target: Mapping[str, float], *, deviation: bool
+) -> Iterator[Problem]:
+    """Both maps name the same resources, and the low one is not above the target."""
+    yield from threshold_problems("thresholds", low)
+    yield from threshold_problems("targetThresholds", target)
+    if not low or not target:
+        return
+    for resource in sorted(target.keys() - low.keys()):
+        yield Problem(f"targetThresholds.{resource}", f"thresholds must name {resource} too")
+    for resource, value in low.items():
+        if resource not in target:
+            yield Problem(f"thresholds.{resource}", f"targetThresholds must name {resource} too")
+        elif value > target[resource] and not deviation:
+            yield Problem(
+                f"thresholds.{resource}",
+                f"{value:g} is above targetThresholds.{resource}, {target[resource]:g}; "
+                "thresholds marks idle nodes and targetThresholds busy ones, so swap them",
+            )

@@ -1,0 +1,94 @@
+"""LoadAware, from Volcano: move pods off nodes that are really hot."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from restow._base.problems import Problem, Severity
+from restow._cluster.selectors import LabelSelector
+from restow._policy.args import (
+    EvictableNamespaces,
+    Section,
+    label_selector_problems,
+    node_selector_problems,
+    threshold_pair_problems,
+)
+from restow._policy.evictor import PriorityThreshold
+from restow._policy.providers import url_problems
+from restow._strategies.base import Strategy
+
+METRICS_TYPES = ("prometheus", "prometheus_adaptor")
+# Not a Literal: Volcano runs a policy with no type, as it ships one, or with a wrong type.
+MetricsType = Annotated[str, Meta(extra_json_schema={"enum": list(METRICS_TYPES)})]
+# Percentages of cpu and memory, and a count of pods.
+LoadThresholds = dict[str, Annotated[float, Meta(ge=0)]]
+_PROMQL_DURATION = re.compile(r"([0-9]+(ms|[smhdwy]))+")
+
+
+class Metrics(Section, frozen=True, kw_only=True):
+    """Where LoadAware reads real usage."""
+
+    type: MetricsType = ""
+    address: str = ""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.type and self.type not in METRICS_TYPES:
+            message = f'"{self.type}" is not a metrics source; write {" or ".join(METRICS_TYPES)}'
+            yield Problem("type", message, Severity.MISTAKE)
+        if self.type == "prometheus":
+            yield from url_problems("address", self.address)
+
+
+class LoadAware(Strategy, frozen=True, kw_only=True):
+    """Move pods off nodes whose real usage is above `targetThresholds`."""
+
+    extension_point = "balance"
+
+    thresholds: LoadThresholds = field(default_factory=dict)
+    target_thresholds: LoadThresholds = field(default_factory=dict)
+    use_deviation_thresholds: bool = False
+    number_of_nodes: int = 0
+    evictable_namespaces: EvictableNamespaces = EvictableNamespaces()
+    metrics: Metrics = Metrics()
+    duration: str = "2m"
+    node_fit: bool = False
+    node_selector: str = ""
+    # Volcano reads none of the next six. The first three protect more pods, so they are applied.
+    ignore_pvc_pods: bool = False
+    label_selector: LabelSelector | None = None
+    priority_threshold: PriorityThreshold = PriorityThreshold()
+    # These would evict pods that Volcano spares today, so they are reported instead.
+    evict_local_storage_pods: bool = False
+    evict_system_critical_pods: bool = False
+    evict_failed_bare_pods: bool = False
+
+    def problems(self) -> Iterator[Problem]:
+        yield from threshold_pair_problems(
+            self.thresholds, self.target_thresholds, deviation=self.use_deviation_thresholds
+        )
+        yield from _resource_problems("thresholds", self.thresholds)
+        yield from _resource_problems("targetThresholds", self.target_thresholds)
+        yield from node_selector_problems(self.node_selector)
+        yield from label_selector_problems("labelSelector", self.label_selector)
+        if not _PROMQL_DURATION.fullmatch(self.duration):
+            yield Problem("duration", f'"{self.duration}" is not a PromQL duration such as 2m')
+        if not self.metrics.type:
+            message = f"no metrics source is set; write {' or '.join(METRICS_TYPES)}"
+            yield Problem("metrics.type", message, Severity.ADVICE)
+        lifted = {
+            "evictLocalStoragePods": self.evict_local_storage_pods,
+            "evictSystemCriticalPods": self.evict_system_critical_pods,
+            "evictFailedBarePods": self.evict_failed_bare_pods,
+        }
+        for key in (key for key, is_on in lifted.items() if is_on):
+            yield Problem(key, "has no effect here; set it on DefaultEvictor", Severity.MISTAKE)
+
+
+def _resource_problems(key: str, thresholds: LoadThresholds) -> Iterator[Problem]:
+    for resource, value in thresholds.items():
+        if resource not in ("cpu", "memory", "pods"):
+            yield Problem(f"{key}.{resource}", "LoadAware measures only cpu, memory and pods")
+        elif resource != "pods" and value > 100:
+            yield Problem(f"{key}.{resource}", f"{value:g} is not a percentage from 0 to 100")

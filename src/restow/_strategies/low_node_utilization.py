@@ -1,0 +1,78 @@
+"""LowNodeUtilization: move pods off nodes above a target while other nodes are idle."""
+
+from collections.abc import Iterator
+
+from msgspec import field
+
+from restow._base.problems import Problem, Severity
+from restow._policy.args import (
+    Count,
+    EvictableNamespaces,
+    Section,
+    Thresholds,
+    threshold_pair_problems,
+)
+from restow._policy.providers import KUBERNETES_METRICS, PROMETHEUS, Source, source_problems
+from restow._strategies.base import Strategy
+
+METRIC_RESOURCE = "MetricResource"
+
+
+class EvictionLimits(Section, frozen=True, kw_only=True):
+    node: Count | None = None
+
+
+class PrometheusQuery(Section, frozen=True, kw_only=True):
+    """An instant query with one sample from 0 to 1 for each node, named by `instance`."""
+
+    query: str = ""
+
+
+class MetricsUtilization(Section, frozen=True, kw_only=True):
+    """Judge nodes by real usage instead of requests."""
+
+    source: Source = ""
+    metrics_server: bool = False
+    prometheus: PrometheusQuery | None = None
+
+    @property
+    def effective_source(self) -> str:
+        return KUBERNETES_METRICS if self.metrics_server else self.source
+
+    def problems(self) -> Iterator[Problem]:
+        yield from source_problems(self.effective_source)
+        if self.source == KUBERNETES_METRICS and self.metrics_server:
+            yield Problem("metricsServer", f"source: {self.source} replaces it; remove it")
+        if self.source == KUBERNETES_METRICS and self.prometheus is not None:
+            yield Problem("prometheus", f"can't be set with source: {self.source}")
+        if self.source == PROMETHEUS and not (self.prometheus and self.prometheus.query):
+            yield Problem("prometheus.query", f"is required with source: {self.source}")
+
+
+class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
+    """Move pods off nodes above `targetThresholds` while some node is below `thresholds`."""
+
+    extension_point = "balance"
+
+    thresholds: Thresholds = field(default_factory=dict)
+    target_thresholds: Thresholds = field(default_factory=dict)
+    use_deviation_thresholds: bool = False
+    number_of_nodes: int = 0
+    evictable_namespaces: EvictableNamespaces = EvictableNamespaces()
+    eviction_limits: EvictionLimits = EvictionLimits()
+    metrics_utilization: MetricsUtilization | None = None
+
+    @property
+    def metrics_source(self) -> str | None:
+        return self.metrics_utilization.effective_source if self.metrics_utilization else None
+
+    def problems(self) -> Iterator[Problem]:
+        yield from threshold_pair_problems(
+            self.thresholds, self.target_thresholds, deviation=self.use_deviation_thresholds
+        )
+        if self.metrics_source == PROMETHEUS and self.thresholds.keys() - {METRIC_RESOURCE}:
+            yield Problem("thresholds", f"with Prometheus, the only resource is {METRIC_RESOURCE}")
+        if self.metrics_source == KUBERNETES_METRICS:
+            for resource in sorted(self.thresholds.keys() - {"cpu", "memory", "pods"}):
+                message = f"{KUBERNETES_METRICS} measures only cpu, memory and pods"
+                yield Problem(f"thresholds.{resource}", message, Severity.MISTAKE)
