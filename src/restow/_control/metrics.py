@@ -20,20 +20,12 @@ from prometheus_client.registry import Collector
 
 from restow import __version__
 
-SUCCESS: Final = "success"
-ERROR: Final = "error"
-BACKGROUND: Final = "background"
-LIMIT_RESULTS: Final = {
-    "node": "maximum number of evicted pods per node reached",
-    "namespace": "maximum number of evicted pods per namespace reached",
-    "total": "maximum number of evicted pods per a descheduling cycle reached",
-}
 MOST_EVICTION_SERIES: Final = 2000
 SERIES_IDLE_SECONDS: Final = 3600.0
 
-LandingResult = Literal["predicted", "elsewhere", "missed"]
 CycleResult = Literal["completed", "skipped", "failed"]
 
+_LANDING_RESULTS = ("predicted", "elsewhere", "missed")
 _STRATEGY_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100)
 _LOOP_BUCKETS = (*_STRATEGY_BUCKETS, 250, 500)
 _EVICTION_LABELS = ("result", "strategy", "profile", "namespace", "node")
@@ -111,25 +103,25 @@ class Metrics:
         self._complaints = self._gauge("complaints", "Complaints left after the last cycle.")
         self._policy_valid = self._gauge("policy_valid", "1 if the policy loaded when last read.")
         self._last_cycle = self._gauge("last_cycle_timestamp_seconds", "When one last completed.")
-        self._landings = self._counter("landings", "Replacements, by where they went.", "result")
+        self._landings = self._counter(
+            "landings", "Replacements, by where they went.", "result", "strategy", "profile"
+        )
         self._cycles = self._counter("cycles", "Cycles, by how they ended.", "result")
         self._brakes = self._counter("brakes", "Cycles ended early by too many misses.")
         self._policy_failures = self._counter("policy_load_failures", "Failed policy reads.")
         # A series born at 1 shows no increase, so an alert would sleep through the first failure.
-        for result in get_args(LandingResult):
-            self._landings.labels(result)
         for result in get_args(CycleResult):
             self._cycles.labels(result)
 
-    def eviction(
-        self, result: str, *, strategy: str, profile: str, namespace: str, node: str
-    ) -> None:
-        """Count one attempt: SUCCESS, ERROR, BACKGROUND or one of LIMIT_RESULTS."""
+    def eviction(self, result: str, strategy: str, profile: str, namespace: str, node: str) -> None:
         self._evictions.add((result, strategy, profile, namespace, node))
 
-    def landing(self, result: LandingResult) -> None:
-        """Count a replacement: on a predicted node, well but on another, or a miss."""
-        self._landings.labels(result).inc()
+    def expect_landings(self, strategy: str, profile: str) -> None:
+        for result in _LANDING_RESULTS:
+            self._landings.labels(result, strategy, profile)
+
+    def landing(self, result: str, strategy: str, profile: str) -> None:
+        self._landings.labels(result, strategy, profile).inc()
 
     def brake(self) -> None:
         self._brakes.inc()
@@ -141,7 +133,7 @@ class Metrics:
             self._held.labels(cause).set(pods_by_cause.get(cause, 0))
         self._complaints.set(sum(pods_by_cause.values()))
 
-    def strategy_duration(self, seconds: float, *, strategy: str, profile: str) -> None:
+    def strategy_duration(self, strategy: str, profile: str, seconds: float) -> None:
         for histogram in self._strategy_seconds:
             histogram.labels(strategy, profile).observe(seconds)
 

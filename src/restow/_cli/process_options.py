@@ -1,0 +1,251 @@
+"""The flags that `run` and `schedule` share: connection, serving, logging and leader election."""
+
+import functools
+import ipaddress
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from restow._base import log
+from restow._base.clock import format_duration
+from restow._base.errors import RestowError
+from restow._cli.goflags import DURATION, comma_separated
+from restow._control.settings import Connection, Election, KeyPair, ProcessSettings, Serving, Tls
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+Flags = dict[str, Any]
+
+_OLD_TLS = ("VersionTLS10", "VersionTLS11")
+_NO_HTTP2 = "the server speaks HTTP/1.1 only"
+_NO_BUFFER = "every log line is written at once"
+
+
+def process_options(*, port: int, election: Election) -> Decorator:
+    """Add the shared flags, set up the log, and hand the command `settings: ProcessSettings`.
+
+    `port` and `election` are the command's defaults.
+    """
+    options = [
+        *_connection_options(),
+        *_serving_options(port),
+        *_election_options(election),
+        *_logging_options(),
+    ]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_settings(**flags: Any) -> None:
+            logging = _logging(flags)
+            settings = ProcessSettings(_connection(flags), _serving(flags), _election(flags))
+            log.configure(logging)
+            for flag, why in click.get_current_context().meta.get(__name__, {}).items():
+                log.warning("Ignoring a flag", flag=flag, reason=why)
+            try:
+                command(settings=settings, **flags)
+            except RestowError as error:
+                if not logging.as_json:
+                    raise
+                log.error("Exiting", err=error)
+                raise click.exceptions.Exit(1) from None
+
+        return functools.reduce(lambda inner, add: add(inner), reversed(options), with_settings)
+
+    return decorate
+
+
+def ignored_option(name: str, why: str, **attributes: Any) -> Decorator:
+    """A flag that is accepted so that existing manifests run. Giving it puts a line in the log."""
+
+    def note(ctx: click.Context, _: click.Parameter, value: object) -> None:
+        if value:
+            _note_ignored(ctx, name, why)
+
+    return click.option(name, hidden=True, expose_value=False, callback=note, **attributes)
+
+
+def _note_ignored(ctx: click.Context, flag: str, why: str) -> None:
+    ctx.meta.setdefault(__name__, {})[flag] = why
+
+
+def _option(name: str, meaning: str, *aliases: str, **attributes: Any) -> Decorator:
+    return click.option(name, *aliases, help=meaning, show_default=True, **attributes)
+
+
+def _refused_option(name: str) -> Decorator:
+    def refuse(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
+        if value is not None and not ctx.resilient_parsing:
+            raise click.UsageError(f"this command acts on a live cluster; {name} is for `plan`")
+
+    return click.option(name, hidden=True, expose_value=False, callback=refuse)
+
+
+def _connection_options() -> list[Decorator]:
+    return [
+        _option(
+            "--kubeconfig",
+            "Without this or --context, the pod's own credentials are used.",
+            "--client-connection-kubeconfig",
+            metavar="FILE",
+        ),
+        _option("--context", "The kubeconfig's context to act on.", metavar="NAME"),
+        _option("--client-connection-qps", "Requests a second; 0: no limit.", default=0.0),
+        _option("--client-connection-burst", "Requests allowed above that rate.", default=0),
+        _refused_option("--snapshot"),
+        _refused_option("--now"),
+    ]
+
+
+def _connection(flags: Flags) -> Connection:
+    # To client-go a negative rate means no limit.
+    return Connection(
+        kubeconfig=flags.pop("kubeconfig") or None,
+        context=flags.pop("context") or None,
+        qps=max(0.0, flags.pop("client_connection_qps")),
+        burst=max(0, flags.pop("client_connection_burst")),
+    )
+
+
+def _serving_options(port: int) -> list[Decorator]:
+    versions = click.Choice(["", *_OLD_TLS, "VersionTLS12", "VersionTLS13"])
+    return [
+        _option("--bind-address", "Where to serve HTTPS.", default="0.0.0.0", metavar="IP"),
+        _option(
+            "--secure-port",
+            "The port of /healthz and /metrics; 0: don't serve.",
+            default=port,
+            type=click.IntRange(0, 65535),
+            metavar="PORT",
+        ),
+        _option("--disable-metrics", "Serve /healthz only.", is_flag=True),
+        _option("--permit-port-sharing", "Bind with SO_REUSEPORT.", is_flag=True),
+        _option("--tls-cert-file", "Instead of a self-signed certificate.", metavar="FILE"),
+        _option("--tls-private-key-file", "The key of --tls-cert-file.", metavar="FILE"),
+        _option(
+            "--tls-sni-cert-key",
+            "A certificate for some server names.",
+            multiple=True,
+            metavar="CERT,KEY[:NAMES]",
+        ),
+        _option("--tls-min-version", "VersionTLS12 or VersionTLS13.", type=versions, metavar="V"),
+        _option("--tls-cipher-suites", "By their IANA names.", multiple=True, metavar="LIST"),
+        _option("--tls-curve-preferences", "By their TLS ids.", multiple=True, metavar="LIST"),
+        # These two ask for what is always so.
+        click.option("--permit-address-sharing", is_flag=True, hidden=True, expose_value=False),
+        click.option("--disable-http2-serving", is_flag=True, hidden=True, expose_value=False),
+        ignored_option("--cert-dir", "the self-signed certificate is held in memory"),
+        ignored_option("--enable-http2", _NO_HTTP2, is_flag=True),
+        ignored_option("--http2-max-streams-per-connection", _NO_HTTP2, type=int),
+    ]
+
+
+def _serving(flags: Flags) -> Serving | None:
+    address = flags.pop("bind_address") or "0.0.0.0"
+    try:
+        ipaddress.ip_address(address)
+    except ValueError:
+        raise _bad("--bind-address", f'"{address}" is not an IP address') from None
+    serving = Serving(
+        address,
+        flags.pop("secure_port"),
+        _tls(flags),
+        share_port=flags.pop("permit_port_sharing"),
+        metrics=not flags.pop("disable_metrics"),
+    )
+    return serving if serving.port else None
+
+
+def _tls(flags: Flags) -> Tls:
+    certificate, key = flags.pop("tls_cert_file"), flags.pop("tls_private_key_file")
+    if bool(certificate) != bool(key):
+        raise click.UsageError("--tls-cert-file and --tls-private-key-file go together")
+    curves = comma_separated(flags.pop("tls_curve_preferences"))
+    if not all(curve.isdecimal() for curve in curves):
+        raise _bad("--tls-curve-preferences", "write numbers, such as 23,29")
+    version = flags.pop("tls_min_version")
+    if version in _OLD_TLS:
+        _note_ignored(click.get_current_context(), "--tls-min-version", "TLS 1.2 is the oldest")
+    return Tls(
+        key_pair=KeyPair(certificate, key) if certificate else None,
+        named_key_pairs=tuple(map(_named_key_pair, flags.pop("tls_sni_cert_key"))),
+        only_tls13=version == "VersionTLS13",
+        cipher_suites=tuple(comma_separated(flags.pop("tls_cipher_suites"))),
+        curve_ids=tuple(map(int, curves)),
+    )
+
+
+def _named_key_pair(text: str) -> KeyPair:
+    paths, _, names = text.partition(":")
+    files = comma_separated([paths])
+    if len(files) != 2:
+        raise _bad("--tls-sni-cert-key", f'write "{text}" like a.crt,a.key or a.crt,a.key:*.a.com')
+    return KeyPair(files[0], files[1], tuple(comma_separated([names])))
+
+
+def _election_options(default: Election) -> list[Decorator]:
+    def duration(name: str, meaning: str, seconds: float) -> Decorator:
+        text = format_duration(seconds)
+        return _option(f"--leader-elect-{name}", meaning, type=DURATION, default=text)
+
+    def resource(name: str, value: str) -> Decorator:
+        return _option(f"--leader-elect-resource-{name}", f"The Lease's {name}.", default=value)
+
+    return [
+        _option("--leader-elect", "Work only while holding a Lease.", is_flag=True),
+        duration("lease-duration", "When a standby takes over.", default.lease_duration),
+        duration("renew-deadline", "When a cut-off leader gives up.", default.renew_deadline),
+        duration("retry-period", "The time between attempts.", default.retry_period),
+        resource("name", default.name),
+        resource("namespace", default.namespace),
+        click.option("--leader-elect-resource-lock", default="leases", hidden=True),
+    ]
+
+
+def _election(flags: Flags) -> Election | None:
+    lock = flags.pop("leader_elect_resource_lock")
+    election = Election(
+        namespace=flags.pop("leader_elect_resource_namespace"),
+        name=flags.pop("leader_elect_resource_name"),
+        lease_duration=flags.pop("leader_elect_lease_duration"),
+        renew_deadline=flags.pop("leader_elect_renew_deadline"),
+        retry_period=flags.pop("leader_elect_retry_period"),
+    )
+    if not flags.pop("leader_elect"):
+        return None
+    # Volcano also takes the two locks that hold a Lease beside an older kind of object.
+    if lock not in ("leases", "endpointsleases", "configmapsleases"):
+        raise _bad("--leader-elect-resource-lock", f'"{lock}" is not a kind of lock; write leases')
+    if not election.name or not election.namespace:
+        raise click.UsageError("--leader-elect needs the Lease's name and namespace")
+    return election
+
+
+def _logging_options() -> list[Decorator]:
+    formats = click.Choice(["text", "json"])
+    return [
+        _option("--v", "The log's verbosity.", "-v", default=1, metavar="N"),
+        _option("--vmodule", "Verbosity by source file.", default="", metavar="PATTERN=N,..."),
+        _option("--logging-format", "klog's text, or JSON.", type=formats, default="text"),
+        _option("--log-text-split-stream", "Send info lines to standard output.", is_flag=True),
+        _option("--log-json-split-stream", "The same for JSON.", is_flag=True),
+        ignored_option("--log-flush-frequency", _NO_BUFFER, type=DURATION),
+        ignored_option("--log-text-info-buffer-size", _NO_BUFFER),
+        ignored_option("--log-json-info-buffer-size", _NO_BUFFER),
+    ]
+
+
+def _logging(flags: Flags) -> log.LogSettings:
+    file_levels = []
+    for item in comma_separated([flags.pop("vmodule")]):
+        if not (match := re.fullmatch(r"([^=]+)=([0-9]{1,9})", item)):
+            raise _bad("--vmodule", f'write "{item}" like lease=4')
+        file_levels.append((match[1], int(match[2])))
+    split = {name: flags.pop(f"log_{name}_split_stream") for name in ("text", "json")}
+    name = flags.pop("logging_format")
+    return log.LogSettings(flags.pop("v"), name == "json", tuple(file_levels), split[name])
+
+
+def _bad(flag: str, message: str) -> click.BadParameter:
+    return click.BadParameter(message, param_hint=flag)
