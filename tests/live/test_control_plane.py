@@ -1,0 +1,69 @@
+"""The test control plane itself: other tests' conclusions rest on these."""
+
+import json
+import sys
+
+import pytest
+
+from tests.support.access import rule
+from tests.support.api import ApiError, is_ready, node_of
+from tests.support.commands import run
+from tests.support.processes import Child
+from tests.support.waiting import eventually
+
+ROOM = {"cpu": "4", "memory": "8Gi", "pods": "110"}
+NODE = {"kind": "Node", "metadata": {"name": "n1"}, "status": {"allocatable": ROOM}}
+TEMPLATE = {
+    "metadata": {"labels": {"app": "web"}},
+    "spec": {"containers": [{"name": "app", "image": "web"}]},
+}
+WEB = {
+    "kind": "Deployment",
+    "metadata": {"name": "web", "namespace": "shop"},
+    "spec": {"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": TEMPLATE},
+}
+
+
+def test_a_deployment_is_scheduled_and_started_and_a_reset_removes_it(cluster):
+    cluster.stage(NODE, WEB)
+    assert {node_of(pod) for pod in cluster.wait_for_ready(3)} == {"n1"}
+    cluster.reset()
+    assert cluster.pods() == []
+    assert cluster.api.list("Deployment") == []
+    assert cluster.api.get("Namespace", "shop") is None
+
+
+def test_the_kubelet_can_make_pods_crash(cluster):
+    cluster.kubelet.behave("crashing", labels={"app": "web"})
+    cluster.stage(NODE, WEB)
+    [pod, *_] = eventually(lambda: [p for p in cluster.pods() if "startTime" in p["status"]])
+    assert not is_ready(pod)
+    assert pod["status"]["containerStatuses"][0]["restartCount"] > 0
+
+
+def test_a_role_limits_its_user_and_requests_are_recorded(cluster):
+    kubeconfig = cluster.kubeconfig_allowing([rule("", "nodes")])
+    token = json.loads(kubeconfig.read_text())["users"][0]["user"]["token"]
+    user = cluster.apiserver.client(token)
+    assert user.list("Node") == []
+    with pytest.raises(ApiError, match="403"):
+        user.create(NODE)
+    [write] = eventually(cluster.apiserver.writes)
+    assert (write.verb, write.resource, write.status) == ("create", "nodes", 403)
+
+
+def test_a_child_ends_when_its_parent_is_killed(request):
+    parent = (
+        "from tests.support.processes import Child; import time;"
+        "print(Child(['sleep', '600']).pid, flush=True); time.sleep(600)"
+    )
+    with Child([sys.executable, "-c", parent], cwd=request.config.rootpath) as started:
+        started.wait_for_output("\n")
+        orphan = int(started.output())
+        assert _is_alive(orphan)
+    eventually(lambda: not _is_alive(orphan), "the orphan to end")
+
+
+def _is_alive(pid):
+    state = run(["ps", "-o", "stat=", "-p", pid]).stdout.strip()
+    return bool(state) and not state.startswith("Z")

@@ -1,0 +1,97 @@
+"""An etcd on loopback, and direct access to what the API server keeps in it.
+
+Writing here is the only way to give an object an age or a chosen UID, and deleting here is the
+quick way to empty a cluster. The API server's watchers see both as ordinary changes.
+"""
+
+import base64
+import itertools
+import json
+
+import urllib3
+
+from tests.support.processes import Child, free_port
+from tests.support.programs import program
+
+FOLDERS = {
+    "DaemonSet": "daemonsets",
+    "Deployment": "deployments",
+    "Job": "jobs",
+    "Namespace": "namespaces",
+    "Node": "minions",
+    "Pod": "pods",
+    "PodDisruptionBudget": "poddisruptionbudgets",
+    "ReplicaSet": "replicasets",
+    "StatefulSet": "statefulsets",
+}
+OPERATIONS_PER_TRANSACTION = 100
+
+
+class Etcd:
+    def __init__(self, directory):
+        self.url = f"http://127.0.0.1:{free_port()}"
+        peers = f"http://127.0.0.1:{free_port()}"
+        self._pool = urllib3.PoolManager(retries=False, timeout=120)
+        self.child = Child(
+            [
+                program("etcd"),
+                f"--data-dir={directory / 'etcd'}",
+                f"--listen-client-urls={self.url}",
+                f"--advertise-client-urls={self.url}",
+                f"--listen-peer-urls={peers}",
+                f"--initial-advertise-peer-urls={peers}",
+                f"--initial-cluster=default={peers}",
+                "--heartbeat-interval=20",
+                "--election-timeout=100",
+                "--quota-backend-bytes=8000000000",
+                "--unsafe-no-fsync",
+            ],
+            log=directory / "etcd.log",
+            env={"ETCD_UNSUPPORTED_ARCH": "arm64"},
+        )
+        self.child.wait_until(self._answers, "etcd to answer")
+
+    def _answers(self):
+        try:
+            return self._pool.request("GET", f"{self.url}/health").status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
+    def put(self, manifests):
+        """Store objects as they are, with no validation or admission."""
+        self._transact(
+            {"requestPut": {"key": _encode(_key(it)), "value": _encode(json.dumps(it))}}
+            for it in manifests
+        )
+
+    def stored_keys(self):
+        everything = {"key": _encode("/registry/"), "range_end": _encode("/registry0")}
+        found = self._call("range", {**everything, "keys_only": True})
+        return {base64.b64decode(pair["key"]).decode() for pair in found.get("kvs", [])}
+
+    def delete(self, keys):
+        self._transact({"requestDeleteRange": {"key": _encode(key)}} for key in keys)
+
+    def _transact(self, operations):
+        while batch := list(itertools.islice(operations, OPERATIONS_PER_TRANSACTION)):
+            self._call("txn", {"success": batch})
+
+    def _call(self, method, body):
+        response = self._pool.request("POST", f"{self.url}/v3/kv/{method}", json=body)
+        if response.status != 200:
+            raise RuntimeError(f"etcd refused a {method}: {response.data.decode()}")
+        return response.json()
+
+    def stop(self):
+        self._pool.clear()
+        self.child.kill()
+
+
+def _key(manifest):
+    metadata = manifest["metadata"]
+    parts = [FOLDERS[manifest["kind"]], metadata.get("namespace"), metadata["name"]]
+    return "/registry/" + "/".join(filter(None, parts))
+
+
+def _encode(text):
+    return base64.b64encode(text.encode()).decode()

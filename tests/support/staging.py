@@ -1,0 +1,85 @@
+"""Put manifests into a live cluster exactly as written: placement, UID, age and status included."""
+
+import copy
+
+from tests.support.api import node_of
+from tests.support.kubelet import started
+
+# An owner comes after what it owns, or its controller would make replicas of its own.
+STORED_DIRECTLY = (
+    ("Node", "Pod"),
+    ("ReplicaSet", "StatefulSet", "DaemonSet", "Job"),
+    ("Deployment",),
+)
+KEPT_METADATA = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+
+
+def stage(cluster, manifests):
+    api = cluster.api
+    _create_namespaces(api, manifests)
+    late = {"PodDisruptionBudget"}
+    elsewhere = {"Namespace", *late}.union(*STORED_DIRECTLY)
+    for manifest in manifests:
+        if manifest["kind"] not in elsewhere:
+            _create_with_status(api, manifest)
+    for kinds in STORED_DIRECTLY:
+        # Nodes and bound pods go first, so that the scheduler sees what room is left.
+        chosen = sorted((it for it in manifests if it["kind"] in kinds), key=_is_unbound_pod)
+        if chosen:
+            cluster.etcd.put([_admitted(api, manifest) for manifest in chosen])
+            cluster.controllers.catch_up()
+    for manifest in manifests:
+        if manifest["kind"] in late:
+            _create_with_status(api, manifest)
+
+
+def _is_unbound_pod(manifest):
+    return manifest["kind"] == "Pod" and not node_of(manifest)
+
+
+def _create_namespaces(api, manifests):
+    wanted = {
+        name: {"kind": "Namespace", "metadata": {"name": name}}
+        for manifest in manifests
+        if (name := manifest["metadata"].get("namespace"))
+    }
+    wanted |= {it["metadata"]["name"]: it for it in manifests if it["kind"] == "Namespace"}
+    for name, namespace in wanted.items():
+        if not api.get("Namespace", name):
+            api.create(namespace)
+        elif labels := namespace["metadata"].get("labels"):
+            api.patch("Namespace", name, {"metadata": {"labels": labels}})
+
+
+def _create_with_status(api, manifest):
+    metadata = api.create(manifest)["metadata"]
+    if status := manifest.get("status"):
+        path = api.path(
+            manifest["kind"],
+            metadata["name"],
+            metadata.get("namespace"),
+            manifest.get("apiVersion"),
+        )
+        api.request("PATCH", f"{path}/status", {"status": status})
+
+
+def _admitted(api, manifest):
+    """The object as the server validates and defaults it, plus what a client can't set."""
+    request = copy.deepcopy(manifest)
+    for field in KEPT_METADATA:
+        request["metadata"].pop(field, None)
+    # Admission accepts a priority only by way of a class.
+    priority = request.get("spec", {}).pop("priority", None)
+    admitted = api.create(request, dryRun="All")
+    given = manifest["metadata"]
+    admitted["metadata"] |= {field: given[field] for field in KEPT_METADATA if field in given}
+    if priority is not None:
+        admitted["spec"]["priority"] = priority
+    if "status" in manifest:
+        admitted["status"] = admitted.get("status", {}) | manifest["status"]
+    elif manifest["kind"] == "Pod" and node_of(manifest):
+        admitted["status"] |= started(admitted)
+    if manifest["kind"] == "Pod" and node_of(manifest):
+        # The stand-in kubelet leaves alone a pod that has a start time.
+        admitted["status"].setdefault("startTime", admitted["metadata"]["creationTimestamp"])
+    return admitted
