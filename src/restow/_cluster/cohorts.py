@@ -1,0 +1,158 @@
+"""Pods grouped by shape, and the indexes that find shapes, so that no selector scans pods."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from restow._cluster.placement import PodMatch, PodTerm
+from restow._cluster.pod import Pod
+from restow._cluster.selector_index import SelectorIndex
+from restow._cluster.selectors import Selector
+from restow._cluster.shape import Shape, Token
+
+# Some pods: those that a term selects, those that several select at once, or a token's holders.
+Query = PodMatch | tuple[PodMatch, ...] | Token
+
+_ANY_NAMESPACE = "*"
+
+
+class Cohort:
+    """The pods of one shape, bound or not, in any phase. Dicts serve as sets with an order."""
+
+    __slots__ = ("pods", "shape")
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.pods: dict[Pod, None] = {}
+
+
+_Cohorts = dict[Cohort, None]
+
+
+class _Namespace:
+    """A label key is indexed when a selector first asks for it; most keys never are."""
+
+    __slots__ = ("all", "by_label")
+
+    def __init__(self) -> None:
+        self.all: _Cohorts = {}
+        self.by_label: dict[str, dict[str, _Cohorts]] = {}
+
+    def add(self, cohort: Cohort) -> None:
+        self.all[cohort] = None
+        for key, value in cohort.shape.labels.items():
+            if key in self.by_label:
+                self.by_label[key].setdefault(value, {})[cohort] = None
+
+    def remove(self, cohort: Cohort) -> None:
+        del self.all[cohort]
+        for key, value in cohort.shape.labels.items():
+            if key in self.by_label:
+                del self.by_label[key][value][cohort]
+                if not self.by_label[key][value]:
+                    del self.by_label[key][value]
+
+    def selected(self, selector: Selector) -> Iterator[Cohort]:
+        fewest, size = [self.all], len(self.all)
+        for requirement in selector.requirements:
+            if requirement.operator == "In" and size > 1:
+                by_value = self._by_value(requirement.key)
+                found = [by_value[value] for value in requirement.values if value in by_value]
+                if sum(map(len, found)) < size:
+                    fewest, size = found, sum(map(len, found))
+        return (each for part in fewest for each in part if selector.matches(each.shape.labels))
+
+    def _by_value(self, key: str) -> dict[str, _Cohorts]:
+        if key not in self.by_label:
+            by_value = self.by_label[key] = {}
+            for cohort in self.all:
+                if key in cohort.shape.labels:
+                    by_value.setdefault(cohort.shape.labels[key], {})[cohort] = None
+        return self.by_label[key]
+
+
+class Cohorts:
+    def __init__(self, namespace_labels: Callable[[str], Mapping[str, str]]) -> None:
+        self._namespace_labels = namespace_labels
+        self._by_shape: dict[Shape, Cohort] = {}
+        self._namespaces: dict[str, _Namespace] = {}
+        self._holders: dict[Token, _Cohorts] = {}
+        self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+
+    def __iter__(self) -> Iterator[Cohort]:
+        return iter(self._by_shape.values())
+
+    def add(self, pod: Pod) -> None:
+        cohort = self._by_shape.get(pod.shape) or self._open(pod.shape)
+        pod.shape = cohort.shape
+        cohort.pods[pod] = None
+
+    def remove(self, pod: Pod) -> None:
+        cohort = self._by_shape[pod.shape]
+        del cohort.pods[pod]
+        if not cohort.pods:
+            self._close(cohort)
+
+    def pods_of(self, shape: Shape) -> Iterable[Pod]:
+        cohort = self._by_shape.get(shape)
+        return cohort.pods if cohort else ()
+
+    def find(self, query: Query) -> Iterator[Cohort]:
+        if isinstance(query, tuple):
+            return (each for each in self.find(query[0]) if self.matches(query[1:], each.shape))
+        if not isinstance(query, PodMatch):
+            return iter(self._holders.get(query, ()))
+        names = query.namespaces if query.namespace_selector is None else self._namespaces
+        return (
+            cohort
+            for name in names
+            if name in self._namespaces and self._reaches(query, name)
+            for cohort in self._namespaces[name].selected(query.selector)
+        )
+
+    def matches(self, query: Query, shape: Shape) -> bool:
+        if isinstance(query, PodMatch):
+            return self._reaches(query, shape.namespace) and query.selector.matches(shape.labels)
+        if isinstance(query, tuple):
+            return all(self.matches(each, shape) for each in query)
+        return query in shape.tokens()
+
+    def terms_matching(self, shape: Shape) -> list[PodTerm]:
+        """The distinct inter-pod terms, of any pod, that select a pod of this shape."""
+        return [
+            term
+            for scope in (shape.namespace, _ANY_NAMESPACE)
+            for term in self._terms.selecting(scope, shape.labels)
+            if self._reaches(term.pods, shape.namespace)
+        ]
+
+    def _reaches(self, match: PodMatch, namespace: str) -> bool:
+        if namespace in match.namespaces:
+            return True
+        selector = match.namespace_selector
+        return selector is not None and selector.matches(self._namespace_labels(namespace))
+
+    def _open(self, shape: Shape) -> Cohort:
+        cohort = self._by_shape[shape] = Cohort(shape)
+        if shape.namespace not in self._namespaces:
+            self._namespaces[shape.namespace] = _Namespace()
+        self._namespaces[shape.namespace].add(cohort)
+        for token in shape.tokens():
+            if isinstance(token, PodTerm) and token not in self._holders:
+                match = token.pods
+                local = match.namespace_selector is None and len(match.namespaces) == 1
+                scope = match.namespaces[0] if local else _ANY_NAMESPACE
+                self._terms.add(token, scope, match.selector)
+            self._holders.setdefault(token, {})[cohort] = None
+        return cohort
+
+    def _close(self, cohort: Cohort) -> None:
+        shape = cohort.shape
+        del self._by_shape[shape]
+        self._namespaces[shape.namespace].remove(cohort)
+        if not self._namespaces[shape.namespace].all:
+            del self._namespaces[shape.namespace]
+        for token in set(shape.tokens()):
+            del self._holders[token][cohort]
+            if not self._holders[token]:
+                del self._holders[token]
+                if isinstance(token, PodTerm):
+                    self._terms.discard(token)

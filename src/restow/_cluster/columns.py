@@ -1,0 +1,176 @@
+"""Nodes as NumPy columns, so that one rule is judged for every node at once.
+
+The columns never change: a changed node makes a new set. That is why an answer can be cached
+under the rule that asked for it. Cached arrays are shared, and therefore read-only.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restow._cluster.node import Node
+from restow._cluster.placement import (
+    HARD_EFFECTS,
+    NodePreference,
+    NodeRule,
+    NodeTerm,
+    Taint,
+    Toleration,
+    tolerated,
+)
+from restow._cluster.selectors import Requirement, Selector
+
+Mask = NDArray[np.bool_]
+Vector = NDArray[np.int64]
+
+_T = TypeVar("_T")
+_Array = TypeVar("_Array", bound=NDArray[Any])
+_CACHED_AT_MOST = 512
+
+
+def frozen(array: _Array) -> _Array:
+    array.flags.writeable = False
+    return array
+
+
+@dataclass(frozen=True, slots=True)
+class Domains:
+    """Nodes grouped by one label. Those without it share the last code, `len(values)`."""
+
+    values: dict[str, int]
+    code: Vector
+    labelled: Mask
+
+    def total(self, per_node: NDArray[Any]) -> Vector:
+        """The sum over each domain, by code."""
+        sums = np.zeros(len(self.values) + 1, dtype=np.int64)
+        where = np.flatnonzero(per_node != 0)  # pods of one selector are on few nodes
+        np.add.at(sums, self.code[where], per_node[where])
+        return sums
+
+    def present(self, nodes: Mask) -> Mask:
+        """By code, the domains that hold one of these nodes. The unlabelled are no domain."""
+        found = np.zeros(len(self.values) + 1, dtype=np.bool_)
+        found[self.code[nodes]] = True
+        found[-1] = False
+        return found
+
+
+class NodeColumns:
+    """Every array has one entry a node, in order of name."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.records = sorted(nodes, key=lambda node: node.name)
+        self.names = [node.name for node in self.records]
+        self.index = {name: at for at, name in enumerate(self.names)}
+        self.everywhere = frozen(np.ones(len(self), dtype=np.bool_))
+        self.nowhere = frozen(np.zeros(len(self), dtype=np.bool_))
+        self.ready = self.where(lambda node: node.ready)
+        self.unschedulable = self.where(lambda node: node.unschedulable)
+        codes: dict[tuple[Taint, ...], int] = {}
+        self._taint_code = self._vector(
+            codes.setdefault(node.taints, len(codes)) for node in self.records
+        )
+        self._taint_sets = list(codes)
+        self._cache: OrderedDict[Hashable, Any] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def cached(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        """Remember something that depends on the nodes alone, and not on their pods."""
+        try:
+            self._cache.move_to_end(key)
+        except KeyError:
+            value = compute()
+            self._cache[key] = frozen(value) if isinstance(value, np.ndarray) else value
+            if len(self._cache) > _CACHED_AT_MOST:
+                self._cache.popitem(last=False)
+        return cast(_T, self._cache[key])
+
+    def where(self, test: Callable[[Node], bool]) -> Mask:
+        return frozen(np.fromiter(map(test, self.records), dtype=np.bool_, count=len(self)))
+
+    def named(self, names: Iterable[str]) -> Mask:
+        mask = self.nowhere.copy()
+        mask[[self.index[name] for name in names if name in self.index]] = True
+        return mask
+
+    def allocatable(self, resource: str) -> Vector:
+        return self.cached(
+            ("allocatable", resource),
+            lambda: self._vector(node.allocatable.get(resource, 0) for node in self.records),
+        )
+
+    def domains(self, label: str) -> Domains:
+        return self.cached(("domains", label), lambda: self._domains(label))
+
+    def selected(self, selector: Selector) -> Mask:
+        return self.cached(selector, lambda: self._all(map(self._meeting, selector.requirements)))
+
+    def admitting(self, rule: NodeRule) -> Mask:
+        """Where a pod's nodeSelector and required node affinity hold."""
+        return self.cached(rule, lambda: self._admitting(rule))
+
+    def preferred(self, preferences: tuple[NodePreference, ...]) -> Vector:
+        """The summed weights of the preferences that each node meets."""
+        zero = np.zeros(len(self), dtype=np.int64)
+        return self.cached(
+            ("preferred", preferences),
+            lambda: sum((each.weight * self._matching(each.term) for each in preferences), zero),
+        )
+
+    def count_taints(self, counts: Callable[[Taint], bool]) -> Vector:
+        # Thousands of nodes share a few taint sets, so judge each set once.
+        per_set = [sum(map(counts, taints)) for taints in self._taint_sets]
+        return np.array(per_set, dtype=np.int64)[self._taint_code]
+
+    def tolerated_by(self, tolerations: tuple[Toleration, ...]) -> Mask:
+        """The nodes with no NoSchedule or NoExecute taint beyond these tolerations."""
+
+        def repels(taint: Taint) -> bool:
+            return taint.effect in HARD_EFFECTS and not tolerated(taint, tolerations)
+
+        return self.cached(("tolerated", tolerations), lambda: self.count_taints(repels) == 0)
+
+    def _vector(self, values: Iterable[int]) -> Vector:
+        return np.fromiter(values, dtype=np.int64, count=len(self))
+
+    def _domains(self, label: str) -> Domains:
+        own = [node.labels.get(label) for node in self.records]
+        distinct = dict.fromkeys(value for value in own if value is not None)
+        values = {value: code for code, value in enumerate(distinct)}
+        code = self._vector(len(values) if value is None else values[value] for value in own)
+        return Domains(values, frozen(code), frozen(code < len(values)))
+
+    def _all(self, masks: Iterable[Mask]) -> Mask:
+        result = self.everywhere
+        for mask in masks:
+            result = result & mask
+        return result
+
+    def _meeting(self, requirement: Requirement) -> Mask:
+        domains = self.domains(requirement.key)
+        if requirement.operator in ("In", "NotIn"):
+            # Without a pass over every value: the hostname label has one for each node.
+            accepted = np.zeros(len(domains.values) + 1, dtype=np.bool_)
+            accepted[[domains.values[v] for v in requirement.values if v in domains.values]] = True
+            if requirement.operator == "NotIn":
+                accepted = ~accepted
+        else:
+            accepted = np.array([requirement.accepts(v) for v in (*domains.values, None)])
+        return accepted.take(domains.code)
+
+    def _matching(self, term: NodeTerm) -> Mask:
+        by_name = (self.named(rule.values) == (rule.operator == "In") for rule in term.names)
+        return self._all((self.selected(term.labels), *by_name))
+
+    def _admitting(self, rule: NodeRule) -> Mask:
+        any_term = self.everywhere if rule.terms is None else self.nowhere
+        for term in rule.terms or ():
+            any_term = any_term | self._matching(term)
+        return self.selected(rule.selector) & any_term

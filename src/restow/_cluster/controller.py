@@ -1,0 +1,106 @@
+"""The record of a ReplicaSet, StatefulSet, ReplicationController or Deployment."""
+
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import field
+
+from restow._cluster import wire
+from restow._cluster.selectors import LabelSelector, Selector
+from restow._cluster.values import Value
+
+_Selector = TypeVar("_Selector")
+
+
+class Controller(Value, frozen=True, kw_only=True):
+    namespace: str
+    name: str
+    uid: str
+    generation: int
+    owner: wire.Owner | None
+    terminating: bool
+    replicas: int
+    selector: Selector
+    rolling: bool  # its own status says that a rollout is under way
+    revision: str  # a StatefulSet's newest
+    packed_template: bytes  # few templates are ever looked at, so they are not parsed
+
+    def template(self) -> wire.PodSpec | None:
+        if not self.packed_template:
+            return None
+        return msgspec.msgpack.decode(self.packed_template, type=wire.PodSpec)
+
+
+class _Template(wire.Wire):
+    spec: wire.PodSpec | None = None
+
+
+class _UpdateStrategy(wire.Wire):
+    type: str = ""
+
+
+class _Spec(wire.Wire, Generic[_Selector]):
+    selector: _Selector | None = None
+    replicas: int = 1
+    paused: bool = False
+    template: _Template = field(default_factory=_Template)
+    update_strategy: _UpdateStrategy = field(default_factory=_UpdateStrategy)
+
+
+class _Status(wire.Wire):
+    replicas: int = 0
+    updated_replicas: int = 0
+    observed_generation: int = 0
+    current_revision: str = ""
+    update_revision: str = ""
+
+
+class WireController(wire.Wire, Generic[_Selector]):
+    metadata: wire.Meta
+    spec: _Spec[_Selector]
+    status: _Status = field(default_factory=_Status)
+
+
+def read_replica_set(written: WireController[LabelSelector]) -> Controller:
+    return _read(written, Selector.of(written.spec.selector))
+
+
+def read_replication_controller(written: WireController[dict[str, str]]) -> Controller:
+    return _read(written, Selector.equal_to(written.spec.selector or {}))
+
+
+def read_stateful_set(written: WireController[LabelSelector]) -> Controller:
+    status = written.status
+    updating = status.current_revision not in ("", status.update_revision)
+    rolling = updating and written.spec.update_strategy.type != "OnDelete"
+    return _read(written, Selector.of(written.spec.selector), rolling=rolling)
+
+
+def read_deployment(written: WireController[LabelSelector]) -> Controller:
+    status = written.status
+    unseen = 0 < status.observed_generation < written.metadata.generation
+    behind = status.observed_generation > 0 and status.updated_replicas < status.replicas
+    written.spec.template.spec = None  # pods come from its ReplicaSets' templates
+    rolling = (unseen or behind) and not written.spec.paused
+    return _read(written, Selector.of(written.spec.selector), rolling=rolling)
+
+
+def _read(
+    written: WireController[_Selector], selector: Selector, *, rolling: bool = False
+) -> Controller:
+    meta, spec = written.metadata, written.spec
+    # A Deployment keeps up to ten old ReplicaSets, whose templates will make no pod.
+    template = spec.template.spec if spec.replicas else None
+    return Controller(
+        namespace=meta.namespace or "default",
+        name=meta.name,
+        uid=meta.uid,
+        generation=meta.generation,
+        owner=wire.controller_of(meta.owner_references),
+        terminating=meta.deletion_timestamp is not None,
+        replicas=spec.replicas,
+        selector=selector,
+        rolling=rolling,
+        revision=written.status.update_revision,
+        packed_template=msgspec.msgpack.encode(template) if template else b"",
+    )

@@ -1,0 +1,53 @@
+"""The kinds of object that the model holds, where the API serves each, and how each is read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from restow._cluster import controller, node, pod, records, storage
+from restow._cluster.selectors import LabelSelector
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    name: str
+    api_version: str
+    plural: str
+    wire_type: Any  # names every field that is read
+    read: Callable[[Any], records.Record]
+    namespaced: bool = True
+    required: bool = False
+
+    @property
+    def path(self) -> str:
+        """Where all of them are listed."""
+        root = "apis" if "/" in self.api_version else "api"
+        return f"/{root}/{self.api_version}/{self.plural}"
+
+
+_Controller = controller.WireController[LabelSelector]
+
+# fmt: off
+_KINDS = (
+    Kind("Node", "v1", "nodes", node.WireNode, node.read_node, namespaced=False, required=True),
+    Kind("Pod", "v1", "pods", pod.WirePod, pod.read_pod, required=True),
+    Kind("Namespace", "v1", "namespaces",
+         records.WireNamespace, records.read_namespace, namespaced=False),
+    Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses",
+         records.WirePriorityClass, records.read_priority_class, namespaced=False),
+    Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets",
+         records.WireBudget, records.read_budget),
+    Kind("Service", "v1", "services", records.WireService, records.read_service),
+    Kind("Deployment", "apps/v1", "deployments", _Controller, controller.read_deployment),
+    Kind("ReplicaSet", "apps/v1", "replicasets", _Controller, controller.read_replica_set),
+    Kind("StatefulSet", "apps/v1", "statefulsets", _Controller, controller.read_stateful_set),
+    Kind("ReplicationController", "v1", "replicationcontrollers",
+         controller.WireController[dict[str, str]], controller.read_replication_controller),
+    Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims",
+         storage.WireClaim, storage.read_claim),
+    Kind("PersistentVolume", "v1", "persistentvolumes",
+         storage.WireVolume, storage.read_volume, namespaced=False),
+)
+# fmt: on
+
+KINDS: dict[str, Kind] = {kind.name: kind for kind in _KINDS}

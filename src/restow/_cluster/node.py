@@ -1,0 +1,92 @@
+"""The node record. Heartbeats are left out, so a quiet node's record never changes."""
+
+import sys
+
+from msgspec import field
+
+from restow._cluster import wire
+from restow._cluster.placement import Taint
+from restow._cluster.quantity import read_amounts
+from restow._cluster.shape import read_labels
+from restow._cluster.values import FrozenMap, Labels, Resources, Value, share
+
+
+class Image(Value, frozen=True, rename="camel"):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class Node(Value, frozen=True, kw_only=True):
+    name: str
+    namespace: str = ""
+    created: float = 0.0
+    labels: Labels = field(default_factory=FrozenMap)
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    ready: bool = True
+    capacity: Resources = field(default_factory=FrozenMap)
+    allocatable: Resources = field(default_factory=FrozenMap)
+    images: tuple[Image, ...] = ()
+    addresses: tuple[str, ...] = ()
+    kubelet_version: str = ""
+    prefer_avoid_pods: str | None = None
+    problem: str = ""  # why the model can't understand it
+
+
+class _Annotations(wire.Wire):
+    prefer_avoid_pods: str | None = wire.annotation("scheduler.alpha.kubernetes.io/preferAvoidPods")
+
+
+class _Meta(wire.Meta):
+    annotations: _Annotations | None = None
+
+
+class _Spec(wire.Wire):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] | None = None
+
+
+class _Condition(wire.Wire):
+    type: str = ""
+    status: str = ""
+
+
+class _Address(wire.Wire):
+    address: str = ""
+
+
+class _Info(wire.Wire):
+    kubelet_version: str = ""
+
+
+class _Status(wire.Wire):
+    capacity: wire.Quantities | None = None
+    allocatable: wire.Quantities | None = None
+    conditions: list[_Condition] | None = None
+    addresses: list[_Address] | None = None
+    images: list[Image] | None = None
+    node_info: _Info = field(default_factory=_Info)
+
+
+class WireNode(wire.Wire):
+    metadata: _Meta
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+def read_node(written: WireNode) -> Node:
+    meta, status = written.metadata, written.status
+    return Node(
+        name=sys.intern(meta.name),
+        created=wire.seconds(meta.creation_timestamp) or 0.0,
+        labels=read_labels(meta.labels),
+        taints=share(written.spec.taints or ()),
+        unschedulable=written.spec.unschedulable,
+        ready=all(c.status == "True" for c in status.conditions or () if c.type == "Ready"),
+        capacity=read_amounts(status.capacity),
+        allocatable=read_amounts(status.allocatable or status.capacity),
+        images=tuple(map(share, status.images or ())),
+        addresses=tuple(each.address for each in status.addresses or ()),
+        kubelet_version=sys.intern(status.node_info.kubelet_version),
+        prefer_avoid_pods=meta.annotations.prefer_avoid_pods if meta.annotations else None,
+    )

@@ -1,0 +1,145 @@
+"""What the pods on each node add up to, kept current as pods come and go."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from restow._cluster.columns import Vector
+from restow._cluster.pod import Pod
+from restow._cluster.quantity import CPU, MEMORY
+from restow._cluster.requests import Footprint
+from restow._cluster.shape import Shape
+
+_CHANGES_KEPT = 4096
+_TALLIES_KEPT = 128
+
+
+class Change(NamedTuple):
+    """A pod came (1) or went (-1) on a node, as the scheduler sees it and as strategies do."""
+
+    shape: Shape
+    node: int
+    present: int
+    live: int
+
+
+@dataclass(slots=True)
+class _Tally:
+    counts: Vector
+    size: int
+    revision: int
+
+
+class Occupancy:
+    """Sums over bound pods that have not finished. Callers must not change the arrays.
+
+    `requested` and `scored` count terminating pods, as kube-scheduler does; `live` doesn't.
+    """
+
+    def __init__(self, index: dict[str, int]) -> None:
+        self.index = index
+        self.requested: defaultdict[str, Vector] = defaultdict(self._zeros)
+        self.live: defaultdict[str, Vector] = defaultdict(self._zeros)
+        self.scored = {CPU: self._zeros(), MEMORY: self._zeros()}
+        self.revision = 0
+        self._changes: list[Change] = []
+        self._tallies: OrderedDict[Hashable, _Tally] = OrderedDict()
+
+    def fill(self, pods: Iterable[Pod]) -> None:
+        """Count many pods at once, before any change is recorded."""
+        alike: defaultdict[tuple[Footprint, Footprint | None], list[int]] = defaultdict(list)
+        for pod in pods:
+            at = self.index.get(pod.node)
+            if at is not None and not pod.finished:
+                alike[pod.footprint, None if pod.terminating else pod.shape.footprint].append(at)
+        for (held, asked), places in alike.items():
+            where = np.array(places)
+            for name, amount in held.requests.items():
+                np.add.at(self.requested[name], where, amount)
+            for name, column in self.scored.items():
+                np.add.at(column, where, held.scored_when_placed.get(name, 0))
+            for name, amount in asked.requests.items() if asked else ():
+                np.add.at(self.live[name], where, amount)
+
+    def carry_over(self, earlier: "Occupancy") -> None:
+        """Take the sums of the nodes that `earlier` had too."""
+        kept = [name for name in self.index if name in earlier.index]
+        here = np.array([self.index[name] for name in kept], dtype=np.int64)
+        there = np.array([earlier.index[name] for name in kept], dtype=np.int64)
+        for mine, theirs in (
+            (self.requested, earlier.requested),
+            (self.live, earlier.live),
+            (self.scored, earlier.scored),
+        ):
+            for name, column in theirs.items():
+                mine[name][here] = column[there]
+
+    def change(self, pod: Pod, present: int, live: int) -> None:
+        at = self.index.get(pod.node)
+        if at is None or pod.finished:
+            return
+        if present:
+            for name, amount in pod.footprint.requests.items():
+                self.requested[name][at] += present * amount
+            for name, column in self.scored.items():
+                column[at] += present * pod.footprint.scored_when_placed.get(name, 0)
+        if live:
+            for name, amount in pod.shape.requests.items():
+                self.live[name][at] += live * amount
+        self.revision += 1
+        self._changes.append(Change(pod.shape, at, present, live))
+        if len(self._changes) > 2 * _CHANGES_KEPT:
+            del self._changes[:_CHANGES_KEPT]
+
+    def changes_since(self, revision: int) -> list[Change] | None:
+        """What a cache made at that revision has missed, or None if it must start again."""
+        missed = self.revision - revision
+        return (
+            self._changes[len(self._changes) - missed :] if missed <= len(self._changes) else None
+        )
+
+    def tally(
+        self,
+        key: Hashable,
+        pods: Callable[[], Iterable[Pod]],
+        counts_shape: Callable[[Shape], bool],
+        *,
+        terminating: bool,
+    ) -> Vector:
+        """How many of some pods each node holds. It is good until the next change."""
+        key = (key, terminating)
+        tally = self._tallies.get(key)
+        # Replaying one change costs about as much as counting eight pods afresh.
+        cheap = tally is not None and 8 * (self.revision - tally.revision) <= tally.size + 64
+        missed = self.changes_since(tally.revision) if tally and cheap else None
+        if tally is None or missed is None:
+            tally = self._tallies[key] = self._count(pods(), terminating)
+        else:
+            for change in missed:
+                step = change.present if terminating else change.live
+                if step and counts_shape(change.shape):
+                    tally.counts[change.node] += step
+            tally.revision = self.revision
+        self._tallies.move_to_end(key)
+        if len(self._tallies) > _TALLIES_KEPT:
+            self._tallies.popitem(last=False)
+        return tally.counts
+
+    def forget_tallies(self) -> None:
+        self._tallies.clear()
+
+    def _count(self, pods: Iterable[Pod], terminating: bool) -> _Tally:
+        index = self.index
+        places = [
+            index[pod.node]
+            for pod in pods
+            if pod.node in index and (not pod.finished if terminating else pod.live)
+        ]
+        counts = np.bincount(np.array(places, dtype=np.int64), minlength=len(index))
+        return _Tally(counts, len(places), self.revision)
+
+    def _zeros(self) -> Vector:
+        return np.zeros(len(self.index), dtype=np.int64)

@@ -1,0 +1,264 @@
+"""The pod record: the little that differs between replicas, beside their shared shape."""
+
+import math
+import sys
+from array import array
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+from msgspec import field
+
+from restow._cluster import wire
+from restow._cluster.quantity import CPU, MEMORY, read_millis
+from restow._cluster.requests import Footprint, Needs, Role, footprint, largest
+from restow._cluster.shape import NO_ANNOTATIONS, Annotations, Shape, read_shape
+from restow._cluster.values import FrozenMap, Value, share
+
+
+class Condition(Value, frozen=True):
+    type: str
+    status: str
+    reason: str
+
+
+class Trouble(Value, frozen=True):
+    """A container that is not running. `group` is `app`, `init` or `ephemeral`."""
+
+    group: str
+    reason: str
+    exit_code: int | None  # None while it waits
+
+
+class Status(Value, frozen=True):
+    """The part of a pod's status that most pods have in common."""
+
+    qos: str = ""
+    reason: str = ""
+    restarts: int = 0
+    init_restarts: int = 0
+    conditions: tuple[Condition, ...] = ()
+    troubles: tuple[Trouble, ...] = ()
+    nominated_node: str = ""
+    edited: bool = False  # its spec has changed since it was created, as in a resize
+
+
+class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
+    """Only ClusterState changes a pod that it holds."""
+
+    name: str
+    uid: str
+    shape: Shape
+    footprint: Footprint  # the shape's, unless a resize is under way
+    node: str = ""
+    phase: str = "Pending"
+    ready: bool = False
+    terminating: bool = False
+    created: float = 0.0
+    started: float | None = None
+    status: Status = Status()
+    condition_times: bytes = b""  # packed doubles: a tuple of floats is four times the size
+    planned: bool = False  # a replacement that doesn't exist yet
+    problem: str = ""  # why the model can't understand it
+
+    @property
+    def namespace(self) -> str:
+        return self.shape.namespace
+
+    @property
+    def key(self) -> str:
+        return f"{self.shape.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def live(self) -> bool:
+        return not self.terminating and self.phase not in ("Succeeded", "Failed")
+
+    def conditions(self) -> Iterator[tuple[Condition, float | None]]:
+        """Each condition with the time of its last transition."""
+        times = array("d", self.condition_times)
+        for condition, since in zip(self.status.conditions, times, strict=True):
+            yield condition, None if math.isnan(since) else since
+
+
+class _Meta(wire.Meta):
+    annotations: Annotations | None = None
+
+
+class _Condition(wire.Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    last_transition_time: datetime | None = None
+
+
+class _Stop(wire.Wire):
+    reason: str = ""
+    exit_code: int = 0
+
+
+class _ContainerState(wire.Wire):
+    waiting: _Stop | None = None
+    terminated: _Stop | None = None
+
+
+class _Requested(wire.Wire):
+    requests: wire.Quantities | None = None
+
+
+class _ContainerStatus(wire.Wire):
+    name: str = ""
+    restart_count: int = 0
+    state: _ContainerState | None = None
+    resources: _Requested | None = None
+    allocated_resources: wire.Quantities | None = None
+
+
+class _Status(wire.Wire):
+    phase: str = "Pending"
+    reason: str = ""
+    qos_class: str = ""
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: list[_Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+    ephemeral_container_statuses: list[_ContainerStatus] | None = None
+
+
+class WirePod(wire.Wire):
+    metadata: _Meta
+    spec: wire.PodSpec
+    status: _Status = field(default_factory=_Status)
+
+
+def read_pod(written: WirePod) -> Pod:
+    meta, status = written.metadata, written.status
+    node = sys.intern(written.spec.node_name)
+    shape = _shape_of(meta, written.spec)
+    conditions = status.conditions or ()
+    summary, ready = _summary(status, shape, edited=meta.generation > 1)
+    times = [
+        each.last_transition_time.timestamp() if each.last_transition_time else math.nan
+        for each in conditions
+    ]
+    return Pod(
+        name=meta.name,
+        uid=meta.uid,
+        shape=shape,
+        footprint=_footprint(shape, status),
+        node=node,
+        phase=sys.intern(status.phase),
+        ready=ready,
+        terminating=meta.deletion_timestamp is not None,
+        created=wire.seconds(meta.creation_timestamp) or 0.0,
+        started=wire.seconds(status.start_time),
+        status=summary,
+        condition_times=array("d", times).tobytes(),
+    )
+
+
+# Replicas are listed side by side, so a short memory spares nearly all the parsing.
+_REMEMBERED = 512
+_recent_shapes: dict[bytes, Shape] = {}
+_recent_conditions: dict[tuple[tuple[str, str, str], ...], tuple[tuple[Condition, ...], bool]] = {}
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def _shape_of(meta: _Meta, spec: wire.PodSpec) -> Shape:
+    spec.node_name = ""
+    if spec.volumes:
+        spec.volumes = [volume for volume in spec.volumes if volume.matters]
+    namespace, owners = meta.namespace or "default", meta.owner_references or ()
+    parts = (spec, namespace, meta.labels, owners, meta.annotations or NO_ANNOTATIONS)
+    key = _encode(parts)
+    shape = _recent_shapes.get(key)
+    if shape is None:
+        if len(_recent_shapes) > _REMEMBERED:
+            _recent_shapes.clear()
+        shape = _recent_shapes[key] = read_shape(*parts)
+    return shape
+
+
+def _conditions(status: _Status) -> tuple[tuple[Condition, ...], bool]:
+    """The conditions, and whether they say Ready."""
+    key = tuple([(each.type, each.status, each.reason) for each in status.conditions or ()])
+    known = _recent_conditions.get(key)
+    if known is None:
+        if len(_recent_conditions) > _REMEMBERED:
+            _recent_conditions.clear()
+        ready = any(each[:2] == ("Ready", "True") for each in key)
+        known = _recent_conditions[key] = tuple(Condition(*each) for each in key), ready
+    return known
+
+
+def _summary(status: _Status, shape: Shape, *, edited: bool) -> tuple[Status, bool]:
+    restarts = {"app": 0, "init": 0, "ephemeral": 0}
+    troubles = []
+    for group, containers in (
+        ("app", status.container_statuses),
+        ("init", status.init_container_statuses),
+        ("ephemeral", status.ephemeral_container_statuses),
+    ):
+        for container in containers or ():
+            restarts[group] += container.restart_count
+            state = container.state
+            if state and state.waiting:
+                troubles.append(Trouble(group, state.waiting.reason, None))
+            elif state and state.terminated:
+                troubles.append(Trouble(group, state.terminated.reason, state.terminated.exit_code))
+    conditions, ready = _conditions(status)
+    summary = Status(
+        status.qos_class or _qos(shape),
+        status.reason,
+        restarts["app"],
+        restarts["init"],
+        conditions,
+        tuple(troubles),
+        status.nominated_node_name,
+        edited,
+    )
+    return share(summary), ready
+
+
+def _qos(shape: Shape) -> str:
+    needs = [(each.needs.requests, each.needs.limits) for each in shape.containers]
+    if shape.pod_needs.requests or shape.pod_needs.limits:
+        needs = [(shape.pod_needs.requests, shape.pod_needs.limits)]
+    pairs = [
+        (requests.get(name, 0), limits.get(name, 0))
+        for requests, limits in needs
+        for name in (CPU, MEMORY)
+    ]
+    if not any(request or limit for request, limit in pairs):
+        return "BestEffort"
+    guaranteed = all(limit and request == limit for request, limit in pairs)
+    return "Guaranteed" if guaranteed else "Burstable"
+
+
+def _footprint(shape: Shape, status: _Status) -> Footprint:
+    """During a resize a container holds the largest of what it asks, has and was granted."""
+    held = {
+        each.name: largest(
+            read_millis(each.resources.requests), read_millis(each.allocated_resources)
+        )
+        for each in (*(status.container_statuses or ()), *(status.init_container_statuses or ()))
+        if each.resources
+    }
+    if not held:
+        return shape.footprint
+    infeasible = any(
+        (each.type, each.reason) == ("PodResizePending", "Infeasible")
+        for each in status.conditions or ()
+    )
+    needs = []
+    for container in shape.containers:
+        each, holds = container.needs, held.get(container.name)
+        if holds is not None and holds != each.requests and each.role is not Role.INIT:
+            requests = holds if infeasible else largest(holds, each.requests)
+            each = Needs(each.role, FrozenMap(requests), each.limits)
+        needs.append(each)
+    return footprint(tuple(needs), shape.pod_needs)

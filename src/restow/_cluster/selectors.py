@@ -1,0 +1,144 @@
+"""Label selectors: the structured form, the string form, and matching."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from restow._cluster.values import Value
+
+_LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
+_VALUE = re.compile(rf"(?:{_NAME})?")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class Expression(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One entry of `matchExpressions`, as it is written."""
+
+    key: str
+    operator: str
+    values: list[str] | None = None
+
+
+class LabelSelector(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """A selector as it is written."""
+
+    match_labels: dict[str, str] | None = None
+    match_expressions: list[Expression] | None = None
+
+
+def parse_integer(text: str) -> int | None:
+    """What Go's 64-bit parser makes of a label value."""
+    return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+
+
+class Requirement(Value, frozen=True, order=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, expression: Expression, *, numeric: bool = False) -> "Requirement":
+        """A checked requirement. Only node rules and selector strings may compare numbers."""
+        key, operator, values = expression.key, expression.operator, expression.values or []
+        known = (*_LABEL_OPERATORS, "Gt", "Lt") if numeric else _LABEL_OPERATORS
+        if operator not in known:
+            raise ValueError(f'"{operator}" is not an operator; use {", ".join(known)}')
+        if operator in ("In", "NotIn") and not values:
+            raise ValueError(f'{operator} on "{key}" needs at least one value')
+        if operator in ("Exists", "DoesNotExist") and values:
+            raise ValueError(f'{operator} on "{key}" takes no values')
+        if operator in ("Gt", "Lt") and (len(values) != 1 or parse_integer(values[0]) is None):
+            raise ValueError(f'{operator} on "{key}" needs exactly one whole number')
+        if not _KEY.fullmatch(key):
+            raise ValueError(f'"{key}" is not a label key')
+        for value in values:
+            if not _VALUE.fullmatch(value):
+                raise ValueError(f'"{value}" is not a label value')
+        return cls(key, operator, tuple(sorted(set(values))))
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label with this value, or None for a missing label, meets it."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        number = parse_integer(value or "")
+        bound = int(self.values[0])
+        return number is not None and (number > bound if self.operator == "Gt" else number < bound)
+
+
+class Selector(Value, frozen=True):
+    """Requirements that must all hold. With none, it selects everything."""
+
+    requirements: tuple[Requirement, ...] = ()
+
+    @classmethod
+    def of(cls, written: LabelSelector | None) -> "Selector":
+        """As in the API, an absent selector selects nothing. A wrong one is a ValueError."""
+        if written is None:
+            return NOTHING
+        labels = (Expression(key, "In", [to]) for key, to in (written.match_labels or {}).items())
+        return cls.all_of(map(Requirement.of, (*labels, *(written.match_expressions or ()))))
+
+    @classmethod
+    def equal_to(cls, labels: Mapping[str, str]) -> "Selector":
+        return cls.all_of(Requirement(key, "In", (value,)) for key, value in labels.items())
+
+    @classmethod
+    def all_of(cls, requirements: Iterable[Requirement]) -> "Selector":
+        return cls(tuple(sorted(set(requirements))))
+
+    def __and__(self, other: "Selector") -> "Selector":
+        return Selector.all_of(self.requirements + other.requirements)
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        for requirement in self.requirements:
+            if not requirement.accepts(labels.get(requirement.key)):
+                return False
+        return True
+
+
+EVERYTHING = Selector()
+NOTHING = Selector((Requirement("", "In"),))
+
+_WORD = r"[^\s!=<>(),]"
+_CLAUSE = re.compile(
+    rf"\s*(?:!\s*(?P<absent>{_WORD}+)|(?P<key>{_WORD}+)(?:"
+    rf"\s*(?P<sign>==|!=|=|<|>)\s*(?P<value>{_WORD}*)"
+    r"|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\)"
+    r")?)\s*(?:(?P<comma>,)|\Z)"
+)
+_SPELT = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", ">": "Gt", "<": "Lt"}
+
+
+def parse_selector(text: str) -> Selector:
+    """A selector string such as `a=b,c in (x,y),!d`. A blank one selects everything."""
+    requirements = []
+    position, more = 0, bool(text.strip())
+    while more:
+        clause = _CLAUSE.match(text, position)
+        if not clause:
+            raise ValueError(f'"{text}" is not a selector; write it like "a=b,c in (x,y),!d"')
+        requirements.append(Requirement.of(_expression(clause), numeric=True))
+        position, more = clause.end(), bool(clause["comma"])
+    return Selector.all_of(requirements)
+
+
+def _expression(clause: re.Match[str]) -> Expression:
+    if clause["absent"]:
+        return Expression(clause["absent"], "DoesNotExist")
+    if clause["sign"]:
+        return Expression(clause["key"], _SPELT[clause["sign"]], [clause["value"]])
+    if clause["word"]:
+        values = [value.strip() for value in clause["values"].split(",")]
+        return Expression(clause["key"], _SPELT[clause["word"]], values)
+    return Expression(clause["key"], "Exists")

@@ -1,0 +1,235 @@
+"""A pod's shape: all that its replicas have in common, held once for all of them."""
+
+import sys
+from collections.abc import Iterator, Mapping
+
+from restow._cluster import wire
+from restow._cluster.placement import (
+    NodePreference,
+    NodeRule,
+    PodTerm,
+    Spread,
+    Toleration,
+    read_node_preferences,
+    read_node_terms,
+    read_pod_terms,
+)
+from restow._cluster.quantity import read_millis
+from restow._cluster.requests import Footprint, Needs, PodNeeds, Role, footprint
+from restow._cluster.selectors import Selector
+from restow._cluster.storage import Demand
+from restow._cluster.values import FrozenMap, Labels, Resources, Value, share
+from restow._cluster.wire import Owner, annotation
+
+DEFAULT_SCHEDULER = "default-scheduler"
+ANY_ADDRESS = "0.0.0.0"
+
+_DESCHEDULER = "descheduler.alpha.kubernetes.io"
+_AUTOSCALER = "cluster-autoscaler.kubernetes.io"
+
+
+class Annotations(Value, frozen=True, omit_defaults=True):
+    """The pod annotations that Restow reads. None where the pod lacks one."""
+
+    evict: str | None = annotation(f"{_DESCHEDULER}/evict")
+    prefer_no_eviction: str | None = annotation(f"{_DESCHEDULER}/prefer-no-eviction")
+    request_evict_only: str | None = annotation(f"{_DESCHEDULER}/request-evict-only")
+    eviction_in_progress: str | None = annotation(f"{_DESCHEDULER}/eviction-in-progress")
+    mirror: str | None = annotation("kubernetes.io/config.mirror")
+    source: str | None = annotation("kubernetes.io/config.source")
+    critical: str | None = annotation("scheduler.alpha.kubernetes.io/critical-pod")
+    critical_misspelt: str | None = annotation("scheduler.alpha.kubernetes.io/criticalpod")
+    safe_to_evict: str | None = annotation(f"{_AUTOSCALER}/safe-to-evict")
+    safe_local_volumes: str | None = annotation(f"{_AUTOSCALER}/safe-to-evict-local-volumes")
+    do_not_disrupt: str | None = annotation("karpenter.sh/do-not-disrupt")
+
+
+NO_ANNOTATIONS = Annotations()
+
+
+class Container(Value, frozen=True):
+    name: str
+    image: str
+    needs: Needs
+
+
+class HostPort(Value, frozen=True):
+    """With no `address`, it stands for this port on whichever address."""
+
+    protocol: str
+    port: int
+    address: str = ""
+
+
+class ClaimName(Value, frozen=True):
+    namespace: str
+    name: str
+
+
+class EphemeralVolume(Value, frozen=True):
+    """A claim named `<pod>-<name>` that lives and dies with its pod."""
+
+    name: str
+    demand: Demand
+
+
+class Disk(Value, frozen=True):
+    """An inline disk. An RBD image is one Disk for each of its monitors."""
+
+    kind: str
+    identity: str
+    read_only: bool
+
+
+class Volumes(Value, frozen=True):
+    local: tuple[str, ...] = ()  # names of emptyDir and hostPath volumes
+    claims: tuple[ClaimName, ...] = ()
+    ephemeral: tuple[EphemeralVolume, ...] = ()
+    disks: tuple[Disk, ...] = ()
+
+
+# What pods are found by, besides their labels.
+Token = PodTerm | HostPort | ClaimName | Disk
+
+
+class Shape(Value, frozen=True, kw_only=True):
+    namespace: str
+    labels: Labels
+    owners: tuple[Owner, ...]
+    controller: Owner | None
+    annotations: Annotations
+    scheduler_name: str
+    priority: int | None
+    may_preempt: bool
+    runtime_class: str | None
+    containers: tuple[Container, ...]  # init containers and sidecars first, in their order
+    pod_needs: PodNeeds
+    footprint: Footprint
+    node_rule: NodeRule
+    node_preferences: tuple[NodePreference, ...]
+    tolerations: tuple[Toleration, ...]
+    terms: tuple[PodTerm, ...]
+    spread: tuple[Spread, ...]
+    host_ports: tuple[HostPort, ...]
+    volumes: Volumes
+    claims_devices: bool
+    gates: tuple[str, ...]
+
+    @property
+    def requests(self) -> Resources:
+        return self.footprint.requests
+
+    def tokens(self) -> Iterator[Token]:
+        yield from self.terms
+        for port in self.host_ports:
+            yield port
+            yield HostPort(port.protocol, port.port)
+        yield from self.volumes.claims
+        yield from self.volumes.disks
+
+
+def read_labels(labels: Mapping[str, str] | None) -> Labels:
+    return FrozenMap({sys.intern(key): sys.intern(to) for key, to in (labels or {}).items()})
+
+
+def read_shape(
+    spec: wire.PodSpec,
+    namespace: str,
+    labels: Mapping[str, str] | None = None,
+    owners: tuple[Owner, ...] = (),
+    annotations: Annotations = NO_ANNOTATIONS,
+) -> Shape:
+    """The shape of a pod or of a template. A ValueError says what can't be understood."""
+    namespace, own_labels = sys.intern(namespace), read_labels(labels)
+    containers = tuple(_containers(spec))
+    pod_level = spec.resources or wire.Requirements()
+    pod_needs = share(
+        PodNeeds(*map(read_millis, (pod_level.requests, pod_level.limits, spec.overhead)))
+    )
+    node_affinity = spec.affinity.node_affinity if spec.affinity else None
+    node_rule = NodeRule(
+        Selector.equal_to(spec.node_selector or {}),
+        read_node_terms(node_affinity.required if node_affinity else None),
+    )
+    tolerations = (Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations or ())
+    return Shape(
+        namespace=namespace,
+        labels=own_labels,
+        owners=share(owners),
+        controller=wire.controller_of(share(owners)),
+        annotations=share(annotations),
+        scheduler_name=sys.intern(spec.scheduler_name or DEFAULT_SCHEDULER),
+        priority=spec.priority,
+        may_preempt=spec.preemption_policy != "Never",
+        runtime_class=spec.runtime_class_name,
+        containers=share(containers),
+        pod_needs=pod_needs,
+        footprint=footprint(tuple(each.needs for each in containers), pod_needs),
+        node_rule=share(node_rule),
+        node_preferences=share(read_node_preferences(node_affinity)),
+        tolerations=share(tuple(tolerations)),
+        terms=share(read_pod_terms(spec.affinity, namespace, own_labels)),
+        spread=share(
+            tuple(Spread.of(each, own_labels) for each in spec.topology_spread_constraints or ())
+        ),
+        host_ports=tuple(_host_ports(spec)),
+        volumes=_volumes(spec.volumes, namespace) if spec.volumes else _NO_VOLUMES,
+        claims_devices=bool(spec.resource_claims),
+        gates=tuple(gate.name for gate in spec.scheduling_gates or ()),
+    )
+
+
+def _with_roles(spec: wire.PodSpec) -> Iterator[tuple[wire.Container, Role]]:
+    for container in spec.init_containers or ():
+        yield container, Role.SIDECAR if container.restart_policy == "Always" else Role.INIT
+    for container in spec.containers or ():
+        yield container, Role.APP
+
+
+def _containers(spec: wire.PodSpec) -> Iterator[Container]:
+    for container, role in _with_roles(spec):
+        written = container.resources or wire.Requirements()
+        # The API server makes a limit the request of a pod, but not of a template.
+        requests = read_millis((written.limits or {}) | (written.requests or {}))
+        needs = share(Needs(role, requests, read_millis(written.limits)))
+        yield Container(sys.intern(container.name), sys.intern(container.image), needs)
+
+
+def _host_ports(spec: wire.PodSpec) -> Iterator[HostPort]:
+    for container, role in _with_roles(spec):
+        for port in container.ports or ():
+            number = port.host_port or (port.container_port if spec.host_network else 0)
+            if number > 0 and role is not Role.INIT:
+                yield HostPort(port.protocol or "TCP", number, port.host_ip or ANY_ADDRESS)
+
+
+_NO_VOLUMES = Volumes()
+
+
+def _volumes(written: list[wire.Volume], namespace: str) -> Volumes:
+    return Volumes(
+        local=tuple(each.name for each in written if each.empty_dir or each.host_path),
+        claims=tuple(
+            ClaimName(namespace, each.persistent_volume_claim.claim_name)
+            for each in written
+            if each.persistent_volume_claim
+        ),
+        ephemeral=tuple(
+            EphemeralVolume(each.name, Demand.of(each.ephemeral.volume_claim_template.spec))
+            for each in written
+            if each.ephemeral
+        ),
+        disks=tuple(disk for each in written for disk in _disks(each)),
+    )
+
+
+def _disks(volume: wire.Volume) -> Iterator[Disk]:
+    if ebs := volume.aws_elastic_block_store:
+        yield Disk("awsElasticBlockStore", ebs.volume_id, ebs.read_only)
+    if gce := volume.gce_persistent_disk:
+        yield Disk("gcePersistentDisk", gce.pd_name, gce.read_only)
+    if iscsi := volume.iscsi:
+        yield Disk("iscsi", iscsi.iqn, iscsi.read_only)
+    if rbd := volume.rbd:
+        for monitor in rbd.monitors or ():
+            yield Disk("rbd", f"{monitor}/{rbd.pool or 'rbd'}/{rbd.image}", rbd.read_only)

@@ -1,0 +1,224 @@
+"""ClusterState: every record, with the indexes and sums that make questions cheap.
+
+One state serves a watch cache and the planner alike. The planner books moves inside a trial,
+which is undone step by step, so nothing is ever copied. One thread owns a state.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, TypeVar
+
+from restow._cluster.cohorts import Cohorts, Query
+from restow._cluster.columns import NodeColumns, Vector
+from restow._cluster.controller import Controller
+from restow._cluster.node import Node
+from restow._cluster.occupancy import Occupancy
+from restow._cluster.pod import Pod
+from restow._cluster.records import Budget, Namespace, Record, Service, Unreadable
+from restow._cluster.selector_index import SelectorIndex
+from restow._cluster.shape import Shape
+
+if TYPE_CHECKING:
+    from restow._cluster.backoff import Backoff
+
+DEFAULT_VERSION = (1, 34)
+
+_R = TypeVar("_R")
+_Key = tuple[str, str]
+
+
+class Unread(StrEnum):
+    """Why nothing is known of a kind."""
+
+    FORBIDDEN = "forbidden"  # the role may not list it
+    ABSENT = "absent"  # a dump has none, and doesn't say whether it asked
+
+
+@dataclass(slots=True)
+class Trial:
+    """Set `keep` to let the changes stand, for an outer trial to undo."""
+
+    keep: bool = False
+
+
+class ClusterState:
+    def __init__(self) -> None:
+        self.version = DEFAULT_VERSION
+        self.unread: dict[str, Unread] = {}
+        self.backoffs: dict[str, Backoff] = {}
+        self.cohorts = Cohorts(self.namespace_labels)
+        # By kind, but for pods: goes up with each change, so that a cache can tell it is stale.
+        self.revisions: defaultdict[str, int] = defaultdict(int)
+        self._records: defaultdict[str, dict[_Key, Record]] = defaultdict(dict)
+        self._pods: dict[str, dict[str, Pod]] = {}
+        self._pods_by_node: dict[str, dict[Pod, None]] = {}
+        self._selectors: defaultdict[str, SelectorIndex[_Key]] = defaultdict(SelectorIndex)
+        self._columns: NodeColumns | None = None
+        self._occupancy: Occupancy | None = None
+        self._undo: list[Callable[[], object]] | None = None
+
+    def put(self, kind: str, record: Record) -> None:
+        """Add a record, or replace the one of its name."""
+        if isinstance(record, Pod):
+            self.delete(kind, record.namespace, record.name)
+            self._link(record)
+        else:
+            self._store(kind, (record.namespace, record.name), record)
+
+    def delete(self, kind: str, namespace: str, name: str) -> None:
+        if kind != "Pod":
+            self._store(kind, (namespace, name), None)
+        elif pod := self.pod(namespace, name):
+            self._unlink(pod)
+
+    def set_terminating(self, pod: Pod, terminating: bool = True) -> None:
+        if pod.terminating != terminating:
+            pod.terminating = terminating
+            if self._occupancy:
+                self._occupancy.change(pod, 0, -1 if terminating else 1)
+            self.on_rollback(lambda: self.set_terminating(pod, not terminating))
+
+    @contextmanager
+    def trial(self) -> Iterator[Trial]:
+        """Undo on exit whatever changed inside. Trials nest."""
+        outer, trial = self._undo, Trial()
+        undo = self._undo = []
+        try:
+            yield trial
+        finally:
+            self._undo = None
+            if not trial.keep:
+                while undo:
+                    undo.pop()()
+            elif outer is not None:
+                outer.extend(undo)
+            self._undo = outer
+
+    def on_rollback(self, undo: Callable[[], object]) -> None:
+        """Let bookkeeping outside the state take part in the current trial."""
+        if self._undo is not None:
+            self._undo.append(undo)
+
+    def keys(self, kind: str) -> list[_Key]:
+        if kind == "Pod":
+            return [(namespace, name) for namespace, pods in self._pods.items() for name in pods]
+        return list(self._records[kind])
+
+    def get(self, kind: str, of_type: type[_R], namespace: str, name: str) -> _R | None:
+        record = self._records[kind].get((namespace, name))
+        return record if isinstance(record, of_type) else None
+
+    def all(self, kind: str, of_type: type[_R]) -> Iterator[_R]:
+        return (record for record in self._records[kind].values() if isinstance(record, of_type))
+
+    def unreadable(self) -> Iterator[tuple[str, Unreadable]]:
+        return ((kind, each) for kind in self._records for each in self.all(kind, Unreadable))
+
+    def pod(self, namespace: str, name: str) -> Pod | None:
+        pods = self._pods.get(namespace)
+        return pods.get(name) if pods else None
+
+    def current(self, pod: Pod) -> Pod | None:
+        """The latest record of this very pod, or None once it is gone."""
+        latest = self.pod(pod.shape.namespace, pod.name)
+        return latest if latest and latest.uid == pod.uid else None
+
+    def pods(self) -> Iterator[Pod]:
+        return (pod for pods in self._pods.values() for pod in pods.values())
+
+    def pods_on(self, node: str) -> Collection[Pod]:
+        """In any phase. The pods on "" are those that are not bound."""
+        return self._pods_by_node.get(node, ())
+
+    def matching(self, query: Query) -> Iterator[Pod]:
+        """In any phase, bound or not."""
+        return (pod for cohort in self.cohorts.find(query) for pod in cohort.pods)
+
+    def count(self, query: Query, *, terminating: bool) -> Vector:
+        """For each node, its unfinished pods that match. Read it before the next change."""
+        return self.occupancy.tally(
+            query,
+            lambda: self.matching(query),
+            lambda shape: self.cohorts.matches(query, shape),
+            terminating=terminating,
+        )
+
+    @property
+    def nodes(self) -> NodeColumns:
+        if self._columns is None:
+            self._columns = NodeColumns(self.all("Node", Node))
+        return self._columns
+
+    @property
+    def occupancy(self) -> Occupancy:
+        """A new object whenever the nodes have changed, so a cache can be tied to it."""
+        earlier, index = self._occupancy, self.nodes.index
+        if earlier and earlier.index is index:
+            return earlier
+        fresh = self._occupancy = Occupancy(index)
+        known = earlier.index if earlier else {}
+        if earlier:
+            fresh.carry_over(earlier)
+        fresh.fill(pod for name in index if name not in known for pod in self.pods_on(name))
+        return fresh
+
+    def namespace_labels(self, name: str) -> Mapping[str, str]:
+        namespace = self.get("Namespace", Namespace, "", name)
+        return namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
+
+    def controller_of(self, shape: Shape) -> Controller | None:
+        owner = shape.controller
+        return self.get(owner.kind, Controller, shape.namespace, owner.name) if owner else None
+
+    def budgets_of(self, shape: Shape) -> list[Budget]:
+        return self._selecting("PodDisruptionBudget", Budget, shape)
+
+    def services_of(self, shape: Shape) -> list[Service]:
+        return self._selecting("Service", Service, shape)
+
+    def _selecting(self, kind: str, of_type: type[_R], shape: Shape) -> list[_R]:
+        keys = sorted(self._selectors[kind].selecting(shape.namespace, shape.labels))
+        return [record for key in keys if (record := self.get(kind, of_type, *key))]
+
+    def _store(self, kind: str, key: _Key, record: Record | None) -> None:
+        earlier = self._records[kind].get(key)
+        if record == earlier:
+            return
+        if record is None:
+            del self._records[kind][key]
+        else:
+            self._records[kind][key] = record
+        self.revisions[kind] += 1
+        if isinstance(record, Budget | Service):
+            self._selectors[kind].add(key, record.namespace, record.selector)
+        elif isinstance(earlier, Budget | Service):
+            self._selectors[kind].discard(key)
+        elif kind == "Node":
+            self._columns = None
+        elif kind == "Namespace" and self._occupancy:
+            self._occupancy.forget_tallies()
+        self.on_rollback(lambda: self._store(kind, key, earlier))
+
+    def _link(self, pod: Pod) -> None:
+        self.cohorts.add(pod)
+        self._pods.setdefault(pod.shape.namespace, {})[pod.name] = pod
+        self._pods_by_node.setdefault(pod.node, {})[pod] = None
+        if self._occupancy:
+            self._occupancy.change(pod, 1, 0 if pod.terminating else 1)
+        if self._undo is not None:
+            self._undo.append(lambda: self._unlink(pod))
+
+    def _unlink(self, pod: Pod) -> None:
+        self.cohorts.remove(pod)
+        del self._pods[pod.namespace][pod.name]
+        if not self._pods[pod.namespace]:
+            del self._pods[pod.namespace]
+        del self._pods_by_node[pod.node][pod]
+        if not self._pods_by_node[pod.node]:
+            del self._pods_by_node[pod.node]
+        if self._occupancy:
+            self._occupancy.change(pod, -1, 0 if pod.terminating else -1)
+        self.on_rollback(lambda: self._link(pod))

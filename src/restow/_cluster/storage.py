@@ -1,0 +1,150 @@
+"""The records of claims and of the volumes behind them."""
+
+from msgspec import field
+
+from restow._cluster import wire
+from restow._cluster.placement import NodeTerm, read_node_terms
+from restow._cluster.quantity import read_amounts
+from restow._cluster.selectors import EVERYTHING, Selector
+from restow._cluster.values import FrozenMap, Labels, Value, share
+
+
+class Demand(Value, frozen=True, kw_only=True):
+    """What a claim, or a template of one, asks for."""
+
+    storage_class: str | None
+    size_bytes: int
+    access_modes: tuple[str, ...]
+    volume_mode: str
+    attributes_class: str
+    selector: Selector
+
+    @classmethod
+    def of(cls, spec: wire.ClaimSpec) -> "Demand":
+        requests = read_amounts(spec.resources.requests if spec.resources else None)
+        demand = cls(
+            storage_class=spec.storage_class_name,
+            size_bytes=requests.get("storage", 0),
+            access_modes=tuple(sorted(spec.access_modes or ())),
+            volume_mode=spec.volume_mode or "Filesystem",
+            attributes_class=spec.volume_attributes_class_name or "",
+            selector=Selector.of(spec.selector) if spec.selector else EVERYTHING,
+        )
+        return share(demand)
+
+
+class Claim(Value, frozen=True, kw_only=True):
+    namespace: str
+    name: str
+    uid: str
+    owner: wire.Owner | None
+    demand: Demand
+    volume_name: str
+    bound: bool
+    selected_node: str | None
+    phase: str
+    terminating: bool
+
+
+class _ClaimAnnotations(wire.Wire):
+    bind_completed: str | None = wire.annotation("pv.kubernetes.io/bind-completed")
+    selected_node: str | None = wire.annotation("volume.kubernetes.io/selected-node")
+
+
+class _ClaimMeta(wire.Meta):
+    annotations: _ClaimAnnotations | None = None
+
+
+class _Phase(wire.Wire):
+    phase: str = ""
+
+
+class WireClaim(wire.Wire):
+    metadata: _ClaimMeta
+    spec: wire.ClaimSpec
+    status: _Phase = field(default_factory=_Phase)
+
+
+def read_claim(written: WireClaim) -> Claim:
+    meta, spec = written.metadata, written.spec
+    annotations = meta.annotations or _ClaimAnnotations()
+    return Claim(
+        namespace=meta.namespace or "default",
+        name=meta.name,
+        uid=meta.uid,
+        owner=wire.controller_of(meta.owner_references),
+        demand=Demand.of(spec),
+        volume_name=spec.volume_name,
+        bound=bool(spec.volume_name) and annotations.bind_completed is not None,
+        selected_node=annotations.selected_node,
+        phase=written.status.phase,
+        terminating=meta.deletion_timestamp is not None,
+    )
+
+
+class ClaimReference(Value, frozen=True):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class CsiVolume(Value, frozen=True, rename="camel"):
+    driver: str = ""
+    volume_handle: str = ""
+
+
+class PersistentVolume(Value, frozen=True, kw_only=True):
+    name: str
+    namespace: str = ""
+    labels: Labels
+    storage_class: str
+    size_bytes: int
+    access_modes: tuple[str, ...]
+    volume_mode: str
+    attributes_class: str
+    node_terms: tuple[NodeTerm, ...] | None
+    claim: ClaimReference | None
+    csi: CsiVolume | None
+    phase: str
+    terminating: bool
+
+
+class _VolumeAffinity(wire.Wire):
+    required: wire.NodeSelector | None = None
+
+
+class _VolumeSpec(wire.Wire):
+    capacity: wire.Quantities | None = None
+    access_modes: list[str] | None = None
+    storage_class_name: str = ""
+    volume_attributes_class_name: str | None = None
+    volume_mode: str | None = None
+    node_affinity: _VolumeAffinity | None = None
+    claim_ref: ClaimReference | None = None
+    csi: CsiVolume | None = None
+
+
+class WireVolume(wire.Wire):
+    metadata: wire.Meta
+    spec: _VolumeSpec
+    status: _Phase = field(default_factory=_Phase)
+
+
+def read_volume(written: WireVolume) -> PersistentVolume:
+    meta, spec = written.metadata, written.spec
+    return PersistentVolume(
+        name=meta.name,
+        labels=share(FrozenMap(meta.labels or {})),
+        storage_class=spec.storage_class_name,
+        size_bytes=read_amounts(spec.capacity).get("storage", 0),
+        access_modes=share(tuple(sorted(spec.access_modes or ()))),
+        volume_mode=spec.volume_mode or "Filesystem",
+        attributes_class=spec.volume_attributes_class_name or "",
+        node_terms=share(
+            read_node_terms(spec.node_affinity.required if spec.node_affinity else None)
+        ),
+        claim=spec.claim_ref,
+        csi=spec.csi,
+        phase=written.status.phase,
+        terminating=meta.deletion_timestamp is not None,
+    )

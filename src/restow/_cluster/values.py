@@ -1,0 +1,38 @@
+"""Immutable values that are cheap to hash and shared between the records that hold them."""
+
+from collections.abc import Hashable
+from typing import TypeVar, cast
+
+import msgspec
+
+_V = TypeVar("_V")
+_H = TypeVar("_H", bound=Hashable)
+
+
+class Value(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
+    """Compared by content, so it can key a cache."""
+
+
+class FrozenMap(dict[str, _V]):
+    """A dict that nobody changes once it is built, so it can be hashed."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+Labels = FrozenMap[str]
+Resources = FrozenMap[int]
+
+# Sharing only saves memory: nothing relies on identity. So the table can simply start again
+# when it is full, and a long-running process stays flat.
+_SHARED_AT_MOST = 16_384
+_shared: dict[Hashable, Hashable] = {}
+
+
+def share(value: _H) -> _H:
+    """An equal value that other records already hold, or else this one."""
+    if len(_shared) > _SHARED_AT_MOST:
+        _shared.clear()
+    return cast(_H, _shared.setdefault(value, value))

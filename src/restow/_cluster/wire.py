@@ -1,0 +1,221 @@
+"""The fields of metadata and of a pod's spec that Restow reads, as the API spells them.
+
+Whatever is not named here is skipped by the decoder without being built.
+"""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import field
+
+from restow._cluster.quantity import Quantity
+from restow._cluster.selectors import Expression, LabelSelector
+from restow._cluster.values import Value
+
+Quantities = dict[str, Quantity]
+
+
+class Wire(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """Part of an API object."""
+
+
+class Owner(Value, frozen=True):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Meta(Wire):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] | None = None
+    owner_references: tuple[Owner, ...] | None = None
+
+
+def seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
+
+
+def controller_of(owners: tuple[Owner, ...] | None) -> Owner | None:
+    return next((owner for owner in owners or () if owner.controller), None)
+
+
+class Requirements(Wire):
+    requests: Quantities | None = None
+    limits: Quantities | None = None
+
+
+class Port(Wire):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = ""
+
+
+class Container(Wire):
+    name: str = ""
+    image: str = ""
+    resources: Requirements | None = None
+    ports: list[Port] | None = None
+    restart_policy: str | None = None
+
+
+class NodeSelectorTerm(Wire):
+    match_expressions: list[Expression] | None = None
+    match_fields: list[Expression] | None = None
+
+
+class NodeSelector(Wire):
+    node_selector_terms: list[NodeSelectorTerm] | None = None
+
+
+class PreferredNodeTerm(Wire):
+    weight: int = 0
+    preference: NodeSelectorTerm | None = None
+
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class NodeAffinity(Wire):
+    required: NodeSelector | None = field(default=None, name=REQUIRED)
+    preferred: list[PreferredNodeTerm] | None = field(default=None, name=PREFERRED)
+
+
+class PodAffinityTerm(Wire):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: list[str] | None = None
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: list[str] | None = None
+    mismatch_label_keys: list[str] | None = None
+
+
+class WeightedPodTerm(Wire):
+    weight: int
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Wire):
+    required: list[PodAffinityTerm] | None = field(default=None, name=REQUIRED)
+    preferred: list[WeightedPodTerm] | None = field(default=None, name=PREFERRED)
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadConstraint(Wire):
+    max_skew: int
+    topology_key: str
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str | None = None
+    node_taints_policy: str | None = None
+    match_label_keys: list[str] | None = None
+
+
+class Toleration(Wire):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Present(Wire):
+    """A field that matters only by being there."""
+
+
+class Named(Wire):
+    name: str = ""
+
+
+class ClaimSource(Wire):
+    claim_name: str
+
+
+class ClaimResources(Wire):
+    requests: Quantities | None = None
+
+
+class ClaimSpec(Wire):
+    access_modes: list[str] | None = None
+    resources: ClaimResources | None = None
+    selector: LabelSelector | None = None
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str | None = None
+    volume_mode: str | None = None
+    volume_name: str = ""
+
+
+class ClaimTemplate(Wire):
+    spec: ClaimSpec
+
+
+class EphemeralSource(Wire):
+    volume_claim_template: ClaimTemplate
+
+
+class DiskSource(Wire):
+    """The identifying fields of the four inline disk kinds that two pods can't always share."""
+
+    volume_id: str = field(default="", name="volumeID")
+    pd_name: str = ""
+    iqn: str = ""
+    pool: str = ""
+    image: str = ""
+    monitors: list[str] | None = None
+    read_only: bool = False
+
+
+class Volume(Wire):
+    name: str = ""
+    empty_dir: Present | None = None
+    host_path: Present | None = None
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+    aws_elastic_block_store: DiskSource | None = None
+    gce_persistent_disk: DiskSource | None = None
+    iscsi: DiskSource | None = None
+    rbd: DiskSource | None = None
+
+    @property
+    def matters(self) -> bool:
+        """False for tokens, ConfigMaps and the like, whose names differ between replicas."""
+        return self != Volume(self.name)
+
+
+class PodSpec(Wire):
+    node_name: str = ""
+    scheduler_name: str = ""
+    priority: int | None = None
+    priority_class_name: str = ""
+    preemption_policy: str | None = None
+    runtime_class_name: str | None = None
+    host_network: bool = False
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    resources: Requirements | None = None
+    overhead: Quantities | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    tolerations: list[Toleration] | None = None
+    topology_spread_constraints: list[SpreadConstraint] | None = None
+    volumes: list[Volume] | None = None
+    resource_claims: list[Named] | None = None
+    scheduling_gates: list[Named] | None = None
+
+
+def annotation(name: str) -> Any:
+    """A field that holds one annotation, or None without it."""
+    return field(default=None, name=name)

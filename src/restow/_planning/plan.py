@@ -1,0 +1,94 @@
+"""The Plan: what would move, where to and why, and what is held. A value, for others to print."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from restow._cluster.columns import NodeColumns, Vector
+from restow._cluster.pod import Pod
+from restow._strategies.gauge import Band
+
+
+class Cause(StrEnum):
+    PROTECTED = "Protected"
+    LIMIT = "Limit"
+    DISRUPTION_BUDGET = "DisruptionBudget"
+    PACE = "Pace"
+    BACKOFF = "Backoff"
+    NO_ROOM = "NoRoom"
+    WOULD_RETURN = "WouldReturn"
+    NO_GAIN = "NoGain"
+    WOULD_PREEMPT = "WouldPreempt"
+    UNPREDICTABLE = "Unpredictable"
+    REFUSED = "Refused"  # by the API server, for another reason than a budget
+
+
+class Refusal(NamedTuple):
+    """A gate's no. It `waits` when only the moves of the current wave stand in the way."""
+
+    cause: Cause
+    detail: str
+    waits: bool = False
+
+
+class Place(NamedTuple):
+    node: str
+    chance: float
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    pod: Pod
+    profile: str
+    strategy: str
+    reason: str
+    wave: int
+    workload: str | None  # namespace/Kind/name of the top controller
+    only_replica: bool
+    landing: tuple[Place, ...]  # the ten likeliest; empty where none is needed or predicted
+    booked_on: str | None
+    recreated: bool  # a controller will make a replacement
+    may_return: bool  # its own node is no miss
+    may_pend: bool  # staying Pending is no miss
+    cure_chance: float | None  # None without a prediction
+    cures: bytes  # packed bits, one a node of `nodes`
+    nodes: NodeColumns
+
+    def cured_on(self, node: str) -> bool:
+        """Whether a landing there cures the complaint."""
+        at = self.nodes.index.get(node)
+        return at is not None and bool(self.cures and self.cures[at // 8] & (0x80 >> at % 8))
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    pod: Pod
+    profile: str
+    strategy: str
+    reason: str  # the complaint
+    cause: Cause
+    detail: str
+    standing: bool = True  # False where the moves of other pods have cured the complaint
+
+
+class Notice(NamedTuple):
+    """A warning in a plan."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    as_of: float
+    assumptions: tuple[str, ...]
+    moves: tuple[Move, ...]
+    holds: tuple[Hold, ...]
+    warnings: tuple[Notice, ...]
+    nodes: NodeColumns
+    pod_count: int
+    # The requests on each node by resource, `pods` among them, without terminating pods.
+    before: Mapping[str, Vector]
+    after: Mapping[str, Vector]
+    bands: tuple[Band, ...]  # one for each utilization strategy
