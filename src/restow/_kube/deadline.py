@@ -1,0 +1,75 @@
+"""Bound a whole answer in time, headers included.
+
+A socket's timeout bounds one read, so a server that trickles bytes could hold a caller for ever.
+urllib3 offers no way to pass a value down to the socket, hence the thread-local.
+"""
+
+import http.client
+import io
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Final
+
+from restow._kube.errors import StoppedError
+
+# How often in its time a silent call looks whether it is still wanted. A long watch looks rarely.
+_LOOKS: Final = 30
+
+_active = threading.local()
+
+
+class Deadline:
+    def __init__(self, seconds: float, wanted: Callable[[], bool]) -> None:
+        self._ends_at = time.monotonic() + seconds
+        self._look_seconds = seconds / _LOOKS
+        self._wanted = wanted
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Bind the answers that begin in this block, on this thread, until they end."""
+        _active.deadline = self
+        try:
+            yield
+        finally:
+            _active.deadline = None
+
+    def receive(self, connection: socket.socket, buffer: Any) -> int:
+        while (left := self._ends_at - time.monotonic()) > 0:
+            # Setting a timeout is a system call, and a large list takes many thousands of reads.
+            if (patience := min(left, self._look_seconds)) != connection.gettimeout():
+                connection.settimeout(patience)
+            try:
+                return connection.recv_into(buffer)
+            except TimeoutError as error:
+                if error.errno:  # The kernel gave the connection up.
+                    raise
+                if not self._wanted():
+                    raise StoppedError from None
+        raise TimeoutError("timed out")
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, connection: socket.socket, file: io.BufferedIOBase) -> None:
+        self._connection = connection
+        # While this is open the socket outlives a `Connection: close`.
+        self._file = file
+        self._deadline: Deadline = _active.deadline
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._deadline.receive(self._connection, buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class BoundedResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp = io.BufferedReader(_Reader(sock, self.fp), 1 << 15)

@@ -1,0 +1,59 @@
+"""The ways in which a call to the API server fails."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from restow._base.errors import RestowError
+
+_LONGEST_MESSAGE = 500
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] = []
+
+
+class _Status(msgspec.Struct):
+    message: str
+    code: int = 0
+    reason: str = ""
+    details: _Details | None = None
+
+
+class ApiError(RestowError):
+    """The server answered, and the answer was no."""
+
+    def __init__(self, call: str, status: int, body: bytes, retry_after: str = "") -> None:
+        try:
+            answer = msgspec.json.decode(body, type=_Status)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            answer = _Status(" ".join(body[:_LONGEST_MESSAGE].decode(errors="replace").split()))
+        causes = answer.details.causes if answer.details else []
+        self.status = status or answer.code
+        self.reason = answer.reason
+        self.message = answer.message
+        self.causes: Mapping[str, str] = {cause.reason: cause.message for cause in causes}
+        self.retry_after = float(retry_after) if retry_after.isdecimal() else None
+        hint = "; the credentials are wrong or have expired" if self.status == 401 else ""
+        super().__init__(f"{call}: the API server answered {self.status}: {self.message}{hint}")
+
+
+class TransportError(RestowError):
+    """No whole answer came. If the request was `sent`, the server may have carried it out."""
+
+    def __init__(self, message: str, *, sent: bool, lasting: bool = False) -> None:
+        super().__init__(message)
+        self.sent = sent
+        self.lasting = lasting
+
+
+class StoppedError(RestowError):
+    """The caller no longer wanted the answer. Nothing was written."""
+
+    def __init__(self) -> None:
+        super().__init__("stopped before the API server had answered")

@@ -1,0 +1,140 @@
+"""Write events in the background, so that a slow server never holds up an eviction or a binding.
+
+Every event is created and none is changed: upstream's role may not patch them.
+"""
+
+import queue
+import socket
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any, Final, Literal, Self
+
+from restow._base import log
+from restow._base.errors import RestowError
+from restow._kube.client import Client
+from restow._kube.errors import ApiError, StoppedError
+from restow._kube.micro_time import micro_time_now
+
+_MOST_QUEUED: Final = 10_000
+_FLUSH_SECONDS: Final = 8.0
+_ATTEMPTS: Final = 3
+# The server's limits.
+_LONGEST_NOTE_BYTES: Final = 1024
+_LONGEST_NAME: Final = 253
+_LONGEST_INSTANCE: Final = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    namespace: str
+    name: str
+    uid: str = ""
+    kind: str = "Pod"
+
+
+class EventRecorder:
+    def __init__(self, client: Client, controller: str = "sigs.k8s.io.descheduler") -> None:
+        self._client = client
+        self._controller = controller
+        self._instance = f"{controller}-{socket.gethostname()}"[:_LONGEST_INSTANCE]
+        self._queue: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._abandoned = threading.Event()
+        self._writer = threading.Thread(target=self._drain, name="events", daemon=True)
+        self._failing = False
+        self._core_api = False
+
+    def __enter__(self) -> Self:
+        self._writer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._queue.put(None)
+        self._writer.join(_FLUSH_SECONDS)
+        self._abandoned.set()
+        if self._writer.is_alive():
+            log.warning("Events were left unwritten", count=self._queue.qsize())
+
+    def record(
+        self,
+        subject: Subject,
+        event_type: Literal["Normal", "Warning"],
+        reason: str,
+        action: str,
+        note: str,
+    ) -> None:
+        if self._queue.qsize() >= _MOST_QUEUED:
+            self._failed("too many are waiting")
+            return
+        suffix = f".{time.time_ns():x}"
+        name = subject.name[: _LONGEST_NAME - len(suffix)].rstrip(".-") + suffix
+        self._queue.put(
+            {
+                "metadata": {"namespace": subject.namespace or "default", "name": name},
+                "eventTime": micro_time_now(),
+                "reportingController": self._controller,
+                "reportingInstance": self._instance,
+                "regarding": {
+                    "apiVersion": "v1",
+                    "kind": subject.kind,
+                    "namespace": subject.namespace,
+                    "name": subject.name,
+                    "uid": subject.uid,
+                },
+                "type": event_type,
+                "reason": reason,
+                "action": action,
+                "note": note.encode()[:_LONGEST_NOTE_BYTES].decode(errors="ignore"),
+            }
+        )
+
+    def _drain(self) -> None:
+        while (event := self._queue.get()) is not None:
+            try:
+                self._write(event)
+                self._failing = False
+            except StoppedError:
+                return
+            except RestowError as error:
+                self._failed(error)
+
+    def _write(self, event: dict[str, Any]) -> None:
+        """An event's name is its own, so sending it again can't make two."""
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                return self._create(event)
+            except RestowError as error:
+                status = error.status if isinstance(error, ApiError) else 500
+                if status == 409:
+                    return None
+                if attempt == _ATTEMPTS or (status < 500 and status != 403):
+                    raise
+                if status == 403:  # Older roles grant only the core group's events.
+                    self._core_api = not self._core_api
+                elif self._abandoned.wait(0.5 * attempt):
+                    raise StoppedError from None
+        return None
+
+    def _create(self, event: dict[str, Any]) -> None:
+        root = "/api/v1" if self._core_api else "/apis/events.k8s.io/v1"
+        self._client.request(
+            "POST",
+            f"{root}/namespaces/{event['metadata']['namespace']}/events",
+            body=_as_core_event(event) if self._core_api else event,
+            wanted=lambda: not self._abandoned.is_set(),
+            throttled=False,
+        )
+
+    def _failed(self, why: object) -> None:
+        if not self._failing:
+            log.error("Unable to write events", err=why)
+        self._failing = True
+
+
+def _as_core_event(event: dict[str, Any]) -> dict[str, Any]:
+    older = {
+        "regarding": "involvedObject",
+        "note": "message",
+        "reportingController": "reportingComponent",
+    }
+    return {older.get(key, key): value for key, value in event.items()}

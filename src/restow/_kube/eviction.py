@@ -1,0 +1,80 @@
+"""Ask for one pod's eviction, and say exactly what became of the request."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Final
+
+from restow._kube.client import Client, Wanted, always
+from restow._kube.errors import ApiError, TransportError
+
+# A stop waits for the eviction in flight, and the kubelet waits 30 s for a stop.
+_TIMEOUT_SECONDS: Final = 15.0
+
+
+class Outcome(enum.Enum):
+    EVICTED = enum.auto()
+    BACKGROUND = enum.auto()  # A webhook took the request, and will move the pod by itself.
+    GONE = enum.auto()  # No pod has this name and UID any more.
+    BUDGET = enum.auto()  # A disruption budget refused, or the pod has two.
+    REFUSED = enum.auto()  # A webhook or a policy refused this pod.
+    FORBIDDEN = enum.auto()  # We may not evict.
+    UNAVAILABLE = enum.auto()  # The server did not take the request.
+    UNKNOWN = enum.auto()  # The pod may or may not have been evicted.
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    outcome: Outcome
+    message: str = ""
+
+
+def evict(
+    client: Client,
+    namespace: str,
+    name: str,
+    uid: str,
+    *,
+    grace_seconds: int | None = None,
+    annotations: Mapping[str, str] | None = None,
+    wanted: Wanted = always,
+) -> Answer:
+    """The UID keeps the request from hitting a newer pod of the same name."""
+    options: dict[str, Any] = {"preconditions": {"uid": uid}}
+    if grace_seconds is not None:
+        options["gracePeriodSeconds"] = grace_seconds
+    body = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"namespace": namespace, "name": name, "annotations": annotations or {}},
+        "deleteOptions": options,
+    }
+    path = f"/api/v1/namespaces/{namespace}/pods/{name}/eviction"
+    timeout = min(client.timeout, _TIMEOUT_SECONDS)
+    try:
+        client.request("POST", path, body=body, timeout=timeout, wanted=wanted)
+    except TransportError as error:
+        return Answer(Outcome.UNKNOWN if error.sent else Outcome.UNAVAILABLE, str(error))
+    except ApiError as error:
+        message = " ".join([error.message, *error.causes.values()]).strip()
+        return Answer(_outcome_of(error), message or str(error))
+    return Answer(Outcome.EVICTED)
+
+
+def _outcome_of(error: ApiError) -> Outcome:
+    message = error.message
+    if error.status == 429 and "Eviction triggered evacuation" in message:
+        return Outcome.BACKGROUND
+    # A webhook chooses its own status, so only the text tells it from the server.
+    if "admission webhook" in message or "failed calling webhook" in message:
+        return Outcome.REFUSED
+    budget_words = ("disruption budget", "poddisruptionbudget")
+    if "DisruptionBudget" in error.causes or any(word in message.lower() for word in budget_words):
+        return Outcome.BUDGET
+    if error.status == 404 or (error.status == 409 and "UID" in message):
+        return Outcome.GONE
+    if error.status == 403 and 'cannot create resource "pods/eviction"' in message:
+        return Outcome.FORBIDDEN
+    if error.status in (401, 429):
+        return Outcome.UNAVAILABLE
+    return Outcome.UNKNOWN if error.status >= 500 else Outcome.REFUSED

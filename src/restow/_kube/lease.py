@@ -1,0 +1,211 @@
+"""Leader election on a Lease, by client-go's rules, so that Go processes can share the Lease.
+
+No clock is compared with another machine's. A holder counts as gone once we have seen its record
+stay the same for its lease duration. Our own claim ends one renew deadline after we sent the last
+renewal that worked, which is before anyone else may take over, even if this process was frozen.
+"""
+
+import math
+import random
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any, Final, Self
+
+import msgspec
+
+from restow._base import log
+from restow._base.errors import RestowError
+from restow._kube.client import Client
+from restow._kube.errors import ApiError, StoppedError
+from restow._kube.micro_time import micro_time_now
+
+_JITTER: Final = 1.2
+_RELEASE_SECONDS: Final = 3.0
+
+
+class _Spec(msgspec.Struct, rename="camel", omit_defaults=True):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 0
+    acquire_time: str | None = None
+    renew_time: str | None = None
+    lease_transitions: int = 0
+
+
+class _Lease(msgspec.Struct):
+    metadata: dict[str, Any]
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+class LeaderElector:
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        name: str,
+        lease_duration: float = 137,
+        renew_deadline: float = 107,
+        retry_period: float = 26,
+        on_lost: Callable[[], object] | None = None,
+    ) -> None:
+        if not lease_duration > renew_deadline > _JITTER * retry_period > 0:
+            raise RestowError(
+                "--leader-elect-lease-duration must be above --leader-elect-renew-deadline, "
+                "and that above 1.2 times --leader-elect-retry-period, and that above 0"
+            )
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.lost = threading.Event()
+        self._client = client
+        self._namespace, self._name = namespace, name
+        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._lease_seconds = math.ceil(lease_duration)
+        self._renew_deadline, self._retry_period = renew_deadline, retry_period
+        self._on_lost = on_lost
+        self._seen, self._seen_at = _Spec(), 0.0
+        self._leads_until = 0.0
+        self._closing = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, name="lease", daemon=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        if self._renewer.ident is not None:
+            self._renewer.join(_RELEASE_SECONDS)
+            self._release()
+
+    @property
+    def leading(self) -> bool:
+        ended = self.lost.is_set() or self._closing.is_set()
+        return not ended and time.monotonic() < self._leads_until
+
+    def wait_until_leading(self, stop: threading.Event) -> bool:
+        log.info("Attempting to acquire leader lease", lease=self._label, identity=self.identity)
+        answered = False
+        while not stop.is_set():
+            try:
+                claimed_at = self._claim(self._renew_deadline / 2, lambda: not stop.is_set())
+            except StoppedError:
+                break
+            except RestowError as error:
+                self._tolerate(error, answered)
+                claimed_at = None
+            answered = True
+            if claimed_at is not None:
+                self._leads_until = claimed_at + self._renew_deadline
+                self._renewer.start()
+                log.info("Successfully acquired lease", lease=self._label)
+                return True
+            stop.wait(self._retry_period * random.uniform(1, _JITTER))
+        return False
+
+    @property
+    def _label(self) -> str:
+        return f"{self._namespace}/{self._name}"
+
+    def _tolerate(self, error: RestowError, answered: bool) -> None:
+        """A standby outlives an outage, but must not look healthy while it can never lead."""
+        status = error.status if isinstance(error, ApiError) else 0
+        if status == 403:
+            raise RestowError(
+                f"no permission for the Lease {self._label}; "
+                f"grant get, create and update on leases ({error})"
+            )
+        if status in (404, 422) or not (answered or status >= 429):
+            raise error
+        log.error("Error acquiring the lease", err=error, lease=self._label)
+
+    def _renew(self) -> None:
+        pause = self._retry_period
+        while not self._closing.wait(min(pause, self._leads_until - time.monotonic())):
+            left = self._leads_until - time.monotonic()
+            if left <= 0:
+                return self._lose("it could not be renewed in time")
+            try:
+                claimed_at = self._claim(left / 2, lambda: self.leading)
+            except RestowError as error:
+                if not isinstance(error, StoppedError):
+                    log.error("Error renewing the lease", err=error, lease=self._label)
+                claimed_at = None
+            if self._seen.holder_identity not in (self.identity, ""):
+                return self._lose(f"{self._seen.holder_identity} holds it")
+            if claimed_at is not None and self.leading:
+                self._leads_until = claimed_at + self._renew_deadline
+            pause = self._retry_period / (4 if claimed_at is None else 1)
+        return None
+
+    def _lose(self, why: str) -> None:
+        self.lost.set()
+        log.warning("Leader lost", lease=self._label, why=why)
+        if self._on_lost:
+            self._on_lost()
+
+    def _claim(self, timeout: float, wanted: Callable[[], bool]) -> float | None:
+        """When our claim was sent, or None if the Lease is another's."""
+        timeout = min(timeout, self._client.timeout)
+        lease = self._read(timeout, wanted)
+        earlier = lease.spec if lease else _Spec()
+        if earlier != self._seen:
+            self._seen, self._seen_at = earlier, time.monotonic()
+        ours = earlier.holder_identity == self.identity
+        held = time.monotonic() < self._seen_at + earlier.lease_duration_seconds
+        if earlier.holder_identity and not ours and held:
+            return None
+        sent_at, now = time.monotonic(), micro_time_now()
+        claim = _Spec(
+            holder_identity=self.identity,
+            lease_duration_seconds=self._lease_seconds,
+            acquire_time=earlier.acquire_time if ours else now,
+            renew_time=now,
+            lease_transitions=earlier.lease_transitions + (lease is not None and not ours),
+        )
+        if not self._write(lease, claim, timeout, wanted):
+            return None
+        self._seen = claim
+        return sent_at
+
+    def _release(self) -> None:
+        try:
+            lease = self._read(_RELEASE_SECONDS, lambda: True)
+            if lease and lease.spec.holder_identity == self.identity:
+                now = micro_time_now()
+                free = _Spec("", 1, now, now, lease.spec.lease_transitions)
+                if self._write(lease, free, _RELEASE_SECONDS, lambda: True):
+                    log.info("Released the lease", lease=self._label)
+        except RestowError as error:
+            log.error("Failed to release the lease", err=error, lease=self._label)
+
+    def _read(self, timeout: float, wanted: Callable[[], bool]) -> _Lease | None:
+        path = f"{self._collection}/{self._name}"
+        try:
+            body = self._client.request(
+                "GET", path, timeout=timeout, attempts=1, wanted=wanted, throttled=False
+            )
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        return self._client.decode(body, _Lease, path)
+
+    def _write(
+        self, lease: _Lease | None, spec: _Spec, timeout: float, wanted: Callable[[], bool]
+    ) -> bool:
+        """False if another process wrote first: the resourceVersion that we read is sent back."""
+        try:
+            self._client.request(
+                "PUT" if lease else "POST",
+                f"{self._collection}/{self._name}" if lease else self._collection,
+                body=_Lease(lease.metadata if lease else {"name": self._name}, spec),
+                timeout=timeout,
+                attempts=1,
+                wanted=wanted,
+                throttled=False,
+            )
+        except ApiError as error:
+            if error.status == 409:
+                return False
+            raise
+        return True

@@ -1,0 +1,147 @@
+"""List a kind page by page, and a whole cluster into a ClusterState.
+
+The server's JSON encoding is the slow part, so the next page is on its way while this one is
+decoded. No more than two pages are in memory at once.
+"""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Final
+
+import msgspec
+
+from restow._base.errors import RestowError
+from restow._cluster.ingest import read_object
+from restow._cluster.kinds import KINDS, Kind
+from restow._cluster.state import ClusterState, Unread
+from restow._kube.client import Client, Wanted, always
+from restow._kube.errors import ApiError
+
+PAGE_SIZE = 500
+_MOST_RESTARTS: Final = 3
+
+Progress = Callable[[str, int], None]
+
+
+class _ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _List(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None
+
+
+class _Version(msgspec.Struct):
+    major: str
+    minor: str
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """The items are good until the next page is asked for.
+
+    `first` is true again when the list had to start over: what came before it no longer counts.
+    """
+
+    items: list[msgspec.Raw]
+    first: bool
+    resource_version: str
+
+
+def list_pages(client: Client, path: str, wanted: Wanted = always) -> Iterator[Page]:
+    def fetch(token: str) -> Future[bytes]:
+        query = {"limit": str(PAGE_SIZE)} | ({"continue": token} if token else {})
+        return _in_background(lambda: client.request("GET", path, query=query, wanted=wanted))
+
+    restarts, first, coming = 0, True, fetch("")
+    while True:
+        try:
+            listed = client.decode(coming.result(), _List, path)
+        except ApiError as error:
+            # The token that a 410 offers would go on from a newer state, and mix the two.
+            if error.status != 410 or restarts == _MOST_RESTARTS:
+                raise
+            restarts, first, coming = restarts + 1, True, fetch("")
+            continue
+        if listed.metadata.token:
+            coming = fetch(listed.metadata.token)
+        items = listed.items or []
+        yield Page(items, first, listed.metadata.resource_version)
+        items.clear()
+        if not listed.metadata.token:
+            return
+        first = False
+
+
+def _in_background(call: Callable[[], bytes]) -> Future[bytes]:
+    """An executor's threads would be joined at exit, so a hung server would hold up Ctrl-C."""
+    future: Future[bytes] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, name="list", daemon=True).start()
+    return future
+
+
+def why_unread(kind: Kind, error: ApiError) -> Unread:
+    """Only a refusal or an unknown path excuses a kind. Any other failure is raised."""
+    if kind.required and error.status == 403:
+        raise RestowError(
+            f"no permission to list {kind.plural}; grant get, list and watch on them "
+            f"in a ClusterRole ({error.message})"
+        )
+    if kind.required or error.status not in (403, 404):
+        raise error
+    return Unread.FORBIDDEN if error.status == 403 else Unread.ABSENT
+
+
+def server_version(client: Client, wanted: Wanted = always) -> tuple[int, int]:
+    version = client.get("/version", _Version, wanted=wanted)
+    # Managed clusters write a minor such as "34+".
+    numbers = re.match(r"(\d+)\.(\d+)", f"{version.major}.{version.minor}")
+    if numbers is None:
+        raise RestowError(f"{client.server} does not say which version of Kubernetes it runs")
+    return int(numbers[1]), int(numbers[2])
+
+
+def load_state(
+    client: Client, progress: Progress | None = None, wanted: Wanted = always
+) -> ClusterState:
+    state = ClusterState()
+    state.version = server_version(client, wanted)
+    for kind in KINDS.values():
+        try:
+            _load_kind(client, kind, state, progress, wanted)
+        except ApiError as error:
+            state.unread[kind.name] = why_unread(kind, error)
+            _forget(state, kind)
+    return state
+
+
+def _load_kind(
+    client: Client, kind: Kind, state: ClusterState, progress: Progress | None, wanted: Wanted
+) -> None:
+    count = 0
+    for page in list_pages(client, kind.path, wanted):
+        if page.first:
+            count = 0
+            _forget(state, kind)
+        for item in page.items:
+            state.put(kind.name, read_object(kind, item))
+        count += len(page.items)
+        if progress:
+            progress(kind.name, count)
+
+
+def _forget(state: ClusterState, kind: Kind) -> None:
+    for namespace, name in state.keys(kind.name):
+        state.delete(kind.name, namespace, name)
