@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from restow._base.errors import RestowError
+
 
 class Severity(StrEnum):
     """A file that the original program runs must still run, so not every fault can be fatal."""
@@ -34,3 +36,12 @@ class Finding:
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
         return ": ".join(part for part in (place, self.key, self.message) if part)
+
+
+class InvalidFileError(RestowError):
+    """Its message has the mistakes as well as the errors, since one of them may be the cause."""
+
+    def __init__(self, *findings: Finding) -> None:
+        faults = (each for each in findings if each.severity is not Severity.ADVICE)
+        super().__init__("\n".join(map(str, faults)))
+        self.findings = findings

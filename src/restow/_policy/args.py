@@ -4,19 +4,24 @@ Field names, types and defaults are the one definition of the format: the checke
 the JSON Schema all read them. A null in a file means the default, as it does to Go.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, ClassVar, Literal, Self
 
 from msgspec import Meta, Struct
 
 from restow._base.clock import format_duration, parse_duration
-from restow._base.problems import Problem
+from restow._base.hints import quoted, suggest
+from restow._base.problems import Problem, Severity
 from restow._cluster.selectors import LabelSelector, Selector, parse_selector
 
 ExtensionPoint = Literal["deschedule", "balance"]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 Thresholds = dict[str, Annotated[float, Meta(ge=0, le=100)]]
+
+_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage", "MetricResource")
+_EXTENDED_RESOURCE = re.compile("/|^hugepages-|^attachable-volumes-")
 
 
 class Duration(float):
@@ -74,6 +79,11 @@ class Namespaces(NameFilter, frozen=True, kw_only=True):
     def admits(self, namespace: str) -> bool:
         return namespace in self.include if self.include else namespace not in self.exclude
 
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        yield from namespace_problems("include", self.include)
+        yield from namespace_problems("exclude", self.exclude)
+
 
 class EvictableNamespaces(Namespaces, frozen=True, kw_only=True):
     """Namespaces whose pods count towards a node's usage but are never evicted."""
@@ -81,6 +91,18 @@ class EvictableNamespaces(Namespaces, frozen=True, kw_only=True):
     def problems(self) -> Iterator[Problem]:
         if self.include:
             yield Problem("include", "only exclude can be set for a utilization strategy")
+        yield from namespace_problems("exclude", self.exclude)
+
+
+def namespace_problems(key: str, names: tuple[str, ...]) -> Iterator[Problem]:
+    """A pattern such as `kube-*` in an `exclude` list protects nothing, and nothing says so."""
+    for index, name in enumerate(names):
+        if "{{" in name or "${" in name:
+            message = f"{quoted(name)} is a template, which matches nothing until it is rendered"
+            yield Problem(f"{key}[{index}]", message, Severity.ADVICE)
+        elif name and not re.fullmatch("[a-z0-9-]+", name):
+            message = f"{quoted(name)} matches no namespace; give exact names, one to an entry"
+            yield Problem(f"{key}[{index}]", message, Severity.MISTAKE)
 
 
 def label_selector_problems(key: str, selector: LabelSelector | None) -> Iterator[Problem]:
@@ -101,6 +123,10 @@ def node_selector_problems(text: str) -> Iterator[Problem]:
 def threshold_problems(key: str, thresholds: Mapping[str, float]) -> Iterator[Problem]:
     if not thresholds:
         yield Problem(key, "needs at least one resource, such as cpu: 20")
+    for resource in thresholds:
+        if resource not in _RESOURCES and not _EXTENDED_RESOURCE.search(resource):
+            message = f"no node has this resource; {suggest(resource, _RESOURCES)}"
+            yield Problem(f"{key}.{resource}", message, Severity.MISTAKE)
 
 
 def threshold_pair_problems(

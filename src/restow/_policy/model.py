@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from restow._base.problems import Finding
-from restow._cluster.selectors import Selector, parse_selector
+from restow._cluster.selectors import EVERYTHING, Selector
 from restow._policy.args import StrategyArgs
 from restow._policy.evictor import DefaultEvictor
 from restow._policy.providers import MetricsProvider
@@ -38,7 +38,7 @@ class Limits:
 class Policy(Generic[S_co]):
     profiles: tuple[Profile[S_co], ...] = ()
     limits: Limits = Limits()
-    node_selector: Selector = field(default_factory=lambda: parse_selector(""))
+    node_selector: Selector = EVERYTHING
     grace_period_seconds: int | None = None
     eviction_failure_event_notification: bool = False
     metrics_providers: tuple[MetricsProvider, ...] = ()

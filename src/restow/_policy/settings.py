@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Self
 from msgspec import Meta
 
 from restow._base.problems import Problem
-from restow._policy.args import Duration, Section
+from restow._policy.args import Duration, Section, namespace_problems
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +54,7 @@ class Settings(Section, frozen=True, kw_only=True):
     honor_autoscaler_annotations: bool = True
 
     def problems(self) -> Iterator[Problem]:
+        yield from namespace_problems("protectedNamespaces", self.protected_namespaces)
         timeouts = {"settleTimeout": self.settle_timeout, "cycleTimeout": self.cycle_timeout}
         for key, seconds in timeouts.items():
             if seconds <= 0:

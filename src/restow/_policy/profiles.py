@@ -1,0 +1,136 @@
+"""Join a profile's `pluginConfig` to its `plugins`, and say where the two disagree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
+
+from restow._base.checker import Checker
+from restow._base.hints import quoted, suggest
+from restow._base.nodes import Node
+from restow._base.problems import Problem, Severity
+from restow._policy.args import PluginArgs, StrategyArgs
+from restow._policy.evictor import DefaultEvictor
+from restow._policy.model import Profile
+from restow._policy.v1alpha2 import ProfileSection
+
+S = TypeVar("S", bound=StrategyArgs)
+
+_EVICTOR = DefaultEvictor.__name__
+# Volcano's LoadAware is a filter as well as a strategy, and some policies list it as one.
+FILTERS = {"filter": (_EVICTOR,), "preevictionfilter": (_EVICTOR, "LoadAware")}
+
+
+@dataclass(frozen=True, slots=True)
+class Configured:
+    """A `pluginConfig` entry. `args` is None where it could not be read."""
+
+    args: PluginArgs | None
+    args_node: Node
+    entry: Node
+
+
+@dataclass
+class ProfileReader(Generic[S]):
+    section: ProfileSection
+    node: Node
+    key: str
+    strategies: Mapping[str, type[S]]
+    checker: Checker
+    unknown_args: Severity
+    configured: dict[str, Configured] = field(default_factory=dict)
+
+    def read(self) -> Profile[S]:
+        # Where a list could not be read, what seems to be missing from it may well be there.
+        entries = self.node.get("pluginConfig")
+        all_configs_read = bool(self.section.plugin_config) or not entries.value
+        for index, config in enumerate(self.section.plugin_config):
+            self._configure(config.name, entries.items[index])
+        profile = Profile(
+            self.section.name,
+            self._evictor(),
+            self._enabled("deschedule", all_configs_read),
+            self._enabled("balance", all_configs_read),
+        )
+        self._check_filters()
+        self._check_unused()
+        return profile
+
+    def _configure(self, name: str, entry: Node) -> None:
+        kinds: dict[str, type[PluginArgs]] = {_EVICTOR: DefaultEvictor, **self.strategies}
+        if name not in kinds:
+            fault = f"{quoted(name)} is not a plugin; {suggest(name, kinds)}"
+            self._report(
+                entry.get("name"), "pluginConfig", fault if name else "an entry has no name"
+            )
+            return
+        node = entry.entries.get("args", Node(None, entry.line))
+        if node.entries:
+            body = {
+                key: each for key, each in node.entries.items() if key not in ("apiVersion", "kind")
+            }
+            node = replace(node, value=body)
+        args = self.checker.read(node, kinds[name], name, self.unknown_args)
+        if name in self.configured:
+            first = self.configured[name].entry.line
+            fault = f"{name} is configured twice, and only the entry on line {first} counts"
+            self._report(entry, "pluginConfig", f"{fault}; use a second profile", Severity.MISTAKE)
+        else:
+            self.configured[name] = Configured(args, node, entry)
+
+    def _evictor(self) -> DefaultEvictor:
+        args = self.configured[_EVICTOR].args if _EVICTOR in self.configured else None
+        return args if isinstance(args, DefaultEvictor) else DefaultEvictor()
+
+    def _enabled(self, point: str, all_configs_read: bool) -> tuple[S, ...]:
+        key = f"plugins.{point}.enabled"
+        enabled: dict[str, Any] = {}
+        for index, name in enumerate(getattr(self.section.plugins, point).enabled):
+            node = self.node.find(f"{key}[{index}]")
+            if fault := self._misplaced(name, point):
+                self._report(node, key, fault)
+            elif name in enabled:
+                self._report(node, key, f"{name} is listed twice; keep one", Severity.MISTAKE)
+            elif name in self.configured:
+                enabled[name] = self.configured[name].args
+            elif all_configs_read:
+                self._report(node, key, f'{name} needs an entry in pluginConfig: "- name: {name}"')
+        return tuple(args for args in enabled.values() if args is not None)
+
+    def _misplaced(self, name: str, point: str) -> str | None:
+        if name == _EVICTOR:
+            return f"{name} is not a strategy, and is always on; remove it from this list"
+        if name not in self.strategies:
+            return f"{quoted(name)} is not a strategy; {suggest(name, self.strategies)}"
+        right = self.strategies[name].extension_point
+        return None if right == point else f"{name} belongs under plugins.{right}, not {point}"
+
+    def _check_filters(self) -> None:
+        for point, allowed in FILTERS.items():
+            key = f"plugins.{point}.enabled"
+            for index, name in enumerate(getattr(self.section.plugins, point).enabled):
+                if name not in allowed:
+                    fix = self._misplaced(name, point) if name in self.strategies else None
+                    fault = fix or f"{quoted(name)} is not a filter; only {_EVICTOR} is"
+                    self._report(self.node.find(f"{key}[{index}]"), key, fault)
+
+    def _check_unused(self) -> None:
+        # A name under a wrong key has been reported there.
+        plugins = self.node.get("plugins")
+        filters = [plugins.get(point) for point in FILTERS]
+        mentioned = {
+            word for each in plugins.children() if each not in filters for word in _words(each)
+        }
+        for name, configured in self.configured.items():
+            if name != _EVICTOR and name not in mentioned:
+                fix = f"add it to plugins.{self.strategies[name].extension_point}.enabled"
+                fault = f"{name} is configured but not enabled; {fix}, or remove it"
+                self._report(configured.entry, "pluginConfig", fault, Severity.MISTAKE)
+
+    def _report(
+        self, node: Node, key: str, message: str, severity: Severity = Severity.ERROR
+    ) -> None:
+        self.checker.report(node, f"{self.key}.{key}", Problem("", message, severity))
+
+
+def _words(node: Node) -> set[str]:
+    return {node.text}.union(*map(_words, node.children()))
