@@ -6,6 +6,9 @@ from restow import __version__
 
 
 @click.command("version")
-def command() -> None:
+@click.pass_context
+def command(context: click.Context) -> None:
     """Print the version."""
-    click.echo(f"restow {__version__}")
+    # Scripts written for kubernetes-sigs/descheduler look for its words.
+    prefix = "Descheduler version " if context.command_path.startswith("descheduler") else ""
+    click.echo(f"{prefix}restow {__version__}")

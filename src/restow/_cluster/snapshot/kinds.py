@@ -1,0 +1,21 @@
+"""The kinds that a dump can bring into the state."""
+
+from restow._cluster.kinds import KINDS, Kind
+
+# Kinds besides those that every cycle lists. `restow snapshot` saves them where the server has
+# them, and their records go into the state under their own kind's name.
+OPTIONAL_KINDS: dict[str, Kind] = {}
+
+STORED_KINDS = KINDS | OPTIONAL_KINDS
+
+
+def stored_kind(api_version: str, name: str) -> Kind | None:
+    """None also for a custom resource of the same name, such as Knative's Service."""
+    kind = STORED_KINDS.get(name)
+    if kind is None or api_version in (kind.api_version, ""):
+        return kind
+    return kind if _group(api_version) == _group(kind.api_version) else None
+
+
+def _group(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
