@@ -1,0 +1,127 @@
+"""The Plan for a person: the verdict, utilization, moves by strategy and holds by cause."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from restow._base.clock import format_time
+from restow._planning.plan import Cause, Hold, Move, Notice, Plan
+from restow._reports import words
+from restow._reports.spans import Span, Style, Text
+from restow._reports.tables import Aside, Column, Row, print_table
+from restow._reports.terminal import Terminal
+from restow._reports.utilization_table import print_utilization
+
+_T = TypeVar("_T")
+_K = TypeVar("_K")
+
+# A list longer than this is no longer read, so each of its groups shows only its first rows.
+_LONGEST_LIST = 200
+_ROWS_A_GROUP = 10
+
+
+def print_plan_table(terminal: Terminal, plan: Plan) -> None:
+    print_summary(terminal, words.verdict(plan), plan)
+    print_utilization(terminal, plan, {})
+    print_moves(terminal, plan.moves, [f"wave {move.wave}" for move in plan.moves])
+    print_holds(terminal, plan.holds)
+    print_caveats(terminal, plan.warnings, plan.assumptions)
+
+
+def print_summary(terminal: Terminal, verdict: str, plan: Plan) -> None:
+    size = f"{words.count(len(plan.nodes), 'node')} and {words.count(plan.pod_count, 'pod')}"
+    terminal.say(Span(verdict, Style.STRONG))
+    terminal.say(Span(f"{size} at {format_time(plan.as_of)}. Nothing was changed.", Style.QUIET))
+
+
+def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str]) -> None:
+    """`moments` says when each move is made."""
+    if not moves:
+        return
+    profiles = len({move.profile for move in moves}) > 1
+    groups = grouped(zip(moves, moments, strict=True), lambda each: _author(each[0], profiles))
+
+    def row(entry: tuple[Move, str]) -> Row:
+        move, moment = entry
+        target = arrow_to(*words.destination(move))
+        return [Span(moment, Style.QUIET), move.pod.key, move.pod.node, target, words.motive(move)]
+
+    def rows() -> Iterator[Row]:
+        for author, group in groups.items():
+            yield group_heading(author, Style.NAME, words.count(len(group), "pod"))
+            yield from abridged(group, row, total=len(moves))
+
+    terminal.heading("Moves", "each with the likeliest node for its replacement")
+    print_table(terminal, [*[Column()] * 4, Column(prose=True)], rows(), indent=4)
+
+
+def print_holds(terminal: Terminal, holds: Sequence[Hold]) -> None:
+    if not holds:
+        return
+    groups = grouped(sorted(holds, key=lambda hold: not hold.standing), lambda hold: hold.cause)
+
+    def row(hold: Hold) -> Row:
+        cured = Span("" if hold.standing else "; other moves cure the complaint", Style.QUIET)
+        return [hold.pod.key, hold.pod.node, Span(hold.strategy, Style.QUIET), [hold.detail, cured]]
+
+    def rows() -> Iterator[Row]:
+        for cause in filter(groups.__contains__, Cause):
+            note = f"{words.count(len(groups[cause]), 'pod')}: {words.MEANINGS[cause]}"
+            yield group_heading(cause.value, Style.NOTE, note)
+            # Holds are the lesser news, so they are cut short sooner.
+            yield from abridged(groups[cause], row, total=4 * len(holds))
+
+    terminal.heading("Held", "a strategy wants these moved, but they stay")
+    columns = [Column(), Column(), Column(spare=1), Column(prose=True)]
+    print_table(terminal, columns, rows(), indent=4)
+
+
+def print_caveats(terminal: Terminal, warnings: Sequence[Notice], assumed: Sequence[str]) -> None:
+    if warnings:
+        terminal.heading("Warnings")
+        rows = (
+            row
+            for group in grouped(warnings, lambda notice: notice.code).values()
+            for row in abridged(group, _warning_row, total=10 * len(warnings))
+        )
+        print_table(terminal, [Column(), Column(prose=True)], rows)
+    if assumed:
+        terminal.blank()
+    for assumption in assumed:
+        terminal.say(Span(f"Assumed: {assumption}", Style.QUIET), hang=2)
+
+
+def grouped(entries: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]:
+    groups: defaultdict[_K, list[_T]] = defaultdict(list)
+    for entry in entries:
+        groups[key(entry)].append(entry)
+    return dict(groups)
+
+
+def abridged(group: Sequence[_T], row: Callable[[_T], Row], *, total: int) -> Iterator[Row]:
+    """The rows of one group of a list that has `total` entries."""
+    whole = total <= _LONGEST_LIST or len(group) <= _ROWS_A_GROUP + 1
+    yield from map(row, group if whole else group[:_ROWS_A_GROUP])
+    if not whole:
+        rest = f"and {len(group) - _ROWS_A_GROUP:,} more; -o json and -o html list them all"
+        yield Aside(Span(rest, Style.QUIET), indent=4)
+
+
+def group_heading(title: str, style: Style, note: str) -> Aside:
+    return Aside([Span(title, style), Span(f"  {note}", Style.QUIET)], indent=2)
+
+
+def arrow_to(node: str, remark: str) -> Text:
+    return [
+        Span("→ ", Style.QUIET),
+        node,
+        Span(f" {remark}" if node and remark else remark, Style.QUIET),
+    ]
+
+
+def _author(move: Move, with_profile: bool) -> str:
+    return f"{move.strategy} ({move.profile})" if with_profile else move.strategy
+
+
+def _warning_row(notice: Notice) -> Row:
+    return [Span(notice.code, Style.NOTE), notice.message]

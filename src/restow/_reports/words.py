@@ -1,0 +1,60 @@
+"""The phrases that the table and the page share, so that both say the same."""
+
+from collections.abc import Sequence
+
+from restow._planning.plan import Cause, Move, Place, Plan
+
+MEANINGS = {
+    Cause.PROTECTED: "a protection forbids the eviction",
+    Cause.LIMIT: "an eviction limit is used up",
+    Cause.DISRUPTION_BUDGET: "a disruption budget allows no eviction",
+    Cause.PACE: "its workload can't spare another pod",
+    Cause.BACKOFF: "its workload is resting after an earlier move",
+    Cause.NO_ROOM: "no node has room for the replacement",
+    Cause.WOULD_RETURN: "the replacement would come straight back",
+    Cause.NO_GAIN: "the replacement would land somewhere no better",
+    Cause.WOULD_PREEMPT: "the replacement would push out other pods",
+    Cause.UNPREDICTABLE: "the landing can't be predicted",
+    Cause.REFUSED: "the API server refused the eviction",
+}
+
+
+def count(number: int, noun: str) -> str:
+    """`1 pod`, `1,200 pods`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def series(names: Sequence[str], *, most: int = 3) -> str:
+    """`a, b and c`, or `a, b and 7 more`."""
+    if len(names) > most:
+        return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def verdict(plan: Plan) -> str:
+    moves, holds = len(plan.moves), len(plan.holds)
+    if moves:
+        waves = count(max(move.wave for move in plan.moves), "wave")
+        held = f", and hold {holds:,}" if holds else ""
+        return f"Restow would evict {count(moves, 'pod')} in {waves}{held}."
+    if holds:
+        return f"Restow would evict nothing, and hold {count(holds, 'pod')}."
+    return "Restow would evict nothing: no strategy has a complaint."
+
+
+def whereabouts(landing: Sequence[Place]) -> tuple[str, str]:
+    """The likeliest node, and its chance if it is not sure."""
+    node, chance = landing[0]
+    return node, "" if chance >= 0.995 else f"{chance:.0%}" if chance >= 0.01 else "<1%"
+
+
+def destination(move: Move) -> tuple[str, str]:
+    if move.landing:
+        return whereabouts(move.landing)
+    if not move.recreated:
+        return "", "not replaced"
+    return "", "Pending" if move.may_pend and not move.booked_on else "anywhere"
+
+
+def motive(move: Move) -> str:
+    return f"{move.reason} (its only replica)" if move.only_replica else move.reason
