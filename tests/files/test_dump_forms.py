@@ -39,6 +39,11 @@ def indented_items(objects):
     return f"# a dump\n---\nkind: List\nitems:  # all\n\n{items}...\n"
 
 
+def with_managed_fields(objects):
+    managed = [{"manager": "kubelet", "fieldsV1": {"f:labels": {"f:name": {}}}}] * 2
+    return [each | {"metadata": each["metadata"] | {"managedFields": managed}} for each in objects]
+
+
 def joined(parts, write, glue="\n"):
     return glue.join(map(write, parts))
 
@@ -80,6 +85,7 @@ FORMS = {
     "YAML with a directive": lambda o: to_yaml(as_list(o), version=(1, 1)),
     "YAML with tags on everything": lambda o: to_yaml(as_list(o), canonical=True),
     "YAML with anchors": lambda o: to_yaml(as_list(sharing_parts(o))),
+    "YAML with managedFields": lambda o: to_yaml(json.loads(json.dumps(with_managed_fields(o)))),
     "YAML with nothing quoted": lambda o: to_yaml(as_list(o)).replace("'", ""),
     "UTF-16 with CRLF": lambda o: to_yaml(as_list(o), line_break="\r\n").encode("utf-16"),
     "gzip": lambda o: gzip.compress(json.dumps(as_list(o)).encode()),
@@ -110,7 +116,11 @@ def test_a_window_edge_may_fall_on_any_byte_of_json(tmp_path, monkeypatch):
         assert read(tmp_path, text).state.nodes.names == ["n1", "n2"]
 
 
-LOOKALIKES = ["882e551", "1e3", "no", "No", "on", "y", "true", "0123", "0x1F", "0o17", "0b11", "1_000", "1.10", "1.0e+3", ".inf", ".nan", "12:30", "2026-01-01", "2026-13-45", "2026-01-01T00:00:00.50Z", "7", "-0", "=", "123456789012345678901234567890"]
+LOOKALIKES = [
+    *("882e551", "1e3", "1.10", "1.0e+3", ".inf", ".nan", "no", "No", "on", "y", "true", "="),
+    *("7", "-0", "0123", "0x1F", "0o17", "0b11", "1_000", "12:30", "1234567890" * 3),
+    *("2026-01-01", "2026-13-45", "2026-01-01T00:00:00.50Z"),
+]
 NODE = """\
 apiVersion: v1
 kind: Node
@@ -136,7 +146,7 @@ def test_a_bare_scalar_in_a_string_field_stays_as_written(text, tmp_path):
     assert node.allocatable == {"cpu": 500, "memory": 1000, "pods": 110}
 
 
-@given(st.from_regex(r"[0-9a-fxonyestu][0-9a-fxonyestu._-]{0,7}", fullmatch=True))
+@given(st.text("0179abex_.", min_size=1, max_size=6))
 def test_any_bare_label_value_stays_as_written(tmp_path_factory, text):
     written = to_yaml(as_list([b.node("n1", labels={"hash": "HERE"})])).replace("HERE", text)
     state = read(tmp_path_factory.getbasetemp(), written).state

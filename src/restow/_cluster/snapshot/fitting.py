@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any
 
-import ryaml
 from msgspec import inspect
 
 _MAY_BE_TYPED = re.compile(r"[-+.:\w ]{1,64}")
@@ -69,6 +68,8 @@ def _untyped(value: Any) -> Any:
 @lru_cache(maxsize=1024)
 def _typed(text: str) -> Any:
     """What YAML 1.1, which Kubernetes reads, makes of a bare scalar."""
+    import ryaml
+
     try:
         value = ryaml.loads(text) if _MAY_BE_TYPED.fullmatch(text) else text
     except Exception:

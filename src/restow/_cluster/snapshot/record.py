@@ -1,4 +1,4 @@
-"""The item with which `restow snapshot` says what a bare dump can't: when, and what it could read."""
+"""The item with which `restow snapshot` says when it was taken, and what it could read."""
 
 import msgspec
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 import msgspec
-import ryaml
 
 from restow._base.clock import format_time
 from restow._cluster.backoff import backoffs_to_config_map
@@ -84,6 +83,8 @@ def _as_json(batches: Iterator[list[bytes]]) -> Iterator[bytes]:
 
 
 def _as_yaml(batches: Iterator[list[bytes]]) -> Iterator[bytes]:
+    import ryaml
+
     yield b"apiVersion: v1\nitems:\n"
     for batch in batches:
         yield ryaml.dumps(list(map(msgspec.json.decode, batch))).encode()

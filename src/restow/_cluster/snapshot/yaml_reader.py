@@ -28,6 +28,8 @@ _NEXT_SECTION = re.compile(rb"\n(?=[^ ])(?:(?:---|\.\.\.)\s|" + _KEY + rb")")
 _BLOCK_ITEMS = re.compile(rb"""["']?items["']?[ \t]*:""" + _BLANK + rb"++(?= *-\s)")
 _ENTRY = re.compile(rb" *-(?=\s)")
 _ANCHOR = re.compile(rb"&(?<![^\s\[{,:]&)[\w-]")
+# Nothing reads these, and they can be half of the text.
+_MANAGED_FIELDS = re.compile(rb"\n( ++)managedFields:(?:\n\1(?:- | )[^\n]*+)++(?=\n\1\w)")
 _LOOKAHEAD_BYTES = 4096
 _SLICE_BYTES = 64 * 1024
 # ryaml has no limits of its own, and its time grows with the square of the bracket depth.
@@ -160,6 +162,8 @@ class _Slice:
         text = self._text
         if len(text) > _FAST_BYTES or _ANCHOR.search(text):
             return None
+        if b"managedFields:" in text:
+            text = _MANAGED_FIELDS.sub(b"", text)
         if len(text) > _FAST_BRACKETS and text.count(b"[") + text.count(b"{") > _FAST_BRACKETS:
             return None
         try:

@@ -1,0 +1,49 @@
+"""Read the cluster that a command was pointed at: dumps, or else a live one."""
+
+import time
+
+import click
+
+from restow._cli.progress import progress
+from restow._cli.sources import Sources
+from restow._cluster.snapshot.reading import read_snapshots
+from restow._cluster.snapshot.writing import SnapshotWriter
+from restow._cluster.state import ClusterState
+
+
+def load_cluster(
+    sources: Sources, writer: SnapshotWriter | None = None
+) -> tuple[ClusterState, float]:
+    """The state and the clock. With a writer, the objects go there and the state may lack them."""
+    taken_at = None
+    if sources.snapshots:
+        with progress("Reading") as show:
+            snapshot = read_snapshots(
+                sources.snapshots,
+                lambda count: show(f"{count:,} objects"),
+                writer.add if writer else None,
+            )
+        state, taken_at = snapshot.state, snapshot.taken_at
+        if "Pod" in state.unread:
+            click.echo("warning: the dump has no pods, so every node looks empty", err=True)
+    else:
+        state = _list_cluster(sources, writer)
+    # Whole seconds, as a snapshot records them.
+    clocks = (sources.now, taken_at, float(int(time.time())))
+    return state, next(clock for clock in clocks if clock is not None)
+
+
+def _list_cluster(sources: Sources, writer: SnapshotWriter | None) -> ClusterState:
+    from restow._kube.backoffs import BackoffStore
+    from restow._kube.capture import capture
+    from restow._kube.client import connect
+    from restow._kube.listing import load_state
+
+    with connect(sources.kubeconfig, sources.context) as client, progress("Listing") as show:
+
+        def report(kind: str, count: int) -> None:
+            show(f"{kind} {count:,}")
+
+        state = capture(client, writer, report) if writer else load_state(client, report)
+        state.backoffs = BackoffStore(client).load()
+        return state

@@ -1,0 +1,33 @@
+"""Turn a reading command's options into a cluster, a clock, a policy and schedulers."""
+
+from dataclasses import dataclass
+
+from restow._cli.cluster import load_cluster
+from restow._cli.findings import print_findings
+from restow._cli.sources import Sources
+from restow._cluster.state import ClusterState
+from restow._policy.load import load_policy
+from restow._policy.model import Policy
+from restow._scheduling.config import load_schedulers
+from restow._scheduling.profiles import Schedulers
+from restow._strategies.base import Strategy
+from restow._strategies.registry import STRATEGIES
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    state: ClusterState
+    now: float
+    policy: Policy[Strategy] | None
+    schedulers: Schedulers
+
+
+def load_inputs(sources: Sources) -> Inputs:
+    """The small files come first, so that a typo doesn't wait for a large cluster."""
+    policy = None
+    if sources.policy_file is not None:
+        policy = load_policy(sources.policy_file, STRATEGIES)
+        print_findings(policy.warnings)
+    schedulers = load_schedulers(sources.scheduler_config)
+    state, now = load_cluster(sources)
+    return Inputs(state, now, policy, schedulers)
