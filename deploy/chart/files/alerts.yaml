@@ -1,0 +1,50 @@
+groups:
+  - name: restow
+    rules:
+      - alert: RestowPolicyBroken
+        expr: restow_policy_valid == 0 and restow_leader == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy does not load, so every cycle is skipped.
+          description: The log names the line. Check the mended file with `restow validate`.
+      - alert: RestowCyclesFailing
+        expr: >-
+          increase(restow_cycles_total{result="failed"}[1h]) > 0
+          unless ignoring (result) increase(restow_cycles_total{result="completed"}[1h]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Every cycle of the last hour has failed.
+          description: The log's "Cycle failed" lines give the cause.
+      - alert: RestowNoLeader
+        expr: max by (job) (restow_leader) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Every replica is on standby.
+          description: Another process holds the Lease, or the API server can't be reached.
+      - alert: RestowBraked
+        expr: increase(restow_brakes_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A cycle was stopped because replacements did not land as predicted.
+          description: >-
+            The log names the workloads. If pods return to their nodes, give Restow your
+            scheduler's configuration with --scheduler-config.
+      - alert: RestowLandingsMissed
+        expr: >-
+          sum by (job) (increase(restow_landings_total{result="missed"}[6h])) > 3
+          and sum by (job) (increase(restow_landings_total{result="missed"}[6h]))
+          > 0.1 * sum by (job) (increase(restow_landings_total[6h]))
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of replacements stay Pending, crash or return to their node.
+          description: Compare `restow explain` for one of them with where it went.
+      - alert: RestowEvictionsFailing
+        expr: sum by (job) (increase(descheduler_pods_evicted_total{result="error"}[15m])) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: The API server has been refusing evictions for an hour.
+          description: The log's "Error evicting pod" lines name the budget, webhook or role.

@@ -1,0 +1,113 @@
+{{/* Reading what the model holds. Everything is listed and then watched. */}}
+{{- define "restow.readRules" -}}
+- apiGroups: [""]
+  resources:
+    - namespaces
+    - nodes
+    - persistentvolumeclaims
+    - persistentvolumes
+    - pods
+    - replicationcontrollers
+    - services
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [deployments, replicasets, statefulsets]
+  verbs: [get, list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{/* Holding the Lease of this name. RBAC can't narrow `create` to a name. */}}
+{{- define "restow.leaseRules" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ quote . }}]
+  verbs: [get, update]
+{{- end }}
+
+{{/*
+A role and its binding. Takes root, name, account and rules; with a namespace it is a Role.
+A Role's name starts with the release's namespace, since releases may share the one that it is in.
+*/}}
+{{- define "restow.grant" -}}
+{{- $home := include "restow.namespace" .root }}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- $name := or (empty .namespace) (eq (toString .namespace) $home) | ternary .name (print $home "-" .name) }}
+{{- $metadata := include "restow.metadata" (dict "root" .root "name" $name "namespace" .namespace "clusterWide" (empty .namespace)) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ $metadata }}
+rules:
+  {{- .rules | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ $metadata }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ quote $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ quote .account }}
+    namespace: {{ quote $home }}
+{{- end }}
+
+{{/* The descheduler's cluster-wide rules. Takes the policy. */}}
+{{- define "restow.runRules" -}}
+{{- $sources := dict }}
+{{- range .metricsProviders }}
+{{- $_ := set $sources (toString .source) true }}
+{{- end }}
+{{- range .profiles }}
+{{- range .pluginConfig }}
+{{- $_ := set $sources (toString ((.args).metrics).type) true }}
+{{- end }}
+{{- end }}
+{{- include "restow.readRules" . }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- if or $sources.KubernetesMetrics (.metricsCollector).enabled $sources.prometheus_adaptor }}
+- apiGroups: [metrics.k8s.io]
+  resources: [nodes, pods]
+  verbs: [get, list]
+{{- end }}
+{{- if $sources.prometheus_adaptor }}
+- apiGroups: [custom.metrics.k8s.io]
+  resources: [nodes/node_cpu_usage_avg, nodes/node_memory_usage_avg]
+  verbs: [get, list]
+{{- end }}
+{{- if (.restow).steerByTaint }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [patch]
+{{- end }}
+{{- end }}
+
+{{- define "restow.scheduleRules" -}}
+{{ include "restow.readRules" . }}
+- apiGroups: [""]
+  resources: [pods/binding]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [delete]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}

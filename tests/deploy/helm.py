@@ -1,0 +1,44 @@
+"""Real Helm, on this repository's chart."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from tests.support.commands import run
+from tests.support.programs import program
+
+ROOT = Path(__file__).parents[2]
+CHART = ROOT / "deploy" / "chart"
+WORKLOADS = ("Job", "CronJob", "Deployment")
+
+
+class HelmError(Exception):
+    pass
+
+
+def helm(*arguments, values=None):
+    given = ["--values", "-"] if values else []
+    result = run([program("helm"), *arguments, *given], stdin=json.dumps(values))
+    if result.returncode:
+        raise HelmError(result.stdout + result.stderr)
+    return result.stdout
+
+
+def render(release="descheduler", namespace="kube-system", **values):
+    text = helm("template", release, CHART, "--namespace", namespace, values=values)
+    return [document for document in yaml.safe_load_all(text) if document]
+
+
+def one(objects, kind, name="descheduler"):
+    [found] = [it for it in objects if (it["kind"], it["metadata"]["name"]) == (kind, name)]
+    return found
+
+
+def pod_template(workload):
+    return workload["spec"].get("jobTemplate", workload)["spec"]["template"]
+
+
+def container(workload):
+    [found] = pod_template(workload)["spec"]["containers"]
+    return found

@@ -1,0 +1,201 @@
+import json
+import os
+
+import pytest
+import yaml
+
+from restow import __version__
+from restow._cluster import backoff
+from restow._cluster.kinds import KINDS
+from tests.deploy.helm import (
+    CHART,
+    ROOT,
+    WORKLOADS,
+    HelmError,
+    container,
+    helm,
+    one,
+    pod_template,
+    render,
+)
+from tests.support.commands import run, run_restow
+from tests.support.programs import program
+
+ON = {"enabled": True}
+EXTRAS = dict.fromkeys(
+    ("service", "serviceMonitor", "podDisruptionBudget", "prometheusRule", "grafanaDashboard"), ON
+)
+
+
+def rights(objects, account="descheduler"):
+    """{(namespace or None, "resource.group", name or None): verbs} of a service account."""
+    found = {}
+    for binding in objects:
+        if any(subject["name"] == account for subject in binding.get("subjects", ())):
+            role = one(objects, binding["roleRef"]["kind"], binding["roleRef"]["name"])
+            for rule in role["rules"]:
+                [group], [name] = rule["apiGroups"], rule.get("resourceNames", [None])
+                for resource in rule["resources"]:
+                    key = (
+                        role["metadata"].get("namespace"),
+                        f"{resource}.{group}".strip("."),
+                        name,
+                    )
+                    found.setdefault(key, set()).update(rule["verbs"])
+    return found
+
+
+def added_rights(**values):
+    before, after = rights(render()), rights(render(**values))
+    added = {key: verbs - before.get(key, set()) for key, verbs in after.items()}
+    return {key: verbs for key, verbs in added.items() if verbs}
+
+
+@pytest.mark.parametrize("kind", WORKLOADS)
+def test_helm_lints_it_and_every_object_is_labelled_as_upstreams(kind):
+    values = {"kind": kind, "scheduler": ON, "leaderElection": ON, **EXTRAS}
+    helm("lint", "--strict", CHART, values=values)
+    names = {it["metadata"]["labels"]["app.kubernetes.io/name"] for it in render("x", **values)}
+    assert names == {"descheduler"}
+
+
+def test_the_plain_manifests_are_current(tmp_path):
+    path = f"{program('helm').parent}:{os.environ['PATH']}"
+    result = run([ROOT / "deploy" / "render.sh", tmp_path], env={"PATH": path})
+    assert result.returncode == 0, result.stderr
+
+    def read(directory):
+        return {it.name: list(yaml.safe_load_all(it.read_text())) for it in directory.iterdir()}
+
+    assert read(ROOT / "deploy" / "manifests") == read(tmp_path), "run deploy/render.sh"
+
+
+def test_the_image_tag_is_this_version():
+    assert container(one(render(), "CronJob"))["image"] == f"restow:v{__version__}"
+
+
+def test_the_default_policy_is_valid(tmp_path):
+    policy = tmp_path / "policy.yaml"
+    policy.write_text(one(render(), "ConfigMap")["data"]["policy.yaml"])
+    run_restow("validate", policy)
+
+
+def test_by_default_it_may_read_the_model_evict_report_and_remember():
+    reading = {
+        (None, f"{kind.plural}.{kind.api_version.rpartition('/')[0]}".strip("."), None)
+        for kind in KINDS.values()
+    }
+    assert rights(render()) == {key: {"get", "list", "watch"} for key in reading} | {
+        (None, "pods/eviction", None): {"create"},
+        (None, "events.events.k8s.io", None): {"create"},
+        (backoff.NAMESPACE, "configmaps", backoff.NAME): {"get", "update"},
+    }
+
+
+METRICS_API = {(None, f"{it}.metrics.k8s.io", None): {"get", "list"} for it in ("nodes", "pods")}
+TOKEN = {"url": "https://p", "authToken": {"secretReference": {"namespace": "m", "name": "t"}}}
+ADAPTOR = {"name": "LoadAware", "args": {"metrics": {"type": "prometheus_adaptor"}}}
+POLICY_RIGHTS = {
+    "a metrics provider": ({"metricsProviders": [{"source": "KubernetesMetrics"}]}, METRICS_API),
+    "the older collector": ({"metricsCollector": ON}, METRICS_API),
+    "steering": ({"restow": {"steerByTaint": True}}, {(None, "nodes", None): {"patch"}}),
+    "a Prometheus token": (
+        {"metricsProviders": [{"source": "Prometheus", "prometheus": TOKEN}]},
+        {("m", "secrets", "t"): {"get"}},
+    ),
+    "Volcano's adaptor": (
+        {"profiles": [{"name": "default", "pluginConfig": [ADAPTOR]}]},
+        METRICS_API
+        | {
+            (None, f"nodes/node_{name}_usage_avg.custom.metrics.k8s.io", None): {"get", "list"}
+            for name in ("cpu", "memory")
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize(("policy", "added"), POLICY_RIGHTS.values(), ids=list(POLICY_RIGHTS))
+def test_the_role_follows_the_policy(policy, added):
+    assert added_rights(deschedulerPolicy=policy) == added
+
+
+def test_upstreams_values_for_a_deployment():
+    election = {**ON, "leaseDuration": "15s", "resourceName": "lock", "resourceNamescape": "ops"}
+    objects = render(
+        "prod",
+        kind="Deployment",
+        replicas=2,
+        leaderElection=election,
+        namespaceOverride="ops",
+        cmdOptions={"dry-run": None, "disable-metrics": False},
+        image={"repository": "example.com/restow", "tag": 1.5},
+        commonLabels={"team": "a"},
+        automountServiceAccountToken=False,
+        extraServiceAccountVolumes=[{"name": "token", "emptyDir": {}}],
+        extraServiceAccountVolumeMounts=[{"name": "token", "mountPath": "/token"}],
+        deschedulerPolicy={"nodeSelector": "release={{ .Release.Name }}"},
+        podDisruptionBudget={**ON, "maxUnavailable": "50%"},
+    )
+    deployment = one(objects, "Deployment", "prod-descheduler")
+    assert deployment["metadata"]["namespace"] == "ops"
+    assert all(it["metadata"]["labels"]["team"] == "a" for it in objects)
+    # A selector can't be changed, so an upgrade from upstream's chart needs exactly this one.
+    assert deployment["spec"]["selector"]["matchLabels"] == {
+        "app.kubernetes.io/name": "descheduler",
+        "app.kubernetes.io/instance": "prod",
+    }
+    assert container(deployment)["image"] == "example.com/restow:1.5"
+    assert container(deployment)["args"] == [
+        "--policy-config-file=/policy-dir/policy.yaml",
+        "--descheduling-interval=5m",
+        "--disable-metrics=false",
+        "--dry-run",
+        "--v=3",
+        "--leader-elect=true",
+        "--leader-elect-lease-duration=15s",
+        "--leader-elect-resource-name=lock",
+        "--leader-elect-resource-namespace=ops",
+    ]
+    spec = pod_template(deployment)["spec"]
+    assert (spec["automountServiceAccountToken"], spec["volumes"][1]["name"]) == (False, "token")
+    lease = ("ops", "leases.coordination.k8s.io", "lock")
+    assert rights(objects, "prod-descheduler")[lease] == {"get", "update"}
+    policy = one(objects, "ConfigMap", "prod-descheduler")["data"]["policy.yaml"]
+    assert yaml.safe_load(policy)["nodeSelector"] == "release=prod"
+    budget = one(objects, "PodDisruptionBudget", "prod-descheduler")["spec"]
+    assert (budget["maxUnavailable"], "minAvailable" in budget) == ("50%", False)
+
+
+def test_upstreams_values_for_a_cron_job():
+    given = {"schedule": "@hourly", "timeZone": "Etc/UTC", "failedJobsHistoryLimit": 0}
+    given |= {"suspend": True, "startingDeadlineSeconds": 200}
+    cron_job = one(render(**given, ttlSecondsAfterFinished=2_592_000, leaderElection=ON), "CronJob")
+    assert cron_job["spec"].items() >= given.items()
+    assert cron_job["spec"]["jobTemplate"]["spec"]["ttlSecondsAfterFinished"] == 2_592_000
+    assert container(cron_job)["args"] == ["--policy-config-file=/policy-dir/policy.yaml", "--v=3"]
+
+
+def test_nothing_of_the_deschedulers_selects_the_schedulers_pods():
+    objects = render(kind="Deployment", scheduler=ON, service=ON)
+    labels = pod_template(one(objects, "Deployment", "descheduler-scheduler"))["metadata"]["labels"]
+    assert not one(objects, "Service")["spec"]["selector"].items() <= labels.items()
+
+
+def test_the_dashboard_and_the_rules_are_shipped_whole():
+    objects = render(kind="Deployment", **EXTRAS)
+    dashboard = one(objects, "ConfigMap", "descheduler-dashboard")["data"]["restow.json"]
+    assert json.loads(dashboard) == json.loads((CHART / "files" / "dashboard.json").read_text())
+    rules = yaml.safe_load((CHART / "files" / "alerts.yaml").read_text())
+    assert one(objects, "PrometheusRule")["spec"] == rules
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"kind": "DaemonSet"}, "write CronJob, Deployment or Job"),
+        ({"kind": "Deployment", "replicas": 2}, "needs leaderElection"),
+    ],
+)
+def test_wrong_values_are_named(values, words):
+    with pytest.raises(HelmError, match=words):
+        render(**values)
