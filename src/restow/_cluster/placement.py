@@ -28,6 +28,10 @@ class Taint(Value, frozen=True):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
+# What `steerByTaint` puts on a node that is really hot.
+STEERING_TAINT = Taint("restow/hot", effect="PreferNoSchedule")
+
+
 class Toleration(Value, frozen=True):
     key: str = ""
     operator: str = ""

@@ -89,7 +89,7 @@ class Volumes(Value, frozen=True):
 
 
 # What pods are found by, besides their labels.
-Token = PodTerm | HostPort | ClaimName | Disk
+Token = Owner | PodTerm | HostPort | ClaimName | Disk
 
 
 class Shape(Value, frozen=True, kw_only=True):
@@ -119,7 +119,17 @@ class Shape(Value, frozen=True, kw_only=True):
     def requests(self) -> Resources:
         return self.footprint.requests
 
+    @property
+    def is_daemon(self) -> bool:
+        return any(owner.kind == "DaemonSet" for owner in self.owners)
+
+    @property
+    def is_static(self) -> bool:
+        """A kubelet runs it from a file; the API holds only its mirror."""
+        return self.annotations.mirror is not None or self.annotations.source not in (None, "api")
+
     def tokens(self) -> Iterator[Token]:
+        yield from self.owners
         yield from self.terms
         for port in self.host_ports:
             yield port

@@ -1,7 +1,7 @@
 """The Plan: what would move, where to and why, and what is held. A value, for others to print."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -92,3 +92,4 @@ class Plan:
     before: Mapping[str, Vector]
     after: Mapping[str, Vector]
     bands: tuple[Band, ...]  # one for each utilization strategy
+    strategy_seconds: Mapping[tuple[str, str], float] = field(default_factory=dict, compare=False)

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from restow._cluster.columns import Mask
+from restow._cluster.columns import Mask, Vector
+from restow._cluster.pod import Pod
+from restow._cluster.quantity import PODS
+from restow._cluster.state import ClusterState
 
 Percents = NDArray[np.float64]
 
@@ -25,3 +28,77 @@ class Band:
     judged: Mask
     under: Mask
     over: Mask
+
+
+class Gauge:
+    """Measures nodes by the requests of their live pods, booked moves included."""
+
+    measure = "requests"
+
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+
+    def known(self) -> Mask:
+        """The nodes that can be measured."""
+        return self.state.nodes.everywhere
+
+    def used(self, resource: str) -> Vector:
+        return self.state.occupancy.live[resource]
+
+    def room(self, resource: str) -> Vector:
+        """What 100% is."""
+        return self.state.nodes.allocatable(resource)
+
+    def weight(self, pod: Pod, resource: str) -> int:
+        """What a move of the pod takes off one node and adds to another."""
+        return pod.shape.requests.get(resource, 0)
+
+    def percent(self, resource: str) -> Percents:
+        """A resource that a node lacks reads 0%."""
+        room = self.room(resource)
+        percent = np.zeros(len(room))
+        np.divide(self.used(resource) * 100.0, room, out=percent, where=room > 0)
+        return percent
+
+    def ceiling(self, resource: str, percent: float) -> Vector:
+        """The most that each node can use and still be at or below this percentage."""
+
+        def compute() -> Vector:
+            room = self.room(resource)
+            # A mean is a float: without the allowance, nodes that are all equal could exceed it.
+            most = np.floor(room * percent / 100 * (1 + 1e-14)).astype(np.int64)
+            return np.where(room > 0, most, np.iinfo(np.int64).max)
+
+        return self.state.nodes.cached(("ceiling", self.measure, resource, percent), compute)
+
+    def within(self, bounds: Mapping[str, float], adding: Pod | None = None) -> Mask:
+        """The known nodes at or below every bound, perhaps with one more pod."""
+        mask = self.known()
+        for resource, percent in bounds.items():
+            extra = self.weight(adding, resource) if adding else 0
+            mask = mask & (self.used(resource) + extra <= self.ceiling(resource, percent))
+        return mask
+
+    def exceeded(self, bounds: Mapping[str, float], at: int, less: Pod | None = None) -> list[str]:
+        """The resources on which one node is above its bound, perhaps with one pod fewer."""
+        return [
+            resource
+            for resource, percent in bounds.items()
+            if self.used(resource)[at] - (self.weight(less, resource) if less else 0)
+            > self.ceiling(resource, percent)[at]
+        ]
+
+    def percent_at(self, resource: str, at: int) -> float:
+        room = int(self.room(resource)[at])
+        return 100 * int(self.used(resource)[at]) / room if room else 0.0
+
+    def describe(self, resource: str, at: int) -> str:
+        """Such as `n1 has 75% of its cpu requested`."""
+        name, share = self.state.nodes.names[at], as_percent(self.percent_at(resource, at))
+        if resource == PODS:
+            return f"{name} has {share} of its pod slots taken"
+        return f"{name} has {share} of its {resource} requested"
+
+
+def as_percent(value: float) -> str:
+    return f"{round(value, 1):g}%"

@@ -13,7 +13,10 @@ from restow._policy.args import (
     threshold_pair_problems,
 )
 from restow._policy.providers import KUBERNETES_METRICS, PROMETHEUS, Source, source_problems
-from restow._strategies.base import Strategy
+from restow._strategies.base import Strategy, Survey
+from restow._strategies.gauge import Gauge
+from restow._strategies.relief import Aim, Relief
+from restow._strategies.view import View
 
 METRIC_RESOURCE = "MetricResource"
 
@@ -76,3 +79,18 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
             for resource in sorted(self.thresholds.keys() - {"cpu", "memory", "pods"}):
                 message = f"{KUBERNETES_METRICS} measures only cpu, memory and pods"
                 yield Problem(f"thresholds.{resource}", message, Severity.MISTAKE)
+
+    def start(self, view: View) -> Survey:
+        if self.metrics_source is not None:
+            view.warn("NoMetrics", f"{self.name} is skipped: real usage can't be read")
+            return Survey()
+        aim = Aim(
+            strategy=self.name,
+            low=self.thresholds,
+            target=self.target_thresholds,
+            from_mean=self.use_deviation_thresholds,
+            more_idle_nodes_than=self.number_of_nodes,
+            may_take=lambda pod: self.evictable_namespaces.admits(pod.namespace),
+            node_limit=self.eviction_limits.node,
+        )
+        return Relief(view, Gauge(view.state), aim)

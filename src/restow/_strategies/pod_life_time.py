@@ -1,11 +1,17 @@
 """PodLifeTime: evict pods by age, state, condition or exit code."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal
 
+from restow._base.clock import format_duration
 from restow._base.problems import Problem
+from restow._cluster.pod import Condition, Pod
 from restow._policy.args import Count, Int32, NameFilter, Section
-from restow._strategies.base import ScopedStrategy
+from restow._strategies.base import ScopedStrategy, Survey, Suspects
+from restow._strategies.complaint import Complaint, Concern
+from restow._strategies.troubles import troubles_of
+from restow._strategies.view import View
 
 State = Literal[
     "Running", "Pending", "Succeeded", "Failed", "Unknown",
@@ -29,6 +35,15 @@ class ConditionFilter(Section, frozen=True, kw_only=True):
         if self == ConditionFilter():
             yield Problem("", "needs type, status, reason or minTimeSinceLastTransitionSeconds")
 
+    def matches(self, condition: Condition, since: float | None, now: float) -> bool:
+        least = self.min_time_since_last_transition_seconds
+        return (
+            self.type in ("", condition.type)
+            and self.status in ("", condition.status)
+            and self.reason in ("", condition.reason)
+            and (least is None or (since is not None and now - since >= least))
+        )
+
 
 class PodLifeTime(ScopedStrategy, frozen=True, kw_only=True):
     """Evict pods that meet every criterion given, oldest first."""
@@ -48,3 +63,51 @@ class PodLifeTime(ScopedStrategy, frozen=True, kw_only=True):
         has_lifetime = self.max_pod_life_time_seconds is not None
         if not (has_lifetime or self.states or self.conditions or self.exit_codes):
             yield Problem("", "needs maxPodLifeTimeSeconds, states, conditions or exitCodes")
+
+    def start(self, view: View) -> Survey:
+        def judge(pod: Pod) -> Complaint | None:
+            reason = self._reason(pod, view.now)
+            return Complaint(pod, reason, Concern.HEALTH) if reason else None
+
+        suspects = view.in_order(filter(judge, self.pods(view)))
+        suspects.sort(key=lambda pod: pod.created)
+        return Suspects(view, (suspects, judge))
+
+    def _reason(self, pod: Pod, now: float) -> str | None:
+        """What each of the criteria found, or None if one of them fails."""
+        findings = []
+        for finding in self._findings(pod, now):
+            if finding is None:
+                return None
+            findings.append(finding)
+        kinds, owners = {owner.kind for owner in pod.shape.owners}, self.owner_kinds
+        included = not owners.include or not kinds.isdisjoint(owners.include)
+        return " and ".join(findings) if included and kinds.isdisjoint(owners.exclude) else None
+
+    def _findings(self, pod: Pod, now: float) -> Iterator[str | None]:
+        if (lifetime := self.max_pod_life_time_seconds) is not None:
+            old = int(now - pod.created) > lifetime
+            yield _older_than(lifetime) if old else None
+        troubles = troubles_of(
+            pod, init=self.including_init_containers, ephemeral=self.including_ephemeral_containers
+        )
+        if self.states:
+            states = (pod.phase, pod.status.reason, *(each.reason for each in troubles))
+            yield next((f"its state is {each}" for each in states if each in self.states), None)
+        if self.conditions:
+            matching = (
+                f"its condition {condition.type} is {condition.status}"
+                for condition, since in pod.conditions()
+                if any(wanted.matches(condition, since, now) for wanted in self.conditions)
+            )
+            yield next(matching, None)
+        if self.exit_codes:
+            codes = (each.exit_code for each in troubles if each.group != "ephemeral")
+            yield next(
+                (f"it exited with {each}" for each in codes if each in self.exit_codes), None
+            )
+
+
+@lru_cache(maxsize=16)
+def _older_than(seconds: int) -> str:
+    return f"it is older than {format_duration(seconds)}"

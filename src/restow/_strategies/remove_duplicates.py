@@ -1,7 +1,19 @@
 """RemoveDuplicates: spread the replicas of one workload that share a node."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from restow._cluster.columns import Mask, Vector
+from restow._cluster.pod import Pod
+from restow._cluster.requests import Role
+from restow._cluster.shape import Shape
+from restow._cluster.wire import Owner
 from restow._policy.args import Namespaces
-from restow._strategies.base import Strategy
+from restow._strategies.base import Strategy, Survey
+from restow._strategies.complaint import Complaint
+from restow._strategies.view import View
 
 
 class RemoveDuplicates(Strategy, frozen=True, kw_only=True):
@@ -11,3 +23,111 @@ class RemoveDuplicates(Strategy, frozen=True, kw_only=True):
 
     namespaces: Namespaces = Namespaces()
     exclude_owner_kinds: tuple[str, ...] = ()
+
+    def start(self, view: View) -> Survey:
+        return _Duplicates(self, view)
+
+    def covers(self, shape: Shape) -> bool:
+        excluded = any(owner.kind in self.exclude_owner_kinds for owner in shape.owners)
+        return bool(shape.owners) and not excluded and self.namespaces.admits(shape.namespace)
+
+
+class _Group(NamedTuple):
+    """Pods that duplicate each other."""
+
+    namespace: str
+    owners: tuple[Owner, ...]
+    images: tuple[str, ...]
+
+    @classmethod
+    def of(cls, shape: Shape) -> "_Group":
+        images = (each.image for each in shape.containers if each.needs.role is Role.APP)
+        owners = sorted(shape.owners, key=lambda owner: (owner.kind, owner.name))
+        return cls(shape.namespace, tuple(owners), tuple(sorted(images)))
+
+    def has(self, shape: Shape) -> bool:
+        return self.owners[0] in shape.owners and _Group.of(shape) == self
+
+
+class _Duplicates(Survey):
+    def __init__(self, rule: RemoveDuplicates, view: View) -> None:
+        self._rule, self._view = rule, view
+        places: defaultdict[_Group, list[str]] = defaultdict(list)
+        for cohort in view.state.cohorts:
+            if rule.covers(cohort.shape):
+                places[_Group.of(cohort.shape)] += [pod.node for pod in cohort.pods if pod.live]
+        self._crowded = sorted(
+            (group for group, nodes in places.items() if len(set(nodes)) < len(nodes)),
+            key=lambda group: (group.namespace, [o.name for o in group.owners], group.images),
+        )
+
+    def complaints(self) -> Iterator[Complaint]:
+        still_crowded = []
+        for group in self._crowded:
+            complained = False
+            for complaint in self._surplus_of(group):
+                complained = True
+                yield complaint
+            if complained:
+                still_crowded.append(group)
+        self._crowded = still_crowded
+
+    def objects_to(self, pod: Pod) -> Mask | None:
+        if not self._rule.covers(pod.shape):
+            return None
+        counts, nodes = self._counts(_Group.of(pod.shape)), int(self._usable(pod.shape).sum())
+        if nodes < 2:
+            return None
+        allowance = -(-int(counts.sum(where=self._view.listed)) // nodes)
+        return self._view.listed & (counts >= max(allowance, counts[self._view.place(pod)] - 1))
+
+    def _surplus_of(self, group: _Group) -> Iterator[Complaint]:
+        # Protected pods don't count against the others. Judged apart, they still show as held.
+        sides: tuple[defaultdict[str, list[Pod]], ...] = (defaultdict(list), defaultdict(list))
+        for pod in self._view.among(self._members(group)):
+            if pod.live:
+                sides[not pod.planned and self._view.protected(pod)][pod.node].append(pod)
+        for by_node in sides:
+            yield from self._surplus(group, by_node)
+
+    def _surplus(self, group: _Group, by_node: dict[str, list[Pod]]) -> Iterator[Complaint]:
+        view = self._view
+        shapes = {pod.shape for pods in by_node.values() if len(pods) > 1 for pod in pods}
+        usable = view.state.nodes.nowhere
+        for shape in {(each.node_rule, each.tolerations): each for each in shapes}.values():
+            if (own := self._usable(shape)).sum() > 1:
+                usable = usable | own
+        if not usable.any():
+            return
+        size, nodes = sum(map(len, by_node.values())), int(usable.sum())
+        allowance = -(-size // nodes)
+        crowded = (name for name, pods in by_node.items() if len(pods) > allowance)
+        for name in sorted(crowded, key=lambda name: (-len(by_node[name]), name)):
+            here = len(by_node[name])
+            for pod in view.in_order(by_node[name]):
+                yield Complaint(
+                    pod,
+                    f"{name} holds {here} of its {size} replicas; its share is {allowance}",
+                    cured_on=partial(self._emptier, group, view.place(pod)),
+                    uncured="which would then hold as many of its replicas",
+                )
+                here -= view.moved(pod)
+                if here <= allowance:
+                    break
+
+    def _members(self, group: _Group) -> Iterator[Pod]:
+        cohorts = self._view.state.cohorts.find(group.owners[0])
+        return (pod for cohort in cohorts if group.has(cohort.shape) for pod in cohort.pods)
+
+    def _counts(self, group: _Group) -> Vector:
+        members = partial(self._members, group)
+        return self._view.state.occupancy.tally(group, members, group.has, terminating=False)
+
+    def _emptier(self, group: _Group, source: int) -> Mask:
+        counts = self._counts(group)
+        return counts < int(counts[source]) - 1
+
+    def _usable(self, shape: Shape) -> Mask:
+        nodes = self._view.state.nodes
+        allowed = nodes.admitting(shape.node_rule) & nodes.tolerated_by(shape.tolerations)
+        return self._view.listed & allowed

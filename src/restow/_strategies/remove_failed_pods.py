@@ -1,7 +1,11 @@
 """RemoveFailedPods: clear away pods in the Failed phase."""
 
+from restow._cluster.pod import Pod
 from restow._policy.args import Count, Int32
-from restow._strategies.base import ScopedStrategy
+from restow._strategies.base import ScopedStrategy, Survey, Suspects
+from restow._strategies.complaint import Complaint, Concern
+from restow._strategies.troubles import troubles_of
+from restow._strategies.view import View
 
 
 class RemoveFailedPods(ScopedStrategy, frozen=True, kw_only=True):
@@ -14,3 +18,24 @@ class RemoveFailedPods(ScopedStrategy, frozen=True, kw_only=True):
     reasons: tuple[str, ...] = ()
     exit_codes: tuple[Int32, ...] = ()
     including_init_containers: bool = False
+
+    def start(self, view: View) -> Survey:
+        failed = view.in_order(pod for pod in self.pods(view) if pod.phase == "Failed")
+        return Suspects(view, (failed, lambda pod: self._judge(pod, view.now)))
+
+    def _judge(self, pod: Pod, now: float) -> Complaint | None:
+        troubles = troubles_of(pod, init=self.including_init_containers)
+        reasons = [each for each in (pod.status.reason, *(t.reason for t in troubles)) if each]
+        if self.reasons:
+            reasons = [reason for reason in reasons if reason in self.reasons]
+        matches = (
+            now - pod.created >= self.min_pod_lifetime_seconds
+            and not any(owner.kind in self.exclude_owner_kinds for owner in pod.shape.owners)
+            and (reasons or not self.reasons)
+            and (not self.exit_codes or any(t.exit_code in self.exit_codes for t in troubles))
+        )
+        if not matches:
+            return None
+        return Complaint(
+            pod, f"it failed: {reasons[0]}" if reasons else "it failed", Concern.HEALTH
+        )

@@ -4,8 +4,12 @@ from collections.abc import Iterator
 from typing import Literal
 
 from restow._base.problems import Problem
+from restow._cluster.pod import Pod
 from restow._policy.args import Int32
-from restow._strategies.base import ScopedStrategy
+from restow._strategies.base import ScopedStrategy, Survey, Suspects
+from restow._strategies.complaint import Complaint, Concern
+from restow._strategies.troubles import troubles_of
+from restow._strategies.view import View
 
 
 class RemovePodsHavingTooManyRestarts(ScopedStrategy, frozen=True, kw_only=True):
@@ -21,3 +25,25 @@ class RemovePodsHavingTooManyRestarts(ScopedStrategy, frozen=True, kw_only=True)
         yield from super().problems()
         if self.pod_restart_threshold < 1:
             yield Problem("podRestartThreshold", "must be set to 1 or more")
+
+    def start(self, view: View) -> Survey:
+        restarted = (
+            pod for pod in self.pods(view) if pod.status.restarts or pod.status.init_restarts
+        )
+        suspects = view.in_order(filter(self._judge, restarted))
+        suspects.sort(key=self._restarts, reverse=True)
+        return Suspects(view, (suspects, self._judge))
+
+    def _restarts(self, pod: Pod) -> int:
+        return pod.status.restarts + pod.status.init_restarts * self.including_init_containers
+
+    def _judge(self, pod: Pod) -> Complaint | None:
+        restarts, threshold = self._restarts(pod), self.pod_restart_threshold
+        if restarts < threshold:
+            return None
+        troubles = troubles_of(pod, init=self.including_init_containers)
+        states = {pod.phase, *(each.reason for each in troubles if each.exit_code is None)}
+        if self.states and states.isdisjoint(self.states):
+            return None
+        reason = f"it restarted {restarts} times; the threshold is {threshold}"
+        return Complaint(pod, reason, Concern.HEALTH)

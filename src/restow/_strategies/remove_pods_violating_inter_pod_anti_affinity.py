@@ -1,9 +1,60 @@
 """RemovePodsViolatingInterPodAntiAffinity: part pods that a required rule keeps apart."""
 
-from restow._strategies.base import ScopedStrategy
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from restow._cluster.cohorts import Cohort
+from restow._cluster.placement import PodTerm, TermKind
+from restow._cluster.pod import Pod
+from restow._cluster.shape import Shape
+from restow._strategies.base import ScopedStrategy, Survey, Suspects
+from restow._strategies.complaint import Complaint, Concern
+from restow._strategies.view import View
 
 
 class RemovePodsViolatingInterPodAntiAffinity(ScopedStrategy, frozen=True, kw_only=True):
     """Move pods whose required anti-affinity is broken."""
 
     extension_point = "deschedule"
+
+    def start(self, view: View) -> Survey:
+        holders: defaultdict[PodTerm, list[Cohort]] = defaultdict(list)
+        for cohort in self.cohorts(view):
+            for term in _hard_terms(cohort.shape):
+                holders[term].append(cohort)
+        suspects = {pod for term, each in holders.items() for pod in _breaking(view, term, each)}
+        return Suspects(view, (view.in_order(suspects), partial(_judge, view)))
+
+
+def _hard_terms(shape: Shape) -> Iterator[PodTerm]:
+    return (term for term in shape.terms if term.kind is TermKind.ANTI_AFFINITY)
+
+
+def _breaking(view: View, term: PodTerm, cohorts: list[Cohort]) -> Iterator[Pod]:
+    state = view.state
+    domains, index = state.nodes.domains(term.topology_key), state.nodes.index
+    matching = domains.total(state.count(term.pods, terminating=False))
+    matching[-1] = 0  # as for the scheduler, a node without the label is in no domain
+    for cohort in cohorts:
+        itself = state.cohorts.matches(term.pods, cohort.shape)
+        for pod in view.among(cohort.pods):
+            if pod.live and matching[domains.code[index[pod.node]]] > itself:
+                yield pod
+
+
+def _judge(view: View, pod: Pod) -> Complaint | None:
+    state, at = view.state, view.place(pod)
+    for term in _hard_terms(pod.shape):
+        domains = state.nodes.domains(term.topology_key)
+        if pod.finished or not domains.labelled[at]:
+            continue
+        matching = domains.total(state.count(term.pods, terminating=False))
+        others = matching[domains.code[at]] - state.cohorts.matches(term.pods, pod.shape)
+        if others > 0:
+            domain = state.nodes.records[at].labels[term.topology_key]
+            company = "a pod" if others == 1 else f"{others} pods"
+            reason = f"it shares {domain} with {company} that its anti-affinity forbids"
+            # Wherever the scheduler puts the replacement, the rule holds.
+            return Complaint(pod, reason, Concern.HARD_RULE)
+    return None

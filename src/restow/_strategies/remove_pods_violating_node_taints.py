@@ -1,9 +1,15 @@
 """RemovePodsViolatingNodeTaints: move pods off nodes whose taints they do not tolerate."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from restow._base.problems import Problem, Severity
-from restow._strategies.base import ScopedStrategy
+from restow._cluster.columns import Mask
+from restow._cluster.placement import STEERING_TAINT, Taint, Toleration, tolerated
+from restow._cluster.pod import Pod
+from restow._strategies.base import ScopedStrategy, Survey, Suspects
+from restow._strategies.complaint import Complaint, Concern
+from restow._strategies.view import View
 
 
 class RemovePodsViolatingNodeTaints(ScopedStrategy, frozen=True, kw_only=True):
@@ -28,3 +34,61 @@ class RemovePodsViolatingNodeTaints(ScopedStrategy, frozen=True, kw_only=True):
                 if ":" in taint:
                     message = f"never matches; leave out the effect: {taint.partition(':')[0]}"
                     yield Problem(f"{key}[{index}]", message, Severity.MISTAKE)
+
+    def start(self, view: View) -> Survey:
+        return _Tainted(self, view)
+
+    def considers(self, taint: Taint) -> bool:
+        soft = self.include_prefer_no_schedule and taint.key != STEERING_TAINT.key
+        if taint.effect != "NoSchedule" and not (soft and taint.effect == "PreferNoSchedule"):
+            return False
+        names = {taint.key, f"{taint.key}={taint.value}"} if taint.value else {taint.key}
+        included = self.included_taints is None or not names.isdisjoint(self.included_taints)
+        return included and names.isdisjoint(self.excluded_taints)
+
+
+class _Tainted(Suspects):
+    def __init__(self, rule: RemovePodsViolatingNodeTaints, view: View) -> None:
+        self.view, self._rule, self._in_scope = view, rule, rule.scope()
+        tainted = (
+            node for node in view.state.nodes.records if any(map(rule.considers, node.taints))
+        )
+        pods = view.among(pod for node in tainted for pod in view.state.pods_on(node.name))
+        super().__init__(view, (view.in_order(filter(self._judge, pods)), self._judge))
+
+    def objects_to(self, pod: Pod) -> Mask | None:
+        # The scheduler itself keeps pods off the hard taints.
+        if self._rule.include_prefer_no_schedule and self._in_scope(pod.shape):
+            return ~self._clear(pod.shape.tolerations)
+        return None
+
+    def _judge(self, pod: Pod) -> Complaint | None:
+        tolerations = pod.shape.tolerations
+        node = self.view.state.nodes.records[self.view.place(pod)]
+        broken = [taint for taint in node.taints if self._repels(tolerations, taint)]
+        if not broken or pod.finished or not self._in_scope(pod.shape):
+            return None
+        worst = min(broken, key=lambda taint: taint.effect != "NoSchedule")
+        return Complaint(
+            pod,
+            f"it doesn't tolerate the taint {worst} of {node.name}",
+            Concern.HARD_RULE if worst.effect == "NoSchedule" else Concern.BALANCE,
+            cured_on=partial(self._clear, tolerations, worst.effect),
+            uncured="which has such a taint too",
+        )
+
+    def _repels(self, tolerations: tuple[Toleration, ...], taint: Taint) -> bool:
+        return self._rule.considers(taint) and not tolerated(taint, tolerations)
+
+    def _clear(self, tolerations: tuple[Toleration, ...], worst: str = "PreferNoSchedule") -> Mask:
+        """The nodes without a taint this bad: a soft taint is a better place than a hard one."""
+        nodes = self.view.state.nodes
+
+        def counts(taint: Taint) -> bool:
+            return taint.effect in ("NoSchedule", worst) and self._repels(tolerations, taint)
+
+        rule = self._rule
+        key = (rule.include_prefer_no_schedule, rule.included_taints, rule.excluded_taints)
+        return nodes.cached(
+            ("clear of taints", key, tolerations, worst), lambda: nodes.count_taints(counts) == 0
+        )

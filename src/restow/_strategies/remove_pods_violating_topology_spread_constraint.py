@@ -1,8 +1,20 @@
 """RemovePodsViolatingTopologySpreadConstraint: bring skew back within `maxSkew`."""
 
+from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Literal
 
-from restow._strategies.base import ScopedStrategy
+import numpy as np
+
+from restow._cluster.columns import Mask
+from restow._cluster.placement import Spread
+from restow._cluster.pod import Pod
+from restow._cluster.selector_index import SelectorIndex
+from restow._cluster.shape import Shape
+from restow._strategies.base import ScopedStrategy, Survey
+from restow._strategies.complaint import Complaint, Concern
+from restow._strategies.skew import Skew
+from restow._strategies.view import View
 
 WhenUnsatisfiable = Literal["DoNotSchedule", "ScheduleAnyway"]
 
@@ -20,3 +32,98 @@ class RemovePodsViolatingTopologySpreadConstraint(ScopedStrategy, frozen=True, k
         """The values of `whenUnsatisfiable` that count."""
         soft = ("ScheduleAnyway",) if self.include_soft_constraints else ()
         return frozenset((*(self.constraints or ("DoNotSchedule",)), *soft))
+
+    def start(self, view: View) -> Survey:
+        return _Skewed(self, view)
+
+
+# A constraint with the shape of one of the pods that carry it, which decides its eligible nodes.
+_Rule = tuple[Shape, Spread]
+
+
+def _placement(shape: Shape) -> Hashable:
+    return shape.namespace, shape.spread, shape.node_rule, shape.tolerations
+
+
+class _Skewed(Survey):
+    def __init__(self, strategy: RemovePodsViolatingTopologySpreadConstraint, view: View) -> None:
+        self._view, self._in_scope = view, strategy.scope()
+        self._needs_fit = strategy.topology_balance_node_fit
+        enforced = {value == "DoNotSchedule" for value in strategy.enforced()}
+        carriers = {
+            _placement(cohort.shape): cohort.shape
+            for cohort in strategy.cohorts(view)
+            if cohort.shape.spread and any(pod.live for pod in cohort.pods)
+        }
+        rules = [(s, each) for s in carriers.values() for each in s.spread if each.hard in enforced]
+        self._counting: SelectorIndex[_Rule] = SelectorIndex()
+        for shape, constraint in rules:
+            self._counting.add(
+                (shape, constraint), shape.namespace, constraint.counted(shape.namespace).selector
+            )
+        self._broken = sorted(
+            (rule for rule in rules if Skew.of(view, *rule).broken),
+            key=lambda rule: (
+                not rule[1].hard,
+                rule[0].namespace,
+                repr(rule[1]),
+                repr(_placement(rule[0])),
+            ),
+        )
+
+    def complaints(self) -> Iterator[Complaint]:
+        self._broken = [rule for rule in self._broken if Skew.of(self._view, *rule).broken]
+        for shape, constraint in self._broken:
+            yield from self._level(shape, constraint)
+
+    def objects_to(self, pod: Pod) -> Mask | None:
+        rules = self._counting.selecting(pod.namespace, pod.shape.labels)
+        source = self._view.place(pod)
+        worsened = [Skew.of(self._view, *rule).worsened_from(source) for rule in rules]
+        return np.logical_or.reduce(worsened) if worsened else None
+
+    def _level(self, shape: Shape, constraint: Spread) -> Iterator[Complaint]:
+        view = self._view
+        pods = view.in_order(self._carriers(shape, constraint))
+        places = np.array([view.place(pod) for pod in pods], dtype=np.int64)
+        untried = np.ones(len(pods), dtype=np.bool_)
+        moved = True
+        while moved and (skew := Skew.of(view, shape, constraint)).broken:
+            others = [Skew.of(view, shape, each) for each in shape.spread if each != constraint]
+            sizes = skew.size_at(places)
+            elsewhere = sum((other.size_at(places) for other in others), np.zeros_like(sizes))
+            excess = np.flatnonzero(untried & (sizes - skew.fewest > constraint.max_skew))
+            moved = False
+            # The fullest domains first. The sort is stable, so equals keep their order.
+            for at in excess[np.lexsort((-elsewhere[excess], -sizes[excess]))].tolist():
+                untried[at] = False
+                yield self._complaint(pods[at], int(sizes[at]), skew, others)
+                if moved := view.moved(pods[at]):
+                    break
+
+    def _carriers(self, shape: Shape, constraint: Spread) -> Iterator[Pod]:
+        for cohort in self._view.state.cohorts.find(constraint.counted(shape.namespace)):
+            if _placement(cohort.shape) == _placement(shape) and self._in_scope(cohort.shape):
+                yield from (pod for pod in self._view.among(cohort.pods) if pod.live)
+
+    def _complaint(self, pod: Pod, size: int, skew: Skew, others: list[Skew]) -> Complaint:
+        constraint, source = skew.constraint, self._view.place(pod)
+        domain = self._view.state.nodes.records[source].labels[constraint.topology_key]
+        where = f"{constraint.topology_key.rpartition('/')[2]} {domain}"
+        return Complaint(
+            pod,
+            f"{where} holds {size} of its pods and the emptiest {skew.fewest}; "
+            f"maxSkew is {constraint.max_skew}",
+            Concern.HARD_RULE if constraint.hard else Concern.BALANCE,
+            cured_on=partial(_levelling, pod, source, skew, others),
+            uncured="which would spread its pods no better",
+            needs_fit=self._needs_fit,
+        )
+
+
+def _levelling(pod: Pod, source: int, skew: Skew, others: list[Skew]) -> Mask:
+    cured = skew.improved_from(source)
+    for other in others:
+        if other.constraint.selector.matches(pod.shape.labels):
+            cured &= ~other.worsened_from(source)
+    return cured

@@ -1,0 +1,30 @@
+"""What keeps a landing from being predicted."""
+
+from restow._cluster.pod import Pod
+from restow._cluster.state import ClusterState
+from restow._cluster.storage import Claim, PersistentVolume
+from restow._planning.workloads import Workload
+
+
+def doubt_about(pod: Pod, workload: Workload | None) -> str | None:
+    if pod.shape.claims_devices:
+        return "it claims a device, and their allocation is not modelled"
+    if workload and workload.rolling:
+        return f"{workload.name} is in mid-rollout, so its next pod may differ"
+    return None
+
+
+def unread_volume(pod: Pod, state: ClusterState) -> str | None:
+    """A volume that may tie the pod to its node, for all that is known."""
+    volumes = pod.shape.volumes
+    for name in volumes.claims:
+        claim = state.get("PersistentVolumeClaim", Claim, name.namespace, name.name)
+        if claim is None:
+            return f"its claim {name.name} was not read"
+        if claim.volume_name and not state.get(
+            "PersistentVolume", PersistentVolume, "", claim.volume_name
+        ):
+            return f"the volume of its claim {name.name} was not read"
+    if volumes.ephemeral and "StorageClass" in state.unread:
+        return f"the storage class of its volume {volumes.ephemeral[0].name} was not read"
+    return None

@@ -1,0 +1,80 @@
+"""Warnings about the cluster itself: what is left alone, and what could not be read."""
+
+from collections.abc import Iterator
+
+from restow._cluster.kinds import KINDS
+from restow._cluster.state import ClusterState, Unread
+from restow._planning.plan import Notice
+from restow._planning.protections import asks_for_eviction
+
+_NAMED_AT_MOST = 20
+_WORKLOADS = "workloads are inferred from their pods"
+_VOLUMES = "a pod with such a volume moves to no other node"
+_WITHOUT = {
+    "PodDisruptionBudget": "no budget is planned for",
+    "Service": "the scheduler's spreading of a Service's pods is not predicted",
+    "Deployment": _WORKLOADS,
+    "ReplicaSet": _WORKLOADS,
+    "StatefulSet": _WORKLOADS,
+    "ReplicationController": _WORKLOADS,
+    "PersistentVolumeClaim": _VOLUMES,
+    "PersistentVolume": _VOLUMES,
+}
+
+
+def cluster_notices(state: ClusterState) -> Iterator[Notice]:
+    for node in state.nodes.records:
+        if not node.ready:
+            count = sum(not pod.finished for pod in state.pods_on(node.name))
+            pods = "1 pod is" if count == 1 else f"{count} pods are"
+            if node.problem:
+                message = f"{node.name} can't be understood, so its {pods} held: {node.problem}"
+                yield Notice("Unreadable", message)
+            else:
+                message = f"{node.name} is not Ready: its {pods} left to Kubernetes' own eviction"
+                yield Notice("NodeNotReady", message)
+    yield from _few("Unreadable", _unreadable(state))
+    yield from _few("EvictAnnotation", _evict_false(state))
+    yield from _unread(state)
+
+
+def _few(code: str, messages: Iterator[str]) -> Iterator[Notice]:
+    ordered = sorted(messages)
+    yield from (Notice(code, message) for message in ordered[:_NAMED_AT_MOST])
+    if len(ordered) > _NAMED_AT_MOST:
+        yield Notice(code, f"and {len(ordered) - _NAMED_AT_MOST} more like these")
+
+
+def _unreadable(state: ClusterState) -> Iterator[str]:
+    for pod in state.pods():
+        if pod.problem:
+            yield f"pod {pod.key} can't be understood, so it is held: {pod.problem}"
+    for kind, record in state.unreadable():
+        name = f"{record.namespace}/{record.name}".lstrip("/")
+        yield f"{kind} {name} can't be understood: {record.problem}"
+
+
+def _evict_false(state: ClusterState) -> Iterator[str]:
+    for cohort in state.cohorts:
+        if cohort.shape.annotations.evict is not None and not asks_for_eviction(cohort.shape):
+            first = min(pod.key for pod in cohort.pods)
+            yield f'{first} is annotated evict: "false", which neither protects it nor exposes it'
+
+
+def _unread(state: ClusterState) -> Iterator[Notice]:
+    """One warning for the kinds that the role forbids, and one for those that a dump lacks."""
+    needed = {"PodDisruptionBudget", "Service"}
+    for cohort in state.cohorts:
+        if cohort.shape.controller:
+            needed.add(cohort.shape.controller.kind)
+        if cohort.shape.volumes.claims:
+            needed |= {"PersistentVolumeClaim", "PersistentVolume"}
+    for why, opening in (
+        (Unread.FORBIDDEN, "the role can't list"),
+        (Unread.ABSENT, "the snapshot has no"),
+    ):
+        kinds = [kind for kind in _WITHOUT if kind in needed and state.unread.get(kind) is why]
+        if kinds:
+            names = ", ".join(KINDS[kind].plural for kind in kinds)
+            effects = "; ".join(dict.fromkeys(_WITHOUT[kind] for kind in kinds))
+            yield Notice("KindsNotRead", f"{opening} {names}: {effects}")

@@ -1,0 +1,111 @@
+"""Workloads: the top controller of each pod, and how healthy its replicas are."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from restow._cluster.controller import Controller
+from restow._cluster.pod import Pod
+from restow._cluster.shape import Shape
+from restow._cluster.state import ClusterState
+from restow._cluster.wire import Owner
+
+
+def _owner_of(shape: Shape) -> Owner | None:
+    return shape.controller or next(iter(shape.owners), None)
+
+
+def workload_key(state: ClusterState, shape: Shape) -> str | None:
+    """`namespace/Kind/name` of the top controller: the Deployment, not its ReplicaSet."""
+    owner = _owner_of(shape)
+    if owner is None:
+        return None
+    kind, name = owner.kind, owner.name
+    if controller := state.controller_of(shape):
+        if controller.owner and kind != "StatefulSet":
+            kind, name = controller.owner.kind, controller.owner.name
+    elif kind == "ReplicaSet" and name.endswith(f"-{shape.labels.get('pod-template-hash')}"):
+        kind, name = "Deployment", name.rpartition("-")[0]
+    return f"{shape.namespace}/{kind}/{name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """As it will be once the moves in flight have landed."""
+
+    key: str
+    size: int
+    ready: int
+    newest_is_ready: bool
+    oldest: float  # when its oldest live pod was created
+    rolling: bool
+
+    @property
+    def name(self) -> str:
+        return " ".join(self.key.split("/", 2)[1:])
+
+
+class Workloads:
+    """Each is summed up when it is first asked for."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Call when the cluster itself has changed."""
+        self._keys: dict[Owner, str] = {}
+        self._owners: defaultdict[str, list[Owner]] = defaultdict(list)
+        self._summaries: dict[str, Workload] = {}
+        for cohort in self._state.cohorts:
+            owner = _owner_of(cohort.shape)
+            if owner and owner not in self._keys:
+                key = self._keys[owner] = workload_key(self._state, cohort.shape) or ""
+                self._owners[key].append(owner)
+        self._scaling: defaultdict[str, int] = defaultdict(int)
+        for each in self._state.all("ReplicaSet", Controller):
+            if each.owner and each.replicas:
+                self._scaling[f"{each.namespace}/{each.owner.kind}/{each.owner.name}"] += 1
+
+    def of(self, pod: Pod) -> Workload | None:
+        owner = _owner_of(pod.shape)
+        key = self._keys.get(owner) if owner else None
+        if key is None:
+            return None
+        if key not in self._summaries:
+            self._summaries[key] = self._sum_up(key)
+        return self._summaries[key]
+
+    def changed(self, key: str) -> None:
+        self._summaries.pop(key, None)
+        self._state.on_rollback(lambda: self._summaries.pop(key, None))
+
+    def _pods(self, key: str) -> Iterator[Pod]:
+        namespace = key.partition("/")[0]
+        pods = (pod for owner in self._owners[key] for pod in self._state.matching(owner))
+        return (pod for pod in pods if pod.shape.namespace == namespace and not pod.finished)
+
+    def _sum_up(self, key: str) -> Workload:
+        namespace, kind, name = key.split("/", 2)
+        pods = list(self._pods(key))
+        live = [pod for pod in pods if not pod.terminating]
+        owners = [self._state.get(o.kind, Controller, namespace, o.name) for o in self._owners[key]]
+        top = self._state.get(kind, Controller, namespace, name)
+        size = max(
+            len(live), top.replicas if top else sum(each.replicas for each in owners if each)
+        )
+        if top is None and kind == "StatefulSet":
+            # Its terminating pods have no replacement yet, unless it is one of our own booking.
+            size = max(size, sum(not pod.planned for pod in pods))
+        newest = max((pod.created for pod in live if not pod.planned), default=0.0)
+        unready = [pod for pod in live if not (pod.ready or pod.planned)]
+        generations = {pod.shape.controller for pod in live}
+        return Workload(
+            key,
+            size,
+            ready=len(live) - len(unready),
+            # A replica that is missing altogether would be the newest.
+            newest_is_ready=size == len(live) and all(pod.created < newest for pod in unready),
+            oldest=min((pod.created for pod in live), default=0.0),
+            rolling=bool(top and top.rolling) or max(len(generations), self._scaling[key]) > 1,
+        )

@@ -1,0 +1,117 @@
+"""Take pods off nodes above a target while others are idle, by whichever gauge.
+
+Whether there is anything to do, and the mean that deviations refer to, are fixed at the cycle's
+start. So one new node is filled to the target, and not just until it is no longer idle.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from restow._cluster.columns import Mask
+from restow._cluster.pod import Pod
+from restow._strategies.base import Survey
+from restow._strategies.complaint import Complaint
+from restow._strategies.gauge import Band, Gauge, as_percent
+from restow._strategies.view import View
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Aim:
+    strategy: str
+    low: Mapping[str, float]
+    target: Mapping[str, float]
+    from_mean: bool
+    more_idle_nodes_than: int
+    may_take: Callable[[Pod], bool]
+    node_limit: int | None = None
+
+
+class Relief(Survey):
+    def __init__(self, view: View, gauge: Gauge, aim: Aim) -> None:
+        self.view, self.gauge, self.aim = view, gauge, aim
+        self._percent = {resource: gauge.percent(resource) for resource in aim.low}
+        judged = self._judged = view.listed & gauge.known()
+        self.low, self.target = dict(aim.low), dict(aim.target)
+        if aim.from_mean and judged.any():
+            for resource, percent in self._percent.items():
+                mean = float(percent[judged].mean())
+                self.low[resource] = max(0.0, mean - aim.low[resource])
+                self.target[resource] = min(100.0, mean + aim.target[resource])
+        self._under = judged & ~view.state.nodes.unschedulable & gauge.within(self.low)
+        self._over = judged & ~gauge.within(self.target)
+        self._idle_nodes = int(self._under.sum())
+        self.active = max(0, aim.more_idle_nodes_than) < self._idle_nodes < int(judged.sum())
+
+    def complaints(self) -> Iterator[Complaint]:
+        if not self.active:
+            return
+        gauge = self.gauge
+        over = np.flatnonzero(self.view.listed & gauge.known() & ~gauge.within(self.target))
+        excess = np.max(
+            [gauge.percent(name)[over] - to for name, to in self.target.items()], axis=0
+        )
+        for at in over[np.argsort(-excess, kind="stable")].tolist():
+            yield from self._relieve(at)
+
+    def objects_to(self, pod: Pod) -> Mask | None:
+        if not self.aim.may_take(pod):
+            return None
+        gauge, at = self.gauge, self.view.place(pod)
+        wakes = self._idle_nodes >= self.aim.more_idle_nodes_than and self.view.listed[at]
+        if not self.active and not (wakes and not gauge.exceeded(self.low, at, less=pod)):
+            return None
+        pushed_over = self.view.listed & gauge.known() & ~gauge.within(self.target, adding=pod)
+        if gauge.exceeded(self.target, at):
+            # It draws this complaint already, so only a node that has none yet is a loss.
+            pushed_over &= gauge.within(self.target)
+        return pushed_over
+
+    def band(self) -> Band:
+        return Band(
+            profile=self.view.profile,
+            strategy=self.aim.strategy,
+            measure=self.gauge.measure,
+            low=self.low,
+            target=self.target,
+            percent=self._percent,
+            percent_after={resource: self.gauge.percent(resource) for resource in self.low},
+            judged=self._judged,
+            under=self._under,
+            over=self._over,
+        )
+
+    def candidates(self, at: int) -> list[Pod]:
+        """The pods of a node, in the order in which they are offered."""
+        pods = self.view.state.pods_on(self.view.state.nodes.names[at])
+        return self.view.in_order(pod for pod in pods if pod.live and self.aim.may_take(pod))
+
+    def _relieve(self, at: int) -> Iterator[Complaint]:
+        reasons = self._reasons(at)
+        for pod in self.candidates(at):
+            # A pod that uses none of what is in excess would move for nothing.
+            helped = next((name for name in reasons if self.gauge.weight(pod, name)), None)
+            if helped is None:
+                continue
+            yield Complaint(
+                pod,
+                reasons[helped],
+                cured_on=partial(self.gauge.within, self.target, pod),
+                uncured="which would then be above the target",
+                needs_fit=True,
+                node_limit=self.aim.node_limit,
+            )
+            if self.view.moved(pod) and not (reasons := self._reasons(at)):
+                return
+
+    def _reasons(self, at: int) -> dict[str, str]:
+        """By resource, the worst excess first."""
+        gauge, target = self.gauge, self.target
+        exceeded = gauge.exceeded(target, at)
+        exceeded.sort(key=lambda name: (target[name] - gauge.percent_at(name, at), name))
+        return {
+            name: f"{gauge.describe(name, at)}, above the {as_percent(target[name])} target"
+            for name in exceeded
+        }

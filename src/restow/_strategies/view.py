@@ -1,0 +1,79 @@
+"""What a strategy sees of a cycle: the working state, the clock, and whom it may name."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+
+from restow._cluster.columns import Mask
+from restow._cluster.pod import Pod
+from restow._cluster.selectors import Selector
+from restow._cluster.state import ClusterState
+
+_QOS_RANK = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
+
+
+class View(ABC):
+    """The state holds the moves booked so far. A strategy reads it and never changes it."""
+
+    def __init__(self, state: ClusterState, profile: str, node_selector: Selector) -> None:
+        self.state = state
+        self.profile = profile
+        self.node_selector = node_selector
+
+    @property
+    @abstractmethod
+    def now(self) -> float:
+        """Seconds since the epoch."""
+
+    @abstractmethod
+    def protected(self, pod: Pod) -> bool:
+        """Whether the profile's evictor would refuse the pod. The gates ask again anyway."""
+
+    @abstractmethod
+    def only_replica(self, pod: Pod) -> bool: ...
+
+    @abstractmethod
+    def warn(self, code: str, message: str) -> None:
+        """Add a warning to the plan. The same one is added only once."""
+
+    @property
+    def listed(self) -> Mask:
+        """The nodes that pods may be taken from: Ready, and within the policy's nodeSelector."""
+        nodes, selector = self.state.nodes, self.node_selector
+        return nodes.cached(("listed", selector), lambda: nodes.ready & nodes.selected(selector))
+
+    def place(self, pod: Pod) -> int:
+        """The index of a bound pod's node in the columns."""
+        return self.state.nodes.index[pod.node]
+
+    def among(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+        """Those of the pods that are on listed nodes and are not terminating."""
+        nodes, listed = self.state.nodes, self.listed
+        names = nodes.cached(
+            ("listed names", self.node_selector),
+            lambda: frozenset(nodes.names[at] for at in listed.nonzero()[0]),
+        )
+        return (pod for pod in pods if pod.node in names and not pod.terminating)
+
+    def pods(self) -> Iterator[Pod]:
+        """Every pod on a listed node that is not terminating, finished ones included."""
+        return self.among(self.state.pods())
+
+    def moved(self, pod: Pod) -> bool:
+        """After a complaint has been yielded: whether the gates let it through."""
+        return pod.terminating or self.state.current(pod) is None
+
+    def in_order(self, pods: Iterable[Pod]) -> list[Pod]:
+        """Those that can best be spared first. Ties go by name, so a plan is repeatable."""
+        return sorted(pods, key=self._rank)
+
+    def _rank(self, pod: Pod) -> tuple[object, ...]:
+        shape = pod.shape
+        return (
+            shape.priority is not None,
+            shape.priority or 0,
+            _QOS_RANK.get(pod.status.qos, 1),
+            shape.annotations.prefer_no_eviction is not None,
+            self.only_replica(pod),
+            shape.namespace,
+            pod.name,
+        )
