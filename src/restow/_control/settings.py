@@ -33,7 +33,7 @@ class Tls:
 class Serving:
     address: str
     port: int
-    tls: Tls = Tls()  # noqa: RUF009 (frozen)
+    tls: Tls = Tls()
     share_port: bool = False
     metrics: bool = True
 
