@@ -12,6 +12,7 @@ import uuid
 from tests.support import access, staging
 from tests.support.api import is_ready, is_terminating, key_of, node_of
 from tests.support.apiserver import ApiServer
+from tests.support.builders import flatten
 from tests.support.commands import run
 from tests.support.components import ControllerManager, Scheduler
 from tests.support.etcd import Etcd
@@ -47,7 +48,7 @@ class ControlPlane:
             stack.callback(shutil.rmtree, self.directory, ignore_errors=True)
             self.etcd = Etcd(self.directory)
             stack.callback(self.etcd.stop)
-            self.etcd.put(preload)
+            self.etcd.preload(preload)
             self.apiserver = ApiServer(self.directory, self.etcd.url, apiserver_flags)
             stack.callback(self.apiserver.stop)
             self.apiserver.start()
@@ -115,8 +116,7 @@ class ControlPlane:
 
     def stage(self, *manifests):
         """Add objects, or lists of them, as written. Missing namespaces are created."""
-        flat = [it for each in manifests for it in ([each] if isinstance(each, dict) else each)]
-        staging.stage(self, flat)
+        staging.stage(self, list(flatten(manifests)))
 
     def pods(self, namespace=None, **labels):
         """The pods that have these labels and are not terminating."""

@@ -57,12 +57,20 @@ class Etcd:
         except urllib3.exceptions.HTTPError:
             return False
 
+    def preload(self, manifests):
+        """Store many objects quickly. Only safe while no API server runs.
+
+        The changes of one transaction share a revision, so a watch that is resumed in the
+        middle of them loses the rest.
+        """
+        operations = ({"requestPut": _pair(manifest)} for manifest in manifests)
+        while batch := list(itertools.islice(operations, OPERATIONS_PER_TRANSACTION)):
+            self._call("txn", {"success": batch})
+
     def put(self, manifests):
         """Store objects as they are, with no validation or admission."""
-        self._transact(
-            {"requestPut": {"key": _encode(_key(it)), "value": _encode(json.dumps(it))}}
-            for it in manifests
-        )
+        for manifest in manifests:
+            self._call("put", _pair(manifest))
 
     def stored_keys(self):
         everything = {"key": _encode("/registry/"), "range_end": _encode("/registry0")}
@@ -70,16 +78,13 @@ class Etcd:
         return {base64.b64decode(pair["key"]).decode() for pair in found.get("kvs", [])}
 
     def delete(self, keys):
-        self._transact({"requestDeleteRange": {"key": _encode(key)}} for key in keys)
-
-    def _transact(self, operations):
-        while batch := list(itertools.islice(operations, OPERATIONS_PER_TRANSACTION)):
-            self._call("txn", {"success": batch})
+        for key in keys:
+            self._call("deleterange", {"key": _encode(key)})
 
     def _call(self, method, body):
         response = self._pool.request("POST", f"{self.url}/v3/kv/{method}", json=body)
         if response.status != 200:
-            raise RuntimeError(f"etcd refused a {method}: {response.data.decode()}")
+            raise RuntimeError(f"etcd refused {method}: {response.data.decode()}")
         return response.json()
 
     def stop(self):
@@ -87,10 +92,14 @@ class Etcd:
         self.child.kill()
 
 
-def _key(manifest):
+def stored_key(manifest):
     metadata = manifest["metadata"]
     parts = [FOLDERS[manifest["kind"]], metadata.get("namespace"), metadata["name"]]
     return "/registry/" + "/".join(filter(None, parts))
+
+
+def _pair(manifest):
+    return {"key": _encode(stored_key(manifest)), "value": _encode(json.dumps(manifest))}
 
 
 def _encode(text):

@@ -52,7 +52,7 @@ def _create_namespaces(api, manifests):
 
 
 def _create_with_status(api, manifest):
-    metadata = api.create(manifest)["metadata"]
+    metadata = api.create(_as_new(manifest))["metadata"]
     if status := manifest.get("status"):
         path = api.path(
             manifest["kind"],
@@ -63,11 +63,19 @@ def _create_with_status(api, manifest):
         api.request("PATCH", f"{path}/status", {"status": status})
 
 
+def _as_new(manifest):
+    request = copy.deepcopy(manifest)
+    for field in (*KEPT_METADATA, "resourceVersion"):
+        request["metadata"].pop(field, None)
+    return request
+
+
 def _admitted(api, manifest):
     """The object as the server validates and defaults it, plus what a client can't set."""
-    request = copy.deepcopy(manifest)
-    for field in KEPT_METADATA:
-        request["metadata"].pop(field, None)
+    request = _as_new(manifest)
+    if manifest["kind"] in ("StatefulSet", "DaemonSet"):
+        # Staged pods carry no revision, so a rolling update would replace them all.
+        request["spec"].setdefault("updateStrategy", {"type": "OnDelete"})
     # Admission accepts a priority only by way of a class.
     priority = request.get("spec", {}).pop("priority", None)
     admitted = api.create(request, dryRun="All")
@@ -75,11 +83,15 @@ def _admitted(api, manifest):
     admitted["metadata"] |= {field: given[field] for field in KEPT_METADATA if field in given}
     if priority is not None:
         admitted["spec"]["priority"] = priority
-    if "status" in manifest:
-        admitted["status"] = admitted.get("status", {}) | manifest["status"]
-    elif manifest["kind"] == "Pod" and node_of(manifest):
-        admitted["status"] |= started(admitted)
-    if manifest["kind"] == "Pod" and node_of(manifest):
-        # The stand-in kubelet leaves alone a pod that has a start time.
-        admitted["status"].setdefault("startTime", admitted["metadata"]["creationTimestamp"])
+    admitted["status"] = admitted.get("status", {}) | _status(manifest, admitted)
     return admitted
+
+
+def _status(manifest, admitted):
+    given = manifest.get("status", {})
+    if manifest["kind"] != "Pod":
+        return given
+    # The stand-in kubelet starts a bound pod unless it has a start time.
+    if not node_of(manifest):
+        return {field: value for field, value in given.items() if field != "startTime"}
+    return {"startTime": admitted["metadata"]["creationTimestamp"], **(given or started(admitted))}
