@@ -75,6 +75,11 @@ BAD = {
     "one page of several": (json.dumps(PAGE), "cut short.*Node list is one page"),
     "items with no kind": (json.dumps(as_list([{"metadata": {}}])), "has no kind"),
     "an object with no name": (f'{NODE_JSON}\n{{"kind":"Pod"}}\n', "dump:2: a Pod has no meta"),
+    "a mistyped kind": (
+        "items:\n- kind: Secret\n- kind: node\n- kind: Secret\nkind: List\n",
+        'dump:3: "node" is not a kind; write Node',
+    ),
+    "a comment in JSON": ("{\n// a note\n}", "dump:2: invalid JSON"),
     "a missing comma": (f"[\n{NODE_JSON}\n{NODE_JSON}]", "dump:3: invalid JSON: expected ','"),
     "a JSON fault": (f'[\n{NODE_JSON},\n{{"a":\nnope}}\n]', "dump:4: invalid JSON"),
     "text after JSON": (f"{NODE_JSON}\nError from server\n", "dump:2: invalid JSON"),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from restow._base import textfile
 from restow._cluster.node import Node
-from restow._cluster.snapshot import yaml_reader
+from restow._cluster.snapshot import yaml_lines
 from restow._cluster.state import Unread
 from tests.files.dumps import as_list, contents, read, sample, to_documents, to_yaml
 from tests.support import builders as b
@@ -97,8 +97,8 @@ def _window(request, monkeypatch):
     """A small dump read in tiny pieces meets every edge that a large one does."""
     if request.param == "in pieces":
         monkeypatch.setattr(textfile, "CHUNK_BYTES", 23)
-        monkeypatch.setattr(yaml_reader, "_SLICE_BYTES", 1)
-        monkeypatch.setattr(yaml_reader, "_LOOKAHEAD_BYTES", 64)
+        monkeypatch.setattr(yaml_lines, "_SLICE_BYTES", 1)
+        monkeypatch.setattr(yaml_lines, "_LOOKAHEAD_BYTES", 64)
 
 
 @pytest.mark.usefixtures("_window")
@@ -203,6 +203,13 @@ def test_an_object_that_makes_no_sense_is_flagged_and_ends_nothing(write, tmp_pa
     state = read(tmp_path, write(as_list(objects))).state
     assert re.search("priority", state.pod("shop", "odd").problem)
     assert not state.pod("shop", "fine").problem
+
+
+@pytest.mark.parametrize("write", [json.dumps, to_yaml])
+def test_null_stands_for_a_field_that_is_left_out(write, tmp_path):
+    pod = b.pod("p", "n1", hostNetwork=None, schedulerName=None, labels={"a": None})
+    expected = b.cluster(b.node("n1"), b.pod("p", "n1", labels={"a": ""}))
+    assert contents(read(tmp_path, write([b.node("n1"), pod])).state) == contents(expected)
 
 
 def record(**fields):

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 
 import msgspec
-import numpy as np
 
 from restow._cluster.snapshot.limits import CUT_SHORT, OBJECT_BYTES, TOO_LARGE, DumpError
 from restow._cluster.snapshot.lists import Head, Unpacker
+from restow._cluster.snapshot.window import Window
 
 _SPACE = re.compile(rb"[ \t\n]*")
 _SEPARATORS = re.compile(rb"(?:[ \t\n]+|---(?=\n))*+")
@@ -70,20 +70,7 @@ class JsonItem:
         return JsonItem(bytes(self._text))
 
 
-class _Cursor:
-    """A window on the file that slides forward and grows to fit one value."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._text = b""
-        self._view = memoryview(self._text)
-        self._at = 0
-        self._lines_before = 0
-
-    @property
-    def line(self) -> int:
-        return self._line_of(self._at)
-
+class _Cursor(Window):
     def peek(self, skipping: re.Pattern[bytes] = _SPACE) -> bytes:
         """The next character that matters, or nothing at the end."""
         while True:
@@ -114,41 +101,20 @@ class _Cursor:
 
     def value_in_window(self) -> memoryview | None:
         """The next value, if the window holds all of it and something after it."""
+        rest = memoryview(self._text)[self._at :]
         try:
-            _skip_value(self._view[self._at :])
+            _skip_value(rest)
         except msgspec.DecodeError as error:
             message = str(error)
             if message.startswith(_TRAILING):
-                start = self._at
-                self._at += int(message[len(_TRAILING) : -1]) - 1
-                return self._view[start : self._at]
+                size = int(message[len(_TRAILING) : -1]) - 1
+                self._at += size
+                return rest[:size]
             # The window's edge may split a number, which then looks malformed.
             fault = _FAULT.fullmatch(message)
             if fault and (at := self._at + int(fault[2])) < len(self._text):
                 raise DumpError(f"invalid JSON: {fault[1]}", self._line_of(at)) from None
         return None
-
-    def _fill(self) -> bool:
-        parts = [self._text[self._at :]]
-        if len(parts[0]) > OBJECT_BYTES:
-            raise DumpError(TOO_LARGE, self.line)
-        # Doubling keeps the rescans of a large value linear.
-        wanted = len(parts[0])
-        for chunk in self._chunks:
-            parts.append(chunk)
-            if (wanted := wanted - len(chunk)) < 0:
-                break
-        if len(parts) == 1:
-            return False
-        self._lines_before = self.line - 1
-        self._text, self._at = b"".join(parts), 0
-        self._view = memoryview(self._text)
-        return True
-
-    def _line_of(self, at: int) -> int:
-        # Several times faster than bytes.count, and every byte of the file passes here.
-        breaks = np.count_nonzero(np.frombuffer(self._text, np.uint8, at) == ord("\n"))
-        return self._lines_before + int(breaks) + 1
 
     def _cut_short(self) -> DumpError:
         last = len(self._text.rstrip())

@@ -14,7 +14,9 @@ from restow._cluster.backoff import backoffs_from_config_map
 from restow._cluster.ingest import read_object
 from restow._cluster.kinds import KINDS, Kind
 from restow._cluster.node import Node
+from restow._cluster.records import Record
 from restow._cluster.snapshot import limits, record
+from restow._cluster.snapshot.fitting import fit
 from restow._cluster.snapshot.json_reader import read_json
 from restow._cluster.snapshot.kinds import stored_kind
 from restow._cluster.snapshot.limits import DumpError
@@ -24,7 +26,7 @@ from restow._cluster.state import DEFAULT_VERSION, ClusterState, Unread
 Tap = Callable[[Kind, bytes | memoryview], None]
 
 # YAML's flow style opens with a bracket too, but doesn't quote its keys.
-_JSON_START = re.compile(rb'[\s\[]*+(\{\s*+("|\}|$)|\]|$)')
+_JSON_START = re.compile(rb'[\s\[]*+(\{\s*+(["}/]|$)|\]|$)')
 _VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})")
 
 
@@ -103,7 +105,7 @@ class _Collector:
             self._read.add(kind.name)
             raw = item.json(kind.wire_type)
             try:
-                self._state.put(kind.name, read_object(kind, msgspec.Raw(raw)))
+                self._state.put(kind.name, _read_record(kind, raw))
             except RestowError as error:
                 raise DumpError(str(error)) from None
             if self._tap:
@@ -152,6 +154,14 @@ class _Collector:
         self._forbidden.update(found.forbidden)
         if self._taken_at is None or taken_at >= self._taken_at:
             self._taken_at, self._version = taken_at, _parse_version(found.kubernetes_version)
+
+
+def _read_record(kind: Kind, raw: bytes | memoryview) -> Record:
+    found = read_object(kind, msgspec.Raw(raw))
+    if "got `null`" in getattr(found, "problem", ""):
+        # The API server takes null for a field that is left out, and so other tools write it.
+        return read_object(kind, msgspec.json.encode(fit(msgspec.json.decode(raw), kind.wire_type)))
+    return found
 
 
 def _parse_version(text: str) -> tuple[int, int] | None:

@@ -4,6 +4,7 @@ It keeps bare scalars as they were written, and it keeps anchors from one slice 
 next. Neither is possible with a parser that returns finished values.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from restow._cluster.snapshot.fitting import Bare
 from restow._cluster.snapshot.limits import DumpError
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_SIGNS_OF_A_CUT = re.compile("end of stream|not find expected")
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
 # A long scalar counts as several values, so that aliases of it are limited too.
@@ -85,7 +87,8 @@ class Events:
             line = self._first_line + (mark.line if mark else 0)
             if "nesting depth" in str(error.problem):
                 raise DumpError(limits.TOO_DEEP, line) from None
-            raise DumpError(f"invalid YAML, or cut short: {error.problem}", line) from None
+            doubt = ", or cut short" if _SIGNS_OF_A_CUT.search(str(error.problem)) else ""
+            raise DumpError(f"invalid YAML{doubt}: {error.problem}", line) from None
         except yaml.YAMLError as error:
             raise DumpError(f"invalid YAML: {str(error).splitlines()[0]}") from None
         return event

@@ -8,7 +8,7 @@ A slice with anchors or faults, and any other layout, take the exact way of `yam
 import re
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import ryaml
@@ -18,20 +18,11 @@ from restow._cluster.snapshot.limits import OBJECT_BYTES, TOO_LARGE, TOP_KEYS, D
 from restow._cluster.snapshot.lists import Unpacker
 from restow._cluster.snapshot.yaml_documents import Documents, YamlItem
 from restow._cluster.snapshot.yaml_events import Anchors, Events
+from restow._cluster.snapshot.yaml_lines import BLOCK_ITEMS, ENTRY, MARKER, TOP_KEY, LineCursor
 
-_BLANK = rb"(?:[ \t]*(?:#[^\n]*)?\n)"
-_KEY = rb"""["']?(\w[\w./-]*)["']?[ \t]*:(?=\s)"""
-_BLANKS = re.compile(_BLANK + rb"*+")
-_MARKER = re.compile(rb"(?:---|\.\.\.)(?=\s)" + _BLANK)
-_TOP_KEY = re.compile(_KEY)
-_NEXT_SECTION = re.compile(rb"\n(?=[^ ])(?:(?:---|\.\.\.)\s|" + _KEY + rb")")
-_BLOCK_ITEMS = re.compile(rb"""["']?items["']?[ \t]*:""" + _BLANK + rb"++(?= *-\s)")
-_ENTRY = re.compile(rb" *-(?=\s)")
 _ANCHOR = re.compile(rb"&(?<![^\s\[{,:]&)[\w-]")
 # Nothing reads these, and they can be half of the text.
 _MANAGED_FIELDS = re.compile(rb"\n( ++)managedFields:(?:\n\1(?:- | )[^\n]*+)++(?=\n\1\w)")
-_LOOKAHEAD_BYTES = 4096
-_SLICE_BYTES = 64 * 1024
 # ryaml has no limits of its own, and its time grows with the square of the bracket depth.
 _FAST_BYTES = 512 * 1024
 _FAST_BRACKETS = 4000
@@ -39,99 +30,17 @@ _FAST_BRACKETS = 4000
 
 def read_yaml(chunks: Iterator[bytes], unpacker: Unpacker) -> None:
     """Read any run of documents, each an object, a List or a sequence of those."""
-    cursor, documents, anchors = _Cursor(chunks), Documents(unpacker), Anchors()
+    cursor, documents, anchors = LineCursor(chunks), Documents(unpacker), Anchors()
     try:
         while cursor.skip_blanks():
-            if cursor.take(_MARKER):
+            if cursor.take(MARKER):
                 documents.mark_closed()
             else:
                 _read_document(cursor, documents, anchors)
         documents.check_end(mid_line=cursor.ends_mid_line)
     except DumpError as error:
-        error.line = error.line or cursor.line_taken
+        error.line = error.line or max(cursor.line - 1, 1)
         raise
-
-
-class _Cursor:
-    """A window on the file that is always at the start of a line."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = self._with_final_break(chunks)
-        self._text = b""
-        self._at = 0
-        self.line = 1
-        self.line_taken = 1
-        self.ends_mid_line = False
-
-    def skip_blanks(self) -> bool:
-        """False at the end of the file."""
-        while self.take(_BLANKS):
-            pass
-        return self._at < len(self._text)
-
-    def match(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
-        while len(self._text) - self._at < _LOOKAHEAD_BYTES and self._fill():
-            pass
-        return pattern.match(self._text, self._at)
-
-    def take(self, pattern: re.Pattern[bytes]) -> bytes:
-        found = self.match(pattern)
-        return self._take_to(found.end()) if found else b""
-
-    def section(self) -> bytes:
-        """Everything up to the next top-level key or document marker."""
-        while not (found := _NEXT_SECTION.search(self._text, self._at)):
-            if not self._fill():
-                return self._take_to(len(self._text))
-        return self._take_to(found.start() + 1)
-
-    def slices(self) -> Iterator[bytes]:
-        """The block sequence that starts here, some whole entries at a time."""
-        first = self.match(_ENTRY)
-        assert first
-        entry = re.compile(rb"\n" + first[0] + rb"\s")
-        while True:
-            later = entry.search(self._text, self._at + _SLICE_BYTES)
-            end = later.start() + 1 if later else len(self._text)
-            if after := _NEXT_SECTION.search(self._text, self._at, end):
-                yield self._take_to(after.start() + 1)
-                return
-            if later:
-                yield self._take_to(end)
-            elif not self._fill():
-                yield self._take_to(end)
-                return
-
-    def rest(self) -> Iterator[bytes]:
-        text, self._text = self._text[self._at :], b""
-        self._at = 0
-        return chain([text], self._chunks)
-
-    def _take_to(self, end: int) -> bytes:
-        taken, self._at = self._text[self._at : end], end
-        self.line += taken.count(b"\n")
-        self.line_taken = max(self.line - 1, 1)
-        return taken
-
-    def _fill(self) -> bool:
-        if len(self._text) - self._at > OBJECT_BYTES:
-            raise DumpError(TOO_LARGE, self.line)
-        wanted, parts = len(self._text) - self._at, [self._text[self._at :]]
-        for chunk in self._chunks:
-            parts.append(chunk)
-            if (wanted := wanted - len(chunk)) < 0:
-                break
-        if len(parts) > 1:
-            self._text, self._at = b"".join(parts), 0
-        return len(parts) > 1
-
-    def _with_final_break(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        chunk = b"\n"
-        for chunk in chunks:
-            yield chunk
-        if not chunk.endswith(b"\n"):
-            self.ends_mid_line = True
-            yield b"\n"
 
 
 class _Slice:
@@ -154,6 +63,12 @@ class _Slice:
             rereads = (partial(self._exact_entry, index) for index in range(len(trees)))
             return map(YamlItem, trees, rereads)
         return map(YamlItem, self._exact)
+
+    def line_of_entry(self, index: int) -> int:
+        dash = self._text[: self._text.index(b"-") + 1]
+        lines = enumerate(self._text.split(b"\n"), self._first_line)
+        starts = (number for number, line in lines if line.startswith(dash))
+        return next(islice(starts, index, None), self._first_line)
 
     def _exact_entry(self, index: int) -> Any:
         return self._exact[index]
@@ -183,12 +98,12 @@ class _Slice:
         return values
 
 
-def _read_document(cursor: _Cursor, documents: Documents, anchors: Anchors) -> None:
+def _read_document(cursor: LineCursor, documents: Documents, anchors: Anchors) -> None:
     first_line = cursor.line
     keys: list[str] = []
     head = _take_fields(cursor, keys)
-    is_list = bool(cursor.take(_BLOCK_ITEMS)) if "items" in keys else False
-    if is_list or (not keys and cursor.match(_ENTRY)):
+    is_list = bool(cursor.take(BLOCK_ITEMS)) if "items" in keys else False
+    if is_list or (not keys and cursor.match(ENTRY)):
         fields = _Slice(head, first_line, anchors).fields()
         documents.open_list(fields)
         _read_slices(cursor, documents, anchors)
@@ -203,18 +118,24 @@ def _read_document(cursor: _Cursor, documents: Documents, anchors: Anchors) -> N
         _read_events(Events(chain([head], cursor.rest()), first_line, anchors), documents)
 
 
-def _read_slices(cursor: _Cursor, documents: Documents, anchors: Anchors) -> None:
+def _read_slices(cursor: LineCursor, documents: Documents, anchors: Anchors) -> None:
     first_line = cursor.line
     for text in cursor.slices():
-        for item in _Slice(text, first_line, anchors).entries():
-            documents.add(item)
+        piece, added = _Slice(text, first_line, anchors), 0
+        try:
+            for item in piece.entries():
+                documents.add(item)
+                added += 1
+        except DumpError as error:
+            error.line = error.line or piece.line_of_entry(added)
+            raise
         first_line = cursor.line
 
 
-def _take_fields(cursor: _Cursor, keys: list[str]) -> bytes:
+def _take_fields(cursor: LineCursor, keys: list[str]) -> bytes:
     """The document's text from here to `items` or to its end. Adds to its `keys`."""
     text = bytearray()
-    while (found := cursor.match(_TOP_KEY)) and _is_new(found[1].decode(), keys, cursor.line):
+    while (found := cursor.match(TOP_KEY)) and _is_new(found[1].decode(), keys, cursor.line):
         if keys[-1] == "items":
             break
         text += cursor.section()
