@@ -16,6 +16,7 @@ from restow._cluster.values import Value
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
 HARD_EFFECTS = frozenset({"NoSchedule", "NoExecute"})
 
 
@@ -67,12 +68,12 @@ class NodeTerm(Value, frozen=True):
             return cls(NOTHING)
         try:
             labels = (Requirement.of(each, numeric=True) for each in term.match_expressions or ())
-            return cls(Selector.all_of(labels), tuple(map(_name_rule, term.match_fields or ())))
+            return cls(Selector.all_of(labels), tuple(map(read_name_rule, term.match_fields or ())))
         except ValueError:
             return cls(NOTHING)
 
 
-def _name_rule(written: Expression) -> Requirement:
+def read_name_rule(written: Expression) -> Requirement:
     values = tuple(written.values or ())
     if (
         written.key != "metadata.name"

@@ -50,6 +50,7 @@ class ClusterState:
         self.unread: dict[str, Unread] = {}
         self.backoffs: dict[str, Backoff] = {}
         self.cohorts = Cohorts(self.namespace_labels)
+        self.nominated: dict[Pod, None] = {}  # unbound pods that wait for room on a chosen node
         # By kind, but for pods: goes up with each change, so that a cache can tell it is stale.
         self.revisions: defaultdict[str, int] = defaultdict(int)
         self._records: defaultdict[str, dict[_Key, Record]] = defaultdict(dict)
@@ -206,6 +207,8 @@ class ClusterState:
         self.cohorts.add(pod)
         self._pods.setdefault(pod.shape.namespace, {})[pod.name] = pod
         self._pods_by_node.setdefault(pod.node, {})[pod] = None
+        if not pod.node and pod.status.nominated_node:
+            self.nominated[pod] = None
         if self._occupancy:
             self._occupancy.change(pod, 1, 0 if pod.terminating else 1)
         if self._undo is not None:
@@ -216,6 +219,7 @@ class ClusterState:
         del self._pods[pod.namespace][pod.name]
         if not self._pods[pod.namespace]:
             del self._pods[pod.namespace]
+        self.nominated.pop(pod, None)
         del self._pods_by_node[pod.node][pod]
         if not self._pods_by_node[pod.node]:
             del self._pods_by_node[pod.node]

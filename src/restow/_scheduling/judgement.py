@@ -1,0 +1,72 @@
+"""A pod's verdict on every node, with reasons and scores, in kube-scheduler's words."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from restow._cluster.columns import Mask, Vector
+
+
+class Refusal(NamedTuple):
+    """The nodes that report one reason of one plugin."""
+
+    plugin: str
+    reason: str
+    nodes: Mask
+
+
+def summarize(node_count: int, reasons: Mapping[str, int]) -> str:
+    """kube-scheduler sorts the counted reasons as text, so 10 comes before 2."""
+    items = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items() if count))
+    return f"0/{node_count} nodes are available:{f' {items}.' if items else ''}"
+
+
+@dataclass(slots=True)
+class Judgement:
+    """Every array has one entry a node. Scores mean something only where `feasible` is true."""
+
+    feasible: Mask
+    resolvable: Mask  # it fails, and preemption might help
+    refusals: list[Refusal]  # a node is only in those of its first failing plugin
+    rejection: str = ""  # a PreFilter plugin's reason for refusing the pod altogether
+    scores: dict[str, Vector] = field(default_factory=dict)  # weighted; none for a skipped plugin
+
+    @property
+    def totals(self) -> Vector:
+        return sum(self.scores.values(), np.zeros(len(self.feasible), dtype=np.int64))
+
+    @property
+    def failure_message(self) -> str:
+        """Up to where kube-scheduler appends the PostFilter text; empty if a node fits."""
+        if not len(self.feasible):
+            return "no nodes available to schedule pods"
+        if self.feasible.any():
+            return ""
+        if self.rejection:
+            return f"0/{len(self.feasible)} nodes are available: {self.rejection}."
+        return summarize(len(self.feasible), self.reason_counts())
+
+    def reason_counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for refusal in self.refusals:
+            counts[refusal.reason] += int(np.count_nonzero(refusal.nodes))
+        return +counts
+
+    def reasons(self, node: int) -> list[str]:
+        return [refusal.reason for refusal in self.refusals if refusal.nodes[node]]
+
+    def failed_plugin(self, node: int) -> str | None:
+        return next((refusal.plugin for refusal in self.refusals if refusal.nodes[node]), None)
+
+    def overrule(self, node: int, other: "Judgement") -> None:
+        """Take another judgement's verdict on one node."""
+        only = np.arange(len(self.feasible)) == node
+        self.feasible = np.where(only, other.feasible, self.feasible)
+        self.resolvable = np.where(only, other.resolvable, self.resolvable)
+        self.refusals = [
+            *(each._replace(nodes=each.nodes & ~only) for each in self.refusals),
+            *(each._replace(nodes=only) for each in other.refusals if each.nodes[node]),
+        ]

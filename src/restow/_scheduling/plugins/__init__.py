@@ -1,0 +1,1 @@
+"""One file for each kube-scheduler plugin, under its upstream name."""

@@ -1,0 +1,158 @@
+"""Where a pod lands when kube-scheduler scores only a window of the feasible nodes.
+
+The scheduler walks its node order from a start that can't be seen, until it has enough feasible
+nodes. Here that circle is cut into blocks, and a window is a run of whole blocks. Every node is
+then in equally many windows, and a window is judged from its blocks' best nodes alone.
+"""
+
+from functools import lru_cache
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.node import Node
+from restow._cluster.placement import REGION, ZONE
+from restow._scheduling.framework import IGNORED, Attempt
+from restow._scheduling.scoring import Scorer, Scorers
+
+Chances = NDArray[np.float64]
+
+_ALWAYS_SCORED = 100
+_WINDOWS = 64
+_FEWEST_BLOCKS_A_WINDOW = 4
+# The scheduler reads these before their successors.
+BETA_LABELS = {
+    REGION: "failure-domain.beta.kubernetes.io/region",
+    ZONE: "failure-domain.beta.kubernetes.io/zone",
+}
+
+
+def sample_size(node_count: int, percentage: int) -> int:
+    """How many feasible nodes the scheduler looks for. A percentage of 0 adapts to the cluster."""
+    percentage = percentage or max(5, 50 - node_count // 125)
+    return min(node_count, max(_ALWAYS_SCORED, node_count * percentage // 100))
+
+
+def zone_of(node: Node) -> tuple[str, ...]:
+    """Its region and zone, as the scheduler groups nodes."""
+    labels = node.labels
+    return tuple(labels.get(beta, labels.get(key, "")) for key, beta in BETA_LABELS.items())
+
+
+def arrival_order(nodes: NodeColumns) -> list[int]:
+    """The best guess at the order in which the scheduler first saw the nodes."""
+    return sorted(range(len(nodes)), key=lambda at: nodes.records[at].created)
+
+
+def scan_order(nodes: NodeColumns) -> Vector:
+    """The scheduler takes one node from each zone in turn."""
+
+    def interleave() -> Vector:
+        zones: dict[tuple[str, ...], list[int]] = {}
+        for at in arrival_order(nodes):
+            zones.setdefault(zone_of(nodes.records[at]), []).append(at)
+        turns = chain.from_iterable(zip_longest(*zones.values()))
+        return np.array([at for at in turns if at is not None], dtype=np.int64)
+
+    return nodes.cached("scan order", interleave)
+
+
+def first_found(nodes: NodeColumns, feasible: Mask) -> tuple[Vector, Chances]:
+    """With nothing to score, the scan stops at the first node that fits."""
+    order = scan_order(nodes)
+    places = feasible[order].nonzero()[0]
+    lead_in = np.diff(places, prepend=places[-1] - len(order))
+    return _by_index(order[places], lead_in / len(order))
+
+
+class _Blocks(NamedTuple):
+    starts: Vector
+    sizes: Vector
+    of_node: Vector
+    windows: Vector  # column w lists the blocks of the window that starts at block w
+
+
+@lru_cache(maxsize=64)
+def _blocks(feasible_count: int, wanted: int) -> _Blocks:
+    length = max(_FEWEST_BLOCKS_A_WINDOW, round(_WINDOWS * wanted / feasible_count))
+    count = round(length * feasible_count / wanted)
+    bounds, each = np.arange(count + 1) * feasible_count // count, np.arange(count)
+    sizes = np.diff(bounds)
+    return _Blocks(bounds[:-1], sizes, each.repeat(sizes), (each[:length, None] + each) % count)
+
+
+def window_chances(attempt: Attempt, feasible: Mask, scorers: Scorers) -> tuple[Vector, Chances]:
+    order = scan_order(attempt.nodes)
+    places = feasible.take(order).nonzero()[0]
+    nodes = order.take(places)
+    blocks = _blocks(len(nodes), attempt.sample_size)
+    totals, row_of_window = _totals(*scorers.split(attempt, feasible, nodes), blocks)
+
+    # A cell is one block under one normalisation.
+    cell_best = np.maximum.reduceat(totals, blocks.starts, axis=1)
+    leaders = (totals == cell_best.repeat(blocks.sizes, axis=1)).ravel().nonzero()[0]
+    rows, leaders = np.divmod(leaders, len(nodes))
+    leader_cells = rows * len(blocks.starts) + blocks.of_node.take(leaders)
+    cell_ties = np.bincount(leader_cells)
+
+    cells = blocks.windows + row_of_window * len(blocks.starts)
+    contenders = cell_best.take(cells)
+    wins = contenders == contenders.max(axis=0)
+    share = _likelihood(places, blocks, len(order)) / (cell_ties.take(cells) * wins).sum(axis=0)
+    cell_share = np.bincount(cells.ravel(), (wins * share).ravel(), minlength=cell_best.size)
+    chances = np.bincount(nodes.take(leaders), cell_share.take(leader_cells))
+    landings = (chances > 0).nonzero()[0]
+    chances = chances.take(landings)
+    return landings, chances / chances.sum()
+
+
+def _likelihood(places: Vector, blocks: _Blocks, node_count: int) -> Chances:
+    """The scan may start at any node, so a window behind many unfit nodes is likelier."""
+    firsts, previous = places.take(blocks.starts), blocks.windows[0] - 1
+    return (firsts - firsts.take(previous)) % node_count / blocks.sizes.take(previous)
+
+
+def _totals(
+    absolute: Vector, relative: list[tuple[Scorer, Vector]], blocks: _Blocks
+) -> tuple[Vector, Vector]:
+    """Totals with one row for each distinct normalisation, and the row of each window."""
+    extremes = [bound for _, raw in relative for bound in _extremes(raw, blocks)]
+    rows: dict[tuple[int, ...], int] = {}
+    row_of_window = [rows.setdefault(each, len(rows)) for each in zip(*extremes, strict=True)]
+    totals = absolute[None]
+    bounds = np.array(list(rows)).T[..., None]
+    for at, (scorer, raw) in enumerate(relative):
+        totals = totals + _scaled(scorer, raw, bounds[2 * at], bounds[2 * at + 1])
+    return totals, np.array(row_of_window or [0])
+
+
+def _extremes(raw: Vector, blocks: _Blocks) -> tuple[list[int], list[int]]:
+    """The lowest and highest raw score of each window."""
+    highest = np.maximum.reduceat(raw, blocks.starts).take(blocks.windows).max(axis=0)
+    lowest = np.minimum.reduceat(raw, blocks.starts).take(blocks.windows).min(axis=0)
+    if IGNORED in (as_list := lowest.tolist()):
+        counted = np.where(raw == IGNORED, -IGNORED, raw)
+        lowest = np.minimum.reduceat(counted, blocks.starts).take(blocks.windows).min(axis=0)
+        lowest, highest = (np.where(highest == IGNORED, 0, each) for each in (lowest, highest))
+        as_list = lowest.tolist()
+    return as_list, highest.tolist()
+
+
+def _scaled(scorer: Scorer, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
+    """One row a normalisation. A row is right only for the nodes of its own windows."""
+    least, most = int(raw.min()), int(raw.max())
+    if least == IGNORED:
+        counted = raw != IGNORED
+        return scorer.scaled(raw * counted, lowest, highest) * counted
+    if most - least >= len(raw):
+        return scorer.scaled(raw, lowest, highest)
+    # Raw scores take few values, and a look-up is cheaper than a division.
+    return scorer.scaled(np.arange(least, most + 1), lowest, highest).take(raw - least, axis=1)
+
+
+def _by_index(nodes: Vector, chances: Chances) -> tuple[Vector, Chances]:
+    order = nodes.argsort()
+    return nodes[order], chances[order]
