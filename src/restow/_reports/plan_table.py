@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from restow._base.clock import format_time
+from restow._base.phrases import count
 from restow._planning.plan import Cause, Hold, Move, Notice, Plan
 from restow._reports import words
 from restow._reports.spans import Span, Style, Text
@@ -29,9 +29,8 @@ def print_plan_table(terminal: Terminal, plan: Plan) -> None:
 
 
 def print_summary(terminal: Terminal, verdict: str, plan: Plan) -> None:
-    size = f"{words.count(len(plan.nodes), 'node')} and {words.count(plan.pod_count, 'pod')}"
     terminal.say(Span(verdict, Style.STRONG))
-    terminal.say(Span(f"{size} at {format_time(plan.as_of)}. Nothing was changed.", Style.QUIET))
+    terminal.say(Span(words.subject(plan), Style.QUIET))
 
 
 def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str]) -> None:
@@ -48,7 +47,7 @@ def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str
 
     def rows() -> Iterator[Row]:
         for author, group in groups.items():
-            yield group_heading(author, Style.NAME, words.count(len(group), "pod"))
+            yield group_heading(author, Style.NAME, count(len(group), "pod"))
             yield from abridged(group, row, total=len(moves))
 
     terminal.heading("Moves", "each with the likeliest node for its replacement")
@@ -66,7 +65,7 @@ def print_holds(terminal: Terminal, holds: Sequence[Hold]) -> None:
 
     def rows() -> Iterator[Row]:
         for cause in filter(groups.__contains__, Cause):
-            note = f"{words.count(len(groups[cause]), 'pod')}: {words.MEANINGS[cause]}"
+            note = f"{count(len(groups[cause]), 'pod')}: {words.MEANINGS[cause]}"
             yield group_heading(cause.value, Style.NOTE, note)
             # Holds are the lesser news, so they are cut short sooner.
             yield from abridged(groups[cause], row, total=4 * len(holds))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from restow._cluster.columns import Mask, Vector
+from restow._cluster.columns import Vector
 from restow._cluster.placement import ZONE
 from restow._cluster.quantity import CPU, MEMORY, PODS
 from restow._planning.plan import Plan
@@ -63,13 +63,15 @@ def limited(band: Band) -> list[str]:
     return sorted(n for n in names if min(band.low.get(n, 100), band.target.get(n, 100)) < 100)
 
 
-def classes_after(band: Band) -> tuple[Mask, Mask]:
-    """The nodes that are under and over the thresholds once the moves are made."""
+def tallies(band: Band) -> list[tuple[str, int, int]]:
+    """How many nodes are `over` and `under` the thresholds, before and after the moves."""
     under, over = band.judged.copy(), np.zeros_like(band.judged)
     for resource, percent in band.percent_after.items():
         under &= percent <= band.low.get(resource, np.inf)
         over |= percent > band.target.get(resource, np.inf)
-    return under, over & band.judged
+    sides = [("over", band.over, over & band.judged)] if band.target else []
+    sides.append(("under", band.under, under))
+    return [(side, int(before.sum()), int(after.sum())) for side, before, after in sides]
 
 
 def describe_thresholds(band: Band) -> str:
@@ -109,7 +111,8 @@ def conditions(plan: Plan, changes: Mapping[str, str]) -> list[str]:
 def _percent(plan: Plan, requests: Mapping[str, Vector], resource: str) -> Percents:
     room = plan.nodes.allocatable(resource)
     percent = np.full(len(room), np.nan)
-    return np.divide(100.0 * requests.get(resource, 0 * room), room, out=percent, where=room > 0)
+    np.divide(100.0 * requests.get(resource, 0 * room), room, out=percent, where=room > 0)
+    return percent
 
 
 def _thresholds(bands: list[Band], resource: str) -> tuple[float | None, float | None]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from restow._base.phrases import count
 from restow._cluster.quantity import PODS
 from restow._planning.plan import Plan
 from restow._reports import utilization
@@ -12,7 +13,6 @@ from restow._reports.spans import Span, Style, Text
 from restow._reports.tables import Column, print_table
 from restow._reports.terminal import Terminal
 from restow._reports.utilization import Meter
-from restow._reports.words import count
 from restow._strategies.gauge import Band, Percents
 
 _MOST_NODES = 30
@@ -122,10 +122,7 @@ def _change(before: Span, after: Span) -> Text:
 
 
 def _describe(band: Band) -> Iterator[Span]:
-    under, over = utilization.classes_after(band)
-    sides = [("over", band.over, over)] if band.target else []
-    sides.append(("under", band.under, under))
-    tallies = (f"{name} {was.sum():,} → {now.sum():,}" for name, was, now in sides)
+    tallies = (f"{side} {was:,} → {now:,}" for side, was, now in utilization.tallies(band))
     judged = "" if band.judged.all() else f" of {count(int(band.judged.sum()), 'node')}"
     text = f"{band.strategy} ({utilization.describe_thresholds(band)}): {', '.join(tallies)}"
     yield Span(text + judged, Style.QUIET)

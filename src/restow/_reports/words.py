@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
-from restow._planning.plan import Cause, Move, Place, Plan
+from restow._base.clock import format_time
+from restow._base.phrases import count as count
+from restow._base.phrases import series as series
+from restow._planning.plan import Cause, Hold, Move, Place, Plan
 
 MEANINGS = {
     Cause.PROTECTED: "a protection forbids the eviction",
@@ -19,18 +22,6 @@ MEANINGS = {
 }
 
 
-def count(number: int, noun: str) -> str:
-    """`1 pod`, `1,200 pods`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def series(names: Sequence[str], *, most: int = 3) -> str:
-    """`a, b and c`, or `a, b and 7 more`."""
-    if len(names) > most:
-        return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-
-
 def verdict(plan: Plan) -> str:
     moves, holds = len(plan.moves), len(plan.holds)
     if moves:
@@ -40,6 +31,11 @@ def verdict(plan: Plan) -> str:
     if holds:
         return f"Restow would evict nothing, and hold {count(holds, 'pod')}."
     return "Restow would evict nothing: no strategy has a complaint."
+
+
+def subject(plan: Plan, added_nodes: int = 0) -> str:
+    size = f"{count(len(plan.nodes) - added_nodes, 'node')} and {count(plan.pod_count, 'pod')}"
+    return f"{size} at {format_time(plan.as_of)}. Nothing was changed."
 
 
 def whereabouts(landing: Sequence[Place]) -> tuple[str, str]:
@@ -58,3 +54,7 @@ def destination(move: Move) -> tuple[str, str]:
 
 def motive(move: Move) -> str:
     return f"{move.reason} (its only replica)" if move.only_replica else move.reason
+
+
+def obstacle(hold: Hold) -> str:
+    return hold.detail if hold.standing else f"{hold.detail}; other moves cure the complaint"
