@@ -97,6 +97,7 @@ BAD = {
         bomb(6) + "items:\n" + "- {kind: Secret, data: *a5}\n" * 99,
         "aliases expand past the limit",
     ),
+    "too many values": ('{"kind":"Pod","spec":[' + "0," * 500_001 + "0]}", "500,000 values"),
     "depth made of aliases": (ladder(300), "nested deeper"),
     "deep JSON": ('{"a":' * 100_000, "nested deeper"),
     "deep JSON arrays": ('{"items":' + "[" * 100_000, "nested deeper"),

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 
 import msgspec
 
-from restow._cluster.snapshot.limits import CUT_SHORT, OBJECT_BYTES, TOO_LARGE, DumpError
+from restow._cluster.snapshot.limits import (
+    CUT_SHORT,
+    OBJECT_BYTES,
+    OBJECT_VALUES,
+    TOO_LARGE,
+    TOO_MANY_VALUES,
+    DumpError,
+)
 from restow._cluster.snapshot.lists import Head, Unpacker
 from restow._cluster.snapshot.window import Window
 
@@ -22,7 +29,7 @@ _skip_value = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class _ListMeta(msgspec.Struct):
-    token: object = msgspec.field(name="continue", default=None)
+    token: str | None = msgspec.field(name="continue", default=None)
 
 
 class _Envelope(msgspec.Struct, rename="camel"):
@@ -30,7 +37,7 @@ class _Envelope(msgspec.Struct, rename="camel"):
     kind: str | None = None
     metadata: _ListMeta | None = None
     items: msgspec.Raw = msgspec.Raw()
-    message: object = ""
+    message: msgspec.Raw = msgspec.Raw()
 
 
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
@@ -54,7 +61,8 @@ class JsonItem:
             raise DumpError(f"not a Kubernetes object: {error}") from None
         continues = bool(found.metadata and found.metadata.token)
         version, kind = found.api_version or "", found.kind or ""
-        return Head(version, kind, len(found.items) > 0, continues, str(found.message))
+        message = bytes(found.message)[:500].decode(errors="replace")
+        return Head(version, kind, len(found.items) > 0, continues, message)
 
     def members(self) -> Iterator["JsonItem"]:
         try:
@@ -64,6 +72,9 @@ class JsonItem:
         return (JsonItem(memoryview(member)) for member in members or ())
 
     def json(self, wire_type: type) -> bytes | memoryview:
+        # Decoded, a value takes far more memory than its text. Commas count them well enough.
+        if len(self._text) > OBJECT_VALUES and bytes(self._text).count(b",") > OBJECT_VALUES:
+            raise DumpError(TOO_MANY_VALUES)
         return self._text
 
     def detached(self) -> "JsonItem":

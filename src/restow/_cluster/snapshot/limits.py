@@ -14,6 +14,7 @@ ALIAS_VALUES = 1_000_000
 ALIAS_RATIO = 100
 
 TOO_LARGE = f"one object is larger than the limit of {size_text(OBJECT_BYTES)}"
+TOO_MANY_VALUES = f"one object is larger than the limit of {OBJECT_VALUES:,} values"
 TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"
 CUT_SHORT = "the dump is cut short"
 

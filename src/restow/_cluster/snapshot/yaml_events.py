@@ -43,7 +43,7 @@ class _Source:
         self._chunks = chunks
         self.bytes_of_value = 0
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = -1, /) -> bytes:
         chunk = next(filter(None, self._chunks), b"")
         self.bytes_of_value += len(chunk)
         if self.bytes_of_value > limits.OBJECT_BYTES:
@@ -178,5 +178,4 @@ class Events:
         if depth > self._deepest:
             self._deepest = depth
         if self._size > limits.OBJECT_VALUES:
-            limit = f"{limits.OBJECT_VALUES:,} values"
-            raise DumpError(f"one object is larger than the limit of {limit}", self.line)
+            raise DumpError(limits.TOO_MANY_VALUES, self.line)
