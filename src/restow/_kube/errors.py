@@ -52,6 +52,10 @@ class TransportError(RestowError):
         self.lasting = lasting
 
 
+class NoPermissionError(RestowError):
+    """The role lacks a right without which there is no work to do."""
+
+
 class StoppedError(RestowError):
     """The caller no longer wanted the answer. Nothing was written."""
 

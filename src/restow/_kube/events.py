@@ -34,8 +34,11 @@ class Subject:
 
 
 class EventRecorder:
-    def __init__(self, client: Client, controller: str = "sigs.k8s.io.descheduler") -> None:
+    def __init__(
+        self, client: Client, controller: str = "sigs.k8s.io.descheduler", *, enabled: bool = True
+    ) -> None:
         self._client = client
+        self._enabled = enabled
         self._controller = controller
         self._instance = f"{controller}-{socket.gethostname()}"[:_LONGEST_INSTANCE]
         self._queue: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
@@ -63,6 +66,8 @@ class EventRecorder:
         action: str,
         note: str,
     ) -> None:
+        if not self._enabled:
+            return
         if self._queue.qsize() >= _MOST_QUEUED:
             self._failed("too many are waiting")
             return

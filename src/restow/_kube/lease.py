@@ -19,7 +19,7 @@ import msgspec
 from restow._base import log
 from restow._base.errors import RestowError
 from restow._kube.client import Client
-from restow._kube.errors import ApiError, StoppedError
+from restow._kube.errors import ApiError, NoPermissionError, StoppedError
 from restow._kube.micro_time import micro_time_now
 
 _JITTER: Final = 1.2
@@ -110,7 +110,7 @@ class LeaderElector:
         """A standby outlives an outage, but must not look healthy while it can never lead."""
         status = error.status if isinstance(error, ApiError) else 0
         if status == 403:
-            raise RestowError(
+            raise NoPermissionError(
                 f"no permission for the Lease {self._label}; "
                 f"grant get, create and update on leases ({error})"
             )

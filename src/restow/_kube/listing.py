@@ -18,7 +18,7 @@ from restow._cluster.ingest import read_object
 from restow._cluster.kinds import KINDS, Kind
 from restow._cluster.state import ClusterState, Unread
 from restow._kube.client import Client, Wanted, always
-from restow._kube.errors import ApiError
+from restow._kube.errors import ApiError, NoPermissionError
 
 PAGE_SIZE = 500
 _MOST_RESTARTS: Final = 3
@@ -95,7 +95,7 @@ def _in_background(call: Callable[[], bytes]) -> Future[bytes]:
 def why_unread(kind: Kind, error: ApiError) -> Unread:
     """Only a refusal or an unknown path excuses a kind. Any other failure is raised."""
     if kind.required and error.status == 403:
-        raise RestowError(
+        raise NoPermissionError(
             f"no permission to list {kind.plural}; grant get, list and watch on them "
             f"in a ClusterRole ({error.message})"
         )

@@ -1,0 +1,253 @@
+"""Lists, watches, events, Leases and back-offs on a real API server, through a faulty proxy."""
+
+import threading
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from restow._base.errors import RestowError
+from restow._cluster import backoff
+from restow._cluster.state import Unread
+from restow._kube import feed, listing
+from restow._kube.backoffs import BackoffStore
+from restow._kube.cache import WatchCache
+from restow._kube.client import connect
+from restow._kube.events import EventRecorder, Subject
+from restow._kube.lease import LeaderElector
+from restow._kube.listing import load_state
+from tests.support import faulty_proxy as faults
+from tests.support.access import UPSTREAM_RULES, rule, without
+from tests.support.builders import node, pod
+from tests.support.faulty_proxy import ALWAYS, FaultyProxy, answer, first
+from tests.support.processes import Child
+from tests.support.programs import program
+from tests.support.waiting import eventually
+
+NAMES = {f"p{number}" for number in range(7)}
+PATIENCE = 60
+
+
+@pytest.fixture
+def proxy(cluster, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    cluster.stage(node("n1"), [pod(name, "n1") for name in NAMES])
+    with FaultyProxy.before(cluster) as started:
+        yield started
+
+
+def client_of(kubeconfig, **options):
+    return connect(str(kubeconfig), **options)
+
+
+def cache_of(kubeconfig, **options):
+    return WatchCache(client_of(kubeconfig, **options), threading.Event())
+
+
+def pod_names(state):
+    return {name for _, name in state.keys("Pod")}
+
+
+def remove(cluster, name):
+    cluster.api.delete("Pod", name, "shop", gracePeriodSeconds=0)
+
+
+LIST_FAULTS = {
+    "429": answer(429, Retry_After=0),
+    "500": answer(500),
+    "a hang": faults.hang,
+    "half a page": faults.cut_short,
+}
+
+
+@pytest.mark.parametrize("fault", LIST_FAULTS.values(), ids=list(LIST_FAULTS))
+def test_a_list_outlives_a_fault_in_its_middle(fault, proxy):
+    broken = proxy.on(faults.NEXT_POD_PAGE, fault, skip=1)
+    state = load_state(client_of(proxy.kubeconfig, timeout=2))
+    assert (broken.fired, pod_names(state), state.unread) == (1, NAMES, {})
+
+
+@pytest.mark.parametrize("watching", [False, True])
+def test_a_list_that_expires_starts_over_and_forgets_its_first_try(watching, cluster, proxy):
+    def expire(exchange):
+        remove(cluster, "p0")
+        answer(410)(exchange)
+
+    proxy.on(faults.NEXT_POD_PAGE, expire, skip=1)
+    if watching:
+        with cache_of(proxy.kubeconfig) as cache:
+            assert pod_names(cache.state) == NAMES - {"p0"}
+    else:
+        assert pod_names(load_state(client_of(proxy.kubeconfig))) == NAMES - {"p0"}
+
+
+def test_a_kind_that_fails_to_list_is_an_error_and_never_an_empty_list(proxy):
+    proxy.on("poddisruptionbudgets", answer(500), times=ALWAYS)
+    with pytest.raises(RestowError, match=r"poddisruptionbudgets.* 500"):
+        load_state(client_of(proxy.kubeconfig))
+    with (
+        pytest.raises(RestowError, match=r"poddisruptionbudgets.* 500"),
+        cache_of(proxy.kubeconfig),
+    ):
+        pass
+
+
+def test_forbidden_kinds_are_recorded_and_forbidden_pods_are_an_error(cluster):
+    upstream = cluster.kubeconfig_allowing(UPSTREAM_RULES)
+    state = load_state(client_of(upstream))
+    assert state.unread["ReplicaSet"] is Unread.FORBIDDEN
+    assert "PodDisruptionBudget" not in state.unread
+    with cache_of(upstream) as cache:
+        assert cache.state.unread == state.unread
+    blind = cluster.kubeconfig_allowing(without(UPSTREAM_RULES, "pods"))
+    with pytest.raises(RestowError, match="no permission to list pods"):
+        load_state(client_of(blind))
+
+
+WATCH_FAULTS = {
+    "a cut": (lambda proxy: proxy.cut_watches(), 1),
+    "silence": (lambda proxy: None, 1),
+    "500": (lambda proxy: proxy.fail_watches(500), 1),
+    "429": (lambda proxy: proxy.fail_watches(429), 1),
+    "410": (lambda proxy: proxy.fail_watches(410, faults.POD_WATCH), 2),
+}
+
+
+@pytest.mark.parametrize(("fault", "lists"), WATCH_FAULTS.values(), ids=list(WATCH_FAULTS))
+def test_the_cache_learns_what_a_broken_watch_withheld(fault, lists, cluster, proxy, monkeypatch):
+    monkeypatch.setattr(feed, "_MOST_QUEUED", 1)
+    with cache_of(proxy.kubeconfig) as cache:
+        assert cache.catch_up(PATIENCE, PATIENCE)
+        eventually(lambda: proxy.open_watches(faults.POD_WATCH + r".*timeoutSeconds=\d\d"))
+        changes = []
+        cache.listeners.append(changes.append)
+        proxy.silence_watches()
+        remove(cluster, "p0")
+        cluster.api.create(pod("new", "n1"))
+        fault(proxy)
+        if lists == 2:
+            eventually(lambda: cache.breaks)
+        assert cache.catch_up(0, PATIENCE)
+        assert pod_names(cache.state) == NAMES - {"p0"} | {"new"}
+        assert ("Pod", "shop", "p0", None) in changes
+    assert len(proxy.seen(faults.POD_LIST + r"\d+$")) == lists
+
+
+def test_the_cache_says_that_it_is_stale_until_the_server_answers_again(proxy):
+    with cache_of(proxy.kubeconfig) as cache:
+        eventually(lambda: proxy.open_watches(faults.NODE_WATCH))
+        proxy.on(faults.NODE_WATCH, answer(500), times=ALWAYS)
+        proxy.cut_watches(faults.NODE_WATCH)
+        eventually(lambda: "500" in cache.trouble)
+        assert not cache.fresh
+        assert not cache.catch_up(PATIENCE, timeout=0.2)
+        proxy.mend()
+        assert cache.catch_up(PATIENCE, PATIENCE)
+        assert cache.fresh
+
+
+def test_a_role_that_may_not_watch_is_served_by_lists(cluster):
+    cluster.stage(node("n1"))
+    with cache_of(cluster.kubeconfig_allowing([rule("", "nodes pods", ["list"])])) as cache:
+        cluster.stage(pod("new", "n1"))
+        assert cache.catch_up(0, PATIENCE)
+        assert pod_names(cache.state) == {"new"}
+
+
+def test_impersonation_takes_on_the_other_users_rights(cluster, tmp_path):
+    config = cluster.kubeconfig.read_text().replace('"token"', '"as": "nobody", "token"')
+    (tmp_path / "config").write_text(config)
+    assert client_of(cluster.kubeconfig).allows("list", "pods")
+    assert not client_of(tmp_path / "config").allows("list", "pods")
+
+
+def test_events_are_flushed_and_written_once_despite_a_lost_answer(cluster, proxy):
+    proxy.on("^POST .*/events", faults.carry_out_then(faults.drop))
+    with EventRecorder(client_of(proxy.kubeconfig)) as events:
+        for name in ("p0", "p" * 253):
+            events.record(Subject("shop", name), "Normal", "Why", "Descheduled", "é" * 2000)
+    assert [event["message"] for event in cluster.api.list("Event", "shop")] == ["é" * 512] * 2
+
+
+def test_events_fall_back_to_the_core_group(cluster):
+    client = client_of(cluster.kubeconfig_allowing([rule("", "events", ["create"])]))
+    with EventRecorder(client) as events:
+        events.record(Subject("default", "p0"), "Warning", "Why", "Descheduled", "note")
+    assert len(cluster.api.list("Event", "default", fieldSelector="reason=Why")) == 1
+
+
+def elector_of(kubeconfig, name="descheduler", **options):
+    return LeaderElector(client_of(kubeconfig), "kube-system", name, 4, 3, 0.2, **options)
+
+
+def test_a_leader_that_is_cut_off_stops_leading_before_the_standby_starts(cluster, proxy):
+    never, told = threading.Event(), threading.Event()
+    upstream = cluster.kubeconfig_allowing(UPSTREAM_RULES)
+    with elector_of(proxy.kubeconfig, on_lost=told.set) as leader, elector_of(upstream) as standby:
+        assert leader.wait_until_leading(never)
+        proxy.on("leases", faults.hang, times=ALWAYS)
+        assert standby.wait_until_leading(never)
+        assert (leader.leading, standby.leading) == (False, True)
+        assert told.wait(PATIENCE)
+        proxy.mend()
+    spec = cluster.api.get("Lease", "descheduler", "kube-system")["spec"]
+    assert (spec.get("holderIdentity", ""), spec["leaseTransitions"]) == ("", 1)
+
+
+def test_a_go_process_and_ours_take_turns_on_one_lease(cluster):
+    def holder():
+        lease = cluster.api.get("Lease", "shared", "kube-system")
+        return lease["spec"].get("holderIdentity")
+
+    def renewals():
+        return sum(it.verb == "update" for it in cluster.apiserver.writes())
+
+    flags = "resource-name=shared lease-duration=2s renew-deadline=1500ms retry-period=200ms"
+    go = [program("kube-scheduler"), f"--kubeconfig={cluster.kubeconfig}", "--secure-port=0"]
+    go += [f"--leader-elect-{flag}" for flag in flags.split()]
+    give_up = threading.Event()
+    with ExitStack() as stack:
+        with elector_of(cluster.kubeconfig, "shared") as ours:
+            assert ours.wait_until_leading(give_up)
+            stack.enter_context(Child(go)).wait_for_output("attempting to acquire leader lease")
+            enough = renewals() + 15  # Longer than its lease lasts.
+            eventually(lambda: renewals() >= enough)
+            assert holder() == ours.identity
+        theirs = eventually(holder)
+        threading.Timer(3, give_up.set).start()
+        with elector_of(cluster.kubeconfig, "shared") as ours:
+            assert not ours.wait_until_leading(give_up)
+        assert holder() == theirs
+
+
+def test_a_forbidden_lease_is_an_error_and_not_an_idle_standby(cluster):
+    elector = elector_of(cluster.kubeconfig_allowing(without(UPSTREAM_RULES, "leases")))
+    with pytest.raises(RestowError, match="no permission for the Lease kube-system/descheduler"):
+        elector.wait_until_leading(threading.Event())
+
+
+def test_back_offs_of_two_writers_are_merged(cluster, proxy):
+    missed = backoff.after_miss(None, time.time(), "it came back")
+    other = BackoffStore(client_of(cluster.kubeconfig))
+    other.save({"lifted": missed})
+    proxy.on("^PUT .*/configmaps", first(lambda _: other.save({"theirs": missed})))
+    BackoffStore(client_of(proxy.kubeconfig)).save({"ours": missed, "lifted": None})
+    assert other.load() == {"ours": missed, "theirs": missed}
+
+
+def test_back_offs_stay_in_memory_under_upstreams_role_which_is_said_once(cluster, capsys):
+    missed = backoff.after_miss(None, time.time(), "it came back")
+    store = BackoffStore(client_of(cluster.kubeconfig_allowing(UPSTREAM_RULES)))
+    store.save({"a": missed})
+    store.save({"b": missed})
+    assert store.load() == {"a": missed, "b": missed}
+    assert capsys.readouterr().err.count("in memory only") == 1
+
+
+def test_back_offs_in_a_newer_format_are_left_as_they_are(cluster):
+    newer = backoff.backoffs_to_config_map({}) | {"data": {"backoff.json": '{"version": 2}'}}
+    cluster.api.create(newer)
+    store = BackoffStore(client_of(cluster.kubeconfig))
+    store.save({"a": backoff.after_miss(None, time.time(), "it came back")})
+    assert list(store.load()) == ["a"]
+    assert cluster.api.get("ConfigMap", backoff.NAME, backoff.NAMESPACE)["data"] == newer["data"]
