@@ -4,8 +4,8 @@ A plugin answers for every node at once, with NumPy arrays that have one entry a
 order of `attempt.nodes`. Arrays may be cached and shared, so nobody changes one in place.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -14,6 +14,11 @@ from restow._base.problems import Problem
 from restow._cluster.columns import Mask, NodeColumns, Vector
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
+from restow._cluster.storage import Claim
+
+if TYPE_CHECKING:
+    from restow._scheduling.judgement import Judgement
+    from restow._scheduling.profiles import Profile
 
 MAX_SCORE = 100
 # A node with this raw score gets 0, and plays no part in the lowest and highest.
@@ -65,6 +70,33 @@ class Check(NamedTuple):
     resolvable: bool | Mask = False
 
 
+class Nomination(NamedTuple):
+    """A node that will take the pod once these other pods are gone."""
+
+    node: str
+    victims: Sequence[Pod] = ()
+    note: str = ""  # for the failure message
+
+
+class Wait(NamedTuple):
+    """Keep the pod's room until a test of the cluster holds. It may raise, to give up early."""
+
+    until: Callable[[ClusterState], bool]
+    seconds: float
+
+
+class Api(Protocol):
+    """The API server. A call that fails raises."""
+
+    def request(self, method: str, path: str, body: Any = None) -> Any: ...
+
+    def bind(self, pod: Pod, node: str) -> None: ...
+
+    def give_volume(self, claim: Claim, volume: str) -> None: ...
+
+    def select_node(self, claim: Claim, node: str) -> None: ...
+
+
 def zeros(nodes: NodeColumns) -> Vector:
     """A raw score that tells no node from another. The framework knows it and skips the sums."""
     return nodes.cached("zeros", lambda: np.zeros(len(nodes), dtype=np.int64))
@@ -97,6 +129,14 @@ class Plugin(Section, eq=False, dict=True):
     def defines(cls, method: str) -> bool:
         return getattr(cls, method, None) is not getattr(Plugin, method, None)
 
+    def pre_enqueue(self, pod: Pod) -> str | None:
+        """A reason keeps the pod out of the queue. It is asked again when the pod changes."""
+        return None
+
+    def queue_sort(self, pod: Pod) -> Any:
+        """The pod's sort key, lowest first. Equal pods go in order of arrival."""
+        return 0
+
     def pre_filter(self, attempt: Attempt) -> str | Mask | None:
         """A reason refuses the pod on every node; a mask leaves only its nodes to the filters."""
         return None
@@ -104,6 +144,12 @@ class Plugin(Section, eq=False, dict=True):
     def filter(self, attempt: Attempt) -> Iterable[Check]:
         """The conditions that a node must meet, in order."""
         return ()
+
+    def post_filter(
+        self, attempt: Attempt, judgement: "Judgement", profile: "Profile"
+    ) -> Nomination | str | None:
+        """When no node fits: a way to make room, or a sentence for the failure message."""
+        return None
 
     def pre_score(self, attempt: Attempt, feasible: Mask) -> None:
         """Runs before any plugin scores."""
@@ -118,3 +164,27 @@ class Plugin(Section, eq=False, dict=True):
         It must work entry by entry, and the three arrays broadcast against each other.
         """
         return raw
+
+    def reserve(self, attempt: Attempt, node: str) -> str | None:
+        """The pod now counts on this node. A reason refuses it after all."""
+        return None
+
+    def unreserve(self, attempt: Attempt, node: str) -> None:
+        """Undo `reserve`, after any later failure."""
+
+    def permit(self, attempt: Attempt, node: str) -> Wait | str | None:
+        """None lets the binding go ahead, and a reason refuses it."""
+        return None
+
+    # These three run on other threads, for many pods at once, and must not read `attempt.state`.
+
+    def pre_bind(self, attempt: Attempt, node: str, api: Api) -> Wait | None:
+        """Prepare what the pod needs on the node. Raise to fail."""
+        return None
+
+    def bind(self, attempt: Attempt, node: str, api: Api) -> bool:
+        """True once the pod is bound; False leaves it to the next plugin."""
+        return False
+
+    def post_bind(self, attempt: Attempt, node: str, api: Api) -> None:
+        """The pod is bound."""

@@ -1,6 +1,9 @@
 """Every scheduler plugin by name, and the default profile."""
 
-from restow._scheduling.framework import Plugin
+from restow._base.entry_points import Registry
+from restow._scheduling.framework import POINTS, Plugin
+from restow._scheduling.plugins.default_binder import DefaultBinder
+from restow._scheduling.plugins.default_preemption import DefaultPreemption
 from restow._scheduling.plugins.image_locality import ImageLocality
 from restow._scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from restow._scheduling.plugins.node_affinity import NodeAffinity
@@ -12,10 +15,14 @@ from restow._scheduling.plugins.node_resources_balanced_allocation import (
 from restow._scheduling.plugins.node_resources_fit import NodeResourcesFit
 from restow._scheduling.plugins.node_unschedulable import NodeUnschedulable
 from restow._scheduling.plugins.pod_topology_spread import PodTopologySpread
+from restow._scheduling.plugins.priority_sort import PrioritySort
+from restow._scheduling.plugins.scheduling_gates import SchedulingGates
 from restow._scheduling.plugins.taint_toleration import TaintToleration
 
 # In kube-scheduler's order, which decides the reason that a node reports.
 DEFAULTS: tuple[type[Plugin], ...] = (
+    SchedulingGates,
+    PrioritySort,
     NodeUnschedulable,
     NodeName,
     TaintToleration,
@@ -24,8 +31,10 @@ DEFAULTS: tuple[type[Plugin], ...] = (
     NodeResourcesFit,
     PodTopologySpread,
     InterPodAffinity,
+    DefaultPreemption,
     NodeResourcesBalancedAllocation,
     ImageLocality,
+    DefaultBinder,
 )
 DEFAULT_WEIGHTS = {
     "TaintToleration": 3,
@@ -39,8 +48,16 @@ OPTIONAL: tuple[type[Plugin], ...] = ()
 BUILT_IN = {plugin.__name__: plugin for plugin in (*DEFAULTS, *OPTIONAL)}
 
 
+def _fault(plugin: type[Plugin]) -> str | None:
+    acts = any(map(plugin.defines, POINTS.values()))
+    return None if acts else f"must define one of {', '.join(POINTS.values())}"
+
+
+_PLUGINS = Registry("restow.scheduler_plugins", Plugin, BUILT_IN, _fault)
+
+
 def find_plugin(name: str) -> type[Plugin] | None:
-    return BUILT_IN.get(name)
+    return _PLUGINS.get(name)
 
 
 def default_plugins() -> list[Plugin]:

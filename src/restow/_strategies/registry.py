@@ -1,5 +1,6 @@
-"""Every built-in strategy, by the name that a policy gives it."""
+"""Every strategy, built in or installed, by the name that a policy gives it."""
 
+from restow._base.entry_points import Registry
 from restow._strategies.base import Strategy
 from restow._strategies.high_node_utilization import HighNodeUtilization
 from restow._strategies.load_aware import LoadAware
@@ -30,4 +31,16 @@ _BUILT_IN: tuple[type[Strategy], ...] = (
     RemovePodsViolatingNodeTaints,
     RemovePodsViolatingTopologySpreadConstraint,
 )
-STRATEGIES = {strategy.__name__: strategy for strategy in _BUILT_IN}
+
+
+def _fault(strategy: type[Strategy]) -> str | None:
+    if getattr(strategy, "extension_point", None) not in ("deschedule", "balance"):
+        return 'must set extension_point to "deschedule" or "balance"'
+    if (strategy.complaints, strategy.start) == (Strategy.complaints, Strategy.start):
+        return "must define complaints"
+    return None
+
+
+STRATEGIES = Registry(
+    "restow.strategies", Strategy, {strategy.__name__: strategy for strategy in _BUILT_IN}, _fault
+)

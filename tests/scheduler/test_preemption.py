@@ -1,0 +1,178 @@
+"""Default preemption: whom it picks, what it says, and that its short cuts change nothing."""
+
+import random
+
+import pytest
+
+from restow._scheduling.framework import Attempt, Nomination
+from restow._scheduling.plugins.default_preemption import DefaultPreemption
+from restow._scheduling.preemption import Search, can_preempt
+from restow._scheduling.profiles import Profile
+from tests.support.builders import (
+    DAY,
+    apart_from,
+    budget,
+    cluster,
+    node,
+    pod,
+    record,
+    selecting,
+    spread,
+)
+
+PROFILE = Profile.default()
+TWO_NODES = [node("a"), node("b")]
+
+
+def low(name, on, cpu="4", priority=1, **more):
+    return pod(name, on, cpu=cpu, priority=priority, labels={"app": name}, **more)
+
+
+def outcome(objects, **spec):
+    state, incoming = cluster(objects), record(pod("vip", **{"cpu": "2", "priority": 100, **spec}))
+    judgement = PROFILE.judge(incoming, state)
+    assert not judgement.feasible.any()
+    before = {each.key: each for each in state.pods()}
+    result = DefaultPreemption().post_filter(Attempt(incoming, state), judgement, PROFILE)
+    assert {each.key: each for each in state.pods()} == before
+    if isinstance(result, Nomination) and result.victims:
+        assert can_preempt(PROFILE, incoming, state)
+        return sorted(each.name for each in result.victims)
+    return result
+
+
+CHOICES = {
+    "the lowest priority goes": ([low("x", "a", priority=5), low("y", "b")], ["y"]),
+    "a budget outweighs priority": (
+        [low("x", "a", priority=5), low("y", "b"), budget("y", allowed=0)],
+        ["x"],
+    ),
+    "a budget is only a preference": (
+        [low("x", "a", priority=100), low("y", "b"), budget("y", allowed=0)],
+        ["y"],
+    ),
+    "fewer victims are better": (
+        [low("x", "a"), *(low(f"y{n}", "b", cpu="1") for n in range(4))],
+        ["x"],
+    ),
+    "the younger of equals goes": ([low("x", "a", age=60), low("y", "b", age=DAY)], ["x"]),
+    "as many as possible are spared, the important first": (
+        [low("x", "a", priority=100), *(low(f"y{n}", "b", "1", priority=n) for n in range(4))],
+        ["y0", "y1"],
+    ),
+    "a protected pod is spared before a more important one": (
+        [
+            low("x", "a", priority=100),
+            low("y", "b", "2"),
+            low("z", "b", "2", priority=9),
+            budget("y", allowed=0),
+        ],
+        ["z"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("pods", "victims"), CHOICES.values(), ids=list(CHOICES))
+def test_the_choice_of_victims(pods, victims):
+    assert outcome([TWO_NODES, pods]) == victims
+
+
+def test_only_the_pod_in_the_way_of_anti_affinity_goes():
+    objects = [node("a"), low("rival", "a", "1", priority=9), low("other", "a", "1")]
+    assert outcome(objects, cpu="1", affinity=apart_from("rival")) == ["rival"]
+
+
+def test_the_message_accounts_for_every_node():
+    objects = [
+        [node("tainted", taints=["gpu:NoSchedule"]), node("small", cpu="1")],
+        [node("equals"), low("equal", "equals", priority=100)],
+        [node("mixed"), low("big", "mixed", "3", priority=100), low("little", "mixed", "1")],
+    ]
+    assert outcome(objects) == (
+        "preemption: 0/4 nodes are available: 1 Insufficient cpu, "
+        "1 No preemption victims found for incoming pod, "
+        "2 Preemption is not helpful for scheduling."
+    )
+
+
+def test_a_pod_that_may_not_preempt_says_so():
+    objects = [node("a"), low("x", "a")]
+    assert "preemptionPolicy=Never" in outcome(objects, preemptionPolicy="Never")
+    meek = record(pod("p", priority=100, preemptionPolicy="Never"))
+    assert not can_preempt(PROFILE, meek, cluster(objects))
+
+
+def test_nobody_else_goes_while_a_victim_is_still_terminating():
+    marked = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    victim = low("x", "a", terminating=True, status={"conditions": [marked]})
+    kept = outcome([TWO_NODES, victim, low("y", "b")], status={"nominatedNodeName": "a"})
+    assert (kept.node, kept.victims) == ("a", ())
+
+
+def test_can_preempt_follows_the_state_as_it_changes():
+    state = cluster(node("a"), low("equal", "a", "3", priority=100))
+    incoming = record(pod("vip", cpu="2", priority=100))
+    assert not can_preempt(PROFILE, incoming, state)
+    with state.trial():
+        state.put("Pod", record(low("equal", "a", "3")))
+        assert can_preempt(PROFILE, incoming, state)
+    assert not can_preempt(PROFILE, incoming, state)
+
+
+def random_pod(rng, name, on, priority):
+    app, other = rng.choice("uvw"), rng.choice("uvw")
+    beside = {"labelSelector": selecting(other), "topologyKey": "topology.kubernetes.io/zone"}
+    rules = [
+        {},
+        {},
+        {"affinity": apart_from(other)},
+        {"affinity": apart_from(other, key="topology.kubernetes.io/zone")},
+        {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}}},
+        {"topologySpreadConstraints": [spread(app)]},
+    ]
+    cpu, age = rng.choice(["500m", "1", "2"]), rng.randrange(DAY)
+    more = {"labels": {"app": app}, **rng.choice(rules)}
+    made = pod(name, on, cpu=cpu, age=age, priority=priority, **more)
+    if rng.random() < 0.2:
+        made["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    return made
+
+
+def victims_by_the_book(state, incoming, at):
+    """Remove every lower pod, and put each back that leaves room."""
+    lower = [each for each in state.pods_on(state.nodes.names[at]) if each.shape.priority < 3]
+    lower.sort(key=lambda each: (-each.shape.priority, each.started))
+    victims = []
+    with state.trial():
+        for each in lower:
+            state.delete("Pod", each.namespace, each.name)
+        if not PROFILE.feasible(incoming, state)[at]:
+            return []
+        for each in lower:
+            state.put("Pod", each)
+            if not PROFILE.feasible(incoming, state)[at]:
+                state.delete("Pod", each.namespace, each.name)
+                victims.append(each)
+    return victims
+
+
+def test_the_short_cuts_find_the_victims_that_trying_every_pod_on_every_node_finds():
+    compared = 0
+    for seed in range(150):
+        rng = random.Random(seed)
+        nodes = [node(f"n{n}", zone=f"z{n % 2}", pods="5") for n in range(4)]
+        pods = [random_pod(rng, f"p{n}", f"n{n % 4}", rng.randrange(5)) for n in range(16)]
+        state, incoming = cluster(nodes, pods), record(random_pod(rng, "vip", None, 3))
+        judgement = PROFILE.judge(incoming, state)
+        if judgement.feasible.any():
+            continue
+        search = Search(PROFILE, incoming, state, judgement)
+        found = {each.node: each.victims for each in search.candidates(0)}
+        expected = {
+            f"n{at}": victims
+            for at in judgement.resolvable.nonzero()[0]
+            if (victims := victims_by_the_book(state, incoming, at))
+        }
+        assert found == expected, seed
+        compared += len(expected)
+    assert compared > 100
