@@ -103,8 +103,9 @@ class ControlPlane:
 
     def _remove_everything(self):
         while owners := [key for key in self._added_keys() if key.split("/")[2] in OWNER_FOLDERS]:
-            self.etcd.delete(owners)
+            self.etcd.delete(sorted(owners))  # Deployments before their ReplicaSets
             self.controllers.catch_up()
+        self.etcd.delete_events()
         self.etcd.delete(self._added_keys())
 
         def cache_is_empty():

@@ -81,6 +81,11 @@ class Etcd:
         for key in keys:
             self._call("deleterange", {"key": _encode(key)})
 
+    def delete_events(self):
+        """All at once: they are many, and nothing depends on seeing each one go."""
+        events = {"key": _encode("/registry/events/"), "range_end": _encode("/registry/events0")}
+        self._call("deleterange", events)
+
     def _call(self, method, body):
         response = self._pool.request("POST", f"{self.url}/v3/kv/{method}", json=body)
         if response.status != 200:
