@@ -2,9 +2,13 @@
 
 # Name: (module of this package, summary). The module has a click command named `command`.
 COMMANDS = {
+    "demo": ("demo", "Plan for a bundled drifted cluster; needs nothing else"),
     "plan": ("plan", "Show what would move, where to and why"),
+    "run": ("run", "Evict the pods that will land somewhere better"),
     "nodes": ("nodes", "Show each node's capacity, requests, limits and real use"),
     "snapshot": ("snapshot", "Save what the planner needs, safe for a bug report"),
+    "validate": ("validate", "Check a policy, and report every problem in it"),
+    "convert": ("convert", "Print a policy as a plain v1alpha2 file"),
     "completion": ("completion", "Print the completion script for a shell"),
     "version": ("version", "Print the version"),
 }

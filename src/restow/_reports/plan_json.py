@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from restow._base.clock import format_time
-from restow._planning.plan import Hold, Move, Place, Plan
+from restow._planning.plan import Hold, Move, Notice, Place, Plan
 
 Entry = dict[str, object]
 
@@ -14,7 +14,7 @@ def plan_fields(plan: Plan) -> Entry:
         "assumptions": plan.assumptions,
         "evictions": map(eviction_entry, plan.moves),
         "held": map(held_entry, plan.holds),
-        "warnings": ({"code": each.code, "message": each.message} for each in plan.warnings),
+        "warnings": warning_entries(plan.warnings),
     }
 
 
@@ -38,6 +38,10 @@ def held_entry(hold: Hold) -> Entry:
 
 def landing_entries(landing: Iterable[Place]) -> list[Entry]:
     return [{"node": each.node, "chance": round(float(each.chance), 6)} for each in landing]
+
+
+def warning_entries(warnings: Iterable[Notice]) -> list[Entry]:
+    return [{"code": each.code, "message": each.message} for each in warnings]
 
 
 def _complaint(about: Move | Hold) -> Entry:

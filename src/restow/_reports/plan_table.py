@@ -16,7 +16,9 @@ _T = TypeVar("_T")
 _K = TypeVar("_K")
 
 # A list longer than this is no longer read, so each of its groups shows only its first rows.
-_LONGEST_LIST = 200
+MOST_MOVES = 200
+_MOST_HOLDS = 50
+_MOST_WARNINGS = 20
 _ROWS_A_GROUP = 10
 
 
@@ -48,7 +50,7 @@ def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str
     def rows() -> Iterator[Row]:
         for author, group in groups.items():
             yield group_heading(author, Style.NAME, count(len(group), "pod"))
-            yield from abridged(group, row, total=len(moves))
+            yield from abridged(group, row, whole=len(moves) <= MOST_MOVES)
 
     terminal.heading("Moves", "each with the likeliest node for its replacement")
     print_table(terminal, [*[Column()] * 4, Column(prose=True)], rows(), indent=4)
@@ -57,18 +59,26 @@ def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str
 def print_holds(terminal: Terminal, holds: Sequence[Hold]) -> None:
     if not holds:
         return
+    whole = len(holds) <= _MOST_HOLDS
     groups = grouped(sorted(holds, key=lambda hold: not hold.standing), lambda hold: hold.cause)
 
-    def row(hold: Hold) -> Row:
-        cured = Span("" if hold.standing else "; other moves cure the complaint", Style.QUIET)
-        return [hold.pod.key, hold.pod.node, Span(hold.strategy, Style.QUIET), [hold.detail, cured]]
+    def row(alike: list[Hold]) -> Row:
+        hold = alike[0]
+        if len(alike) > 1:
+            return [[hold.pod.key, Span(f" +{len(alike) - 1:,}", Style.QUIET)], "", "", hold.detail]
+        return [hold.pod.key, hold.pod.node, Span(hold.strategy, Style.QUIET), words.obstacle(hold)]
 
     def rows() -> Iterator[Row]:
         for cause in filter(groups.__contains__, Cause):
-            note = f"{count(len(groups[cause]), 'pod')}: {words.MEANINGS[cause]}"
+            group = groups[cause]
+            note = f"{count(len(group), 'pod')}: {words.MEANINGS[cause]}"
             yield group_heading(cause.value, Style.NOTE, note)
-            # Holds are the lesser news, so they are cut short sooner.
-            yield from abridged(groups[cause], row, total=4 * len(holds))
+            # Every node has its protected pods, so they get a row for each protection.
+            merges = cause is Cause.PROTECTED
+            alike = grouped(group, lambda hold: hold.detail) if merges else {}
+            yield from abridged(
+                list(alike.values()) or [[hold] for hold in group], row, whole=whole
+            )
 
     terminal.heading("Held", "a strategy wants these moved, but they stay")
     columns = [Column(), Column(), Column(spare=1), Column(prose=True)]
@@ -81,7 +91,7 @@ def print_caveats(terminal: Terminal, warnings: Sequence[Notice], assumed: Seque
         rows = (
             row
             for group in grouped(warnings, lambda notice: notice.code).values()
-            for row in abridged(group, _warning_row, total=10 * len(warnings))
+            for row in abridged(group, _warning_row, whole=len(warnings) <= _MOST_WARNINGS)
         )
         print_table(terminal, [Column(), Column(prose=True)], rows)
     if assumed:
@@ -97,9 +107,8 @@ def grouped(entries: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]
     return dict(groups)
 
 
-def abridged(group: Sequence[_T], row: Callable[[_T], Row], *, total: int) -> Iterator[Row]:
-    """The rows of one group of a list that has `total` entries."""
-    whole = total <= _LONGEST_LIST or len(group) <= _ROWS_A_GROUP + 1
+def abridged(group: Sequence[_T], row: Callable[[_T], Row], *, whole: bool) -> Iterator[Row]:
+    whole = whole or len(group) <= _ROWS_A_GROUP + 1
     yield from map(row, group if whole else group[:_ROWS_A_GROUP])
     if not whole:
         rest = f"and {len(group) - _ROWS_A_GROUP:,} more; -o json and -o html list them all"

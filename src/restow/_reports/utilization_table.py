@@ -41,24 +41,21 @@ def _print_nodes(
     conditions = utilization.conditions(plan, changes)
     pods_before, pods_after = utilization.pod_counts(plan)
     digits = len(str(max(pods_before.max(), pods_after.max())))
-    length = _bar_length(terminal, max(map(len, names)) + 40, len(meters))
-    columns = [Column("NODE"), Column("ZONE", spare=2)]
-    for at, meter in enumerate(meters):
-        columns += [Column(meter.title.upper(), spare=3 + at), Column()]
-        if not length or (at and terminal.width < 78):
-            columns[-2:] = Column(), Column(meter.title.upper())
-    columns += [Column("PODS", spare=1), Column()]
+    taken = max(map(len, names)) + max(map(len, conditions)) + 2 * digits + 9
+    length = _bar_length(terminal.width - taken, len(meters), len("100 → 100%"))
 
     def row(at: int) -> Iterator[Text]:
         yield names[at]
         yield Span(zones[at], Style.QUIET)
-        for meter, column in zip(meters, columns[2::2], strict=False):
+        for meter in meters:
             before, after = meter.before[at], meter.after[at]
-            yield _bar(before, after, 100, length) if column.title else ""
-            yield _change(_percent(before, meter), _percent(after, meter))
+            figures = _change(_percent(before, meter), _percent(after, meter))
+            yield [*_bar(before, after, 100, length), *figures, "" if math.isnan(after) else "%"]
         yield _change(Span(f"{pods_before[at]:{digits}}"), Span(f"{pods_after[at]:{digits}}"))
         yield Span(conditions[at], Style.NOTE)
 
+    gauges = (Column(meter.title.upper()) for meter in meters)
+    columns = [Column("NODE"), Column("ZONE", spare=2), *gauges, Column("PODS", spare=1), Column()]
     order = sorted(range(len(names)), key=zones.__getitem__)
     print_table(terminal, columns, (list(row(at)) for at in order))
 
@@ -67,20 +64,17 @@ def _print_histogram(terminal: Terminal, meters: list[Meter]) -> None:
     counts = [(_histogram(meter.before), _histogram(meter.after)) for meter in meters]
     most = max(max(*before, *after) for before, after in counts)
     digits = len(f"{most:,}")
-    length = _bar_length(terminal, 12 + 2 * len(meters), len(meters))
-    columns = [Column("", right=True)]
-    for meter in meters:
-        title = meter.title.upper()
-        columns += [Column(title), Column()] if length else [Column(), Column(title)]
+    length = _bar_length(terminal.width - len("  90-100%"), len(meters), 2 * digits + 3)
 
     def row(step: int) -> Iterator[Text]:
         yield f"{step * _STEP_PERCENT}-{(step + 1) * _STEP_PERCENT}%"
-        for before, after in counts:
-            yield _bar(before[step], after[step], most, length, track=" ")
-            yield _change(Span(f"{before[step]:{digits},}"), Span(f"{after[step]:{digits},}"))
+        for before, after in ((each[step] for each in pair) for pair in counts):
+            figures = _change(Span(f"{before:{digits},}"), Span(f"{after:{digits},}"))
+            yield [*_bar(before, after, most, length), *figures]
 
     used = [step for pair in counts for side in pair for step, nodes in enumerate(side) if nodes]
     steps = range(max(used, default=0), min(used, default=0) - 1, -1)
+    columns = [Column(right=True), *(Column(meter.title.upper()) for meter in meters)]
     print_table(terminal, columns, (list(row(step)) for step in steps))
 
 
@@ -91,34 +85,37 @@ def _histogram(percents: Percents) -> list[int]:
     return [int(each) for each in np.bincount(steps.clip(0, last), minlength=last + 1)]
 
 
-def _bar_length(terminal: Terminal, taken: int, bars: int) -> int:
+def _bar_length(width: int, bars: int, figures: int) -> int:
     """0 where there is no room for a bar worth drawing."""
-    room = (terminal.width - taken) // bars - 13
-    return 20 if room >= 26 else 10 if room >= 0 else 0
+    room = width // bars - figures - 3
+    return 20 if room >= 28 else 10 if room >= 10 else 5 if room >= 5 else 0
 
 
-def _bar(before: float, after: float, full: float, length: int, track: str = "·") -> Text:
+def _bar(before: float, after: float, full: float, length: int) -> list[Span]:
     """What stays, then what leaves (-) or arrives (+), as in a diffstat."""
-    if math.isnan(before) or math.isnan(after) or not full:
-        return ""
-    old, new = (min(round(each / full * length), length) for each in (before, after))
+    shares = (0.0 if math.isnan(each) or not full else each / full for each in (before, after))
+    old, new = (min(round(share * length), length) for share in shares)
     return [
         Span("■" * min(old, new), Style.NAME),
         Span("-" * (old - new), Style.NOTE),
         Span("+" * (new - old), Style.GOOD),
-        Span(track * (length - max(old, new)), Style.QUIET),
+        Span("·" * (length - max(old, new)), Style.QUIET),
+        Span(" " if length else ""),
     ]
 
 
 def _percent(percent: float, meter: Meter) -> Span:
     if math.isnan(percent):
-        return Span("   -", Style.QUIET)
+        return Span("  ?", Style.QUIET)
     over = meter.target is not None and percent > meter.target
-    return Span(f"{percent:3.0f}%", Style.BAD if over else Style.PLAIN)
+    return Span(f"{percent:3.0f}", Style.BAD if over else Style.PLAIN)
 
 
-def _change(before: Span, after: Span) -> Text:
-    return before if before.text == after.text else [before, _ARROW, after]
+def _change(before: Span, after: Span) -> list[Span]:
+    """A figure that doesn't change stands in the column of those after."""
+    if before.text == after.text:
+        return [Span(" " * (len(before.text) + len(_ARROW.text))), after]
+    return [before, _ARROW, after]
 
 
 def _describe(band: Band) -> Iterator[Span]:

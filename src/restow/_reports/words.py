@@ -41,7 +41,11 @@ def subject(plan: Plan, added_nodes: int = 0) -> str:
 def whereabouts(landing: Sequence[Place]) -> tuple[str, str]:
     """The likeliest node, and its chance if it is not sure."""
     node, chance = landing[0]
-    return node, "" if chance >= 0.995 else f"{chance:.0%}" if chance >= 0.01 else "<1%"
+    return node, "" if chance >= 0.995 else percent(chance)
+
+
+def percent(chance: float) -> str:
+    return f"{chance:.0%}" if chance >= 0.01 else "<1%"
 
 
 def destination(move: Move) -> tuple[str, str]:

@@ -1,0 +1,192 @@
+"""The demo's cluster: a shop that grew a third zone, while one of its nodes awaits repair.
+
+Only the drift is written down here. What to do about it is the planner's own finding.
+"""
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from restow._base.clock import format_time, parse_time
+from restow._cluster.kinds import KINDS
+from restow._cluster.placement import HOSTNAME, ZONE
+from restow._cluster.wire import PREFERRED
+
+Manifest = dict[str, Any]
+
+NOW = parse_time("2026-12-01T12:00:00Z")
+POLICY = """\
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+  - name: default
+    pluginConfig:
+      - name: RemovePodsViolatingNodeTaints
+      - name: RemovePodsViolatingTopologySpreadConstraint
+      - name: RemoveDuplicates
+      - name: LowNodeUtilization
+        args:
+          thresholds: {cpu: 25, memory: 25}
+          targetThresholds: {cpu: 60, memory: 60}
+    plugins:
+      deschedule:
+        enabled:
+          - RemovePodsViolatingNodeTaints
+      balance:
+        enabled:
+          - RemovePodsViolatingTopologySpreadConstraint
+          - RemoveDuplicates
+          - LowNodeUtilization
+"""
+
+_CREATED = format_time(NOW - 9 * 86_400)
+_GPU = "nvidia.com/gpu"
+_NODES = ("a1", "a2", "b1", "b2", "c1", "c2")
+
+
+def manifests() -> Iterator[Manifest]:
+    """The nodes of zone c have just joined, and a2 has been tainted."""
+    yield from map(_node, _NODES)
+    yield from _pods("DaemonSet", "kube-system/logs", " ".join(_NODES), {}, _spec("200m", "512Mi"))
+    across_zones = {
+        "maxSkew": 1,
+        "topologyKey": ZONE,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }
+    web = _spec("600m", "2Gi") | {"topologySpreadConstraints": [across_zones]}
+    yield from _deployment("shop/web", "a1 a1 a1 b1 b1 b2", web)
+    yield from _deployment("shop/cart", "a2 a2 b2", _spec("500m", "2Gi"))
+    yield _budget("shop/cart", replicas=3, needed=2)
+    yield from _deployment("shop/search", "b1 b1", _spec("1200m", "4Gi"))
+    yield from _deployment("shop/images", "a1 b1", _spec("2", "4Gi"))
+    fast_disk = {"matchExpressions": [{"key": "disk", "operator": "In", "values": ["nvme"]}]}
+    fond = {"nodeAffinity": {PREFERRED: [{"weight": 100, "preference": fast_disk}]}}
+    yield from _deployment("shop/cache", "b2 b2", _spec("200m", "2Gi") | {"affinity": fond})
+    yield from _deployment("pay/ledger", "a2 b2", _spec("1", "4Gi"))
+    yield _budget("pay/ledger", replicas=2, needed=2)
+    yield from _deployment("pay/fraud", "a1 b1", _spec("1", "6Gi"))
+    yield from _deployment("ml/ranker", "a2", _spec("2", "8Gi", {_GPU: "1"}))
+    yield from _database("shop/db", "a1", _spec("2", "10Gi"))
+
+
+def _manifest(kind: str, key: str, meta: Manifest | None = None, **body: Any) -> Manifest:
+    namespace, _, name = key.rpartition("/")
+    scope = {"namespace": namespace} if namespace else {}
+    identity = {"name": name, **scope, "uid": _uid(kind, key), "creationTimestamp": _CREATED}
+    version = KINDS[kind].api_version
+    return {"apiVersion": version, "kind": kind, "metadata": identity | (meta or {}), **body}
+
+
+def _uid(kind: str, key: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{kind}/{key}"))
+
+
+def _owned_by(kind: str, key: str) -> Manifest:
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": _name(key), "uid": _uid(kind, key)}
+    return {"ownerReferences": [owner | {"controller": True}]}
+
+
+def _name(key: str) -> str:
+    return key.partition("/")[2]
+
+
+def _digest(text: str, length: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def _node(short: str) -> Manifest:
+    name, repairing = f"node-{short}", short == "a2"
+    capacity = {"cpu": "8500m", "memory": "34Gi", "pods": "110"} | {_GPU: "1" if repairing else "0"}
+    labels = {HOSTNAME: name, ZONE: f"eu-1{short[0]}", "kubernetes.io/os": "linux"}
+    labels["disk"] = "nvme" if short == "b2" else "ssd"
+    return _manifest(
+        "Node",
+        name,
+        {"labels": labels},
+        spec={"taints": [{"key": "repair", "effect": "NoSchedule"}] if repairing else []},
+        status={
+            "capacity": capacity,
+            "allocatable": capacity | {"cpu": "8", "memory": "32Gi"},
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    )
+
+
+def _spec(cpu: str, memory: str, devices: dict[str, str] | None = None) -> Manifest:
+    limits = {"memory": memory, **(devices or {})}
+    resources = {"requests": {"cpu": cpu, **limits}, "limits": limits}
+    return {"containers": [{"name": "app", "image": "example.com/app:1", "resources": resources}]}
+
+
+def _pods(
+    kind: str, owner: str, places: str, labels: dict[str, str], spec: Manifest
+) -> Iterator[Manifest]:
+    if kind == "DaemonSet":
+        spec = spec | {"tolerations": [{"operator": "Exists"}]}
+    for ordinal, short in enumerate(places.split()):
+        suffix = str(ordinal) if kind == "StatefulSet" else _digest(f"{owner}{ordinal}", 5)
+        yield _manifest(
+            "Pod",
+            f"{owner}-{suffix}",
+            {"labels": labels, **_owned_by(kind, owner)},
+            spec=spec | {"nodeName": f"node-{short}"},
+            status={
+                "phase": "Running",
+                "startTime": _CREATED,
+                "conditions": [{"type": "Ready", "status": "True"}],
+            },
+        )
+
+
+def _controller_spec(places: str, labels: dict[str, str], spec: Manifest) -> Manifest:
+    return {
+        "replicas": len(places.split()),
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": spec},
+    }
+
+
+def _deployment(key: str, places: str, spec: Manifest) -> Iterator[Manifest]:
+    app, revision = {"app": _name(key)}, _digest(key, 4)
+    labels, replica_set = app | {"pod-template-hash": revision}, f"{key}-{revision}"
+    yield _manifest("Deployment", key, spec=_controller_spec(places, app, spec))
+    yield _manifest("Service", key, spec={"selector": app})
+    owned = _owned_by("Deployment", key)
+    yield _manifest("ReplicaSet", replica_set, owned, spec=_controller_spec(places, labels, spec))
+    yield from _pods("ReplicaSet", replica_set, places, labels, spec)
+
+
+def _database(key: str, place: str, spec: Manifest) -> Iterator[Manifest]:
+    """One replica, whose data is on a disk of its node."""
+    labels, claim = {"app": _name(key)}, f"data-{_name(key)}-0"
+    mounted = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}
+    yield _manifest("StatefulSet", key, spec=_controller_spec(place, labels, spec))
+    yield from _pods("StatefulSet", key, place, labels, spec | mounted)
+    storage = {"accessModes": ["ReadWriteOnce"], "storageClassName": "local"}
+    yield _manifest(
+        "PersistentVolumeClaim",
+        f"{key.partition('/')[0]}/{claim}",
+        {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
+        spec=storage | {"volumeName": "local-disk"},
+        status={"phase": "Bound"},
+    )
+    here = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [f"node-{place}"]}]}
+    tied = {"nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}}
+    yield _manifest(
+        "PersistentVolume", "local-disk", spec=storage | tied, status={"phase": "Bound"}
+    )
+
+
+def _budget(key: str, *, replicas: int, needed: int) -> Manifest:
+    return _manifest(
+        "PodDisruptionBudget",
+        key,
+        spec={"selector": {"matchLabels": {"app": _name(key)}}, "minAvailable": needed},
+        status={
+            "disruptionsAllowed": replicas - needed,
+            "currentHealthy": replicas,
+            "desiredHealthy": needed,
+        },
+    )
