@@ -5,6 +5,7 @@ COMMANDS = {
     "demo": ("demo", "Plan for a bundled drifted cluster; needs nothing else"),
     "plan": ("plan", "Show what would move, where to and why"),
     "run": ("run", "Evict the pods that will land somewhere better"),
+    "schedule": ("schedule", "Be a scheduler: place the pods that name Restow"),
     "nodes": ("nodes", "Show each node's capacity, requests, limits and real use"),
     "snapshot": ("snapshot", "Save what the planner needs, safe for a bug report"),
     "validate": ("validate", "Check a policy, and report every problem in it"),

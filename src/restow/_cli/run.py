@@ -1,0 +1,126 @@
+"""`restow run`, which is also the script `descheduler`."""
+
+import sys
+from dataclasses import replace
+from pathlib import PurePath
+
+import click
+
+from restow._base import log
+from restow._base.errors import RestowError
+from restow._cli.dispatch import examples
+from restow._cli.goflags import DURATION, GoCommand, comma_separated, parse_boolean
+from restow._cli.options import FILE
+from restow._cli.process_options import ignored_option, process_options
+from restow._control.settings import Election, ProcessSettings
+from restow._control.timetable import Timetable, every, on_cron
+
+_CRON_FLAG = "--descheduling-interval-cron-expression"
+_FEATURE_GATES = ("AllAlpha", "AllBeta", "EvictionsInBackground")
+_NO_TRACING = "traces are not exported"
+
+
+def default_election(program: str) -> Election:
+    """The Lease of the program that we are called as, so that a rolling swap has one leader."""
+    if PurePath(program).name == "vc-descheduler":
+        return Election("volcano-system", "vc-descheduler", 137, 107, 26)
+    return Election("kube-system", "descheduler", 137, 107, 26)
+
+
+def _feature_gates(_: click.Context, __: click.Parameter, given: list[str]) -> dict[str, bool]:
+    gates = {}
+    for item in comma_separated(given):
+        name, has_value, value = (part.strip() for part in item.partition("="))
+        if name not in _FEATURE_GATES:
+            raise click.BadParameter(f'"{name}" is not one of {", ".join(_FEATURE_GATES)}')
+        if not has_value:
+            raise click.BadParameter(f"write {name}=true or {name}=false")
+        try:
+            gates[name] = parse_boolean(value)
+        except ValueError as error:
+            raise click.BadParameter(f"{name}: {error}") from None
+    return gates
+
+
+@click.command(
+    "run",
+    cls=GoCommand,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples(
+        "restow run --policy-config-file policy.yaml --context staging --dry-run",
+        "restow run --policy-config-file policy.yaml --descheduling-interval 5m --leader-elect",
+    ),
+)
+@click.option("--policy-config-file", type=FILE, metavar="FILE", required=True, help="The policy.")
+@click.option(
+    "--scheduler-config",
+    type=FILE,
+    metavar="FILE",
+    help="The cluster's KubeSchedulerConfiguration or legacy Policy, if not the default profile.",
+)
+@click.option("--dry-run", is_flag=True, help="Log what would be evicted, and write nothing.")
+@click.option(
+    "--descheduling-interval",
+    "interval",
+    type=DURATION,
+    default="0",
+    help="Start a cycle this often, such as 5m. Without it there is one cycle.",
+)
+@click.option(_CRON_FLAG, "cron", metavar="CRON", help="Or start one at each match of this.")
+@click.option(
+    "--feature-gates",
+    multiple=True,
+    callback=_feature_gates,
+    metavar="NAME=BOOL,...",
+    help="EvictionsInBackground, for KubeVirt's migrations.",
+)
+@ignored_option("--otel-collector-endpoint", _NO_TRACING)
+@ignored_option("--otel-transport-ca-cert", _NO_TRACING)
+@ignored_option("--otel-trace-namespace", _NO_TRACING)
+@ignored_option("--otel-service-name", _NO_TRACING)
+@ignored_option("--otel-sample-rate", _NO_TRACING, type=float)
+@ignored_option("--otel-fallback-no-op-on-error", _NO_TRACING, is_flag=True)
+@process_options(port=10258, election=default_election(sys.argv[0]))
+def command(
+    settings: ProcessSettings,
+    policy_config_file: str,
+    scheduler_config: str | None,
+    dry_run: bool,
+    interval: float,
+    cron: str | None,
+    feature_gates: dict[str, bool],
+) -> None:
+    """Evict the pods whose replacements will land somewhere better.
+
+    Takes the flags of kubernetes-sigs/descheduler and of Volcano's descheduler.
+    """
+    timetable = _timetable(interval, cron)
+    if settings.election and timetable is None:
+        raise RestowError(f"--leader-elect needs --descheduling-interval or {_CRON_FLAG}")
+    if settings.election and dry_run:
+        log.warning("Ignoring a flag", flag="--leader-elect", reason="a dry run takes no Lease")
+        settings = replace(settings, election=None)
+
+    from restow._control.daemon import ConfigurationFiles, Daemon
+    from restow._control.metrics import Metrics
+    from restow._control.process import run_process
+    from restow._control.run import RunOptions
+
+    in_background = feature_gates.get("EvictionsInBackground", feature_gates.get("AllAlpha", False))
+    options = RunOptions(
+        dry_run=dry_run, once=timetable is None, evictions_in_background=in_background
+    )
+    metrics = Metrics()
+    files = ConfigurationFiles(policy_config_file, scheduler_config)
+    run_process(settings, metrics.registry, Daemon(files, timetable, options, metrics).work)
+
+
+def _timetable(interval: float, cron: str | None) -> Timetable | None:
+    if interval and cron:
+        log.warning("Ignoring a flag", flag=_CRON_FLAG, reason="--descheduling-interval wins")
+    if interval:
+        return every(interval)
+    try:
+        return on_cron(cron) if cron else None
+    except ValueError as error:
+        raise RestowError(f"{_CRON_FLAG}: {error}") from None
