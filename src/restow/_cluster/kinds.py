@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from restow._cluster import controller, node, pod, records, storage
+from restow._cluster import controller, node, pod, provisioning, records, storage
 from restow._cluster.selectors import LabelSelector
 
 
@@ -26,6 +26,7 @@ class Kind:
 
 
 _Controller = controller.WireController[LabelSelector]
+_STORAGE = "storage.k8s.io/v1"
 
 # fmt: off
 _KINDS = (
@@ -47,6 +48,16 @@ _KINDS = (
          storage.WireClaim, storage.read_claim),
     Kind("PersistentVolume", "v1", "persistentvolumes",
          storage.WireVolume, storage.read_volume, namespaced=False),
+    Kind("StorageClass", _STORAGE, "storageclasses",
+         provisioning.WireStorageClass, provisioning.read_storage_class, namespaced=False),
+    Kind("CSINode", _STORAGE, "csinodes",
+         provisioning.WireCsiNode, provisioning.read_csi_node, namespaced=False),
+    Kind("CSIDriver", _STORAGE, "csidrivers",
+         provisioning.WireCsiDriver, provisioning.read_csi_driver, namespaced=False),
+    Kind("CSIStorageCapacity", _STORAGE, "csistoragecapacities",
+         provisioning.WireStorageCapacity, provisioning.read_storage_capacity),
+    Kind("VolumeAttachment", _STORAGE, "volumeattachments",
+         provisioning.WireAttachment, provisioning.read_attachment, namespaced=False),
 )
 # fmt: on
 

@@ -1,12 +1,17 @@
 """The records of claims and of the volumes behind them."""
 
 from msgspec import field
+from msgspec.structs import replace
 
 from restow._cluster import wire
 from restow._cluster.placement import NodeTerm, read_node_terms
 from restow._cluster.quantity import read_amounts
 from restow._cluster.selectors import EVERYTHING, Selector
 from restow._cluster.values import FrozenMap, Labels, Value, share
+
+# Volumes of these in-tree kinds are served by CSI drivers, and count against their limits.
+EBS_DRIVER, GCE_DRIVER = "ebs.csi.aws.com", "pd.csi.storage.gke.io"
+AZURE_DRIVER, CINDER_DRIVER = "disk.csi.azure.com", "cinder.csi.openstack.org"
 
 
 class Demand(Value, frozen=True, kw_only=True):
@@ -49,6 +54,7 @@ class Claim(Value, frozen=True, kw_only=True):
 class _ClaimAnnotations(wire.Wire):
     bind_completed: str | None = wire.annotation("pv.kubernetes.io/bind-completed")
     selected_node: str | None = wire.annotation("volume.kubernetes.io/selected-node")
+    storage_class: str | None = wire.annotation("volume.beta.kubernetes.io/storage-class")
 
 
 class _ClaimMeta(wire.Meta):
@@ -68,6 +74,8 @@ class WireClaim(wire.Wire):
 def read_claim(written: WireClaim) -> Claim:
     meta, spec = written.metadata, written.spec
     annotations = meta.annotations or _ClaimAnnotations()
+    if annotations.storage_class is not None:
+        spec = replace(spec, storage_class_name=annotations.storage_class)
     return Claim(
         namespace=meta.namespace or "default",
         name=meta.name,
@@ -113,6 +121,10 @@ class _VolumeAffinity(wire.Wire):
     required: wire.NodeSelector | None = None
 
 
+class _AzureDisk(wire.Wire):
+    uri: str = field(default="", name="diskURI")
+
+
 class _VolumeSpec(wire.Wire):
     capacity: wire.Quantities | None = None
     access_modes: list[str] | None = None
@@ -122,6 +134,19 @@ class _VolumeSpec(wire.Wire):
     node_affinity: _VolumeAffinity | None = None
     claim_ref: ClaimReference | None = None
     csi: CsiVolume | None = None
+    aws_elastic_block_store: wire.DiskSource | None = None
+    gce_persistent_disk: wire.DiskSource | None = None
+    azure_disk: _AzureDisk | None = None
+    cinder: wire.DiskSource | None = None
+
+    def as_csi(self) -> CsiVolume | None:
+        if self.aws_elastic_block_store:
+            return CsiVolume(EBS_DRIVER, self.aws_elastic_block_store.volume_id)
+        if self.gce_persistent_disk:
+            return CsiVolume(GCE_DRIVER, self.gce_persistent_disk.pd_name)
+        if self.azure_disk:
+            return CsiVolume(AZURE_DRIVER, self.azure_disk.uri)
+        return CsiVolume(CINDER_DRIVER, self.cinder.volume_id) if self.cinder else self.csi
 
 
 class WireVolume(wire.Wire):
@@ -144,7 +169,7 @@ def read_volume(written: WireVolume) -> PersistentVolume:
             read_node_terms(spec.node_affinity.required if spec.node_affinity else None)
         ),
         claim=spec.claim_ref,
-        csi=spec.csi,
+        csi=spec.as_csi(),
         phase=written.status.phase,
         terminating=meta.deletion_timestamp is not None,
     )

@@ -19,6 +19,7 @@ from restow._scheduling.plugins.node_resources_fit import NodeResourcesFit
 from restow._scheduling.registry import DEFAULT_WEIGHTS, default_plugins
 from restow._scheduling.sampling import Chances, first_found, sample_size, window_chances
 from restow._scheduling.scoring import Scorer, Scorers
+from restow._scheduling.settings import Settings
 
 
 class Profile:
@@ -123,11 +124,12 @@ class Schedulers:
     profiles: dict[str, Profile]
     source: str = ""
     warnings: list[tuple[str, str]] = field(default_factory=list)
+    settings: Settings = field(default_factory=Settings)
     _stranger: Profile = field(default_factory=lambda: Profile.default("", known=False))
 
     @classmethod
-    def default(cls) -> "Schedulers":
-        return cls({DEFAULT_SCHEDULER: Profile.default()})
+    def default(cls, name: str = DEFAULT_SCHEDULER) -> "Schedulers":
+        return cls({name: Profile.default(name)})
 
     def profile(self, scheduler_name: str) -> Profile:
         """A scheduler that is not described gets the default plugins, and is not `known`."""

@@ -4,20 +4,29 @@ from restow._base.entry_points import Registry
 from restow._scheduling.framework import POINTS, Plugin
 from restow._scheduling.plugins.default_binder import DefaultBinder
 from restow._scheduling.plugins.default_preemption import DefaultPreemption
+from restow._scheduling.plugins.dynamic_resources import DynamicResources
 from restow._scheduling.plugins.image_locality import ImageLocality
 from restow._scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from restow._scheduling.plugins.node_affinity import NodeAffinity
+from restow._scheduling.plugins.node_label import NodeLabel
 from restow._scheduling.plugins.node_name import NodeName
 from restow._scheduling.plugins.node_ports import NodePorts
+from restow._scheduling.plugins.node_prefer_avoid_pods import NodePreferAvoidPods
 from restow._scheduling.plugins.node_resources_balanced_allocation import (
     NodeResourcesBalancedAllocation,
 )
 from restow._scheduling.plugins.node_resources_fit import NodeResourcesFit
 from restow._scheduling.plugins.node_unschedulable import NodeUnschedulable
+from restow._scheduling.plugins.node_volume_limits import NodeVolumeLimits
 from restow._scheduling.plugins.pod_topology_spread import PodTopologySpread
 from restow._scheduling.plugins.priority_sort import PrioritySort
 from restow._scheduling.plugins.scheduling_gates import SchedulingGates
+from restow._scheduling.plugins.selector_spread import SelectorSpread
+from restow._scheduling.plugins.service_affinity import ServiceAffinity
 from restow._scheduling.plugins.taint_toleration import TaintToleration
+from restow._scheduling.plugins.volume_binding import VolumeBinding
+from restow._scheduling.plugins.volume_restrictions import VolumeRestrictions
+from restow._scheduling.plugins.volume_zone import VolumeZone
 
 # In kube-scheduler's order, which decides the reason that a node reports.
 DEFAULTS: tuple[type[Plugin], ...] = (
@@ -29,8 +38,13 @@ DEFAULTS: tuple[type[Plugin], ...] = (
     NodeAffinity,
     NodePorts,
     NodeResourcesFit,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
+    DynamicResources,
     DefaultPreemption,
     NodeResourcesBalancedAllocation,
     ImageLocality,
@@ -43,7 +57,12 @@ DEFAULT_WEIGHTS = {
     "InterPodAffinity": 2,
 }
 # Built in, but in no profile unless a configuration names them.
-OPTIONAL: tuple[type[Plugin], ...] = ()
+OPTIONAL: tuple[type[Plugin], ...] = (
+    NodeLabel,
+    NodePreferAvoidPods,
+    SelectorSpread,
+    ServiceAffinity,
+)
 
 BUILT_IN = {plugin.__name__: plugin for plugin in (*DEFAULTS, *OPTIONAL)}
 

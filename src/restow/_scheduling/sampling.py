@@ -112,7 +112,8 @@ def window_chances(attempt: Attempt, feasible: Mask, scorers: Scorers) -> tuple[
 def _likelihood(places: Vector, blocks: _Blocks, node_count: int) -> Chances:
     """The scan may start at any node, so a window behind many unfit nodes is likelier."""
     firsts, previous = places.take(blocks.starts), blocks.windows[0] - 1
-    return (firsts - firsts.take(previous)) % node_count / blocks.sizes.take(previous)
+    lead_in = (firsts - firsts.take(previous)) % node_count
+    return np.asarray(lead_in / blocks.sizes.take(previous))
 
 
 def _totals(
@@ -146,7 +147,7 @@ def _scaled(scorer: Scorer, raw: Vector, lowest: Vector, highest: Vector) -> Vec
     least, most = int(raw.min()), int(raw.max())
     if least == IGNORED:
         counted = raw != IGNORED
-        return scorer.scaled(raw * counted, lowest, highest) * counted
+        return np.where(counted, scorer.scaled(raw * counted, lowest, highest), 0)
     if most - least >= len(raw):
         return scorer.scaled(raw, lowest, highest)
     # Raw scores take few values, and a look-up is cheaper than a division.

@@ -13,18 +13,12 @@ _PER_POD_LABELS = (
 )
 
 
-def service_selector(state: ClusterState, shape: Shape) -> Selector:
-    """What all the Services that select the pod demand."""
-    selector = EVERYTHING
+def default_selector(state: ClusterState, shape: Shape) -> Selector:
+    """Its Services' and its controller's selectors together. Empty if it has neither."""
+    selector = _controller_selector(state, shape)
     for service in state.services_of(shape):
         selector &= service.selector
     return selector
-
-
-def default_selector(state: ClusterState, shape: Shape) -> Selector:
-    """Its Services' and its controller's selectors together. Empty if it has neither."""
-    services, controller = service_selector(state, shape), _controller_selector(state, shape)
-    return services & controller if services.requirements else controller
 
 
 def _controller_selector(state: ClusterState, shape: Shape) -> Selector:

@@ -43,7 +43,8 @@ class InterPodAffinity(Plugin):
         return total
 
     def normalize(self, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
-        return (MAX_SCORE * ((raw - lowest) / np.maximum(highest - lowest, 1))).astype(np.int64)
+        share = (raw - lowest) / np.maximum(highest - lowest, 1)
+        return np.array(MAX_SCORE * share, dtype=np.int64)
 
     def _credits(self, attempt: Attempt) -> Iterator[tuple[Query, str, int]]:
         """Some pods, a topology key, and what each of those pods adds to its domain."""
@@ -74,5 +75,4 @@ def _together(attempt: Attempt, terms: list[PodTerm]) -> Mask:
     if not beside.any() and attempt.state.cohorts.matches(pods, attempt.shape):
         # The first pod of a group that wants to be together may go to any domain.
         beside = np.array([attempt.nodes.domains(term.topology_key).labelled for term in terms])
-    passes: Mask = beside.all(axis=0)
-    return passes
+    return np.asarray(beside.all(axis=0))

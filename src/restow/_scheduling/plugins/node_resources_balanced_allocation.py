@@ -76,4 +76,5 @@ def _deviation(fractions: _Floats, offered: Mask) -> _Floats:
     mean = sum(fractions) / count
     spread = np.sqrt(sum((fractions - mean) ** 2 * offered) / count)
     gap = fractions.max(axis=0) - np.where(offered, fractions, 1).min(axis=0)
-    return np.where(count == 2, gap / 2, spread)
+    deviation: _Floats = np.where(count == 2, gap / 2, spread)
+    return deviation

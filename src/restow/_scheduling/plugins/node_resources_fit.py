@@ -15,6 +15,8 @@ from restow._scheduling.framework import MAX_SCORE, Attempt, Check, Plugin, Sect
 from restow._scheduling.resources import NATIVE, WeightedResource, scored_resources
 from restow._scheduling.running import Where, running_score
 
+StrategyName = Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
+
 _TOP_SHAPE_SCORE = 10
 
 
@@ -51,7 +53,7 @@ class Ratio(Section):
 
 
 class ScoringStrategy(Section):
-    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
+    type: StrategyName
     resources: list[WeightedResource] = field(default_factory=list)
     requested_to_capacity_ratio: Ratio | None = None
 

@@ -155,7 +155,7 @@ def _crowding(
     nodes, key = attempt.nodes, constraint.topology_key
     domains, slack = nodes.domains(key), constraint.max_skew - 1
     rivals = compared if key == HOSTNAME else _occupied(nodes, key, compared)
-    weight = math.log(min(np.count_nonzero(rivals), attempt.sample_size) + 2)
+    weight = math.log(min(int(np.count_nonzero(rivals)), attempt.sample_size) + 2)
     if key == HOSTNAME:
         counts = attempt.state.count(constraint.counted(attempt.shape.namespace), terminating=False)
         crowding = counts * weight + slack

@@ -1,0 +1,170 @@
+"""The records that say where a volume can be made, and how many a node can attach."""
+
+from msgspec import field
+
+from restow._cluster import wire
+from restow._cluster.placement import NodeTerm
+from restow._cluster.quantity import Quantity, read_amounts
+from restow._cluster.selectors import LabelSelector, Requirement, Selector
+from restow._cluster.values import FrozenMap, Resources, Value, share
+
+
+class StorageClass(Value, frozen=True, kw_only=True):
+    name: str
+    namespace: str = ""
+    created: float
+    is_default: bool
+    provisioner: str
+    waits_for_consumer: bool
+    allowed_topologies: tuple[NodeTerm, ...] | None
+
+
+class _ClassAnnotations(wire.Wire):
+    default: str | None = wire.annotation("storageclass.kubernetes.io/is-default-class")
+    beta_default: str | None = wire.annotation("storageclass.beta.kubernetes.io/is-default-class")
+
+
+class _ClassMeta(wire.Meta):
+    annotations: _ClassAnnotations | None = None
+
+
+class _LabelValues(wire.Wire):
+    key: str
+    values: list[str]
+
+
+class _Topology(wire.Wire):
+    match_label_expressions: list[_LabelValues] | None = None
+
+
+class WireStorageClass(wire.Wire):
+    metadata: _ClassMeta
+    provisioner: str = ""
+    volume_binding_mode: str = ""
+    allowed_topologies: list[_Topology] | None = None
+
+
+def read_storage_class(written: WireStorageClass) -> StorageClass:
+    annotations = written.metadata.annotations or _ClassAnnotations()
+    terms = tuple(
+        NodeTerm(Selector.all_of(Requirement(each.key, "In", tuple(each.values)) for each in rules))
+        for topology in written.allowed_topologies or ()
+        if (rules := topology.match_label_expressions)
+    )
+    return StorageClass(
+        name=written.metadata.name,
+        created=wire.seconds(written.metadata.creation_timestamp) or 0.0,
+        is_default="true" in (annotations.default, annotations.beta_default),
+        provisioner=written.provisioner,
+        waits_for_consumer=written.volume_binding_mode == "WaitForFirstConsumer",
+        allowed_topologies=terms if written.allowed_topologies else None,
+    )
+
+
+class CsiNode(Value, frozen=True):
+    name: str
+    limits: Resources  # by driver, the most volumes that the node can attach
+    namespace: str = ""
+
+
+class _Allocatable(wire.Wire):
+    count: int | None = None
+
+
+class _NodeDriver(wire.Wire):
+    name: str
+    allocatable: _Allocatable | None = None
+
+
+class _NodeSpec(wire.Wire):
+    drivers: list[_NodeDriver] | None = None
+
+
+class WireCsiNode(wire.Wire):
+    metadata: wire.Meta
+    spec: _NodeSpec = field(default_factory=_NodeSpec)
+
+
+def read_csi_node(written: WireCsiNode) -> CsiNode:
+    limits = {
+        driver.name: max(0, min(driver.allocatable.count, 2**31))
+        for driver in written.spec.drivers or ()
+        if driver.allocatable and driver.allocatable.count is not None
+    }
+    return CsiNode(written.metadata.name, share(FrozenMap(limits)))
+
+
+class CsiDriver(Value, frozen=True):
+    name: str
+    reports_capacity: bool
+    namespace: str = ""
+
+
+class _DriverSpec(wire.Wire):
+    storage_capacity: bool | None = None
+
+
+class WireCsiDriver(wire.Wire):
+    metadata: wire.Meta
+    spec: _DriverSpec = field(default_factory=_DriverSpec)
+
+
+def read_csi_driver(written: WireCsiDriver) -> CsiDriver:
+    return CsiDriver(written.metadata.name, bool(written.spec.storage_capacity))
+
+
+class StorageCapacity(Value, frozen=True):
+    namespace: str
+    name: str
+    storage_class: str
+    nodes: Selector
+    largest_bytes: int | None
+
+
+class WireStorageCapacity(wire.Wire):
+    metadata: wire.Meta
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: Quantity | None = None
+    maximum_volume_size: Quantity | None = None
+
+
+def read_storage_capacity(written: WireStorageCapacity) -> StorageCapacity:
+    meta, largest = written.metadata, written.maximum_volume_size
+    largest = written.capacity if largest is None else largest
+    return StorageCapacity(
+        meta.namespace or "default",
+        meta.name,
+        written.storage_class_name,
+        Selector.of(written.node_topology),
+        None if largest is None else read_amounts({"storage": largest})["storage"],
+    )
+
+
+class Attachment(Value, frozen=True):
+    name: str
+    node: str
+    driver: str
+    volume_name: str
+    namespace: str = ""
+
+
+class _Source(wire.Wire):
+    persistent_volume_name: str | None = None
+
+
+class _AttachmentSpec(wire.Wire):
+    attacher: str = ""
+    node_name: str = ""
+    source: _Source = field(default_factory=_Source)
+
+
+class WireAttachment(wire.Wire):
+    metadata: wire.Meta
+    spec: _AttachmentSpec
+
+
+def read_attachment(written: WireAttachment) -> Attachment:
+    spec = written.spec
+    volume_name = spec.source.persistent_volume_name or ""
+    return Attachment(written.metadata.name, spec.node_name, spec.attacher, volume_name)

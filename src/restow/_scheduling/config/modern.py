@@ -1,0 +1,84 @@
+"""KubeSchedulerConfiguration: its fields, and the profiles that they describe."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from restow._base.checker import Checker
+from restow._base.nodes import Node
+from restow._base.problems import Problem
+from restow._scheduling.config.assembly import Assembly, PluginConfig, PluginSet
+from restow._scheduling.framework import Section
+from restow._scheduling.profiles import Profile, Schedulers
+from restow._scheduling.settings import Settings
+
+_Percentage = Annotated[int, Meta(ge=0, le=100)]
+
+
+class _Profile(Section):
+    scheduler_name: str = ""
+    percentage_of_nodes_to_score: _Percentage | None = None
+    plugins: dict[str, PluginSet] = field(default_factory=dict)
+    plugin_config: list[PluginConfig] = field(default_factory=list)
+
+
+class _Configuration(Settings, kw_only=True):
+    # v1beta3 has the same fields and defaults.
+    api_version: Literal["kubescheduler.config.k8s.io/v1", "kubescheduler.config.k8s.io/v1beta3"]
+    kind: str
+    percentage_of_nodes_to_score: _Percentage = 0
+    profiles: list[_Profile] = field(default_factory=list)
+    extenders: list[dict[str, Any]] = field(default_factory=list)
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        names = [profile.scheduler_name for profile in self.profiles]
+        for at, name in enumerate(names):
+            if not name and len(names) > 1:
+                yield Problem(f"profiles[{at}].schedulerName", "is required with several profiles")
+            elif name in names[:at]:
+                yield Problem(f"profiles[{at}].schedulerName", f"{name} is used twice")
+
+
+def not_known(name: str, cause: str) -> tuple[str, str]:
+    consequence = "its pods are judged by the default filters alone"
+    return "UnknownScheduler", f"the profile of {name} is not known, as {cause}; {consequence}"
+
+
+def read_configuration(root: Node, checker: Checker, unnamed: str) -> Schedulers | None:
+    written = checker.read(root, _Configuration)
+    if written is None:
+        return None
+    schedulers = Schedulers({}, settings=written)
+    listed = written.profiles or [_Profile()]
+    names = [profile.scheduler_name or unnamed for profile in listed]
+    for at, (name, profile) in enumerate(zip(names, listed, strict=True)):
+        assembly = Assembly(checker, root, f"profiles[{at}]")
+        plugins, weights = assembly.build(profile.plugins, profile.plugin_config)
+        doubts = [*assembly.doubts, *["it calls an extender"] * bool(written.extenders)]
+        if doubts:
+            schedulers.warnings.append(not_known(name, " and ".join(dict.fromkeys(doubts))))
+            schedulers.profiles[name] = Profile.default(name, known=False)
+            continue
+        own = profile.percentage_of_nodes_to_score
+        percentage = written.percentage_of_nodes_to_score if own is None else own
+        schedulers.profiles[name] = Profile(
+            name, plugins, weights, percentage=percentage, siblings=names
+        )
+    _check_one_queue(schedulers, names, checker, root)
+    return schedulers
+
+
+def _check_one_queue(
+    schedulers: Schedulers, names: list[str], checker: Checker, root: Node
+) -> None:
+    first = None
+    for at, name in enumerate(names):
+        if schedulers.profiles[name].known:
+            sorters = [each.name for each in schedulers.profiles[name].plugins["queueSort"]]
+            first = first or sorters
+            if sorters and sorters != first:
+                message = f"all profiles share one queue, so this must be {first[0]} too"
+                key = f"profiles[{at}].plugins.queueSort"
+                checker.report(root, "", Problem(key, message))

@@ -1,0 +1,1 @@
+"""What the volume plugins share. A kind that was not read refuses no node."""
