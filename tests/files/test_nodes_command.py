@@ -63,6 +63,12 @@ def test_risks(host, pods, used, codes):
     assert [risk.code for risk in ledger.risks] == codes
 
 
+def test_pod_level_resources_count():
+    whole = {"requests": {"cpu": "2"}, "limits": {"cpu": "3"}}
+    (ledger,) = node_ledgers(b.cluster(node("n1"), pod("p", resources=whole)), (), {})
+    assert (ledger.accounts["cpu"].requests, ledger.accounts["cpu"].limits) == (2000, 3000)
+
+
 @pytest.fixture
 def arguments(tmp_path):
     objects = [

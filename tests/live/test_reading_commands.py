@@ -2,17 +2,21 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
 from restow._cli.main import restow
 from restow._cluster.backoff import Backoff, backoffs_to_config_map
+from restow._cluster.kinds import KINDS
 from restow._cluster.quantity import read_amounts
 from restow._cluster.snapshot.reading import read_snapshots
 from restow._kube import listing
 from tests.files.dumps import contents
 from tests.support import builders as b
 from tests.support.access import UPSTREAM_RULES, without
+from tests.support.commands import run
+from tests.support.programs import program
 
 POLICY = """
 apiVersion: descheduler/v1alpha2
@@ -26,6 +30,7 @@ profiles:
     deschedule: {enabled: [RemovePodsViolatingNodeTaints]}
     balance: {enabled: [RemoveDuplicates]}
 """
+MANUAL = Path(__file__).parents[2] / "docs/snapshots.md"
 NOW = "--now=2026-12-01T12:00:00Z"
 
 
@@ -83,10 +88,14 @@ def test_every_format_of_kubectl_gives_the_cluster_of_a_snapshot(drifted, cluste
     dump = tmp_path / "dump"
     dump.write_text(call("snapshot", "--kubeconfig", cluster.kubeconfig))
     expected = contents(read_snapshots([dump]).state)
-    kinds = "nodes,pods,ns,pc,pdb,svc,deploy,rs,sts,rc,pvc,pv"
+    kinds = re.search(r"nodes,pods,\S+", MANUAL.read_text())[0]
+    assert kinds.count(",") + 1 == len(KINDS)
     for flags in (["json"], ["yaml"], ["yaml", "--show-managed-fields"]):
         dump.write_text(cluster.kubectl("get", kinds, "-A", "-o", *flags))
         assert contents(read_snapshots([dump]).state) == expected
+    command = [program("kubectl"), "--kubeconfig", cluster.kubeconfig, "get", kinds, "-Aokyaml"]
+    dump.write_text(run(command, env={"KUBECTL_KYAML": "true"}).stdout)
+    assert contents(read_snapshots([dump]).state) == expected
 
 
 def test_a_snapshot_without_the_right_to_list_pods_is_an_error(cluster, capsys):
@@ -108,7 +117,6 @@ def test_the_figures_of_nodes_are_those_of_kubectl_describe(cluster, call):
         "side", {"cpu": "0.1"}, {"cpu": "1", "memory": "64Mi"}, restartPolicy="Always"
     )
     large = container("init", {"cpu": "900m", "memory": "10Mi"}, {"cpu": "3"})
-    pod_level = {"requests": {"cpu": "700m"}, "limits": {"cpu": "2", "memory": "3Gi"}}
     node = b.node(
         "n1",
         cpu="3920m",
@@ -122,7 +130,6 @@ def test_the_figures_of_nodes_are_those_of_kubectl_describe(cluster, call):
         b.pod("no-requests", "n1", cpu=None),
         b.pod("sidecar-first", "n1", containers=[app], initContainers=[sidecar, large]),
         b.pod("init-first", "n1", containers=[app], initContainers=[large, sidecar]),
-        b.pod("pod-level", "n1", resources=pod_level),
         b.pod("finished", "n1", containers=[app], phase="Succeeded"),
         b.pod("leaving", "n1", containers=[app]),
     )

@@ -1,7 +1,7 @@
 """What each node has, what its pods ask of it, and what could make it fall over unseen.
 
 Requests and limits are those of `kubectl describe node`: the specs of all pods that have not
-finished, terminating ones included.
+finished, terminating ones included. Pod-level resources count, though kubectl 1.34 misses them.
 """
 
 from collections import Counter
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from restow._base.phrases import count
 from restow._cluster.node import Node
 from restow._cluster.quantity import CPU, MEMORY, PODS
 from restow._cluster.requests import Footprint
@@ -122,24 +123,22 @@ def _standing(band: Band, at: int) -> Standing:
     return Standing(band.profile, band.strategy, name)
 
 
-def _pods(count: int) -> str:
-    return "1 pod" if count == 1 else f"{count} pods"
-
-
 def _unreadable(node: Node, pods: int) -> Iterator[Notice]:
     if node.problem:
         yield Notice("Unreadable", f"the node can't be understood: {node.problem}")
     if pods:
-        yield Notice("Unreadable", f"{_pods(pods)} that can't be understood, and not counted")
+        yield Notice(
+            "Unreadable", f"{count(pods, 'pod')} that can't be understood, and not counted"
+        )
 
 
 def _unrequested(footprints: Sequence[Footprint]) -> Iterator[Notice]:
     without_memory = [each for each in footprints if not each.requests.get(MEMORY)]
     without_any = sum(1 for each in without_memory if not each.requests.get(CPU))
     if without_any:
-        yield Notice("NoRequests", f"{_pods(without_any)} with no requests")
+        yield Notice("NoRequests", f"{count(without_any, 'pod')} with no requests")
     if cpu_only := len(without_memory) - without_any:
-        yield Notice("NoMemoryRequest", f"{_pods(cpu_only)} with no memory request")
+        yield Notice("NoMemoryRequest", f"{count(cpu_only, 'pod')} with no memory request")
 
 
 def _overcommitted(accounts: Mapping[str, Account]) -> Iterator[Notice]:

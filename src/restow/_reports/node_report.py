@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from restow._base.clock import format_time
+from restow._base.phrases import count, series
 from restow._cluster.placement import ZONE
-from restow._cluster.quantity import CPU, MEMORY, PODS, STORAGE
-from restow._reports import words
+from restow._cluster.quantity import CPU, MEMORY, PODS
+from restow._reports.amounts import amount_text
 from restow._reports.documents import write_document
 from restow._reports.node_ledger import Account, NodeLedger, total
 from restow._reports.spans import Span, Style, Text
@@ -34,7 +35,6 @@ _WHY_RISKY = {
     "UseAboveRequests": "The node looks emptier to the scheduler than it is.",
     "Unreadable": "The figures are incomplete.",
 }
-_BINARY_UNITS = ((50, "Pi"), (40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki"))
 
 
 def print_nodes(
@@ -45,8 +45,8 @@ def print_nodes(
         write_document("NodeReport", fields, sys.stdout)
         return
     terminal = Terminal.of_stdout()
-    pods = words.count(total(ledgers, PODS).requests, "pod")
-    size = f"{words.count(len(ledgers), 'node')} with {pods} at {format_time(now)}."
+    pods = count(total(ledgers, PODS).requests, "pod")
+    size = f"{count(len(ledgers), 'node')} with {pods} at {format_time(now)}."
     terminal.say(Span(size, Style.STRONG), Span(" Percentages are of allocatable.", Style.QUIET))
     for band in bands:
         terminal.say(Span(f"{band.strategy}: {describe_thresholds(band)}", Style.QUIET), hang=2)
@@ -88,7 +88,7 @@ def _rows(ledgers: Sequence[NodeLedger]) -> Iterator[Row]:
 
 def _title(ledger: NodeLedger) -> Text:
     node, pods = ledger.node, ledger.accounts[PODS]
-    facts = [f"{pods.requests} of {words.count(pods.allocatable, 'pod')}"]
+    facts = [f"{pods.requests} of {count(pods.allocatable, 'pod')}"]
     if zone := node.labels.get(ZONE):
         facts.append(f"zone {zone}")
     if not node.ready:
@@ -107,24 +107,14 @@ def _row(resource: str, account: Account) -> Row:
         if amount is None:
             return ""
         percent = f"{account.percent(amount)}%"
-        return [_amount(resource, amount), Span(f" {percent:>4}", Style.QUIET)]
+        return [amount_text(resource, amount), Span(f" {percent:>4}", Style.QUIET)]
 
     room = (account.capacity, account.reserved, account.allocatable)
     return [
         resource,
-        *(_amount(resource, amount) for amount in room),
+        *(amount_text(resource, amount) for amount in room),
         *map(share, (account.requests, account.limits, account.used)),
     ]
-
-
-def _amount(resource: str, amount: int) -> str:
-    if resource == CPU:
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if resource in (MEMORY, STORAGE) or resource.startswith("hugepages-"):
-        for shift, unit in _BINARY_UNITS:
-            if amount >> shift:
-                return f"{amount / (1 << shift):.1f}".removesuffix(".0") + unit
-    return str(amount)
 
 
 def _print_risks(terminal: Terminal, ledgers: Sequence[NodeLedger]) -> None:
@@ -136,5 +126,5 @@ def _print_risks(terminal: Terminal, ledgers: Sequence[NodeLedger]) -> None:
         terminal.heading("Risks", "what can make a node fall over unseen")
     for code, why in _WHY_RISKY.items():
         if code in nodes:
-            where = f" on {words.series(list(nodes[code]))}. {why}"
+            where = f" on {series(list(nodes[code]))}. {why}"
             terminal.say(Span(code, Style.NOTE), where, indent=2, hang=2)
