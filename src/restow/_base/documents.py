@@ -32,7 +32,13 @@ _INTEGER = re.compile(r"([-+]?)(0[0-7]+|0|[1-9][0-9]*|0x[0-9a-fA-F]+|0o[0-7]+|0b
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\.")
-_TEMPLATE_HINT = "it looks like a template; render it first, as with helm template"
+_HINTS = {
+    r"\{\{|\{%": "it looks like a template; render it first, as with helm template",
+    r"^ *\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "replace the no-break spaces, as from a web page, with plain ones",
+    r"^ *```": "remove the Markdown fence",
+    r"^ *//": "a comment starts with #",
+}
 
 
 def read_documents(path: FilePath) -> list[Node]:
@@ -171,13 +177,12 @@ class _Composer:
         return self._error(line, message)
 
     def _error(self, line: int, message: str) -> InvalidFileError:
-        source = "".join(self._text.split("\n", line + 1)[line : line + 1])
-        if re.search(r"\{\{|\{%", source):
-            message += f"; {_TEMPLATE_HINT}"
-        elif re.match(r" *\t", source):
-            message += "; indent with spaces, not tabs"
-        elif re.match(" *\N{NO-BREAK SPACE}", source):
-            message += "; the line is indented with no-break spaces, as from a web page"
+        # The parser often stumbles one line after the cause.
+        source = "\n".join(self._text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+        for sign, hint in _HINTS.items():
+            if re.search(sign, source, re.MULTILINE):
+                message += f"; {hint}"
+                break
         return InvalidFileError(Finding(self._file, self._file_line(line), "", message))
 
 

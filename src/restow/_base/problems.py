@@ -35,7 +35,9 @@ class Finding:
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
-        return ": ".join(part for part in (place, self.key, self.message) if part)
+        text = ": ".join(part for part in (place, self.key, self.message) if part)
+        # It quotes the file, and must stay one line of plain text on a terminal.
+        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 class InvalidFileError(RestowError):

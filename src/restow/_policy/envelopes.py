@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from restow._base.documents import MAX_BYTES, embedded_documents
 from restow._base.nodes import Node, join_path
 from restow._base.problems import Finding, InvalidFileError, Severity
+from restow._policy import v1alpha1
 from restow._policy.v1alpha2 import KIND, PolicyFile
 
 _VALUES_KEY = "deschedulerPolicy"
@@ -40,8 +41,10 @@ def find_policy(documents: list[Node], file: str) -> Found:
     found = [
         policy
         for number, document in enumerate(documents, 1)
-        for policy in search.document(document, _title(document) or f"document {number}")
+        for policy in search.walk(document, _title(document) or f"document {number}")
     ]
+    if not found:
+        found = [Found(each, "a fragment") for each in documents if _is_fragment(each)]
     if len(found) == 1:
         return replace(found[0], notes=tuple(search.notes))
     if found:
@@ -59,16 +62,8 @@ class _Search:
         self._embedding = 0
         self._embedded_bytes = 0
 
-    def document(self, root: Node, where: str) -> Iterator[Found]:
-        # Chart values may have a nodeSelector of their own, so the rest must come up empty first.
-        inside = list(self._walk(root, where, ""))
-        if inside:
-            yield from inside
-        elif _is_fragment(root, alone=not self._embedding):
-            yield Found(root, where)
-
-    def _walk(self, node: Node, where: str, path: str) -> Iterator[Found]:
-        if _has_header(node):
+    def walk(self, node: Node, where: str, path: str = "") -> Iterator[Found]:
+        if _has_header(node) or _is_unmistakable(node):
             yield Found(node, f"{where}, {path}" if path else where)
             return
         if node.text.startswith(f"{_VALUES_KEY}."):
@@ -76,15 +71,15 @@ class _Search:
             self.notes.append(Finding(self._file, node.line, node.text, message, Severity.MISTAKE))
         for index, item in enumerate(node.items):
             title = _title(item)
-            yield from self._walk(item, title or where, "" if title else f"{path}[{index}]")
+            yield from self.walk(item, title or where, "" if title else f"{path}[{index}]")
         for key, child in node.entries.items():
             below = join_path(path, key)
             if key == _VALUES_KEY:
                 yield from self._values(child, node.entries.get(_VERSION_KEY), f"{where}, {below}")
-            elif isinstance(child.value, str) and _FILE_KEY.search(key):
+            elif isinstance(child.value, str) and (path.endswith("data") or _FILE_KEY.search(key)):
                 yield from self._string(child, f"{where}, {below}")
             elif key not in ("metadata", "status"):  # These hold stale copies.
-                yield from self._walk(child, where, below)
+                yield from self.walk(child, where, below)
 
     def _values(self, node: Node, version: Node | None, where: str) -> Iterator[Found]:
         policies = self._parse(node) if isinstance(node.value, str) else [_without_nulls(node)]
@@ -104,7 +99,7 @@ class _Search:
             return  # Another program's file, which need not be YAML.
         self._embedding += 1
         for document in documents:
-            yield from self.document(document, where)
+            yield from self.walk(document, where)
         self._embedding -= 1
 
     def _parse(self, string: Node) -> list[Node]:
@@ -129,17 +124,18 @@ def _has_header(node: Node) -> bool:
     )
 
 
-def _is_fragment(root: Node, *, alone: bool) -> bool:
-    """A policy's body with no header. Inside another file, only an unmistakable one counts."""
-    if root.get("apiVersion").text or root.get("kind").text:
-        return False
-    if alone:
-        return bool((_BODY_KEYS - {"nodeSelector"}) & root.entries.keys())
-    profiles = root.get("profiles").items
-    strategies = root.get("strategies").entries.values()
-    return any(
-        "plugins" in each.entries and "schedulerName" not in each.entries for each in profiles
-    ) or any("enabled" in each.entries for each in strategies)
+def _is_fragment(root: Node) -> bool:
+    """Whether a whole file, which holds no other policy, could be one with no header."""
+    is_object = root.get("apiVersion").text or root.get("kind").text
+    return not is_object and bool((_BODY_KEYS - {"nodeSelector"}) & root.entries.keys())
+
+
+def _is_unmistakable(node: Node) -> bool:
+    """Whether this can only be a policy's body, wherever it stands."""
+    points = {key for each in node.get("profiles").items for key in each.get("plugins").entries}
+    strategies = node.get("strategies").entries.keys()
+    is_body = points & {"deschedule", "balance"} or strategies & v1alpha1.STRATEGIES
+    return bool(is_body) and not node.get("apiVersion").text
 
 
 def _without_nulls(node: Node) -> Node:

@@ -1,6 +1,6 @@
 """DefaultEvictor's arguments: which pods a profile must leave alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, get_args
 
 from msgspec import field
@@ -133,3 +133,8 @@ class DefaultEvictor(PluginArgs, frozen=True, kw_only=True):
             (self.ignore_pods_without_pdb, "ignorePodsWithoutPDB", "PodsWithoutPDB"),
         ]
         return {key: name for is_on, key, name in switches if is_on}
+
+
+def with_evictor(strategies: Mapping[str, type[PluginArgs]]) -> dict[str, type[PluginArgs]]:
+    """Every plugin that `pluginConfig` may name."""
+    return {DefaultEvictor.__name__: DefaultEvictor, **strategies}

@@ -60,12 +60,12 @@ def _plain(value: Any, node: Node) -> Any:
     if isinstance(value, Struct):
         fields = {each.encode_name: getattr(value, each.name) for each in structs.fields(value)}
         return {
-            key: _plain(fields[key], child)
-            for key, child in node.entries.items()
-            if key in fields and child.value not in (None, "") and not isinstance(fields[key], Node)
+            key: _plain(each, node.get(key))
+            for key, each in fields.items()
+            if node.get(key).value not in (None, "") and not isinstance(each, Node)
         }
     if isinstance(value, dict):
-        return {key: _plain(each, node.get(key)) for key, each in value.items()}
+        return {key: _plain(each, node.get(key)) for key, each in sorted(value.items())}
     if isinstance(value, tuple | list):
         return [_plain(each, item) for each, item in zip(value, node.items, strict=True)]
     if isinstance(value, MaxUnavailable):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from restow._base.checker import key_places, type_info
 from restow._base.hints import either
 from restow._policy.args import PluginArgs
-from restow._policy.evictor import DefaultEvictor
+from restow._policy.evictor import with_evictor
 from restow._policy.settings import Settings
 from restow._policy.v1alpha2 import PolicyFile
 
@@ -36,9 +36,9 @@ def homes(strategies: Mapping[str, type[PluginArgs]]) -> dict[str, str]:
     for key, _ in key_places(type_info(Settings)):
         places[key]["under restow"] = None
     owners: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for plugin in (DefaultEvictor, *strategies.values()):
+    for name, plugin in with_evictor(strategies).items():
         for key, _ in key_places(type_info(plugin)):
-            owners[key][plugin.__name__] = None
+            owners[key][name] = None
     for key, names in owners.items():
         # Volcano's LoadAware repeats DefaultEvictor's keys, and is seldom what was meant.
         likely = [name for name in names if name != "LoadAware"] or list(names)

@@ -9,7 +9,7 @@ from restow._base.hints import quoted, suggest
 from restow._base.nodes import Node
 from restow._base.problems import Problem, Severity
 from restow._policy.args import PluginArgs, StrategyArgs
-from restow._policy.evictor import DefaultEvictor
+from restow._policy.evictor import DefaultEvictor, with_evictor
 from restow._policy.model import Profile
 from restow._policy.v1alpha2 import ProfileSection
 
@@ -56,7 +56,8 @@ class ProfileReader(Generic[S]):
         return profile
 
     def _configure(self, name: str, entry: Node) -> None:
-        kinds: dict[str, type[PluginArgs]] = {_EVICTOR: DefaultEvictor, **self.strategies}
+        self.strategies.get(name)  # An installed strategy is listed once it has been asked for.
+        kinds = with_evictor(self.strategies)
         if name not in kinds:
             fault = f"{quoted(name)} is not a plugin; {suggest(name, kinds)}"
             self._report(

@@ -57,6 +57,7 @@ _PARAMS: dict[str, tuple[tuple[str, ...], str, tuple[str, ...]]] = {
         ("excludeOwnerKinds", "minPodLifetimeSeconds", "reasons", "includingInitContainers"),
     ),
 }
+STRATEGIES = frozenset(_PARAMS)
 _BALANCE = ("RemoveDuplicates", "NodeUtilization", "TopologySpreadConstraint")
 HOMES = {
     **{
