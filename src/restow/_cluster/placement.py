@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from enum import Enum
 
+from msgspec.structs import replace
+
 from restow._cluster import wire
 from restow._cluster.selectors import (
     EVERYTHING,
@@ -38,6 +40,7 @@ class Toleration(Value, frozen=True):
     operator: str = ""
     value: str = ""
     effect: str = ""
+    expires: bool = False  # it has tolerationSeconds
 
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
@@ -126,6 +129,7 @@ class PodTerm(Value, frozen=True):
     topology_key: str
     pods: PodMatch
     weight: int = 0
+    repeat: int = 0  # tells apart equal terms of one pod, each of which scores
 
 
 def read_pod_terms(
@@ -147,7 +151,7 @@ def read_pod_terms(
             term, weight = weighted.pod_affinity_term, sign * weighted.weight
             pods = _pod_match(term, namespace, labels)
             terms.append(PodTerm(TermKind.PREFERENCE, term.topology_key, pods, weight))
-    return tuple(terms)
+    return tuple(replace(term, repeat=terms[:at].count(term)) for at, term in enumerate(terms))
 
 
 def _pod_match(term: wire.PodAffinityTerm, namespace: str, labels: Mapping[str, str]) -> PodMatch:

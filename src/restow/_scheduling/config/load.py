@@ -18,7 +18,7 @@ _SIGN = re.compile(rf"{_MODERN}|\b(predicates|priorities)\"?\s*:|kind\"?\s*:\s*\
 
 
 def load_schedulers(path: FilePath | None, unnamed: str = DEFAULT_SCHEDULER) -> Schedulers:
-    """Without a file, the default profile. `unnamed` is the name of a profile that has none."""
+    """Without a file, the default profile. `unnamed` names that, or a Policy's."""
     if path is None:
         return Schedulers.default(unnamed)
     return parse_schedulers(read_text(path, MAX_BYTES), display_name(path), unnamed)
@@ -30,8 +30,10 @@ def parse_schedulers(text: str, file: str, unnamed: str = DEFAULT_SCHEDULER) -> 
     if len(found) != 1:
         raise InvalidFileError(Finding(file, 0, "", _why_not_one(documents, found)))
     checker = Checker(file)
-    read = read_configuration if found[0].get("kind").text == _MODERN else read_policy
-    schedulers = read(found[0], checker, unnamed)
+    if found[0].get("kind").text == _MODERN:
+        schedulers = read_configuration(found[0], checker)
+    else:
+        schedulers = read_policy(found[0], checker, unnamed)
     checker.raise_errors()
     assert schedulers is not None
     schedulers.source = file

@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from restow._base.checker import Checker
 from restow._base.nodes import Node
 from restow._base.problems import Problem
+from restow._cluster.shape import DEFAULT_SCHEDULER
 from restow._scheduling.config.assembly import Assembly, PluginConfig, PluginSet
 from restow._scheduling.framework import Section
 from restow._scheduling.profiles import Profile, Schedulers
@@ -46,13 +47,13 @@ def not_known(name: str, cause: str) -> tuple[str, str]:
     return "UnknownScheduler", f"the profile of {name} is not known, as {cause}; {consequence}"
 
 
-def read_configuration(root: Node, checker: Checker, unnamed: str) -> Schedulers | None:
+def read_configuration(root: Node, checker: Checker) -> Schedulers | None:
     written = checker.read(root, _Configuration)
     if written is None:
         return None
     schedulers = Schedulers({}, settings=written)
     listed = written.profiles or [_Profile()]
-    names = [profile.scheduler_name or unnamed for profile in listed]
+    names = [profile.scheduler_name or DEFAULT_SCHEDULER for profile in listed]
     for at, (name, profile) in enumerate(zip(names, listed, strict=True)):
         assembly = Assembly(checker, root, f"profiles[{at}]")
         plugins, weights = assembly.build(profile.plugins, profile.plugin_config)

@@ -6,10 +6,11 @@ from msgspec import field
 
 from restow._base.problems import Problem
 from restow._cluster.storage import Claim
-from restow._scheduling.framework import Attempt, Check, Plugin
+from restow._scheduling.framework import Api, Attempt, Check, Plugin, Wait
 from restow._scheduling.plugins.node_resources_fit import ShapePoint
 from restow._scheduling.volumes.claims import CLASS, VOLUME, Mount, class_of, mounts, volume_of
 from restow._scheduling.volumes.matching import allowed_by, is_delayed, reach, supply
+from restow._scheduling.volumes.reservation import Reservation
 
 _OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
 _NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
@@ -22,7 +23,7 @@ class VolumeBinding(Plugin):
     shape: list[ShapePoint] = field(default_factory=list)  # scores only under an alpha gate
 
     reports_all = True
-    idle_at = ("reserve", "preBind", "preScore", "score")
+    idle_at = ("preScore", "score")
 
     def problems(self) -> Iterator[Problem]:
         if self.bind_timeout_seconds < 0:
@@ -53,6 +54,21 @@ class VolumeBinding(Plugin):
         yield from _unbound_checks(attempt, [claim for claim in claims if not claim.bound])
         if not all_found:
             yield Check(~reached, _VOLUME_GONE)
+
+    def reserve(self, attempt: Attempt, node: str) -> None:
+        if attempt.shape.volumes.claims or attempt.shape.volumes.ephemeral:
+            attempt.notes[self.name] = Reservation(attempt, node)
+
+    def unreserve(self, attempt: Attempt, node: str) -> None:
+        if reservation := attempt.notes.pop(self.name, None):
+            reservation.undo()
+
+    def pre_bind(self, attempt: Attempt, node: str, api: Api) -> Wait | None:
+        reservation = attempt.notes.get(self.name)
+        if reservation is None or not reservation.choices:
+            return None
+        reservation.write(api)
+        return Wait(reservation.is_met, self.bind_timeout_seconds)
 
 
 def _unbound_checks(attempt: Attempt, claims: list[Claim]) -> Iterator[Check]:

@@ -1,0 +1,35 @@
+"""Compare the scheduler model with the real kube-scheduler on thousands of random pods."""
+
+import argparse
+import sys
+
+from tests.model.differential import Tally, compare
+from tests.model.random_clusters import scenario
+from tests.support.control_plane import ControlPlane
+
+PODS_A_CLUSTER = 80
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.differential", description=__doc__)
+    parser.add_argument("--pods", type=int, default=5000, help="at least this many (%(default)s)")
+    parser.add_argument("--seed", type=int, default=1000, help="of the first cluster (%(default)s)")
+    args = parser.parse_args()
+    tally, seeds = Tally(), range(args.seed, args.seed - args.pods // -PODS_A_CLUSTER)
+    with ControlPlane() as cluster, cluster.kubelet.paused():
+        for seed in seeds:
+            earlier = len(tally.disagreements)
+            cluster.reset(scheduler=False)
+            compare(cluster, scenario(seed, incoming=PODS_A_CLUSTER), tally)
+            for disagreement in tally.disagreements[earlier:]:
+                print(f"seed {seed}: {disagreement}", flush=True)
+    print(f"{tally.pods} pods on {len(seeds)} clusters: {len(tally.disagreements)} disagreements")
+    print(
+        f"{tally.placed} placements, {tally.scores} scores, {tally.volume_choices} volume choices"
+    )
+    print(f"{tally.pods - tally.placed} failure messages")
+    return bool(tally.disagreements)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
