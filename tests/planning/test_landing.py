@@ -18,7 +18,7 @@ from tests.support.plans import held, landings, moved, plan
 
 def test_ties_share_the_chance():
     result = plan([RETIRING, node("n3"), workload("web", "n1")], TAINTS)
-    assert result.moves[0].landing == (Place("n2", 0.5), Place("n3", 0.5))
+    assert tuple(result.moves[0].landing) == (Place("n2", 0.5), Place("n3", 0.5))
     assert [result.moves[0].cured_on(name) for name in ("n1", "n2", "n3")] == [False, True, True]
 
 

@@ -1,5 +1,6 @@
 """The record of a ReplicaSet, StatefulSet, ReplicationController or Deployment."""
 
+import sys
 from typing import Generic, TypeVar
 
 import msgspec
@@ -7,7 +8,7 @@ from msgspec import field
 
 from restow._cluster import wire
 from restow._cluster.selectors import LabelSelector, Selector
-from restow._cluster.values import Value
+from restow._cluster.values import Value, share
 
 _Selector = TypeVar("_Selector")
 
@@ -92,7 +93,7 @@ def _read(
     # A Deployment keeps up to ten old ReplicaSets, whose templates will make no pod.
     template = spec.template.spec if spec.replicas else None
     return Controller(
-        namespace=meta.namespace or "default",
+        namespace=sys.intern(meta.namespace or "default"),
         name=meta.name,
         uid=meta.uid,
         generation=meta.generation,
@@ -102,5 +103,16 @@ def _read(
         selector=selector,
         rolling=rolling,
         revision=written.status.update_revision,
-        packed_template=msgspec.msgpack.encode(template) if template else b"",
+        packed_template=_pack(template) if template else b"",
     )
+
+
+def _pack(template: wire.PodSpec) -> bytes:
+    """Without what can't change a placement, so that many templates come out equal."""
+    for container in (*(template.init_containers or ()), *(template.containers or ())):
+        container.image = ""
+        if not template.host_network:
+            container.ports = [port for port in container.ports or () if port.host_port]
+    template.volumes = None
+    # The encoder's own bytes keep the spare room of its buffer.
+    return share(bytes(memoryview(msgspec.msgpack.encode(template))))

@@ -14,7 +14,7 @@ from restow._cluster.requests import Footprint
 from restow._cluster.shape import Shape
 
 _CHANGES_KEPT = 4096
-_TALLIES_KEPT = 128
+_TALLIES_KEPT = 64
 
 
 class Change(NamedTuple):

@@ -1,6 +1,5 @@
 """The pod record: the little that differs between replicas, beside their shared shape."""
 
-import math
 import sys
 from array import array
 from collections.abc import Iterator
@@ -57,7 +56,7 @@ class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
     created: float = 0.0
     started: float | None = None
     status: Status = Status()
-    condition_times: bytes = b""  # packed doubles: a tuple of floats is four times the size
+    condition_times: bytes = b""  # whole seconds, packed: as floats they take four times the room
     planned: bool = False  # a replacement that doesn't exist yet
     problem: str = ""  # why the model can't understand it
 
@@ -79,9 +78,9 @@ class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
 
     def conditions(self) -> Iterator[tuple[Condition, float | None]]:
         """Each condition with the time of its last transition."""
-        times = array("d", self.condition_times)
+        times = array("I", self.condition_times)
         for condition, since in zip(self.status.conditions, times, strict=True):
-            yield condition, None if math.isnan(since) else since
+            yield condition, since or None
 
 
 class _Meta(wire.Meta):
@@ -141,10 +140,8 @@ def read_pod(written: WirePod) -> Pod:
     shape = _shape_of(meta, written.spec)
     conditions = status.conditions or ()
     summary, ready = _summary(status, shape, edited=meta.generation > 1)
-    times = [
-        each.last_transition_time.timestamp() if each.last_transition_time else math.nan
-        for each in conditions
-    ]
+    times = [_whole_seconds(each.last_transition_time) for each in conditions]
+    created, started = wire.seconds(meta.creation_timestamp) or 0.0, wire.seconds(status.start_time)
     return Pod(
         name=meta.name,
         uid=meta.uid,
@@ -154,11 +151,17 @@ def read_pod(written: WirePod) -> Pod:
         phase=sys.intern(status.phase),
         ready=ready,
         terminating=meta.deletion_timestamp is not None,
-        created=wire.seconds(meta.creation_timestamp) or 0.0,
-        started=wire.seconds(status.start_time),
+        created=created,
+        started=created if started == created else started,
         status=summary,
-        condition_times=array("d", times).tobytes(),
+        condition_times=array("I", times).tobytes(),
     )
+
+
+def _whole_seconds(moment: datetime | None) -> int:
+    """0 stands for no time, and for one that 32 bits can't hold."""
+    seconds = int(moment.timestamp()) if moment else 0
+    return seconds if 0 < seconds <= 0xFFFF_FFFF else 0
 
 
 # Replicas are listed side by side, so a short memory spares nearly all the parsing.

@@ -1,6 +1,7 @@
 """Label selectors: the structured form, the string form, and matching."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping
 
 import msgspec
@@ -58,7 +59,9 @@ class Requirement(Value, frozen=True, order=True):
         for value in values:
             if not _VALUE.fullmatch(value):
                 raise ValueError(f'"{value}" is not a label value')
-        return cls(key, operator, tuple(sorted(set(values))))
+        return cls(
+            sys.intern(key), sys.intern(operator), tuple(sorted(map(sys.intern, set(values))))
+        )
 
     def accepts(self, value: str | None) -> bool:
         """Whether a label with this value, or None for a missing label, meets it."""

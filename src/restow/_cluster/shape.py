@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Iterator, Mapping
 
+from msgspec.structs import replace
+
 from restow._cluster import wire
 from restow._cluster.placement import (
     NodePreference,
@@ -86,6 +88,7 @@ class Volumes(Value, frozen=True):
     claims: tuple[ClaimName, ...] = ()
     ephemeral: tuple[EphemeralVolume, ...] = ()
     disks: tuple[Disk, ...] = ()
+    has_empty_dir: bool = False
 
 
 # What pods are found by, besides their labels.
@@ -151,6 +154,7 @@ def read_shape(
 ) -> Shape:
     """The shape of a pod or of a template. A ValueError says what can't be understood."""
     namespace, own_labels = sys.intern(namespace), read_labels(labels)
+    owners = share(tuple(replace(each, kind=sys.intern(each.kind)) for each in owners))
     containers = tuple(_containers(spec))
     pod_level = spec.resources or wire.Requirements()
     pod_needs = share(
@@ -161,12 +165,15 @@ def read_shape(
         Selector.equal_to(spec.node_selector or {}),
         read_node_terms(node_affinity.required if node_affinity else None),
     )
-    tolerations = (Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations or ())
+    tolerations = (
+        Toleration(t.key, t.operator, t.value, t.effect, t.toleration_seconds is not None)
+        for t in spec.tolerations or ()
+    )
     return Shape(
         namespace=namespace,
         labels=own_labels,
-        owners=share(owners),
-        controller=wire.controller_of(share(owners)),
+        owners=owners,
+        controller=wire.controller_of(owners),
         annotations=share(annotations),
         scheduler_name=sys.intern(spec.scheduler_name or DEFAULT_SCHEDULER),
         priority=spec.priority,
@@ -230,6 +237,7 @@ def _volumes(written: list[wire.Volume], namespace: str) -> Volumes:
             if each.ephemeral
         ),
         disks=tuple(disk for each in written for disk in _disks(each)),
+        has_empty_dir=any(each.empty_dir for each in written),
     )
 
 

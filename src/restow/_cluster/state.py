@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 
 from restow._cluster.cohorts import Cohorts, Query
 from restow._cluster.columns import NodeColumns, Vector
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 DEFAULT_VERSION = (1, 34)
 
 _R = TypeVar("_R")
+_Arguments = TypeVarTuple("_Arguments")
 _Key = tuple[str, str]
 
 
@@ -59,7 +60,8 @@ class ClusterState:
         self._selectors: defaultdict[str, SelectorIndex[_Key]] = defaultdict(SelectorIndex)
         self._columns: NodeColumns | None = None
         self._occupancy: Occupancy | None = None
-        self._undo: list[Callable[[], object]] | None = None
+        # Each step is a function and its arguments: a closure would take five times the room.
+        self._undo: list[tuple[Any, ...]] | None = None
 
     def put(self, kind: str, record: Record) -> None:
         """Add a record, or replace the one of its name."""
@@ -80,7 +82,7 @@ class ClusterState:
             pod.terminating = terminating
             if self._occupancy:
                 self._occupancy.change(pod, 0, -1 if terminating else 1)
-            self.on_rollback(lambda: self.set_terminating(pod, not terminating))
+            self.on_rollback(ClusterState.set_terminating, self, pod, not terminating)
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:
@@ -93,15 +95,16 @@ class ClusterState:
             self._undo = None
             if not trial.keep:
                 while undo:
-                    undo.pop()()
+                    function, *arguments = undo.pop()
+                    function(*arguments)
             elif outer is not None:
                 outer.extend(undo)
             self._undo = outer
 
-    def on_rollback(self, undo: Callable[[], object]) -> None:
+    def on_rollback(self, undo: Callable[[*_Arguments], object], *arguments: *_Arguments) -> None:
         """Let bookkeeping outside the state take part in the current trial."""
         if self._undo is not None:
-            self._undo.append(undo)
+            self._undo.append((undo, *arguments))
 
     def keys(self, kind: str) -> list[_Key]:
         if kind == "Pod":
@@ -201,7 +204,7 @@ class ClusterState:
             self._columns = None
         elif kind == "Namespace" and self._occupancy:
             self._occupancy.forget_tallies()
-        self.on_rollback(lambda: self._store(kind, key, earlier))
+        self.on_rollback(ClusterState._store, self, kind, key, earlier)
 
     def _link(self, pod: Pod) -> None:
         self.cohorts.add(pod)
@@ -212,7 +215,7 @@ class ClusterState:
         if self._occupancy:
             self._occupancy.change(pod, 1, 0 if pod.terminating else 1)
         if self._undo is not None:
-            self._undo.append(lambda: self._unlink(pod))
+            self._undo.append((ClusterState._unlink, self, pod))
 
     def _unlink(self, pod: Pod) -> None:
         self.cohorts.remove(pod)
@@ -225,4 +228,4 @@ class ClusterState:
             del self._pods_by_node[pod.node]
         if self._occupancy:
             self._occupancy.change(pod, -1, 0 if pod.terminating else -1)
-        self.on_rollback(lambda: self._link(pod))
+        self.on_rollback(ClusterState._link, self, pod)

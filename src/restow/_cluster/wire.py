@@ -130,6 +130,7 @@ class Toleration(Wire):
     operator: str = ""
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None
 
 
 class Present(Wire):

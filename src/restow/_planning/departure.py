@@ -18,7 +18,7 @@ class Departure:
     preempts: bool = False  # nothing is feasible, and the scheduler would make room by force
 
 
-def _replaced_once_gone(pod: Pod) -> bool:
+def replaced_once_gone(pod: Pod) -> bool:
     """These reuse the pod's name or its node. Others replace a pod as soon as it is terminating."""
     owner = pod.shape.controller
     return owner is not None and owner.kind.endswith(("StatefulSet", "DaemonSet"))
@@ -34,7 +34,7 @@ def departure(
 
 
 def _depart(state: ClusterState, pod: Pod, replacement: Pod, profile: Profile) -> Departure:
-    for gone in (True,) if _replaced_once_gone(pod) else (False, True):
+    for gone in (True,) if replaced_once_gone(pod) else (False, True):
         if gone:
             state.delete("Pod", pod.namespace, pod.name)
         else:

@@ -1,6 +1,6 @@
 """The landing gate: where a replacement would go, and whether that is worth an eviction."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.departure import Departure, departure
 from restow._planning.doubts import doubt_about, unread_volume
-from restow._planning.plan import Cause, Place, Refusal
+from restow._planning.plan import Cause, Place, Places, Refusal
 from restow._planning.replacement import is_recreated, replacement_of
 from restow._planning.workloads import Workload
 from restow._policy.settings import Settings
@@ -21,7 +21,7 @@ from restow._strategies.complaint import Complaint, Concern
 
 Chances = NDArray[np.float64]
 
-_PLACES_SHOWN = 10
+PLACES_SHOWN = 10
 _ROUNDING = 1e-9  # chances are sums of fractions
 
 
@@ -41,7 +41,7 @@ class Landing(Struct, frozen=True):
 
     replacement: Pod | None
     node: int | None = None
-    places: tuple[Place, ...] = ()
+    places: Sequence[Place] = ()
     cure_chance: float | None = None
     needs_own_room: bool = False  # it takes the very room that the old pod leaves
     may_pend: bool = True
@@ -125,11 +125,10 @@ class _Attempt:
         if chance < self.settings.min_cure_chance - _ROUNDING:
             return self._no_cure(nodes, chances, chance)
         node, names = int(nodes[cured.argmax()]), self.state.nodes.names
-        shown = zip(nodes[:_PLACES_SHOWN].tolist(), chances[:_PLACES_SHOWN].tolist(), strict=True)
         return Landing(
             self.replacement,
             node,
-            tuple(Place(names[at], each) for at, each in shown),
+            Places(names, nodes[:PLACES_SHOWN].tolist(), chances[:PLACES_SHOWN].tolist()),
             min(chance, 1.0) if self.profile.known else None,
             self._needs_own_room(node),
             may_pend=False,
@@ -182,8 +181,7 @@ class _Attempt:
 
     def _obstacles(self) -> str:
         """The commonest reasons for which the scheduler refuses nodes."""
-        judgement = self.profile.judge(self.replacement, self.state)
-        reasons: Counter[str] = Counter(judgement.reason_counts())
+        reasons = self.profile.judge(self.replacement, self.state).reason_counts()
         ranked = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
         listed = ", ".join(f"{count} {reason}" for reason, count in ranked[:3])
         return listed or "no other node is Ready and within DefaultEvictor's nodeSelector"

@@ -17,4 +17,4 @@ class Ledger:
         self._counts[key] = self[key] + step
         if not self._counts[key]:
             del self._counts[key]
-        self._state.on_rollback(lambda: self.add(key, -step))
+        self._state.on_rollback(Ledger.add, self, key, -step)

@@ -1,7 +1,5 @@
 """The limits gate: how many pods a whole cycle may evict."""
 
-from collections.abc import Hashable
-
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.ledger import Ledger
@@ -29,14 +27,13 @@ class LimitGate:
         return None
 
     def count(self, pod: Pod, by: tuple[str, str], step: int = 1) -> None:
-        keys: tuple[Hashable, ...] = (
-            "total",
-            ("node", pod.node),
-            ("namespace", pod.namespace),
-            (by, pod.node),
-        )
-        for key in keys:
-            self._used.add(key, step)
+        self._used.add((by, pod.node), step)
+        if self._limits.total is not None:
+            self._used.add("total", step)
+        if self._limits.per_node is not None:
+            self._used.add(("node", pod.node), step)
+        if self._limits.per_namespace is not None:
+            self._used.add(("namespace", pod.namespace), step)
 
 
 def _reached(setting: str, limit: int, scope: str = "") -> Refusal:

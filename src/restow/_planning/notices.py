@@ -35,7 +35,7 @@ def cluster_notices(state: ClusterState) -> Iterator[Notice]:
                 yield Notice("NodeNotReady", message)
     yield from _few("Unreadable", _unreadable(state))
     yield from _few("EvictAnnotation", _evict_false(state))
-    yield from _unread(state)
+    yield from unread_notices(state)
 
 
 def _few(code: str, messages: Iterator[str]) -> Iterator[Notice]:
@@ -61,7 +61,7 @@ def _evict_false(state: ClusterState) -> Iterator[str]:
             yield f'{first} is annotated evict: "false", which neither protects it nor exposes it'
 
 
-def _unread(state: ClusterState) -> Iterator[Notice]:
+def unread_notices(state: ClusterState) -> Iterator[Notice]:
     """One warning for the kinds that the role forbids, and one for those that a dump lacks."""
     needed = {"PodDisruptionBudget", "Service"}
     for cohort in state.cohorts:

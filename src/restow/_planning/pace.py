@@ -9,7 +9,7 @@ from restow._planning.workloads import Workload
 from restow._policy.settings import Settings
 
 # A pod this young beside a much older sibling is probably the replacement from an earlier run.
-_YOUNG_SECONDS = 600
+YOUNG_SECONDS = 600
 
 
 class PaceGate:
@@ -49,9 +49,9 @@ def backoff_refusal(
     if backoff and backoff.until > now:
         detail = f"{workload.name} rests until {format_time(backoff.until)}: {backoff.reason}"
         return Refusal(Cause.BACKOFF, detail)
-    young = now - pod.created < _YOUNG_SECONDS
-    if for_balance and young and pod.created - workload.oldest > _YOUNG_SECONDS:
-        age = format_duration(_YOUNG_SECONDS)
+    young = now - pod.created < YOUNG_SECONDS
+    if for_balance and young and pod.created - workload.oldest > YOUNG_SECONDS:
+        age = format_duration(YOUNG_SECONDS)
         detail = f"it is under {age} old beside older replicas, so it may just have been moved"
         return Refusal(Cause.BACKOFF, detail)
     return None

@@ -1,9 +1,10 @@
 """The Plan: what would move, where to and why, and what is held. A value, for others to print."""
 
-from collections.abc import Mapping
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.pod import Pod
@@ -37,6 +38,26 @@ class Place(NamedTuple):
     chance: float
 
 
+class Places(Sequence[Place]):
+    """Packed, since a large plan has ten of them for each of thousands of moves."""
+
+    __slots__ = ("_names", "_packed")
+
+    def __init__(self, names: list[str], nodes: list[int], chances: list[float]) -> None:
+        self._names, self._packed = names, array("d", [*nodes, *chances]).tobytes()
+
+    def __len__(self) -> int:
+        return len(self._packed) // 16
+
+    def __iter__(self) -> Iterator[Place]:
+        numbers, count = array("d", self._packed), len(self)
+        names = (self._names[int(at)] for at in numbers[:count])
+        return map(Place, names, numbers[count:])
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
+
+
 @dataclass(frozen=True, slots=True)
 class Move:
     pod: Pod
@@ -46,7 +67,7 @@ class Move:
     wave: int
     workload: str | None  # namespace/Kind/name of the top controller
     only_replica: bool
-    landing: tuple[Place, ...]  # the ten likeliest; empty where none is needed or predicted
+    landing: Sequence[Place]  # the ten likeliest; empty where none is needed or predicted
     booked_on: str | None
     recreated: bool  # a controller will make a replacement
     may_return: bool  # its own node is no miss

@@ -63,7 +63,7 @@ def bands(state: ClusterState, policy: Policy[Strategy], now: float) -> tuple[Ba
 def _plan(
     state: ClusterState, cycle: Cycle, schedulers: Schedulers, now: float, progress: Progress | None
 ) -> Plan:
-    before, pod_count = _requested(state), sum(1 for _ in state.pods())
+    before, pod_count = requested(state), sum(1 for _ in state.pods())
     assumptions = tuple(schedulers.assumptions(state))
     moves = cycle.play(progress)
     return Plan(
@@ -75,13 +75,13 @@ def _plan(
         nodes=state.nodes,
         pod_count=pod_count,
         before=before,
-        after=_requested(state, tuple(before)),
+        after=requested(state, tuple(before)),
         bands=cycle.bands(),
         strategy_seconds=cycle.strategy_seconds,
     )
 
 
-def _requested(state: ClusterState, resources: tuple[str, ...] = ()) -> dict[str, Vector]:
+def requested(state: ClusterState, resources: tuple[str, ...] = ()) -> dict[str, Vector]:
     live = state.occupancy.live
     in_use = sorted(name for name, column in live.items() if column.any())
     return {name: live[name].copy() for name in resources or (CPU, MEMORY, PODS, *in_use)}
