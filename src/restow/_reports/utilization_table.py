@@ -108,7 +108,7 @@ def _percent(percent: float, meter: Meter) -> Span:
     if math.isnan(percent):
         return Span("  ?", Style.QUIET)
     over = meter.target is not None and percent > meter.target
-    return Span(f"{percent:3.0f}", Style.BAD if over else Style.PLAIN)
+    return Span(f"{math.floor(percent + 0.5):3}", Style.BAD if over else Style.PLAIN)
 
 
 def _change(before: Span, after: Span) -> list[Span]:

@@ -1,0 +1,107 @@
+"""`restow simulate`: what would follow from a change to the nodes."""
+
+import click
+
+from restow._cli.dispatch import examples
+from restow._cli.options import output_option, source_options
+from restow._cli.progress import progress
+from restow._cli.sources import Sources
+
+_MOST_NEW_NODES = 10_000
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+@click.command(
+    "simulate",
+    epilog=examples(
+        "restow simulate --drain node-7",
+        "restow simulate --add-nodes 3 --like node-1 --policy-config-file policy.yaml",
+        "restow simulate --add-nodes 5 --like pool=new --drain pool=old",
+        "restow simulate --lose-zone eu-west-1a -o html > outage.html",
+        "restow simulate --taint node-2 gpu=true:NoSchedule --label node-2 disk-",
+    ),
+)
+@click.option(
+    "--add-nodes",
+    "numbers",
+    type=click.IntRange(1, _MOST_NEW_NODES),
+    metavar="N",
+    multiple=True,
+    help="Add N nodes, named new-1 and so on, like the node of the matching --like.",
+)
+@click.option("--like", "models", metavar="NODE", multiple=True, help="The model for --add-nodes.")
+@click.option("--drain", metavar="NODES", multiple=True, help="Drain nodes as kubectl drain does.")
+@click.option("--remove", metavar="NODES", multiple=True, help="Delete nodes, with no drain.")
+@click.option("--lose-zone", metavar="ZONE", multiple=True, help="Make a zone's nodes unreachable.")
+@click.option(
+    "--taint",
+    nargs=2,
+    metavar="NODES TAINT",
+    multiple=True,
+    help="Set key=value:Effect, or remove key-.",
+)
+@click.option(
+    "--label", nargs=2, metavar="NODES LABEL", multiple=True, help="Set key=value, or remove key-."
+)
+@click.option(
+    "--max-cycles",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=20,
+    show_default=True,
+    help="Give up on a policy after this many cycles.",
+)
+@source_options(policy="optional", predicts=True)
+@output_option("table", "json", "html")
+def command(
+    sources: Sources,
+    output: str,
+    numbers: tuple[int, ...],
+    models: tuple[str, ...],
+    drain: tuple[str, ...],
+    remove: tuple[str, ...],
+    lose_zone: tuple[str, ...],
+    taint: Pairs,
+    label: Pairs,
+    max_cycles: int,
+) -> None:
+    """Try a change on a model of the cluster. Nothing real is touched.
+
+    The pods that it displaces are placed as the scheduler would place them. With a policy, cycles
+    then run until nothing more moves. NODES is a node's name or a label selector, such as
+    pool=old. Every change may be given more than once.
+    """
+    from restow._cli.inputs import load_inputs
+    from restow._planning.simulation import simulate
+    from restow._planning.simulation_scenario import Addition, LabelEdit, Scenario, TaintEdit
+    from restow._reports.printing import print_simulation
+
+    if len(numbers) != len(models):
+        raise click.UsageError("Give one --like NODE for each --add-nodes N.")
+    edits: list[LabelEdit | TaintEdit] = []
+    for flag, parse, pairs in (
+        ("--label", LabelEdit.parse, label),
+        ("--taint", TaintEdit.parse, taint),
+    ):
+        try:
+            edits += (parse(*pair) for pair in pairs)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint=flag) from None
+    scenario = Scenario(
+        tuple(map(Addition, numbers, models)), tuple(edits), drain, remove, lose_zone
+    )
+    if scenario == Scenario() and sources.policy_file is None:
+        raise click.UsageError("Give a change to try, such as --drain NODE, or a policy to run.")
+    inputs = load_inputs(sources)
+    with progress("Simulating") as show:
+        simulation = simulate(
+            inputs.state,
+            scenario,
+            inputs.policy,
+            inputs.schedulers,
+            inputs.now,
+            most_cycles=max_cycles,
+            progress=show,
+        )
+    print_simulation(simulation, output)

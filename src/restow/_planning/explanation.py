@@ -1,0 +1,128 @@
+"""One pod before the scheduler and the policy: where it would go, and why it moves or stays.
+
+A Pending pod is judged as it is, and a bound pod as its replacement.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from restow._cluster.columns import NodeColumns, Vector
+from restow._cluster.pod import Pod
+from restow._cluster.state import ClusterState
+from restow._planning.budgets import BudgetGate
+from restow._planning.cycle import Progress
+from restow._planning.departure import departure
+from restow._planning.doubts import doubt_about, unread_volume
+from restow._planning.notices import unread_notices
+from restow._planning.plan import Cause, Hold, Move, Notice, Place, Refusal
+from restow._planning.planner import make_plan
+from restow._planning.prospect import hindrance, landing_of, preemption_for
+from restow._planning.protections import Protections
+from restow._planning.replacement import is_recreated, replacement_of
+from restow._planning.workloads import Workloads
+from restow._policy.model import Policy
+from restow._scheduling.judgement import Judgement
+from restow._scheduling.preemption import Candidate
+from restow._scheduling.profiles import Profile, Schedulers
+from restow._strategies.base import Strategy
+
+
+@dataclass(frozen=True, slots=True)
+class Hearing:
+    """The scheduler's view of a pod that has no node."""
+
+    candidate: Pod
+    nodes: NodeColumns
+    judgement: Judgement
+    landing: tuple[Place, ...]
+    preemption: Candidate | None
+    free: dict[str, Vector]  # by node, of each resource that the pod asks for
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A policy's view of a bound pod."""
+
+    decision: Move | Hold | None  # None where no strategy complains
+    obstacles: tuple[Refusal, ...]  # what would stop an eviction, whatever the complaint
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    pod: Pod
+    as_of: float
+    hearing: Hearing
+    verdict: Verdict | None
+    assumptions: tuple[str, ...]
+    warnings: tuple[Notice, ...]
+
+
+def explain(
+    pod: Pod,
+    state: ClusterState,
+    policy: Policy[Strategy] | None,
+    schedulers: Schedulers,
+    now: float,
+    *,
+    progress: Progress | None = None,
+) -> Explanation:
+    """The state is left as it was."""
+    candidate = replacement_of(pod, state, now) if pod.node else pod
+    profile = schedulers.profile(candidate.shape.scheduler_name)
+    verdict = None
+    if pod.node:
+        with departure(state, pod, candidate, profile):
+            hearing = _hear(candidate, state, profile)
+        if policy:
+            plan = make_plan(state, policy, schedulers, now, progress=progress)
+            decisions: tuple[Move | Hold, ...] = (*plan.moves, *plan.holds)
+            decision = next((each for each in decisions if each.pod.key == pod.key), None)
+            verdict = Verdict(decision, tuple(dict.fromkeys(_obstacles(pod, state, policy, now))))
+    else:
+        hearing = _hear(candidate, state, profile)
+    warnings = (
+        *_caveats(pod, state, profile),
+        *(Notice(*each) for each in schedulers.warnings),
+        *unread_notices(state),
+    )
+    return Explanation(pod, now, hearing, verdict, tuple(schedulers.assumptions(state)), warnings)
+
+
+def _hear(pod: Pod, state: ClusterState, profile: Profile) -> Hearing:
+    judgement = profile.judge(pod, state)
+    landing = landing_of(pod, state, profile, profile.feasible(pod, state))
+    nodes, requested = state.nodes, state.occupancy.requested
+    return Hearing(
+        candidate=pod,
+        nodes=nodes,
+        judgement=judgement,
+        landing=landing,
+        preemption=None if landing else preemption_for(pod, state, profile),
+        free={name: nodes.allocatable(name) - requested[name] for name in pod.shape.requests},
+    )
+
+
+def _obstacles(
+    pod: Pod, state: ClusterState, policy: Policy[Strategy], now: float
+) -> Iterator[Refusal]:
+    for profile in policy.profiles:
+        protections = Protections(state, profile.evictor, policy.settings, None)
+        few = protections.too_few_replicas(pod)
+        if reason := protections.reason(pod, now) or (few.detail if few else None):
+            whose = f" (profile {profile.name})" if len(policy.profiles) > 1 else ""
+            yield Refusal(Cause.PROTECTED, reason + whose)
+    if refusal := BudgetGate(state).refusal(pod):
+        yield refusal
+
+
+def _caveats(pod: Pod, state: ClusterState, profile: Profile) -> Iterator[Notice]:
+    if pod.node and not is_recreated(pod, state):
+        yield Notice("NotReplaced", "no controller would replace it; a copy of it is judged")
+    if not pod.node and (reason := hindrance(pod)):
+        yield Notice("NotTried", reason)
+    if not profile.known:
+        name = pod.shape.scheduler_name
+        yield Notice("Unpredictable", f"its scheduler, {name}, is not known; scores are a guess")
+    workload = Workloads(state).of(pod) if pod.node else None
+    for doubt in filter(None, (doubt_about(pod, workload), unread_volume(pod, state))):
+        yield Notice("Unpredictable", doubt)

@@ -1,0 +1,42 @@
+"""What the scheduler would do with one pod that has no node."""
+
+import numpy as np
+
+from restow._cluster.columns import Mask
+from restow._cluster.pod import Pod
+from restow._cluster.state import ClusterState
+from restow._planning.plan import Place
+from restow._scheduling.preemption import Candidate, Search, can_preempt
+from restow._scheduling.profiles import Profile
+
+_PLACES_SHOWN = 10
+# As kube-scheduler does by default, stop looking for victims after this many candidate nodes.
+_ENOUGH_CANDIDATES = 100
+
+
+def hindrance(pod: Pod) -> str:
+    """Why no node is even tried, if that is so."""
+    if pod.problem:
+        return f"it can't be understood: {pod.problem}"
+    if pod.shape.gates:
+        return f"it waits for its scheduling gates: {', '.join(pod.shape.gates)}"
+    return ""
+
+
+def landing_of(
+    pod: Pod, state: ClusterState, profile: Profile, feasible: Mask
+) -> tuple[Place, ...]:
+    """The likeliest nodes, best first and ties by name."""
+    if not feasible.any():
+        return ()
+    nodes, chances = profile.chances(pod, state, feasible)
+    order = np.lexsort((nodes, -chances.round(9)))[:_PLACES_SHOWN]
+    return tuple(Place(state.nodes.names[nodes[at]], float(chances[at])) for at in order)
+
+
+def preemption_for(pod: Pod, state: ClusterState, profile: Profile) -> Candidate | None:
+    """For a pod that fits nowhere, the node and the victims that the scheduler would choose."""
+    if not can_preempt(profile, pod, state):
+        return None
+    search = Search(profile, pod, state, profile.judge(pod, state))
+    return search.best(0.0, lambda nodes: _ENOUGH_CANDIDATES)

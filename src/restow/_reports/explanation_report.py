@@ -1,0 +1,206 @@
+"""An explanation as JSON, with every node, and for a person, with the nodes that matter."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from restow._base.clock import format_time
+from restow._base.phrases import count, series
+from restow._planning.explanation import Explanation, Hearing, Verdict
+from restow._planning.plan import Hold, Move
+from restow._reports import words
+from restow._reports.amounts import amount_text
+from restow._reports.plan_json import (
+    Entry,
+    eviction_entry,
+    held_entry,
+    landing_entries,
+    warning_entries,
+)
+from restow._reports.plan_table import grouped, print_caveats
+from restow._reports.spans import Span, Style, Text
+from restow._reports.tables import Aside, Column, Row, print_table
+from restow._reports.terminal import Terminal
+
+_FEW_NODES = 30
+_BEST_NODES = 10
+_SHORT_TITLES = {
+    "NodeResourcesFit": "RESOURCES",
+    "NodeResourcesBalancedAllocation": "BALANCE",
+    "PodTopologySpread": "SPREAD",
+    "InterPodAffinity": "POD AFFINITY",
+    "NodeAffinity": "NODE AFFINITY",
+    "TaintToleration": "TAINTS",
+    "ImageLocality": "IMAGES",
+}
+
+
+def explanation_fields(explanation: Explanation) -> Entry:
+    hearing, verdict = explanation.hearing, explanation.verdict
+    decision = verdict.decision if verdict else None
+    obstacles = verdict.obstacles if verdict else ()
+    victims = hearing.preemption.victims if hearing.preemption else []
+    return {
+        "pod": explanation.pod.key,
+        "node": explanation.pod.node,
+        "asOf": format_time(explanation.as_of),
+        "assumptions": explanation.assumptions,
+        "message": hearing.judgement.failure_message,
+        "landing": landing_entries(hearing.landing),
+        "victims": [{"pod": each.key, "node": each.node} for each in victims],
+        "eviction": eviction_entry(decision) if isinstance(decision, Move) else None,
+        "held": held_entry(decision) if isinstance(decision, Hold) else None,
+        "obstacles": [{"cause": each.cause.value, "detail": each.detail} for each in obstacles],
+        "nodes": _node_entries(hearing),
+        "warnings": warning_entries(explanation.warnings),
+    }
+
+
+def _node_entries(hearing: Hearing) -> Iterator[Entry]:
+    judgement, totals = hearing.judgement, hearing.judgement.totals
+    for at in (*_ranked(hearing), *_refusing(hearing)):
+        fits = bool(judgement.feasible[at])
+        yield {
+            "node": hearing.nodes.names[at],
+            "feasible": fits,
+            "reasons": [] if fits else _reasons(hearing, at),
+            "scores": {name: int(each[at]) for name, each in judgement.scores.items() if fits},
+            "total": int(totals[at]) if fits else None,
+        }
+
+
+def _ranked(hearing: Hearing) -> list[int]:
+    """The feasible nodes, best first and ties by name."""
+    nodes = np.flatnonzero(hearing.judgement.feasible)
+    return [int(at) for at in nodes[np.argsort(-hearing.judgement.totals[nodes], kind="stable")]]
+
+
+def _refusing(hearing: Hearing) -> list[int]:
+    return [int(at) for at in np.flatnonzero(~hearing.judgement.feasible)]
+
+
+def _reasons(hearing: Hearing, at: int) -> list[str]:
+    return hearing.judgement.reasons(at) or [hearing.judgement.rejection]
+
+
+def print_explanation_table(terminal: Terminal, explanation: Explanation) -> None:
+    pod, hearing = explanation.pod, explanation.hearing
+    requests = hearing.candidate.shape.requests
+    asked = [f"{amount_text(n, each)} {n}" for n, each in sorted(requests.items()) if n != "pods"]
+    terminal.say(Span(_headline(explanation), Style.STRONG))
+    terminal.say(Span(f"It requests {series(asked, most=9) or 'nothing'}.", Style.QUIET))
+    if explanation.verdict:
+        _print_verdict(terminal, explanation.verdict)
+    _print_fitting(terminal, hearing, pod.node)
+    _print_refusing(terminal, hearing, pod.node)
+    print_caveats(terminal, explanation.warnings, explanation.assumptions)
+
+
+def _headline(explanation: Explanation) -> str:
+    pod, hearing = explanation.pod, explanation.hearing
+    opening = (
+        f"{pod.key} is on {pod.node}. A replacement" if pod.node else f"{pod.key} is Pending. It"
+    )
+    if preemption := hearing.preemption:
+        victims = series([each.key for each in preemption.victims])
+        return f"{opening} would get onto {preemption.node} by preempting {victims}."
+    if not hearing.landing:
+        return f"{opening} fits no node."
+    if pod.shape.gates:
+        opening = f"{pod.key} is gated. Once released, it"
+    node, chance = words.whereabouts(hearing.landing)
+    place = "come back there" if node == pod.node else f"land on {node}"
+    return (
+        f"{opening} would most likely {place} ({chance})."
+        if chance
+        else f"{opening} would {place}."
+    )
+
+
+def _print_verdict(terminal: Terminal, verdict: Verdict) -> None:
+    decision = verdict.decision
+    rows: list[Row] = []
+    if isinstance(decision, Move):
+        node, remark = words.destination(decision)
+        route = f"in wave {decision.wave}; once the moves before it are made, it lands on {node}"
+        outcome = f"{route} {remark}" if node else f"in wave {decision.wave}; then {remark}"
+        rows += [[Span("Evicted", Style.NAME), outcome]]
+    elif decision:
+        rows += [[Span(decision.cause.value, Style.NOTE), words.obstacle(decision)]]
+    if decision:
+        rows.insert(0, ["Complaint", f"{decision.strategy}: {decision.reason}"])
+    if not isinstance(decision, Move):
+        others = (
+            each for each in verdict.obstacles if not decision or each.cause != decision.cause
+        )
+        rows += ([Span(each.cause.value, Style.NOTE), each.detail] for each in others)
+    title = "it moves" if isinstance(decision, Move) else "it is held"
+    terminal.heading("Policy", title if decision else "it stays: no strategy asks to move it")
+    print_table(terminal, [Column(), Column(prose=True)], rows)
+
+
+def _print_fitting(terminal: Terminal, hearing: Hearing, own: str) -> None:
+    ranked, scores = _ranked(hearing), hearing.judgement.scores
+    if not ranked:
+        return
+    names, totals, chances = hearing.nodes.names, hearing.judgement.totals, dict(hearing.landing)
+    deciding = {
+        name: int(np.ptp(each[ranked])) for name, each in scores.items() if np.ptp(each[ranked])
+    }
+    plugins = sorted(deciding, key=deciding.__getitem__, reverse=True)
+    shown = ranked if len(ranked) <= _FEW_NODES else ranked[:_BEST_NODES]
+    shown = shown + [at for at in ranked[len(shown) :] if names[at] == own]
+
+    def row(at: int) -> Row:
+        chance = Span(words.percent(chances[names[at]]), Style.GOOD) if names[at] in chances else ""
+        parts = (Span(str(scores[name][at]), Style.QUIET) for name in plugins)
+        return [_node_name(names[at], own), chance, str(totals[at]), *parts]
+
+    rows = list(map(row, shown))
+    if len(shown) < len(ranked):
+        rest = f"and {len(ranked) - len(shown):,} more; -o json lists them all"
+        rows.append(Aside(Span(rest, Style.QUIET), indent=2))
+    parts = (
+        Column(_SHORT_TITLES.get(name, name), right=True, spare=at)
+        for at, name in enumerate(plugins, 1)
+    )
+    fixed = [Column("NODE"), Column("CHANCE", right=True), Column("SCORE", right=True)]
+    note = (
+        f"{count(len(ranked), 'node')}{', with the scores that tell them apart' if plugins else ''}"
+    )
+    terminal.heading("Fits", note)
+    print_table(terminal, [*fixed, *parts], rows)
+
+
+def _print_refusing(terminal: Terminal, hearing: Hearing, own: str) -> None:
+    refusing, names = _refusing(hearing), hearing.nodes.names
+    if not refusing:
+        return
+    terminal.heading("Refused by", count(len(refusing), "node"))
+    rows: list[Row]
+    if len(refusing) <= _FEW_NODES:
+        rows = [[_node_name(names[at], own), _detailed(hearing, at)] for at in refusing]
+    else:
+        groups = grouped(refusing, lambda at: "; ".join(_reasons(hearing, at)))
+        rows = [
+            [
+                count(len(group), "node"),
+                [why, Span(f": {series([names[at] for at in group])}", Style.QUIET)],
+            ]
+            for why, group in sorted(groups.items(), key=lambda item: -len(item[1]))
+        ]
+    print_table(terminal, [Column(), Column(prose=True)], rows)
+
+
+def _node_name(name: str, own: str) -> Text:
+    return [name, Span(" (its own)" if name == own else "", Style.QUIET)]
+
+
+def _detailed(hearing: Hearing, at: int) -> str:
+    def with_room(reason: str) -> str:
+        resource = reason.removeprefix("Insufficient ")
+        if resource not in hearing.free:
+            return reason
+        return f"{reason} ({amount_text(resource, max(int(hearing.free[resource][at]), 0))} free)"
+
+    return "; ".join(map(with_room, _reasons(hearing, at)))
