@@ -10,6 +10,7 @@ import msgspec
 
 from restow._base.errors import RestowError
 from restow._kube.errors import ApiError, StoppedError, TransportError
+from restow._kube.heap import share_one_heap
 from restow._kube.kubeconfig import Target, find_target
 from restow._kube.transport import Transport
 
@@ -168,6 +169,7 @@ def connect(
     burst: int = 0,
     timeout: float = 30.0,
 ) -> Client:
+    share_one_heap()
     target = find_target(kubeconfig, context, writing=writing)
     return Client(target, qps=qps, burst=burst, timeout=timeout)
 

@@ -10,8 +10,9 @@ from restow._base.errors import RestowError
 from restow._cluster.pod import Pod
 from restow._cluster.storage import Claim
 from restow._kube.client import Client, Wanted
-from restow._kube.errors import ApiError
+from restow._kube.errors import ApiError, TransportError
 
+_TRIES: Final = 3
 _STRATEGIC: Final = "application/strategic-merge-patch+json"
 _SELECTED_NODE: Final = "volume.kubernetes.io/selected-node"
 _BOUND_BY_CONTROLLER: Final = "pv.kubernetes.io/bound-by-controller"
@@ -34,26 +35,35 @@ class ClusterWriter:
             "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
             "target": {"kind": "Node", "name": node},
         }
-        self._send("POST", f"{_path(pod)}/binding", binding)
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                self._send("POST", f"{_path(pod)}/binding", binding)
+                return
+            except (ApiError, TransportError) as error:
+                # Its room must not be freed while a request without an answer may yet take effect.
+                unanswered = error.status == 504 if isinstance(error, ApiError) else error.sent
+                if unanswered and tries_left:
+                    continue
+                if not self._is_on(pod, node):
+                    raise
+                return
 
-    def mark_unscheduled(self, pod: Pod, reason: str, message: str, nominated: str) -> None:
+    def mark_unscheduled(
+        self, pod: Pod, uid: str, reason: str, message: str, nominated: str
+    ) -> None:
         """Leaves alone a pod that has been bound meanwhile, or that says all this already."""
-        with _unless(404, 409):
-            latest = self.request("GET", _path(pod))
-            meta, status = latest["metadata"], latest.get("status", {})
-            if meta["uid"] != pod.uid or latest["spec"].get("nodeName"):
+        wanted = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+        for tries_left in reversed(range(_TRIES)):
+            with _unless(404, 409) if tries_left else _unless(404):
+                latest = self.request("GET", _path(pod))
+                meta = latest["metadata"]
+                if meta["uid"] != uid or latest["spec"].get("nodeName"):
+                    return
+                if change := _status_change(latest.get("status", {}), wanted, nominated):
+                    self._patch_status(
+                        pod, change, uid=uid, resourceVersion=meta["resourceVersion"]
+                    )
                 return
-            wanted = {"type": "PodScheduled", "status": "False", "reason": reason}
-            wanted["message"] = message
-            conditions = status.get("conditions") or ()
-            earlier = next((each for each in conditions if each["type"] == "PodScheduled"), {})
-            same_node = status.get("nominatedNodeName", "") == nominated
-            if same_node and wanted.items() <= earlier.items():
-                return
-            if earlier.get("status") != "False":
-                wanted["lastTransitionTime"] = format_time(time.time())
-            change = {"conditions": [wanted], "nominatedNodeName": nominated or None}
-            self._patch_status(pod, change, resourceVersion=meta["resourceVersion"])
 
     def clear_nomination(self, pod: Pod) -> None:
         with _unless(404):
@@ -93,6 +103,12 @@ class ClusterWriter:
         elif selected != node:
             raise RestowError(f'persistentvolumeclaim "{claim.name}" has chosen node {selected}')
 
+    def _is_on(self, pod: Pod, node: str) -> bool:
+        with contextlib.suppress(ApiError, TransportError):
+            latest = self.request("GET", _path(pod))
+            return (latest["metadata"]["uid"], latest["spec"].get("nodeName")) == (pod.uid, node)
+        return False
+
     def _annotate(self, path: str, latest: Any, key: str, value: str, **spec: Any) -> None:
         version = latest["metadata"]["resourceVersion"]
         meta = {"resourceVersion": version, "annotations": {key: value}}
@@ -111,6 +127,16 @@ class ClusterWriter:
 
 def _path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+
+
+def _status_change(status: Any, wanted: dict[str, str], nominated: str) -> dict[str, Any]:
+    conditions = status.get("conditions") or ()
+    earlier: Any = next((each for each in conditions if each["type"] == wanted["type"]), {})
+    if status.get("nominatedNodeName", "") == nominated and wanted.items() <= earlier.items():
+        return {}
+    if earlier.get("status") != wanted["status"]:
+        wanted = {**wanted, "lastTransitionTime": format_time(time.time())}
+    return {"conditions": [wanted], "nominatedNodeName": nominated or None}
 
 
 @contextlib.contextmanager
