@@ -13,6 +13,7 @@ import json
 import re
 import socket
 import ssl
+import sys
 import threading
 import uuid
 from dataclasses import dataclass
@@ -176,7 +177,9 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 128
 
     def handle_error(self, *_):
-        """Broken connections are this server's trade."""
+        """Broken connections are this server's trade. Anything else is a fault in a test."""
+        if not isinstance(error := sys.exception(), OSError | http.client.HTTPException):
+            self.proxy.errors.append(error)
 
 
 class FaultyProxy:
@@ -186,6 +189,7 @@ class FaultyProxy:
         self.upstream = upstream
         self.closing = threading.Event()
         self.watches = set()
+        self.errors = []
         self._seen = []
         self._rules = []
         self._lock = threading.Lock()
@@ -216,6 +220,8 @@ class FaultyProxy:
         self.cut_watches()
         self._server.shutdown()
         self._server.server_close()
+        if self.errors:
+            raise self.errors[0]
 
     def on(self, pattern, fault, *, times=1, skip=0):
         """The earliest rule that has firings left claims a request."""

@@ -1,0 +1,159 @@
+"""A cycle on a real control plane: batches, landings, back-off and the brake."""
+
+import json
+import re
+
+import pytest
+
+from tests.live.scenes import (
+    TAINTS,
+    causes,
+    counted,
+    cycle,
+    evictions_counted,
+    one_cycle,
+    policy_text,
+    running,
+    stage_tainted,
+)
+from tests.support.access import UPSTREAM_RULES, without
+from tests.support.builders import budget, node, workload
+from tests.support.commands import run_restow
+from tests.support.waiting import eventually
+
+# Long enough for a busy machine to create and bind a pod, which is all that these tests wait for.
+QUICKLY = {"settleTimeout": "3s"}
+
+
+def restow(cluster, command, policy, *more, kubeconfig=None, **options):
+    path = cluster.directory / "policy.json"
+    path.write_text(policy)
+    given = ["--policy-config-file", path, "--kubeconfig", kubeconfig or cluster.kubeconfig]
+    quiet = ["--secure-port=0"] if command == "run" else ["-o", "json"]
+    return run_restow(command, *given, *quiet, *more, **options)
+
+
+def test_batches_double_and_every_eviction_is_logged_counted_and_recorded(cluster, capsys):
+    stage_tainted(cluster, apps=32)
+    with running(cluster.kubeconfig_allowing(UPSTREAM_RULES)) as run:
+        report = cycle(run)
+        assert (report.ended, report.evicted, report.landed, report.missed) == (
+            "settled",
+            32,
+            32,
+            0,
+        )
+        assert evictions_counted(run, "success") == 32
+        assert counted(run, "restow_landings_total", "predicted") == 32
+        assert cycle(run).evicted == 0
+    assert set(cluster.placement().values()) == {"n2"}
+    logged = capsys.readouterr().err
+    steps = "".join(word[0] for word in re.findall('"(Evicted pod|Replacement landed)"', logged))
+    assert [len(batch) for batch in re.findall("E+", steps)] == [10, 20, 2]
+    assert f'"Evicting pod" pod="shop/w0-0" reason="{TAINTS}"' in logged
+    assert f'strategy="{TAINTS}" node="n1" profile="default" landing="n2 (100%)"' in logged
+    assert logged.count('"Assuming"') == 1
+    events = cluster.api.list("Event", "shop", fieldSelector=f"reason={TAINTS}")
+    assert sorted(f"shop/{it['involvedObject']['name']}" for it in events) == sorted(
+        cluster.evicted()
+    )
+    assert events[0]["message"].startswith("pod eviction from n1 node by sigs.k8s.io/descheduler")
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+def test_a_budget_of_one_is_waited_for_and_never_run_into(kind, cluster):
+    stage_tainted(cluster, workload("web", "n1 n1 n1", kind=kind), budget("web", allowed=1))
+    eventually(
+        lambda: cluster.api.get("PodDisruptionBudget", "web", "shop")["status"]["expectedPods"]
+    )
+    report = one_cycle(cluster.kubeconfig, restow={"maxUnavailable": 3})
+    assert (report.evicted, report.landed, report.holds) == (3, 3, ())
+    assert [it for it in cluster.apiserver.writes() if it.status == 429] == []
+
+
+def test_a_limit_holds_across_batches_and_is_reported_in_upstreams_words(cluster):
+    stage_tainted(cluster, apps=14)
+    with running(cluster.kubeconfig) as run:
+        cycle(run, maxNoOfPodsToEvictPerNode=12, evictionFailureEventNotification=True)
+        assert evictions_counted(run, "maximum number of evicted pods per node reached") == 1
+    assert len(cluster.evicted()) == 12
+    (event,) = cluster.api.list("Event", "shop", fieldSelector="reason=EvictionFailed")
+    assert event["message"].endswith("failed: node eviction limit exceeded (12)")
+
+
+def test_no_batch_starts_after_the_cycle_timeout(cluster):
+    stage_tainted(cluster, apps=11)
+    report = one_cycle(cluster.kubeconfig, restow={"cycleTimeout": "1ms"})
+    assert (report.ended, len(cluster.evicted())) == ("timed out", 10)
+
+
+def test_a_dry_run_logs_exactly_the_plan_and_writes_nothing(cluster):
+    stage_tainted(cluster, workload("web", "n1 n1 n1"), apps=2)
+    plan = json.loads(restow(cluster, "plan", policy_text()).stdout)
+    logged = restow(cluster, "run", policy_text(), "--dry-run").stderr
+    pods = re.findall(r'"Evicted pod in dry run mode" pod="(\S+)"', logged)
+    assert pods == [move["pod"] for move in plan["evictions"]]
+    assert (len(pods), cluster.apiserver.writes()) == (5, [])
+
+
+def test_a_missing_right_to_evict_is_one_message_before_any_attempt(cluster):
+    stage_tainted(cluster, apps=1)
+    kubeconfig = cluster.kubeconfig_allowing(without(UPSTREAM_RULES, "pods/eviction"))
+    result = restow(cluster, "run", policy_text(), kubeconfig=kubeconfig, status=1)
+    assert result.stderr.count("grant create on pods/eviction") == 1
+    assert [it for it in cluster.apiserver.writes() if it.resource == "pods/eviction"] == []
+
+
+def test_a_scheduler_that_packs_trips_the_brake_and_the_back_off_outlives_the_process(cluster):
+    fit = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
+    packing = {"profiles": [{"schedulerName": "default-scheduler", "pluginConfig": [fit]}]}
+    cluster.scheduler.start(packing)
+    cluster.kubelet.termination_seconds = 0.1
+    apps = [workload(f"w{number}", "n1", cpu="200m", memory="400Mi") for number in range(24)]
+    cluster.stage([node(name, cpu="8") for name in ("n1", "n2", "n3")], *apps)
+    bounds = {"thresholds": {"cpu": 10}, "targetThresholds": {"cpu": 25}}
+    policy = policy_text("LowNodeUtilization", bounds, "balance")
+
+    logged = restow(cluster, "run", policy).stderr
+    assert len(cluster.evicted()) == 10
+    assert re.search(r'"The brake ends this cycle".* 10 returned.*--scheduler-config', logged)
+    assert '"Node has been classified" category="overutilized" node="n1"' in logged
+
+    stored = cluster.api.get("ConfigMap", "restow-backoff", "kube-system")["data"]["backoff.json"]
+    resting = {key.rpartition("/")[2] for key in json.loads(stored)["workloads"]}
+    assert resting == {re.split("[/-]", key)[1] for key in cluster.evicted()}
+    restow(cluster, "run", policy)
+    again = {re.split("[/-]", key)[1] for key in cluster.evicted()[10:]}
+    assert again
+    assert again.isdisjoint(resting)
+
+
+def test_crashing_replacements_trip_the_brake(cluster, capsys):
+    stage_tainted(cluster, apps=12)
+    cluster.kubelet.behave("crashing")
+    report = one_cycle(cluster.kubeconfig, restow=QUICKLY)
+    assert (report.braked, report.missed, len(cluster.evicted())) == (True, 10, 10)
+    assert re.search("brake ends this cycle.*read the replacements' logs", capsys.readouterr().err)
+
+
+def test_replacements_that_never_become_ready_trip_the_brake_but_no_back_off(cluster, capsys):
+    stage_tainted(cluster, apps=22)
+    cluster.kubelet.behave("never-ready")
+    report = one_cycle(cluster.kubeconfig, restow=QUICKLY)
+    assert (report.braked, report.missed, len(cluster.evicted())) == (True, 0, 20)
+    assert re.search("brake ends this cycle.*raise restow.settleTimeout", capsys.readouterr().err)
+    assert cluster.api.get("ConfigMap", "restow-backoff", "kube-system") is None
+
+
+def test_one_pending_replacement_rests_its_workload_and_a_live_plan_knows(cluster):
+    stage_tainted(cluster, workload("web", "n1 n1 n1"))
+    cluster.scheduler.stop()
+    report = one_cycle(cluster.kubeconfig, restow=QUICKLY)
+    assert (report.braked, report.missed, len(cluster.evicted())) == (False, 1, 1)
+    assert len(causes(report)) == 2
+    cluster.scheduler.start()
+    cluster.wait_for_ready(3)
+    plan = json.loads(restow(cluster, "plan", policy_text()).stdout)
+    assert (plan["evictions"], [hold["cause"] for hold in plan["held"]]) == ([], ["Backoff"] * 2)
+    cluster.api.patch("ConfigMap", "restow-backoff", {"data": None}, "kube-system")
+    assert one_cycle(cluster.kubeconfig).evicted == 2
