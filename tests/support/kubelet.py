@@ -98,7 +98,8 @@ class Kubelet:
             metadata["name"],
             metadata["namespace"],
             gracePeriodSeconds=0,
-            preconditions={"uid": metadata["uid"]},
+            # Not the UID, which the next test may stage again.
+            preconditions={"resourceVersion": metadata["resourceVersion"]},
         )
 
 
