@@ -137,3 +137,10 @@ def test_a_strategy_from_elsewhere_is_read_like_our_own():
     text = PLAIN.replace("maxPodLifeTimeSeconds", "afterHour").replace("PodLifeTime", "Nightly")
     policy = parse_policy(text, {"Nightly": Nightly})
     assert policy.profiles[0].deschedule == (Nightly(after_hour=600),)
+
+
+def test_built_in_plugins_cost_no_search_of_the_installed_packages(monkeypatch):
+    searches = []
+    monkeypatch.setattr("importlib.metadata.entry_points", lambda **query: searches.append(query))
+    load(EVERYTHING)
+    assert searches == []

@@ -56,10 +56,12 @@ class ProfileReader(Generic[S]):
         return profile
 
     def _configure(self, name: str, entry: Node) -> None:
-        self.strategies.get(name)  # An installed strategy is listed once it has been asked for.
-        kinds = with_evictor(self.strategies)
-        if name not in kinds:
-            fault = f"{quoted(name)} is not a plugin; {suggest(name, kinds)}"
+        # Asking for a name that is not a built-in strategy searches the installed packages.
+        kind = DefaultEvictor if name == _EVICTOR else self.strategies.get(name)
+        if kind is None:
+            fault = (
+                f"{quoted(name)} is not a plugin; {suggest(name, with_evictor(self.strategies))}"
+            )
             self._report(
                 entry.get("name"), "pluginConfig", fault if name else "an entry has no name"
             )
@@ -70,7 +72,7 @@ class ProfileReader(Generic[S]):
                 key: each for key, each in node.entries.items() if key not in ("apiVersion", "kind")
             }
             node = replace(node, value=body)
-        args = self.checker.read(node, kinds[name], name, self.unknown_args)
+        args = self.checker.read(node, kind, name, self.unknown_args)
         if name in self.configured:
             first = self.configured[name].entry.line
             fault = f"{name} is configured twice, and only the entry on line {first} counts"
