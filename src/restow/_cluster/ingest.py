@@ -43,7 +43,8 @@ def _flagged(kind: Kind, raw: bytes | msgspec.Raw, problem: str) -> Record:
         return Node(name=name, ready=False, problem=problem)
     if kind.name != "Pod":
         return Unreadable(namespace, name, problem)
-    shape = read_shape(wire.PodSpec(), namespace)
+    spec = wire.PodSpec(scheduler_name=_text(written, "spec", "schedulerName"))
+    shape = read_shape(spec, namespace)
     return Pod(
         name=name,
         uid=_text(written, "metadata", "uid"),

@@ -30,6 +30,7 @@ class Entry:
     pod: Pod
     arrived: float
     place: Place = Place.TAKEN
+    taken: float = 0.0  # when its latest attempt began
     attempts: int = 0
     rejections: int = 0
     errors: int = 0  # since the last rejection
@@ -80,6 +81,14 @@ class SchedulingQueue:
         self._parked: dict[frozenset[str], dict[Entry, None]] = {}
         self._serial = itertools.count(1)
 
+    @property
+    def has_parked(self) -> bool:
+        return bool(self._parked)
+
+    def holds(self, entry: Entry) -> bool:
+        """False once its pod has been removed, or replaced by a namesake."""
+        return self._entries.get(entry.pod.key) is entry
+
     def get(self, key: str) -> Entry | None:
         return self._entries.get(key)
 
@@ -110,7 +119,7 @@ class SchedulingQueue:
             return None
         entry = found[1]
         self._move(entry, Place.TAKEN)
-        entry.attempts += 1
+        entry.taken, entry.attempts = now, entry.attempts + 1
         return entry
 
     def next_due(self) -> float | None:
@@ -120,14 +129,16 @@ class SchedulingQueue:
 
     def reject(self, entry: Entry, plugins: Iterable[str], now: float) -> None:
         """Park a pod until something changes that one of these plugins cares about."""
-        if self._holds(entry):
+        if self.holds(entry):
             entry.rejections, entry.errors = entry.rejections + 1, 0
             self._back_off(entry, entry.rejections, now)
-            self._park(entry, Place.UNSCHEDULABLE, frozenset(plugins), now)
+            self._park(entry, Place.UNSCHEDULABLE, now)
+            entry.rejected_by = frozenset(plugins)
+            self._parked.setdefault(entry.rejected_by, {})[entry] = None
 
     def fail(self, entry: Entry, now: float) -> None:
         """After an error, try the pod again once its whole backoff has passed."""
-        if self._holds(entry):
+        if self.holds(entry):
             entry.errors += 1
             self._back_off(entry, entry.errors, now)
             self._admit(entry, now)
@@ -148,9 +159,6 @@ class SchedulingQueue:
         if entry and entry.place is Place.UNSCHEDULABLE:
             self._admit(entry, now)
 
-    def _holds(self, entry: Entry) -> bool:
-        return self._entries.get(entry.pod.key) is entry
-
     def _back_off(self, entry: Entry, failures: int, now: float) -> None:
         seconds = self._initial_backoff * 2 ** min(failures - 1, 32)
         entry.backoff_ends = now + min(seconds, self._longest_backoff)
@@ -158,7 +166,7 @@ class SchedulingQueue:
 
     def _admit(self, entry: Entry, now: float) -> None:
         if self._gated(entry.pod):
-            self._park(entry, Place.GATED, frozenset({Place.GATED}), now)
+            self._park(entry, Place.GATED, now)
         elif entry.backoff_ends <= now:
             self._move(entry, Place.ACTIVE)
             self._active.push(self._rank(entry.pod), entry)
@@ -168,14 +176,12 @@ class SchedulingQueue:
             if not entry.errors:
                 self._early.push((int(entry.backoff_ends), self._rank(entry.pod)), entry)
 
-    def _park(self, entry: Entry, place: Place, plugins: frozenset[str], now: float) -> None:
+    def _park(self, entry: Entry, place: Place, now: float) -> None:
         self._move(entry, place)
-        entry.rejected_by = plugins
-        self._parked.setdefault(plugins, {})[entry] = None
         self._timers.push(now + LONGEST_PARKED_SECONDS, entry)
 
     def _move(self, entry: Entry, place: Place) -> None:
-        if entry.place in (Place.UNSCHEDULABLE, Place.GATED):
+        if entry.place is Place.UNSCHEDULABLE:
             del self._parked[entry.rejected_by][entry]
             if not self._parked[entry.rejected_by]:
                 del self._parked[entry.rejected_by]

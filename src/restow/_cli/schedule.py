@@ -1,0 +1,76 @@
+"""`restow schedule`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from restow._base import log
+from restow._base.errors import RestowError
+from restow._cli.dispatch import examples
+from restow._cli.goflags import GoCommand
+from restow._cli.options import FILE
+from restow._cli.process_options import process_options
+from restow._control.settings import Election, ProcessSettings
+
+if TYPE_CHECKING:
+    from restow._scheduling.profiles import Schedulers
+
+
+def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedulers | None":
+    """Read before the other flags, because the file gives some of them their defaults."""
+    if ctx.resilient_parsing:
+        return None
+    from restow._scheduling.config import load_schedulers
+
+    schedulers = load_schedulers(path, unnamed="restow")
+    if not all(profile.known for profile in schedulers.profiles.values()):
+        causes = (message for _, message in schedulers.warnings)
+        raise RestowError("\n".join(["a profile needs something that Restow can't run", *causes]))
+    election, connection = (
+        schedulers.settings.leader_election,
+        schedulers.settings.client_connection,
+    )
+    defaults = {
+        "kubeconfig": connection.kubeconfig,
+        "client_connection_qps": connection.qps,
+        "client_connection_burst": connection.burst,
+        "leader_elect": election.leader_elect,
+        "leader_elect_lease_duration": election.lease_duration,
+        "leader_elect_renew_deadline": election.renew_deadline,
+        "leader_elect_retry_period": election.retry_period,
+        "leader_elect_resource_name": election.resource_name,
+        "leader_elect_resource_namespace": election.resource_namespace,
+    }
+    ctx.default_map = {flag: value for flag, value in defaults.items() if value}
+    return schedulers
+
+
+@click.command(
+    "schedule",
+    cls=GoCommand,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples(
+        "restow schedule --context staging",
+        "restow schedule --scheduler-config scheduler.yaml --leader-elect",
+    ),
+)
+@click.option(
+    "--scheduler-config",
+    "schedulers",
+    type=FILE,
+    is_eager=True,
+    callback=_load,
+    metavar="FILE",
+    help="A KubeSchedulerConfiguration or legacy Policy, instead of the default profile.",
+)
+@process_options(port=10259, election=Election("kube-system", "restow-scheduler", 15, 10, 2))
+def command(settings: ProcessSettings, schedulers: "Schedulers") -> None:
+    """Place the pods whose schedulerName is restow, or a profile of the configuration."""
+    from restow._control.process import run_process
+    from restow._control.scheduling.loop import schedule
+    from restow._control.scheduling.metrics import SchedulerMetrics
+
+    for _, message in schedulers.warnings:
+        log.warning("Scheduler configuration", finding=message)
+    metrics = SchedulerMetrics()
+    run_process(settings, metrics.registry, lambda process: schedule(process, schedulers, metrics))

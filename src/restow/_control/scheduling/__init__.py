@@ -1,0 +1,1 @@
+"""`restow schedule`: one thread decides, on a watched state, and others write."""
