@@ -3,12 +3,16 @@
 Finding them reads every installed package's metadata, so it waits until a name is not built in.
 """
 
+import traceback
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePath
 from typing import Generic, TypeVar
 
 from restow._base.errors import RestowError
 
 _T = TypeVar("_T")
+
+_loaded: set[type] = set()
 
 
 class Registry(Mapping[str, type[_T]], Generic[_T]):
@@ -57,4 +61,16 @@ class Registry(Mapping[str, type[_T]], Generic[_T]):
             raise RestowError(f"{culprit} must have its class's name, {loaded.__name__}")
         if fault := self._fault(loaded):
             raise RestowError(f"{culprit} {fault}")
+        _loaded.add(loaded)
         return loaded
+
+
+def installed_plugins_fault(error: Exception) -> str | None:
+    """One line about an exception, if it arose in a plugin of another package."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if (plugin := type(frame.f_locals.get("self"))) in _loaded:
+            place = f"{PurePath(frame.f_code.co_filename).name}:{line}"
+            return (
+                f"the plugin {plugin.__name__} failed at {place}: {type(error).__name__}: {error}"
+            )
+    return None

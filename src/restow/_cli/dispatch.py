@@ -72,6 +72,12 @@ def dispatch(name: str | None, arguments: list[str], program: str) -> int:
     except OSError as error:
         _discard_output()
         return _fail(str(error))
+    except Exception as error:
+        from restow._base.entry_points import installed_plugins_fault
+
+        if fault := installed_plugins_fault(error):
+            return _fail(fault)
+        raise
     return status
 
 

@@ -1,0 +1,39 @@
+"""Everything that another package needs to add a scheduler plugin or a descheduling strategy.
+
+This is Restow's only public module. Offer a subclass of `Plugin` in the entry-point group
+`restow.scheduler_plugins`, or one of `Strategy` in `restow.strategies`, under the class's name.
+Of the objects that they are handed, the attributes listed in docs/plugins.md are stable.
+"""
+
+from restow._base.problems import Problem
+from restow._cluster.columns import Mask, Vector
+from restow._cluster.node import Node
+from restow._cluster.pod import Pod
+from restow._cluster.state import ClusterState
+from restow._scheduling.framework import Api, Attempt, Check, Nomination, Plugin, Wait
+from restow._scheduling.judgement import Judgement
+from restow._scheduling.profiles import Profile
+from restow._strategies.base import Strategy
+from restow._strategies.complaint import Complaint, Concern
+from restow._strategies.view import View
+
+__all__ = [
+    "Api",
+    "Attempt",
+    "Check",
+    "ClusterState",
+    "Complaint",
+    "Concern",
+    "Judgement",
+    "Mask",
+    "Node",
+    "Nomination",
+    "Plugin",
+    "Pod",
+    "Problem",
+    "Profile",
+    "Strategy",
+    "Vector",
+    "View",
+    "Wait",
+]
