@@ -27,12 +27,16 @@ def load(on, cpu, **more):
     return pod(f"load-{on}", on, cpu=cpu, **more)
 
 
-def packing_scheduler(folder):
+def packing_scheduler(folder, weight=10):
+    """At weight 1, the default spreading of replicas outweighs it."""
+    plugins = {"score": {"enabled": [{"name": "NodeResourcesFit", "weight": weight}]}}
     strategy = {"scoringStrategy": {"type": "MostAllocated"}}
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
-        "profiles": [{"pluginConfig": [{"name": "NodeResourcesFit", "args": strategy}]}],
+        "profiles": [
+            {"plugins": plugins, "pluginConfig": [{"name": "NodeResourcesFit", "args": strategy}]}
+        ],
     }
     (folder / "scheduler.json").write_text(json.dumps(config))
     return load_schedulers(str(folder / "scheduler.json"))

@@ -181,7 +181,7 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
 def test_the_plan_is_right(case, tmp_path):
-    schedulers = packing_scheduler(tmp_path) if case.packs else None
+    schedulers = packing_scheduler(tmp_path, weight=1) if case.packs else None
     result = plan(case.objects, case.strategies, evictor={"nodeFit": True}, schedulers=schedulers)
     assert sorted(move.pod.node for move in result.moves) == case.sources.split()
     assert all(move.landing for move in result.moves)

@@ -385,7 +385,7 @@ def test_the_node_furthest_above_its_target_goes_first():
     assert result.moves[0].reason == "n2 has 90% of its cpu requested, above the 50% target"
 
 
-BUSY = [nodes(3), load("n2", "2"), load("n3", "2")]
+BUSY = [nodes(3), load("n2", "2", memory="8Gi"), load("n3", "2", memory="8Gi")]
 TWO = [workload("a", "n1"), workload("b", "n1")]
 HIGH_CASES = {
     "a node is emptied": ([BUSY, TWO], {}, 2),
@@ -399,7 +399,7 @@ HIGH_CASES = {
     ),
     "not with a closed budget": ([BUSY, TWO, budget("b", allowed=0)], {}, 0),
     "not with room for only some": (
-        [nodes(2), load("n2", "3800m"), workload("web", "n1 n1 n1")],
+        [nodes(2), load("n2", "3800m", memory="15Gi"), workload("web", "n1 n1 n1")],
         {},
         0,
     ),
@@ -420,7 +420,12 @@ def test_high_node_utilization(objects, args, moves, tmp_path):
 
 
 def test_a_limit_never_leaves_a_node_half_emptied(tmp_path):
-    objects = [nodes(3), load("n3", "2"), workload("a", "n1 n1 n1"), singles("n2", 2, cpu="200m")]
+    objects = [
+        nodes(3),
+        load("n3", "2", memory="8Gi"),
+        workload("a", "n1 n1 n1"),
+        singles("n2", 2, cpu="200m"),
+    ]
     top = {"maxNoOfPodsToEvictTotal": 4}
     result = plan(objects, HIGH, top=top, schedulers=packing_scheduler(tmp_path))
     assert moved(result) == ["a-0", "a-1", "a-2"]
