@@ -78,16 +78,6 @@ def _read_dump(chunks: Iterator[bytes], name: str, collector: "_Collector") -> N
         raise RestowError(f"{name}: empty; the command that wrote it may have failed")
 
 
-class _ConfigMapMeta(msgspec.Struct):
-    name: str = ""
-    namespace: str = ""
-
-
-class _ConfigMap(msgspec.Struct):
-    metadata: _ConfigMapMeta
-    data: dict[str, str] | None = None
-
-
 class _Collector:
     def __init__(self, tap: Tap | None) -> None:
         self.count = 0
@@ -101,17 +91,20 @@ class _Collector:
 
     def take(self, head: Head, item: Item) -> None:
         self.count += 1
+        try:
+            self._take(head, item)
+        except RestowError as error:
+            raise DumpError(str(error)) from None
+
+    def _take(self, head: Head, item: Item) -> None:
         if kind := stored_kind(head.api_version, head.kind):
             self._read.add(kind.name)
             raw = item.json(kind.wire_type)
-            try:
-                self._state.put(kind.name, _read_record(kind, raw))
-            except RestowError as error:
-                raise DumpError(str(error)) from None
+            self._state.put(kind.name, _read_record(kind, raw))
             if self._tap:
                 self._tap(kind, raw)
         elif head.kind == "ConfigMap":
-            self._state.backoffs |= backoffs_from_config_map(bytes(item.json(_ConfigMap)))
+            self._state.backoffs |= backoffs_from_config_map(bytes(item.json(dict)))
         elif head.kind == record.KIND and head.api_version.startswith("restow/"):
             self._take_record(head, item)
 
