@@ -76,7 +76,7 @@ class World:
             for scope in ("Total", "PerNode", "PerNamespace")
             if rng.random() < 0.3
         }
-        self.packs = rng.random() < 0.25
+        self.packs = rng.random() < 0.35
         deviation = rng.random() < 0.3
         low = {
             "thresholds": {"cpu": 10 if deviation else 30},
@@ -90,11 +90,13 @@ class World:
             **DUPLICATES,
             SPREAD: {"constraints": ["DoNotSchedule", "ScheduleAnyway"]},
             **(
-                {"HighNodeUtilization": {"thresholds": {"cpu": 35}}}
+                {"HighNodeUtilization": {"thresholds": {"cpu": 50}}}
                 if self.packs
                 else {"LowNodeUtilization": low}
             ),
         }
+        if self.packs and rng.random() < 0.7:
+            del self.strategies["RemoveDuplicates"]  # it leaves packing little to do
         self.pace = rng.choice([1, 2, 5])
 
     def _add_app(self, rng, app):
