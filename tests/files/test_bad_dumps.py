@@ -80,6 +80,7 @@ BAD = {
         'dump:3: "node" is not a kind; write Node',
     ),
     "a comment in JSON": ("{\n// a note\n}", "dump:2: invalid JSON"),
+    "a comment before JSON": ("// a note\n{}", "dump:1: invalid JSON"),
     "a missing comma": (f"[\n{NODE_JSON}\n{NODE_JSON}]", "dump:3: invalid JSON: expected ','"),
     "a JSON fault": (f'[\n{NODE_JSON},\n{{"a":\nnope}}\n]', "dump:4: invalid JSON"),
     "text after JSON": (f"{NODE_JSON}\nError from server\n", "dump:2: invalid JSON"),

@@ -26,7 +26,7 @@ from restow._cluster.state import DEFAULT_VERSION, ClusterState, Unread
 Tap = Callable[[Kind, bytes | memoryview], None]
 
 # YAML's flow style opens with a bracket too, but doesn't quote its keys.
-_JSON_START = re.compile(rb'[\s\[]*+(\{\s*+(["}/]|$)|\]|$)')
+_JSON_START = re.compile(rb'[\s\[]*+(\{\s*+(["}/]|$)|[]/]|$)')
 _VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})")
 
 
