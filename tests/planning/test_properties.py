@@ -95,8 +95,9 @@ class World:
                 else {"LowNodeUtilization": low}
             ),
         }
-        if self.packs and rng.random() < 0.7:
-            del self.strategies["RemoveDuplicates"]  # it leaves packing little to do
+        if self.packs and rng.random() < 0.6:
+            # The others leave packing little to do.
+            self.strategies = {"HighNodeUtilization": self.strategies["HighNodeUtilization"]}
         self.pace = rng.choice([1, 2, 5])
 
     def _add_app(self, rng, app):

@@ -54,6 +54,7 @@ def _fresh(landing: Landing) -> Landing:
 
 def because_of(node: str, obstacle: Obstacle) -> Refusal:
     pod, refusal = obstacle
+    culprit = "a replacement" if pod.planned else pod.key
     return refusal._replace(
-        detail=f"{node} can't be emptied, because of {pod.key}: {refusal.detail}"
+        detail=f"{node} can't be emptied, because of {culprit}: {refusal.detail}"
     )

@@ -57,6 +57,9 @@ class Places(Sequence[Place]):
     def __getitem__(self, index: Any) -> Any:
         return tuple(self)[index]
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and tuple(self) == tuple(other)
+
 
 @dataclass(frozen=True, slots=True)
 class Move:

@@ -13,7 +13,7 @@ from restow._planning.plan import Cause, Hold, Refusal
 from restow._planning.viewpoint import Complainant
 from restow._strategies.complaint import Complaint, Drain
 
-_NEWBORN = Refusal(Cause.PACE, "it has had its turn in this cycle")
+_NEWBORN = Refusal(Cause.PACE, "it arrived, or was tried, in this cycle")
 _NOT_EVICTABLE = Refusal(Cause.PROTECTED, "its namespace is not evictable")
 
 
