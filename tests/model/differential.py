@@ -48,7 +48,7 @@ class Tally:
     placed: int = 0
     scores: int = 0
     volume_choices: int = 0
-    reasons: Counter = field(default_factory=Counter)  # in the failure messages compared
+    refusing: Counter = field(default_factory=Counter)  # plugins that refused a node
     deciding: Counter = field(default_factory=Counter)  # plugins that told nodes apart
     disagreements: list = field(default_factory=list)
 
@@ -62,7 +62,7 @@ def compare(cluster, scenario, tally, *, tamper=lambda config: config):
     cluster.scheduler.start(scenario.config, flags=_FLAGS, log=log_path)
     for nominee in scenario.nominated:
         _nominate(cluster.api, nominee)
-    state = _read_state(cluster.api)
+    state = read_state(cluster.api)
     schedulers = parse_schedulers(json.dumps(tamper(copy.deepcopy(scenario.config))), "config")
     assert not schedulers.warnings, schedulers.warnings
     with log_path.open() as log:
@@ -103,7 +103,7 @@ def _nominate(api, pod):
         api.patch_status("Pod", meta["name"], {"nominatedNodeName": name}, meta["namespace"])
 
 
-def _read_state(api):
+def read_state(api):
     state = ClusterState()
     version = api.request("GET", "/version")
     state.version = int(version["major"]), int(version["minor"])
@@ -152,10 +152,10 @@ def _disagreements(profile, pod, state, verdict, tally):
     best = [names[at] for at in profile.chances(pod, state, fast)[0]]
     judgement = profile.judge(pod, state)
     feasible = {names[at]: at for at in judgement.feasible.nonzero()[0]}
+    tally.refusing.update({refusal.plugin for refusal in judgement.refusals})
     if (fast != judgement.feasible).any():
         yield "the filters differ with and without reasons"
     if verdict.failure:
-        tally.reasons.update(list(judgement.reason_counts()))
         yield from _failure_disagreements(judgement, verdict.failure)
         return
     tally.placed += 1

@@ -94,9 +94,11 @@ class Filters:
 
 @contextmanager
 def _as_if_placed(attempt: Attempt, node: int, pods: list[Pod]) -> Iterator[None]:
+    # Under other names, so that the indexes of waiting pods stay as they are.
+    host = attempt.nodes.names[node]
+    attempt.nominees = [replace(pod, name=f"{pod.name}/nominated", node=host) for pod in pods]
     with attempt.state.trial():
-        for pod in pods:
-            # Under another name, so that the indexes of waiting pods stay as they are.
-            twin = replace(pod, name=f"{pod.name}/nominated", node=attempt.nodes.names[node])
+        for twin in attempt.nominees:
             attempt.state.put("Pod", twin)
         yield
+    attempt.nominees = []

@@ -44,7 +44,7 @@ POINTS = {
 class Attempt:
     """One try at placing one pod."""
 
-    __slots__ = ("explaining", "nodes", "notes", "pod", "sample_size", "shape", "state")
+    __slots__ = ("explaining", "nodes", "nominees", "notes", "pod", "sample_size", "shape", "state")
 
     def __init__(self, pod: Pod, state: ClusterState, *, explaining: bool = False) -> None:
         self.pod = pod
@@ -55,6 +55,8 @@ class Attempt:
         self.explaining = explaining
         # How many feasible nodes are compared with each other; set before the scores.
         self.sample_size = len(self.nodes)
+        # Nominated pods that the state holds on their node for this pass of the filters only.
+        self.nominees: list[Pod] = []
         # For a plugin to hand something from one extension point to a later one.
         self.notes: dict[str, Any] = {}
 

@@ -10,18 +10,29 @@ from restow._cluster.columns import Mask, Vector
 from restow._cluster.placement import PodTerm, TermKind
 from restow._scheduling.framework import MAX_SCORE, Attempt, Check, Plugin
 
+_SKIPPED = "InterPodAffinity is skipped"
+
 
 class InterPodAffinity(Plugin):
     hard_pod_affinity_weight: int = 1
     ignore_preferred_terms_of_existing_pods: bool = False
 
-    idle_at = ("preFilter", "preScore")
+    idle_at = ("preScore",)
 
     def problems(self) -> Iterator[Problem]:
         if not 0 <= (weight := self.hard_pod_affinity_weight) <= 100:
             yield Problem("hardPodAffinityWeight", f"{weight} is not from 0 to 100")
 
+    def pre_filter(self, attempt: Attempt) -> None:
+        """kube-scheduler skips the filter if it is idle before nominated pods are added."""
+        if attempt.state.nominated:
+            bound = any(term.kind is not TermKind.PREFERENCE for term in attempt.shape.terms)
+            if not bound and all(check.passes.all() for check in self.filter(attempt)):
+                attempt.notes[_SKIPPED] = True
+
     def filter(self, attempt: Attempt) -> Iterator[Check]:
+        if _SKIPPED in attempt.notes:
+            return
         own = attempt.shape.terms
         if required := [term for term in own if term.kind is TermKind.AFFINITY]:
             yield Check(_together(attempt, required), "node(s) didn't match pod affinity rules")

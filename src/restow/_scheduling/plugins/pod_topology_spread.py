@@ -120,6 +120,10 @@ def _all(nodes: NodeColumns, masks: list[Mask]) -> Mask:
 
 def _by_domain(attempt: Attempt, constraint: Spread, eligible: Mask) -> Vector:
     counts = attempt.state.count(constraint.counted(attempt.shape.namespace), terminating=False)
+    if attempt.nominees and not constraint.selector.requirements:
+        # An empty selector counts no placed pod, yet kube-scheduler lets it count nominated ones.
+        added = [pod.node for pod in attempt.nominees if pod.namespace == attempt.shape.namespace]
+        counts = len(added) * attempt.nodes.named(added).astype(np.int64)
     if eligible is not attempt.nodes.everywhere:
         counts = counts * eligible
     return attempt.nodes.domains(constraint.topology_key).total(counts)
