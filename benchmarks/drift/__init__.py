@@ -1,0 +1,1 @@
+"""Drift live clusters, then judge a descheduler by what its evictions really achieve."""

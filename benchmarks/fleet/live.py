@@ -1,0 +1,70 @@
+"""`run --dry-run` against a real API server, beside a peer and beside merely listing everything."""
+
+import re
+import time
+
+from benchmarks.fleet import POLICY
+from benchmarks.measuring import COST_HEADER, measure, median_run
+from benchmarks.tables import print_table, ratio
+from restow._cluster.kinds import KINDS
+from tests.support.commands import script
+
+DRY_RUN_EVICTION = "Evicted pod in dry run mode"
+PAGE_SIZE = 500
+NEXT_PAGE = re.compile(rb'"continue":"([^"]+)"')
+
+
+def dry_run_flags(cluster):
+    return [
+        f"--kubeconfig={cluster.kubeconfig}",
+        f"--policy-config-file={POLICY}",
+        "--dry-run",
+        "--secure-port=0",
+    ]
+
+
+def list_everything(api):
+    """The floor: fetch every page as JSON and drop it undecoded. Returns (seconds, requests)."""
+    started, requests = time.perf_counter(), 0
+    for kind in KINDS.values():
+        query = {"limit": PAGE_SIZE}
+        while query:
+            page = api.open("GET", kind.path, **query).data
+            requests += 1
+            more = NEXT_PAGE.search(page, 0, 2000)
+            query = more and {"limit": PAGE_SIZE, "continue": more[1].decode()}
+    return time.perf_counter() - started, requests
+
+
+def compare(cluster, node_count, arguments):
+    """Print the comparison, and return Restow's run and its number of moves."""
+    tools = {"restow": ([script(), "run"], 3600)}
+    if arguments.peer:
+        tools["peer"] = ([arguments.peer.resolve()], arguments.peer_timeout)
+    floors, runs, requests = [], {name: [] for name in tools}, {}
+    for _ in range(arguments.repeat):
+        floors.append(list_everything(cluster.api))
+        for name, (command, timeout) in tools.items():
+            cluster.apiserver.forget_requests()
+            runs[name].append(
+                measure([*command, *dry_run_flags(cluster), "--v=1"], timeout=timeout)
+            )
+            requests[name] = len(cluster.apiserver.requests())
+    floor_seconds, floor_requests = sorted(floors)[len(floors) // 2]
+    runs = {name: median_run(each) for name, each in runs.items()}
+    moves = {name: run.output.count(DRY_RUN_EVICTION) for name, run in runs.items()}
+    rows = [[name, *run.cells(), requests[name], moves[name]] for name, run in runs.items()]
+    rows.append(["listing alone", f"{floor_seconds:.2f} s", "", "", floor_requests, ""])
+    title = f"run --dry-run, {node_count} nodes"
+    print_table(title, ["", *COST_HEADER, "API requests", "Moves"], rows)
+    ours = runs["restow"]
+    print(f"\nRestow's wall time is {ratio(ours.wall_seconds, floor_seconds)} that of listing.")
+    if peer := runs.get("peer"):
+        print(
+            f"The peer{'' if peer.finished else ' had not finished, and'} took"
+            f" {ratio(peer.wall_seconds, ours.wall_seconds)} the wall time,"
+            f" {ratio(peer.cpu_seconds, ours.cpu_seconds)} the CPU and"
+            f" {ratio(peer.peak_mib, ours.peak_mib)} the memory,"
+            f" for {ratio(moves['peer'], moves['restow'])} the moves."
+        )
+    return ours, moves["restow"]
