@@ -19,6 +19,9 @@
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: [get, list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+  verbs: [get, list, watch]
 {{- end }}
 
 {{/* Holding the Lease of this name. RBAC can't narrow `create` to a name. */}}
@@ -102,7 +105,7 @@ subjects:
   resources: [pods/binding]
   verbs: [create]
 - apiGroups: [""]
-  resources: [pods/status]
+  resources: [persistentvolumeclaims, persistentvolumes, pods/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [pods]
