@@ -51,7 +51,10 @@ def process_options(*, port: int, election: Election) -> Decorator:
                 log.error("Exiting", err=error)
                 raise click.exceptions.Exit(1) from None
 
-        return functools.reduce(lambda inner, add: add(inner), reversed(options), with_settings)
+        decorated: Command = with_settings
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
 
     return decorate
 

@@ -1,0 +1,97 @@
+"""The chart, installed by real Helm, and the program run under the accounts that it makes."""
+
+import pytest
+
+from restow._cluster import backoff
+from tests.deploy.helm import CHART, ROOT, WORKLOADS, container, helm, pod_template
+from tests.process.launch import (
+    CYCLE_END,
+    holder,
+    on_loopback,
+    pods_with_events,
+    stage_workloads,
+)
+from tests.process.probes import fetch
+from tests.support import builders as build
+from tests.support.api import node_of
+from tests.support.commands import script
+from tests.support.processes import Child, free_port
+
+ON = {"enabled": True}
+
+
+def install(cluster, release="descheduler", **values):
+    where = ("--kubeconfig", cluster.kubeconfig, "--namespace", "ops", "--create-namespace")
+    helm("upgrade", "--install", release, CHART, *where, values=values)
+
+
+def run_as_installed(cluster, workload, directory, port):
+    """Start the container's command line here, with its ConfigMap's files and its account."""
+    spec, installed = pod_template(workload)["spec"], container(workload)
+    words = [*installed["command"][1:], *installed["args"]]
+    for volume, mount in zip(spec["volumes"], installed["volumeMounts"], strict=True):
+        files = cluster.api.get("ConfigMap", volume["configMap"]["name"], "ops")["data"]
+        for name, text in files.items():
+            (directory / name).write_text(text)
+        words = [word.replace(mount["mountPath"] + "/", f"{directory}/") for word in words]
+    kubeconfig = cluster.kubeconfig_of(spec["serviceAccountName"], "ops")
+    program = script(installed["command"][0].removeprefix("/bin/"))
+    return Child([program, *words, *on_loopback(kubeconfig, port)])
+
+
+def refused(cluster):
+    return [each for each in cluster.apiserver.requests() if each.status == 403]
+
+
+@pytest.mark.parametrize("kind", WORKLOADS)
+def test_each_kind_installs_and_evicts_under_its_own_account(cluster, tmp_path, kind):
+    pods = stage_workloads(cluster, 2)
+    extras = dict.fromkeys(("leaderElection", "service", "podDisruptionBudget"), ON)
+    install(cluster, kind=kind, **extras)
+    [workload] = cluster.api.list(kind, "ops")
+    with run_as_installed(cluster, workload, tmp_path, free_port()) as child:
+        child.wait_for_output(CYCLE_END)
+        assert (child.terminate() if kind == "Deployment" else child.wait()) == 0
+    assert sorted(cluster.evicted()) == pods_with_events(cluster) == pods
+    assert refused(cluster) == []
+
+
+def test_a_back_off_outlives_the_run_an_upgrade_and_a_second_release(cluster, tmp_path):
+    stage_workloads(cluster, 1)
+    values = {"deschedulerPolicy": {"restow": {"settleTimeout": "1s"}}}
+    install(cluster, **values)
+    cluster.scheduler.stop()  # so the replacement stays Pending
+    [workload] = cluster.api.list("CronJob", "ops")
+    with run_as_installed(cluster, workload, tmp_path, 0) as child:
+        assert child.wait() == 0
+    install(cluster, schedule="@hourly", **values)
+    install(cluster, "second")
+    assert "app0" in str(cluster.api.get("ConfigMap", backoff.NAME, backoff.NAMESPACE)["data"])
+
+
+def test_the_scheduler_leads_binds_and_preempts_under_its_own_account(cluster, tmp_path):
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "profiles": [{"schedulerName": "packer"}],
+    }
+    # No node is in this pool, so the chart's own pods take up no room.
+    install(cluster, scheduler={**ON, "config": config}, nodeSelector={"pool": "none"})
+    cluster.stage(
+        build.node("n1", cpu="1"),
+        build.pod("low", "n1", cpu="1"),
+        build.pod("high", cpu="1", priority=10, schedulerName="packer"),
+    )
+    [workload], port = cluster.api.list("Deployment", "ops"), free_port()
+    with run_as_installed(cluster, workload, tmp_path, port) as child:
+        child.wait_until(lambda: node_of(cluster.api.get("Pod", "high", "shop")), "the binding")
+        assert holder(cluster, "descheduler-scheduler", "ops")
+        assert fetch(port, "/healthz")[0] == 200
+        assert child.terminate() == 0
+    assert refused(cluster) == []
+
+
+def test_the_server_accepts_the_plain_manifests(cluster):
+    manifests = ROOT / "deploy" / "manifests"
+    applied = cluster.kubectl("apply", "--dry-run=server", "-o", "name", "-f", manifests)
+    assert {line.split(".")[0] for line in applied.split()} >= {"job", "cronjob", "deployment"}
