@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restow._cluster.columns import Vector
-from restow._cluster.pod import Pod
+from restow._cluster.pod import FINISHED, Pod
 from restow._cluster.quantity import CPU, MEMORY
 from restow._cluster.requests import Footprint
 from restow._cluster.shape import Shape
@@ -134,9 +134,11 @@ class Occupancy:
     def _count(self, pods: Iterable[Pod], terminating: bool) -> _Tally:
         index = self.index
         places = [
-            index[pod.node]
+            at
             for pod in pods
-            if pod.node in index and (not pod.finished if terminating else pod.live)
+            if (at := index.get(pod.node)) is not None
+            and pod.phase not in FINISHED
+            and (terminating or not pod.terminating)
         ]
         counts = np.bincount(np.array(places, dtype=np.int64), minlength=len(index))
         return _Tally(counts, len(places), self.revision)

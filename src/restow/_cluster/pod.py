@@ -14,6 +14,8 @@ from restow._cluster.requests import Footprint, Needs, Role, footprint, largest
 from restow._cluster.shape import NO_ANNOTATIONS, Annotations, Shape, read_shape
 from restow._cluster.values import FrozenMap, Value, share
 
+FINISHED = frozenset({"Succeeded", "Failed"})
+
 
 class Condition(Value, frozen=True):
     type: str
@@ -70,11 +72,11 @@ class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in FINISHED
 
     @property
     def live(self) -> bool:
-        return not self.terminating and self.phase not in ("Succeeded", "Failed")
+        return not self.terminating and self.phase not in FINISHED
 
     def conditions(self) -> Iterator[tuple[Condition, float | None]]:
         """Each condition with the time of its last transition."""

@@ -56,6 +56,7 @@ class Gates:
     def refresh(self) -> None:
         """Call when the cluster itself has changed."""
         self._budgets.refresh()
+        self._last_refusal: tuple[Hashable, Refusal | None] = None, None
         nodes = self._state.nodes
         puzzling = {pod.node for pod in self._state.pods() if pod.problem and not pod.finished}
         self._trusted = nodes.ready & ~nodes.named(puzzling)
@@ -67,10 +68,19 @@ class Gates:
             return refusal
         if refusal := self.refused_landings.get((by, pod.namespace, pod.name)):
             return refusal
-        verdict = self._landing.judge(self._wish(complaint, by, workload), now)
+        wish = self._wish(complaint, by, workload)
+        # Replicas on one node are offered in a row, and get the same no while nothing changes.
+        twin = (by, pod.shape, pod.node, pod.ready, pod.status, wish.wanted.tobytes())
+        case, refusal = self._last_refusal
+        verdict = refusal if case == (self._moment(), twin) else None
+        verdict = verdict or self._landing.judge(wish, now)
         if isinstance(verdict, Refusal):
             self.refused_landings[by, pod.namespace, pod.name] = verdict
+            self._last_refusal = (self._moment(), twin), verdict
         return verdict
+
+    def _moment(self) -> Hashable:
+        return self._state.occupancy, self._state.occupancy.revision
 
     def screen(self, complaint: Complaint, by: Complainant, now: float) -> Refusal | None:
         """Every gate but the landing. A refusal that lasts comes before one that only waits."""
