@@ -171,3 +171,15 @@ def test_service_affinity():
     apart = enabling("ServiceAffinity", antiAffinityLabelsPreference=["rack"])
     assert scores("ServiceAffinity", state, pod("new", labels=WEB), apart) == [25, 25, 75, 0]
     assert scores("ServiceAffinity", state, pod("no-service"), apart) == [100, 100, 100, 0]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"affinity": make.prefers_node("disk", "ssd", weight=2**63)},
+        {"affinity": make.apart_from("web", weight=2**63)},
+        {"topologySpreadConstraints": [make.spread("web", skew=2**63)]},
+    ],
+)
+def test_a_number_that_would_overflow_a_score_makes_the_pod_unreadable(spec):
+    assert "Expected `int` <" in record(pod("new", **spec)).problem

@@ -4,7 +4,7 @@ Whatever is not named here is skipped by the decoder without being built.
 """
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import field
@@ -14,6 +14,8 @@ from restow._cluster.selectors import Expression, LabelSelector
 from restow._cluster.values import Value
 
 Quantities = dict[str, Quantity]
+# As in the API. A larger number would overflow the sums of scores.
+Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
 
 class Wire(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -76,7 +78,7 @@ class NodeSelector(Wire):
 
 
 class PreferredNodeTerm(Wire):
-    weight: int = 0
+    weight: Int32 = 0
     preference: NodeSelectorTerm | None = None
 
 
@@ -99,7 +101,7 @@ class PodAffinityTerm(Wire):
 
 
 class WeightedPodTerm(Wire):
-    weight: int
+    weight: Int32
     pod_affinity_term: PodAffinityTerm
 
 
@@ -115,7 +117,7 @@ class Affinity(Wire):
 
 
 class SpreadConstraint(Wire):
-    max_skew: int
+    max_skew: Int32
     topology_key: str
     when_unsatisfiable: str
     label_selector: LabelSelector | None = None

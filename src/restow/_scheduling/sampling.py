@@ -71,8 +71,18 @@ def first_found(nodes: NodeColumns, feasible: Mask) -> tuple[Vector, Chances]:
 class _Blocks(NamedTuple):
     starts: Vector
     sizes: Vector
+    previous: Vector
     of_node: Vector
     windows: Vector  # column w lists the blocks of the window that starts at block w
+    window_of_entry: Vector  # for each entry of that matrix, its column
+
+
+class _Extremes(NamedTuple):
+    """One plugin's lowest and highest raw score in each window."""
+
+    lowest: list[int]
+    highest: list[int]
+    counted: Mask | None  # None unless it ignores some nodes
 
 
 @lru_cache(maxsize=64)
@@ -81,7 +91,8 @@ def _blocks(feasible_count: int, wanted: int) -> _Blocks:
     count = round(length * feasible_count / wanted)
     bounds, each = np.arange(count + 1) * feasible_count // count, np.arange(count)
     sizes = np.diff(bounds)
-    return _Blocks(bounds[:-1], sizes, each.repeat(sizes), (each[:length, None] + each) % count)
+    windows = (each[:length, None] + each) % count
+    return _Blocks(bounds[:-1], sizes, each - 1, each.repeat(sizes), windows, np.tile(each, length))
 
 
 def window_chances(attempt: Attempt, feasible: Mask, scorers: Scorers) -> tuple[Vector, Chances]:
@@ -94,15 +105,19 @@ def window_chances(attempt: Attempt, feasible: Mask, scorers: Scorers) -> tuple[
     # A cell is one block under one normalisation.
     cell_best = np.maximum.reduceat(totals, blocks.starts, axis=1)
     leaders = (totals == cell_best.repeat(blocks.sizes, axis=1)).ravel().nonzero()[0]
-    rows, leaders = np.divmod(leaders, len(nodes))
-    leader_cells = rows * len(blocks.starts) + blocks.of_node.take(leaders)
-    cell_ties = np.bincount(leader_cells)
+    if len(totals) == 1:
+        leader_cells, cells = blocks.of_node.take(leaders), blocks.windows
+    else:
+        rows, leaders = np.divmod(leaders, len(nodes))
+        leader_cells = rows * len(blocks.starts) + blocks.of_node.take(leaders)
+        cells = blocks.windows + row_of_window * len(blocks.starts)
 
-    cells = blocks.windows + row_of_window * len(blocks.starts)
     contenders = cell_best.take(cells)
-    wins = contenders == contenders.max(axis=0)
-    share = _likelihood(places, blocks, len(order)) / (cell_ties.take(cells) * wins).sum(axis=0)
-    cell_share = np.bincount(cells.ravel(), (wins * share).ravel(), minlength=cell_best.size)
+    wins = (contenders == np.maximum.reduce(contenders)).ravel().nonzero()[0]
+    winning_cells, windows = cells.take(wins), blocks.window_of_entry.take(wins)
+    ties = np.bincount(windows, np.bincount(leader_cells).take(winning_cells))
+    share = _likelihood(places, blocks, len(order)) / ties
+    cell_share = np.bincount(winning_cells, share.take(windows), minlength=cell_best.size)
     chances = np.bincount(nodes.take(leaders), cell_share.take(leader_cells))
     landings = (chances > 0).nonzero()[0]
     chances = chances.take(landings)
@@ -111,8 +126,9 @@ def window_chances(attempt: Attempt, feasible: Mask, scorers: Scorers) -> tuple[
 
 def _likelihood(places: Vector, blocks: _Blocks, node_count: int) -> Chances:
     """The scan may start at any node, so a window behind many unfit nodes is likelier."""
-    firsts, previous = places.take(blocks.starts), blocks.windows[0] - 1
-    lead_in = (firsts - firsts.take(previous)) % node_count
+    firsts, previous = places.take(blocks.starts), blocks.previous
+    lead_in = firsts - firsts.take(previous)
+    lead_in[0] += node_count
     return np.asarray(lead_in / blocks.sizes.take(previous))
 
 
@@ -120,34 +136,41 @@ def _totals(
     absolute: Vector, relative: list[tuple[Scorer, Vector]], blocks: _Blocks
 ) -> tuple[Vector, Vector]:
     """Totals with one row for each distinct normalisation, and the row of each window."""
-    extremes = [bound for _, raw in relative for bound in _extremes(raw, blocks)]
-    rows: dict[tuple[int, ...], int] = {}
-    row_of_window = [rows.setdefault(each, len(rows)) for each in zip(*extremes, strict=True)]
+    extremes = [_extremes(raw, blocks) for _, raw in relative]
+    by_window = list(zip(*(bound for each in extremes for bound in each[:2]), strict=True))
+    rows = {each: row for row, each in enumerate(dict.fromkeys(by_window))}
     totals = absolute[None]
     bounds = np.array(list(rows)).T[..., None]
     for at, (scorer, raw) in enumerate(relative):
-        totals = totals + _scaled(scorer, raw, bounds[2 * at], bounds[2 * at + 1])
-    return totals, np.array(row_of_window or [0])
+        totals = totals + _scaled(scorer, raw, extremes[at], bounds[2 * at], bounds[2 * at + 1])
+    return totals, np.array(list(map(rows.get, by_window)) if len(rows) > 1 else 0)
 
 
-def _extremes(raw: Vector, blocks: _Blocks) -> tuple[list[int], list[int]]:
-    """The lowest and highest raw score of each window."""
-    highest = np.maximum.reduceat(raw, blocks.starts).take(blocks.windows).max(axis=0)
-    lowest = np.minimum.reduceat(raw, blocks.starts).take(blocks.windows).min(axis=0)
-    if IGNORED in (as_list := lowest.tolist()):
-        counted = np.where(raw == IGNORED, -IGNORED, raw)
-        lowest = np.minimum.reduceat(counted, blocks.starts).take(blocks.windows).min(axis=0)
-        lowest, highest = (np.where(highest == IGNORED, 0, each) for each in (lowest, highest))
-        as_list = lowest.tolist()
-    return as_list, highest.tolist()
+def _extremes(raw: Vector, blocks: _Blocks) -> _Extremes:
+    lowest, highest = _of_windows(np.minimum, raw, blocks), _of_windows(np.maximum, raw, blocks)
+    if IGNORED not in lowest:
+        return _Extremes(lowest, highest, counted=None)
+    counted = raw != IGNORED
+    lowest = _of_windows(np.minimum, np.where(counted, raw, -IGNORED), blocks)
+    lowest, highest = (
+        [0 if abs(it) == -IGNORED else it for it in each] for each in (lowest, highest)
+    )
+    return _Extremes(lowest, highest, counted)
 
 
-def _scaled(scorer: Scorer, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
+def _of_windows(extreme: np.ufunc, raw: Vector, blocks: _Blocks) -> list[int]:
+    of_blocks = extreme.reduceat(raw, blocks.starts)
+    found: list[int] = extreme.reduce(of_blocks.take(blocks.windows)).tolist()
+    return found
+
+
+def _scaled(
+    scorer: Scorer, raw: Vector, extremes: _Extremes, lowest: Vector, highest: Vector
+) -> Vector:
     """One row a normalisation. A row is right only for the nodes of its own windows."""
-    least, most = int(raw.min()), int(raw.max())
-    if least == IGNORED:
-        counted = raw != IGNORED
-        return np.where(counted, scorer.scaled(raw * counted, lowest, highest), 0)
+    if extremes.counted is not None:
+        return np.where(extremes.counted, scorer.scaled(raw * extremes.counted, lowest, highest), 0)
+    least, most = min(extremes.lowest), max(extremes.highest)
     if most - least >= len(raw):
         return scorer.scaled(raw, lowest, highest)
     # Raw scores take few values, and a look-up is cheaper than a division.

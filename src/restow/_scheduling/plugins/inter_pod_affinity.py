@@ -49,7 +49,7 @@ class InterPodAffinity(Plugin):
         total = None
         for pods, key, weight in self._credits(attempt):
             nearby = _nearby(attempt, pods, key)
-            if nearby.any():
+            if np.count_nonzero(nearby):
                 total = weight * nearby if total is None else total + weight * nearby
         return total
 

@@ -1,6 +1,6 @@
 """NodeResourcesBalancedAllocation: favour nodes whose resources would be equally full."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec import field
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from restow._base.problems import Problem
 from restow._cluster.columns import Mask, Vector
 from restow._scheduling.framework import MAX_SCORE, Attempt, Plugin, zeros
-from restow._scheduling.resources import WeightedResource, scored_resources
-from restow._scheduling.running import Where, running_score
+from restow._scheduling.resources import Fill, WeightedResource, scored_resources
+from restow._scheduling.running import Formula, Where, running_score
 
 _Floats = NDArray[np.float64]
 
@@ -33,40 +33,42 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector | None:
         version, requests = attempt.state.version, attempt.shape.requests
-        asked = {
-            name: requests.get(name, 0) for name, _ in scored_resources(self.resources, requests)
-        }
-        if version >= _SKIPS_BEST_EFFORT_SINCE and not any(asked.values()):
+        names = self._names(attempt)
+        if version >= _SKIPS_BEST_EFFORT_SINCE and not any(map(requests.get, names)):
             return None
-        if not asked:
+        if not names:
             return zeros(attempt.nodes) + MAX_SCORE
+        return running_score(attempt, (self, version, attempt.shape.footprint), self._formula)
 
-        def compute(where: Where) -> Vector:
-            after = _balance(attempt, asked, where)
-            if version < _SCORES_THE_CHANGE_SINCE:
-                return after
-            before, half = _balance(attempt, dict.fromkeys(asked, 0), where), MAX_SCORE // 2
-            return half + (half + after - before) // 2
+    def _names(self, attempt: Attempt) -> list[str]:
+        return [name for name, _ in scored_resources(self.resources, attempt.shape.requests)]
 
-        return running_score(attempt, (self, version, attempt.shape.footprint), compute)
+    def _formula(self, attempt: Attempt) -> Formula:
+        version, names = attempt.state.version, self._names(attempt)
+        held = attempt.state.occupancy.requested
+        after = Fill(attempt.nodes, held, attempt.shape.requests, names)
+        if version < _SCORES_THE_CHANGE_SINCE:
+            return lambda where: _balance(after, where, version)
+        before, half = Fill(attempt.nodes, held, {}, names), MAX_SCORE // 2
+
+        def change(where: Where) -> Vector:
+            gain: Vector = _balance(after, where, version) - _balance(before, where, version)
+            return half + (half + gain) // 2
+
+        return change
 
 
-def _balance(attempt: Attempt, asked: Mapping[str, int], where: Where) -> Vector:
-    requested = attempt.state.occupancy.requested
-    fractions, offered = [], []
-    for name, amount in asked.items():
-        supply = attempt.nodes.allocatable(name)[where]
-        used = np.minimum(requested[name][where] + amount, supply)
-        fractions.append(used / np.maximum(supply, 1))
-        offered.append(supply > 0)
-    if len(fractions) != 2:
-        deviation = _deviation(np.array(fractions), np.array(offered))
-    elif attempt.state.version < _DEVIATION_SINCE:
-        full = (np.maximum(*fractions) >= 1) | ~(offered[0] & offered[1])
+def _balance(fill: Fill, where: Where, version: tuple[int, int]) -> Vector:
+    used, supply = fill.at(where)
+    fractions = used / (supply if fill.everywhere else np.maximum(supply, 1))
+    if len(fractions) == 2 and version < _DEVIATION_SINCE:
+        full = (used == supply).any(axis=0)
         deviation = np.where(full, 1, abs(fractions[0] - fractions[1]))
+    elif len(fractions) == 2 and fill.everywhere:
+        deviation = abs(fractions[0] - fractions[1]) * 0.5
     else:
-        deviation = abs(fractions[0] - fractions[1]) / 2 * (offered[0] & offered[1])
-    return ((1 - deviation) * MAX_SCORE).astype(np.int64)
+        deviation = _deviation(fractions, supply > 0)
+    return ((1.0 - deviation) * float(MAX_SCORE)).astype(np.int64)
 
 
 def _deviation(fractions: _Floats, offered: Mask) -> _Floats:

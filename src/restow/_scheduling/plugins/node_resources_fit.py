@@ -11,9 +11,9 @@ from msgspec import field
 from restow._base.problems import Problem
 from restow._cluster.columns import Mask, Vector
 from restow._cluster.quantity import PODS
-from restow._scheduling.framework import MAX_SCORE, Attempt, Check, Plugin, Section
-from restow._scheduling.resources import NATIVE, WeightedResource, scored_resources
-from restow._scheduling.running import Where, running_score
+from restow._scheduling.framework import MAX_SCORE, Attempt, Check, Plugin, Section, zeros
+from restow._scheduling.resources import NATIVE, Fill, WeightedResource, scored_resources
+from restow._scheduling.running import Formula, Where, running_score
 
 StrategyName = Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
 
@@ -105,8 +105,7 @@ class NodeResourcesFit(Plugin):
                 yield Check(requested[name] <= room, f"Insufficient {name}", resolvable)
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector:
-        key = (self, attempt.shape.footprint)
-        return running_score(attempt, key, lambda where: self._score(attempt, where))
+        return running_score(attempt, (self, attempt.shape.footprint), self._formula)
 
     def _checks(self, name: str) -> bool:
         if "/" not in name or "kubernetes.io/" in name:
@@ -114,21 +113,33 @@ class NodeResourcesFit(Plugin):
         group = name.partition("/")[0]
         return name not in self.ignored_resources and group not in self.ignored_resource_groups
 
-    def _score(self, attempt: Attempt, where: Where) -> Vector:
+    def _formula(self, attempt: Attempt) -> Formula:
         occupancy, asked = attempt.state.occupancy, attempt.shape.footprint.scored_when_incoming
-        total = weights = np.zeros_like(occupancy.requested[PODS][where])
-        for name, weight in scored_resources(self.scoring_strategy.resources, asked):
-            supply = attempt.nodes.allocatable(name)[where]
-            held = occupancy.scored[name] if name in occupancy.scored else occupancy.requested[name]
-            used = np.minimum(held[where] + asked.get(name, 0), supply)
-            part = supply - used if self.scoring_strategy.type == "LeastAllocated" else used
-            points, counts = part * MAX_SCORE // np.maximum(supply, 1), supply > 0
-            if self._curve is not None:
-                points = self._curve[points] * counts
-                counts = points > 0
-            total, weights = total + weight * points, weights + weight * counts
-        weights = np.maximum(weights, 1)
-        return total // weights if self._curve is None else (2 * total + weights) // (2 * weights)
+        resources = scored_resources(self.scoring_strategy.resources, asked)
+        if not resources:
+            nothing = zeros(attempt.nodes).copy()
+            return lambda where: nothing[where]
+        held = {name: occupancy.requested[name] for name, _ in resources} | occupancy.scored
+        fill = Fill(attempt.nodes, held, asked, [name for name, _ in resources])
+        weights: Vector = np.array([weight for _, weight in resources])
+        curve = self._curve
+        by_room, all_weights = self.scoring_strategy.type == "LeastAllocated", int(weights.sum())
+
+        def score(where: Where) -> Vector:
+            used, supply = fill.at(where)
+            part = (supply - used if by_room else used) * MAX_SCORE
+            if fill.everywhere and curve is None:
+                return weights @ (part // supply) // all_weights
+            points: Vector = part // np.maximum(supply, 1)
+            offered = supply > 0
+            if curve is None:
+                counted: Vector = np.maximum(weights @ offered, 1)
+                return weights @ points // counted
+            points = curve[points] * offered
+            counted = np.maximum(weights @ (points > 0), 1)
+            return (2 * (weights @ points) + counted) // (2 * counted)  # rounds half up
+
+        return score
 
 
 def _native_first(name: str) -> tuple[int, str]:

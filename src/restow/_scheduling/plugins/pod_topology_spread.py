@@ -71,12 +71,17 @@ class PodTopologySpread(Plugin):
         keys = () if lenient else tuple(each.topology_key for each in constraints)
         complete = _having(attempt.nodes, keys)
         compared = feasible & complete if keys else feasible
-        total = sum(_crowding(attempt, each, keys, compared) for each in constraints)
-        raw: Vector = np.add(total, 0.5).astype(np.int64)
+        by_selector = {each.selector: each for each in constraints}  # the defaults share one
+        counts = {selector: _counts(attempt, each) for selector, each in by_selector.items()}
+        total, *others = (
+            _crowding(attempt, each, counts[each.selector], keys, compared) for each in constraints
+        )
+        raw = (sum(others, total) + 0.5).astype(np.int64)
         return raw if complete is attempt.nodes.everywhere else np.where(complete, raw, IGNORED)
 
     def normalize(self, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
-        return MAX_SCORE * (np.maximum(highest, 1) + lowest - raw) // np.maximum(highest, 1)
+        top = np.maximum(highest, 1)
+        return np.asarray(MAX_SCORE * (top + lowest - raw) // top)
 
     def _constraints(self, attempt: Attempt, *, hard: bool) -> list[Spread]:
         chosen = [each for each in attempt.shape.spread or self._defaults if each.hard == hard]
@@ -118,15 +123,16 @@ def _all(nodes: NodeColumns, masks: list[Mask]) -> Mask:
     return nodes.everywhere if common.all() else common
 
 
-def _by_domain(attempt: Attempt, constraint: Spread, eligible: Mask) -> Vector:
-    counts = attempt.state.count(constraint.counted(attempt.shape.namespace), terminating=False)
+def _counts(attempt: Attempt, constraint: Spread) -> Vector:
     if attempt.nominees and not constraint.selector.requirements:
         # An empty selector counts no placed pod, yet kube-scheduler lets it count nominated ones.
         added = [pod.node for pod in attempt.nominees if pod.namespace == attempt.shape.namespace]
-        counts = len(added) * attempt.nodes.named(added).astype(np.int64)
-    if eligible is not attempt.nodes.everywhere:
-        counts = counts * eligible
-    return attempt.nodes.domains(constraint.topology_key).total(counts)
+        return len(added) * attempt.nodes.named(added).astype(np.int64)
+    return attempt.state.count(constraint.counted(attempt.shape.namespace), terminating=False)
+
+
+def _by_domain(nodes: NodeColumns, key: str, counts: Vector, eligible: Mask) -> Vector:
+    return nodes.domains(key).total(counts if eligible is nodes.everywhere else counts * eligible)
 
 
 def _occupied(nodes: NodeColumns, key: str, among: Mask) -> Mask:
@@ -136,14 +142,14 @@ def _occupied(nodes: NodeColumns, key: str, among: Mask) -> Mask:
     if codes > _FEW_DOMAINS:
         return np.bincount(domains.code[among], minlength=codes) > 0
     members = nodes.cached(("members", key), lambda: np.arange(codes)[:, None] == domains.code)
-    occupied: Mask = (members & among).any(axis=1)
+    occupied: Mask = members @ among  # for booleans, it stops at the first hit
     return occupied
 
 
 def _within_skew(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) -> Mask:
     nodes, key = attempt.nodes, constraint.topology_key
     eligible = _eligible(nodes, attempt.shape, constraint, keys)
-    counts = _by_domain(attempt, constraint, eligible)
+    counts = _by_domain(nodes, key, _counts(attempt, constraint), eligible)
     rivals = (
         counts[:-1] if eligible is nodes.everywhere else counts[_occupied(nodes, key, eligible)]
     )
@@ -153,19 +159,18 @@ def _within_skew(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) ->
 
 
 def _crowding(
-    attempt: Attempt, constraint: Spread, keys: tuple[str, ...], compared: Mask
+    attempt: Attempt, constraint: Spread, counts: Vector, keys: tuple[str, ...], compared: Mask
 ) -> NDArray[np.float64]:
     """One constraint's part of the raw score. A pod weighs more, the more domains there are."""
     nodes, key = attempt.nodes, constraint.topology_key
-    domains, slack = nodes.domains(key), constraint.max_skew - 1
+    domains, slack = nodes.domains(key), constraint.max_skew - 1.0
     rivals = compared if key == HOSTNAME else _occupied(nodes, key, compared)
     weight = math.log(min(int(np.count_nonzero(rivals)), attempt.sample_size) + 2)
     if key == HOSTNAME:
-        counts = attempt.state.count(constraint.counted(attempt.shape.namespace), terminating=False)
         crowding = counts * weight + slack
         everywhere = _having(nodes, (key,)) is nodes.everywhere
         return crowding if everywhere else crowding * domains.labelled
     eligible = _eligible(nodes, attempt.shape, constraint, keys)
-    crowding = _by_domain(attempt, constraint, eligible) * weight + slack
+    crowding = _by_domain(nodes, key, counts, eligible) * weight + slack
     crowding[-1] = 0
     return crowding.take(domains.code)
