@@ -1,4 +1,4 @@
-"""Numbers and lists inside a sentence."""
+"""Numbers, lists and other people's text inside a sentence."""
 
 from collections.abc import Sequence
 
@@ -13,3 +13,10 @@ def series(names: Sequence[str], *, most: int = 3) -> str:
     if len(names) > most:
         return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def printable(text: str) -> str:
+    """With control and direction characters spelt out, as in `\\x1b`."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

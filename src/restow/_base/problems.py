@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from restow._base.errors import RestowError
+from restow._base.phrases import printable
 
 
 class Severity(StrEnum):
@@ -37,7 +38,7 @@ class Finding:
         place = f"{self.file}:{self.line}" if self.line else self.file
         text = ": ".join(part for part in (place, self.key, self.message) if part)
         # It quotes the file, and must stay one line of plain text on a terminal.
-        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+        return printable(text)
 
 
 class InvalidFileError(RestowError):

@@ -11,6 +11,7 @@ import click
 
 from restow import __version__
 from restow._base.errors import RestowError
+from restow._base.phrases import printable
 from restow._cli.overview import COMMANDS, overview
 
 COMPLETION_VARIABLE = "_RESTOW_COMPLETE"
@@ -97,8 +98,7 @@ def _invoke(command: click.Command, arguments: list[str], program: str) -> int:
 
 def _fail(message: str) -> int:
     # Messages quote files and servers, whose control characters must not reach a terminal.
-    safe = (each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in message)
-    print("error:", "".join(safe), file=sys.stderr)
+    print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return 1
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from restow._base.clock import format_time, parse_time
 from restow._cluster.kinds import KINDS
 from restow._cluster.placement import HOSTNAME, ZONE
-from restow._cluster.wire import PREFERRED
+from restow._cluster.wire import PREFERRED, REQUIRED
 
 Manifest = dict[str, Any]
 
@@ -123,21 +123,27 @@ def _spec(cpu: str, memory: str, devices: dict[str, str] | None = None) -> Manif
 def _pods(
     kind: str, owner: str, places: str, labels: dict[str, str], spec: Manifest
 ) -> Iterator[Manifest]:
-    if kind == "DaemonSet":
-        spec = spec | {"tolerations": [{"operator": "Exists"}]}
     for ordinal, short in enumerate(places.split()):
         suffix = str(ordinal) if kind == "StatefulSet" else _digest(f"{owner}{ordinal}", 5)
         yield _manifest(
             "Pod",
             f"{owner}-{suffix}",
             {"labels": labels, **_owned_by(kind, owner)},
-            spec=spec | {"nodeName": f"node-{short}"},
+            spec=spec | _placement(kind, f"node-{short}"),
             status={
                 "phase": "Running",
                 "startTime": _CREATED,
                 "conditions": [{"type": "Ready", "status": "True"}],
             },
         )
+
+
+def _placement(kind: str, node: str) -> Manifest:
+    if kind != "DaemonSet":
+        return {"nodeName": node}
+    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [here]}}}
+    return {"nodeName": node, "affinity": affinity, "tolerations": [{"operator": "Exists"}]}
 
 
 def _controller_spec(places: str, labels: dict[str, str], spec: Manifest) -> Manifest:

@@ -5,11 +5,11 @@ import numpy as np
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
+from restow._planning.landing import PLACES_SHOWN
 from restow._planning.plan import Place
 from restow._scheduling.preemption import Candidate, Search, can_preempt
 from restow._scheduling.profiles import Profile
 
-_PLACES_SHOWN = 10
 # As kube-scheduler does by default, stop looking for victims after this many candidate nodes.
 _ENOUGH_CANDIDATES = 100
 
@@ -30,7 +30,7 @@ def landing_of(
     if not feasible.any():
         return ()
     nodes, chances = profile.chances(pod, state, feasible)
-    order = np.lexsort((nodes, -chances.round(9)))[:_PLACES_SHOWN]
+    order = np.lexsort((nodes, -chances.round(9)))[:PLACES_SHOWN]
     return tuple(Place(state.nodes.names[nodes[at]], float(chances[at])) for at in order)
 
 

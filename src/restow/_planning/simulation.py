@@ -7,6 +7,7 @@ replacements grown up: otherwise the back-off for young pods would hide a policy
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, groupby
 
 import msgspec
 
@@ -15,7 +16,7 @@ from restow._cluster.state import ClusterState
 from restow._planning.notices import cluster_notices
 from restow._planning.pace import YOUNG_SECONDS
 from restow._planning.plan import Move, Notice, Plan
-from restow._planning.planner import bands, play_cycle, requested
+from restow._planning.planner import bands, make_plan, play_cycle, requested
 from restow._planning.simulation_frame import Frame
 from restow._planning.simulation_nodes import Fate, change_nodes
 from restow._planning.simulation_pods import Displacement, Upheaval
@@ -72,6 +73,7 @@ def simulate(
         cycles.run(policy, schedulers, most_cycles, progress)
     pending = upheaval.pending()
 
+    last_bands = bands(state, policy, now) if policy else ()
     frame = Frame(nodes, state.nodes)
     last = cycles.plans[-1] if cycles.plans else None
     warnings = [each for plan in cycles.plans for each in plan.warnings] or [
@@ -89,7 +91,7 @@ def simulate(
         pod_count=pod_count,
         before={name: frame.earlier(column, 0) for name, column in before.items()},
         after={name: frame.later(column, 0) for name, column in requested(state).items()},
-        bands=tuple(frame.band(first_bands, band) for band in (last.bands if last else ())),
+        bands=tuple(frame.band(first_bands, band) for band in last_bands),
         strategy_seconds={},
     )
     return Simulation(
@@ -131,10 +133,9 @@ class _Cycles:
                 return
             seen[layout] = len(self.plans)
             progress(f"cycle {len(self.plans) + 1}")
-            self.plans.append(play_cycle(self._state, policy, schedulers, self._now))
+            self.plans.append(self._play(policy, schedulers))
             if not self.plans[-1].moves:
                 return
-            self._upheaval.settle()
         self._loop = self.plans[seen[layout] :]
 
     def fighting(self) -> tuple[str, ...]:
@@ -146,10 +147,19 @@ class _Cycles:
         restless = (move for move in self.moves if times[_lineage(move.pod)] >= _RESTLESS_MOVES)
         return tuple(sorted({move.strategy for move in looping or restless}))
 
+    def _play(self, policy: Policy[Strategy], schedulers: Schedulers) -> Plan:
+        if policy.settings.landing_check:
+            plan = play_cycle(self._state, policy, schedulers, self._now)
+            self._upheaval.settle()
+            return plan
+        # Such a plan only hopes that its pods land well. The scheduler has the last word.
+        plan = make_plan(self._state, policy, schedulers, self._now)
+        waves = (list(wave) for _, wave in groupby(plan.moves, lambda move: move.wave))
+        return replace(plan, moves=tuple(chain.from_iterable(map(self._upheaval.carry_out, waves))))
+
     def _confirm(self, policy: Policy[Strategy], schedulers: Schedulers) -> None:
         """The last cycle that was allowed may have been the last one needed."""
-        with self._state.trial():
-            plan = play_cycle(self._state, policy, schedulers, self._now)
+        plan = make_plan(self._state, policy, schedulers, self._now)
         if not plan.moves:
             self.plans.append(plan)
 

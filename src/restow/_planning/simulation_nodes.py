@@ -1,6 +1,7 @@
 """Make a scenario's changes to the nodes. What follows for their pods is decided elsewhere."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -106,13 +107,17 @@ def _add(state: ClusterState, addition: Addition, changes: NodeChanges) -> None:
     unused = (name for name in numbered if name not in nodes.index)
     for name in itertools.islice(unused, addition.number):
         state.put("Node", _twin(model, name))
+        for load in state.loads.attached.values():
+            load.add_idle_node(name)
         changes.fates[name] = Fate.ADDED
         for pod in residents:
             copy = f"{pod.name}@{name}"
             fresh = Status(qos=pod.status.qos)
             started = {"phase": "Running", "ready": True, "status": fresh, "condition_times": b""}
             state.put("Pod", replace(pod, name=copy, uid=copy, node=name, **started))
-    company = f", each with {count(len(residents), 'pod')} of its own" if residents else ""
+    kinds = Counter("DaemonSet pod" if pod.shape.is_daemon else "mirror pod" for pod in residents)
+    pods = series([count(number, kind) for kind, number in sorted(kinds.items())])
+    company = f" (with its {pods})" if pods else ""
     changes.descriptions.append(f"add {count(addition.number, 'node')} like {model.name}{company}")
 
 

@@ -1,5 +1,6 @@
 """What Kubernetes itself does to pods when nodes change: who is put out, and where each lands."""
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,7 +14,7 @@ from restow._cluster.records import Budget
 from restow._cluster.state import ClusterState
 from restow._planning.budgets import BudgetGate
 from restow._planning.departure import replaced_once_gone
-from restow._planning.plan import Notice, Place
+from restow._planning.plan import Move, Notice, Place
 from restow._planning.replacement import is_recreated, replacement_of
 from restow._planning.simulation_nodes import Fate, NodeChanges, belongs_to_node
 from restow._planning.simulation_queue import in_queue_order, place_waiting, why_pending
@@ -93,6 +94,18 @@ class Upheaval:
             self._schedule()
         self._recount_budgets()
 
+    def carry_out(self, wave: Iterable[Move]) -> list[Move]:
+        """Evict, and give each move the landing that the scheduler then chooses."""
+        pods = ((move, self._state.current(move.pod)) for move in wave)
+        evictions = [(move, Displacement(pod, Upset.DRAINED)) for move, pod in pods if pod]
+        for _, eviction in evictions:
+            self._evict(eviction)
+        self.settle()
+        return [
+            dataclasses.replace(move, landing=each.landing, booked_on=None)
+            for move, each in evictions
+        ]
+
     def pending(self) -> list[tuple[Pod, str]]:
         """Each pod that has no node, with the scheduler's message."""
         state = self._state
@@ -135,7 +148,7 @@ class Upheaval:
             expelled = _expelled_by(pod, node.taints)
             if not pod.shape.is_daemon:
                 if expelled:
-                    self._evict(pod, Upset.NO_EXECUTE)
+                    self._evict(self._note(pod, Upset.NO_EXECUTE))
             elif expelled or not pod.shape.node_rule.selector.matches(node.labels):
                 self._state.set_terminating(pod)
                 self._leaving.append(pod)
@@ -154,7 +167,7 @@ class Upheaval:
                     refused[pod] = refusal.detail
                 else:
                     gate.take_off(pod)
-                    self._evict(pod, Upset.DRAINED)
+                    self._evict(self._note(pod, Upset.DRAINED))
             self.settle()
             if len(refused) == len(left):
                 for pod, detail in refused.items():
@@ -179,13 +192,14 @@ class Upheaval:
         self.displacements.append(Displacement(pod, cause))
         return self.displacements[-1]
 
-    def _evict(self, pod: Pod, cause: Upset) -> None:
+    def _evict(self, displacement: Displacement) -> None:
+        pod = displacement.pod
         self._state.set_terminating(pod)
         self._leaving.append(pod)
         if replaced_once_gone(pod):
-            self._unborn.append(self._note(pod, cause))
+            self._unborn.append(displacement)
         else:
-            self._replace(self._note(pod, cause))
+            self._replace(displacement)
 
     def _replace(self, displacement: Displacement) -> None:
         pod = displacement.pod

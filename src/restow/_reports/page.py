@@ -13,12 +13,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from string import Template
 
+from restow._base.phrases import count, printable
 from restow._planning.plan import Cause, Move, Place, Plan
 from restow._planning.simulation import Simulation
 from restow._reports import simulation_report, utilization, words
 from restow._reports.plan_json import Entry
 from restow._reports.plan_table import grouped
-from restow._reports.spans import printable
 from restow._strategies.gauge import Percents
 
 _PLACES_SHOWN = 3
@@ -29,16 +29,20 @@ Group = tuple[str, str, list[list[Cell]]]  # title, note and rows
 
 def plan_page(plan: Plan) -> str:
     waves = max((move.wave for move in plan.moves), default=0)
-    figures = [("evictions", len(plan.moves)), ("waves", waves), ("pods held", len(plan.holds))]
+    figures = [
+        count(len(plan.moves), "eviction"),
+        count(waves, "wave"),
+        f"{len(plan.holds):,} held",
+    ]
     lists = _plan_lists(plan, [f"wave {move.wave}" for move in plan.moves])
     return _page(words.verdict(plan), words.subject(plan), _report(plan, {}, figures, lists))
 
 
 def simulation_page(simulation: Simulation) -> str:
     plan = simulation.plan
-    figures = [("pods displaced", len(simulation.displaced)), ("Pending", len(simulation.pending))]
+    figures = [f"{len(simulation.displaced):,} displaced", f"{len(simulation.pending):,} Pending"]
     if simulation.has_policy:
-        figures += [("evictions", len(plan.moves)), ("cycles", simulation.cycles)]
+        figures += [count(len(plan.moves), "eviction"), count(simulation.cycles, "cycle")]
     lists = [_displaced(simulation), *_plan_lists(plan, simulation_report.moments(simulation))]
     subject = f"{simulation_report.question(simulation)} {simulation_report.subject(simulation)}"
     report = _report(plan, simulation.fates, figures, lists)
@@ -72,12 +76,12 @@ def _escaped(text: str) -> str:
 
 
 def _report(
-    plan: Plan, changes: Mapping[str, str], figures: list[tuple[str, int]], lists: Iterable[Entry]
+    plan: Plan, changes: Mapping[str, str], figures: list[str], lists: Iterable[Entry]
 ) -> Entry:
     facts: dict[str, int] = {}  # thousands of nodes share most of their labels
     nodes = list(_nodes(plan, changes, facts))
     return {
-        "figures": [*((title, f"{value:,}") for title, value in figures), *_band_figures(plan)],
+        "figures": [*(figure.split() for figure in figures), *_band_figures(plan)],
         "thresholds": [f"{b.strategy}: {utilization.describe_thresholds(b)}" for b in plan.bands],
         "assumptions": plan.assumptions,
         "meters": [
@@ -102,8 +106,8 @@ def _rounded(percents: Percents) -> list[float | None]:
 
 def _band_figures(plan: Plan) -> Iterator[tuple[str, str]]:
     for band in plan.bands[:1]:
-        for side, before, after in utilization.tallies(band):
-            yield f"nodes {side}-used", f"{before:,} → {after:,}"
+        for side, before, after in utilization.tallies(band, plan.nodes):
+            yield f"{before:,} → {after:,}", f"nodes {side}-used"
 
 
 def _nodes(plan: Plan, changes: Mapping[str, str], facts: dict[str, int]) -> Iterator[Entry]:

@@ -17,9 +17,9 @@ _K = TypeVar("_K")
 
 # A list longer than this is no longer read, so each of its groups shows only its first rows.
 MOST_MOVES = 200
-_MOST_HOLDS = 50
+_MOST_HOLDS = 30
 _MOST_WARNINGS = 20
-_ROWS_A_GROUP = 10
+_ROWS_A_GROUP = 5
 
 
 def print_plan_table(terminal: Terminal, plan: Plan) -> None:

@@ -59,7 +59,7 @@ def _displaced_entry(displacement: Displacement) -> Entry:
 
 
 def question(simulation: Simulation) -> str:
-    return f"What if we {'; '.join(simulation.changes) or 'only run the policy'}?"
+    return f"What if we {', and '.join(simulation.changes) or 'only run the policy'}?"
 
 
 def answer(simulation: Simulation) -> str:

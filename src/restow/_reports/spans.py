@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from restow._base.phrases import printable
+
 
 class Style(StrEnum):
     """The values are SGR codes of the basic palette, which every theme makes readable."""
@@ -28,13 +30,6 @@ Text = str | Span | Sequence[str | Span]
 Line = list[Span]
 
 _WORDS = re.compile(r" *[^ ]+| +")
-
-
-def printable(text: str) -> str:
-    """With control and direction characters spelt out, as in `\\x1b`."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def to_line(text: Text) -> Line:

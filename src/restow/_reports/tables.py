@@ -1,13 +1,14 @@
 """Tables that fit the terminal. Nothing is ever cut off, since a name must be copied whole."""
 
 from collections.abc import Iterable, Sequence
+from statistics import median_high
 from typing import NamedTuple
 
 from restow._reports.spans import Line, Span, Style, Text, to_line, width_of, wrapped
 from restow._reports.terminal import Terminal
 
 _GAP = 2
-_LEAST_PROSE = 44
+_AMPLE_PROSE = 60
 _LEAST_CELL = 4
 
 
@@ -39,7 +40,8 @@ def print_table(
         for at, column in enumerate(columns)
         if (widest := max((width_of(row[at]) for row in cells), default=0))
     }
-    layout = _Layout(terminal, columns, widths, indent)
+    sentences = [size for row in cells if (size := width_of(row[-1]))]
+    layout = _Layout(terminal, columns, widths, indent, median_high(sentences or [0]))
     if cells and any(column.title for column in columns):
         layout.print_cells([to_line(Span(column.title, Style.QUIET)) for column in columns])
     for row, following in zip(body, [*body[1:], None], strict=False):
@@ -54,7 +56,12 @@ def print_table(
 
 class _Layout:
     def __init__(
-        self, terminal: Terminal, columns: Sequence[Column], widths: dict[int, int], indent: int
+        self,
+        terminal: Terminal,
+        columns: Sequence[Column],
+        widths: dict[int, int],
+        indent: int,
+        usual_prose: int,
     ) -> None:
         self._terminal, self._columns, self._widths = terminal, columns, widths
         self._indent = indent
@@ -62,7 +69,7 @@ class _Layout:
         prose = widths.pop(last, 0) if columns[last].prose else 0
         self._fit()
         room = self._room() - _GAP
-        self._prose_below = prose > 0 and room < min(prose, _LEAST_PROSE)
+        self._prose_below = prose > 0 and room < min(usual_prose, _AMPLE_PROSE)
         if prose and not self._prose_below:
             widths[last] = min(prose, room)
 

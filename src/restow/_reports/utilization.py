@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from restow._cluster.columns import Vector
+from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.placement import ZONE
 from restow._cluster.quantity import CPU, MEMORY, PODS
 from restow._planning.plan import Plan
@@ -63,9 +63,11 @@ def limited(band: Band) -> list[str]:
     return sorted(n for n in names if min(band.low.get(n, 100), band.target.get(n, 100)) < 100)
 
 
-def tallies(band: Band) -> list[tuple[str, int, int]]:
+def tallies(band: Band, nodes: NodeColumns) -> list[tuple[str, int, int]]:
     """How many nodes are `over` and `under` the thresholds, before and after the moves."""
-    under, over = band.judged.copy(), np.zeros_like(band.judged)
+    # A cordoned node is no use to a strategy that fills nodes, but one that packs may empty it.
+    under = band.judged & (~nodes.unschedulable if band.target else nodes.everywhere)
+    over = np.zeros_like(band.judged)
     for resource, percent in band.percent_after.items():
         under &= percent <= band.low.get(resource, np.inf)
         over |= percent > band.target.get(resource, np.inf)

@@ -31,7 +31,7 @@ def print_utilization(terminal: Terminal, plan: Plan, changes: Mapping[str, str]
         terminal.heading("Utilization", "nodes by the share that is requested, before → after")
         _print_histogram(terminal, meters)
     for band in plan.bands:
-        terminal.say(*_describe(band), indent=2, hang=2)
+        terminal.say(*_describe(band, plan), indent=2, hang=2)
 
 
 def _print_nodes(
@@ -118,8 +118,9 @@ def _change(before: Span, after: Span) -> list[Span]:
     return [before, _ARROW, after]
 
 
-def _describe(band: Band) -> Iterator[Span]:
-    tallies = (f"{side} {was:,} → {now:,}" for side, was, now in utilization.tallies(band))
+def _describe(band: Band, plan: Plan) -> Iterator[Span]:
+    sides = utilization.tallies(band, plan.nodes)
+    tallies = (f"{side} {was:,} → {now:,}" for side, was, now in sides)
     judged = "" if band.judged.all() else f" of {count(int(band.judged.sum()), 'node')}"
     text = f"{band.strategy} ({utilization.describe_thresholds(band)}): {', '.join(tallies)}"
     yield Span(text + judged, Style.QUIET)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from restow._base.clock import format_time
-from restow._base.phrases import count as count
-from restow._base.phrases import series as series
+from restow._base.phrases import count
 from restow._planning.plan import Cause, Hold, Move, Place, Plan
 
 MEANINGS = {

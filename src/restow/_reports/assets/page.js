@@ -100,8 +100,8 @@ function drawNode(node) {
 function drawSkyline(meter, nodes) {
   const outline = (side) => {
     const heights = nodes.map((node) => clamp(meter[side][node.at])).sort((a, b) => b - a);
-    const steps = heights.map((height) => `V${(100 - height).toFixed(1)}h1`).join("");
-    return shape("path", { class: side, d: `M0 100${steps}V100` });
+    const steps = heights.map((height) => `${(100 - height).toFixed(1)}h1`);
+    return shape("path", { class: side, d: `M0 ${steps.join("V")}` });
   };
   const caption = `${meter.title}, fullest node first: before (dashed) and after`;
   const svg = shape("svg", {
@@ -222,7 +222,7 @@ function draw() {
 function drawFrame() {
   const fill = (id, children) => document.getElementById(id).append(...children);
   const link = ({ id, title }) => Object.assign(make("a", "", title), { href: `#${id}` });
-  fill("figures", report.figures.map(([title, value]) =>
+  fill("figures", report.figures.map(([value, title]) =>
     make("div", "", make("dt", "", title), make("dd", "", value))));
   fill("contents", [{ id: "nodes", title: "Nodes" }, ...report.lists].map(link));
   const longest = report.nodes.reduce((most, node) => Math.max(most, node.name.length), 0);

@@ -1,0 +1,76 @@
+"""Plans that strain a report: a very large one, and one whose every text is hostile."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from restow._cluster.columns import NodeColumns
+from restow._cluster.node import Node
+from restow._cluster.placement import ZONE, Taint
+from restow._cluster.values import FrozenMap
+from restow._planning.plan import Cause, Hold, Notice, Place
+from restow._planning.planner import make_plan
+from restow._policy.load import parse_policy
+from restow._scheduling.profiles import Schedulers
+from restow._strategies.registry import STRATEGIES
+from tests.reports.conftest import policy
+from tests.support.builders import NOW, cluster, node, workload
+
+HOSTILE = '</script><img src=x onerror="window.hit=1">[bold red]$style\x1b[2J\x07\u202e<!--'
+LEVELLING = policy(
+    balance=["LowNodeUtilization"],
+    LowNodeUtilization={"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}},
+)
+
+
+def _small_plan():
+    state = cluster(node("n1"), node("n2"), workload("web", "n1 n1 n1", cpu="1"))
+    parsed = parse_policy(msgspec.json.encode(LEVELLING).decode(), STRATEGIES)
+    return make_plan(state, parsed, Schedulers.default(), NOW)
+
+
+def stretched_plan(nodes, moves, holds, *, text=""):
+    """A real plan's move, repeated over many nodes. `text` ends every name and message."""
+    plan, random = _small_plan(), np.random.default_rng(1)
+    columns = NodeColumns(
+        Node(
+            name=f"node-{at:04}{text}",
+            labels=FrozenMap({ZONE: f"zone-{at % 3}{text}", "rack": f"r{at % 50:02}{text}"}),
+            taints=(Taint(f"repair{text}", "", "NoSchedule"),) if at == 1 else (),
+            allocatable=FrozenMap({"cpu": 1000, "memory": 1000, "pods": 110}),
+        )
+        for at in range(nodes)
+    )
+    before = random.beta(3, 3, nodes) * 100
+    after = before.clip(25, 50)
+    [move], [band], names = plan.moves, plan.bands, columns.names
+
+    def pod(app, at):
+        return msgspec.structs.replace(move.pod, name=f"{app}-{at}{text}", node=names[at % nodes])
+
+    def requests(percent):
+        amounts = (percent * 10).astype(np.int64)
+        return {"cpu": amounts, "memory": amounts // 2, "pods": amounts // 20}
+
+    def moved(at):
+        landing = (Place(names[-1 - at % nodes], 1.0),)
+        why = move.reason + text
+        return replace(move, pod=pod("web", at), wave=1 + at % 3, landing=landing, reason=why)
+
+    def held(at):
+        return Hold(pod("db", at), "default", move.strategy, text, Cause.NO_ROOM, f"full{text}")
+
+    classes = {"judged": columns.everywhere, "under": before <= 20, "over": before > 50}
+    return replace(
+        plan,
+        nodes=columns,
+        pod_count=nodes * 30,
+        before=requests(before),
+        after=requests(after),
+        moves=tuple(map(moved, range(moves))),
+        holds=tuple(map(held, range(holds))),
+        warnings=(Notice("Odd", f"something{text}"),),
+        assumptions=(f"nothing{text}",),
+        bands=(replace(band, percent={"cpu": before}, percent_after={"cpu": after}, **classes),),
+    )

@@ -1,0 +1,156 @@
+"""The plan as JSON and as a table, and the demo that shows both."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from restow._reports.printing import print_plan
+from tests.reports.clusters import HOSTILE, LEVELLING, stretched_plan
+from tests.reports.conftest import policy
+from tests.support.builders import budget, node, uid, workload
+from tests.support.commands import run_restow, script
+from tests.support.processes import clean_environment
+
+TAINTS = policy(deschedule=["RemovePodsViolatingNodeTaints"])
+
+
+def test_the_json_has_exactly_the_promised_fields(cli):
+    nodes = [node("n1", taints=["repair:NoSchedule"]), node("n2"), node("n3")]
+    pods = [workload("web", "n1"), workload("db", "n1"), budget("db", allowed=0)]
+    plan = cli.json("plan", [nodes, pods], TAINTS)
+    [eviction], [held] = plan.pop("evictions"), plan.pop("held")
+    assert "repair" in eviction.pop("reason")
+    assert "repair" in held.pop("reason")
+    assert all(list(each) == ["code", "message"] for each in plan.pop("warnings"))
+    assert plan == {
+        "apiVersion": "restow/v1",
+        "kind": "Plan",
+        "asOf": "2026-12-01T12:00:00Z",
+        "assumptions": ["default-scheduler runs the default profile of Kubernetes 1.34"],
+    }
+    common = {"node": "n1", "profile": "default", "strategy": "RemovePodsViolatingNodeTaints"}
+    assert eviction == {
+        **common,
+        "pod": "shop/web-0",
+        "uid": uid("Pod", "web-0"),
+        "wave": 1,
+        "onlyReplica": True,
+        "landing": [{"node": "n2", "chance": 0.5}, {"node": "n3", "chance": 0.5}],
+    }
+    assert held == {
+        **common,
+        "pod": "shop/db-0",
+        "uid": uid("Pod", "db-0"),
+        "cause": "DisruptionBudget",
+        "detail": "the budget db allows no disruption",
+        "standing": True,
+    }
+
+
+@pytest.mark.parametrize("output", ["json", "html"])
+def test_every_process_prints_the_same_bytes(output):
+    printed = [run_restow("demo", "-o", output, env={"PYTHONHASHSEED": s}).stdout for s in "12"]
+    assert printed[0] == printed[1]
+
+
+def test_the_demo_tells_its_story(cli):
+    plan, table = cli.json("demo"), cli.run("demo")
+    assert len({each["strategy"] for each in plan["evictions"]}) == 4
+    assert {each["wave"] for each in plan["evictions"]} == {1, 2}
+    assert {each["cause"] for each in plan["held"]} >= {"DisruptionBudget", "NoRoom", "WouldReturn"}
+    assert not plan["warnings"]
+    assert table.startswith(f"Restow would evict {len(plan['evictions'])} pods in 2 waves")
+    assert len(table.splitlines()) <= 42
+    for each in plan["evictions"]:
+        cells = (f"wave {each['wave']}", each["pod"], each["node"], each["landing"][0]["node"])
+        assert re.search(".*".join(map(re.escape, (*cells, each["reason"]))), table)
+
+
+def test_the_saved_demo_gives_the_same_plan(cli, tmp_path):
+    saved = tmp_path / "new" / "demo"
+    demo = cli.json(f"demo --save {saved}")
+    inputs = f"--snapshot {saved}/cluster.json --policy-config-file {saved}/policy.yaml"
+    assert cli.json(f"plan {inputs}") == demo == cli.json(f"demo --save {saved}")
+
+
+def test_saving_the_demo_overwrites_nothing(cli, tmp_path):
+    (tmp_path / "policy.yaml").write_text("mine")
+    assert "policy.yaml exists already" in cli.run(f"demo --save {tmp_path}", status=1)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    assert "can't write" in cli.run(f"demo --save {tmp_path}/policy.yaml", status=1)
+
+
+@pytest.mark.parametrize("columns", [30, 60, 80, 120, 160])
+def test_the_table_fits(cli, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    table = cli.run("demo")
+    assert max(map(len, table.splitlines())) <= columns
+    if columns >= 60:
+        assert all(each["pod"] in table for each in cli.json("demo")["evictions"])
+
+
+def test_utilization_is_shown_before_and_after(cli):
+    table = cli.run(
+        "plan", [node("n1"), node("n2"), workload("web", "n1 n1 n1", cpu="1")], LEVELLING
+    )
+    assert re.search(r"n1 +■{10}-{5}·{5}  75 →  50% .* 3 → 2\n", table)
+    assert re.search(r"n2 +\+{5}·{15}   0 →  25% .* 0 → 1\n", table)
+    assert "LowNodeUtilization (cpu 20-50%): over 1 → 0, under 1 → 0" in table
+
+
+def test_a_settled_cluster_says_so(cli):
+    table = cli.run("plan", [node("n1"), node("n2"), workload("web", "n1 n2")], TAINTS)
+    assert table.startswith("Restow would evict nothing: no strategy has a complaint.")
+    assert "Moves" not in table
+
+
+def test_a_large_plan_is_summed_up_in_the_table_and_whole_in_json(cli, capsys):
+    plan = stretched_plan(5000, 10_000, 3000)
+    print_plan(plan, "table")
+    table = capsys.readouterr().out
+    assert len(table.splitlines()) < 60
+    assert "and 9,995 more" in table
+    buckets = re.findall(r"\d+-\d+%  \S+ +(?:([\d,]+) → +)?([\d,]+)", table)
+    assert sum(int(after.replace(",", "")) for _, after in buckets) == 5000
+    assert sum(int((before or after).replace(",", "")) for before, after in buckets) == 5000
+    print_plan(plan, "json")
+    whole = json.loads(capsys.readouterr().out)
+    assert (len(whole["evictions"]), len(whole["held"])) == (10_000, 3000)
+
+
+@pytest.mark.parametrize("output", ["table", "json"])
+def test_a_clusters_text_stays_text(cli, capsys, output):
+    print_plan(stretched_plan(3, 2, 2, text=HOSTILE), output)
+    printed = capsys.readouterr().out
+    assert printed.replace("\n", "").isprintable()
+    assert "[bold red]" in printed
+    if output == "json":
+        assert json.loads(printed)["held"][0]["detail"] == f"full{HOSTILE}"
+
+
+def on_a_terminal(**environment):
+    ours, theirs = pty.openpty()
+    kept = {k: v for k, v in clean_environment().items() if k not in ("NO_COLOR", "COLUMNS")}
+    env = {**kept, "TERM": "xterm", **environment}
+    printed = b""
+    with subprocess.Popen([script(), "demo"], stdout=theirs, env=env):
+        os.close(theirs)
+        with contextlib.suppress(OSError):  # how Linux reports the end
+            while chunk := os.read(ours, 1 << 16):
+                printed += chunk
+    os.close(ours)
+    return printed.decode()
+
+
+def test_a_terminal_gets_colour_unless_it_is_declined():
+    assert "\x1b[1mRestow would evict" in on_a_terminal()
+    plain = on_a_terminal(NO_COLOR="1", PYTHONIOENCODING="ascii")
+    assert plain.startswith("Restow would evict")
+    assert "\x1b" not in plain
+    assert "?" not in plain
+    assert max(map(len, plain.splitlines())) <= 80
