@@ -1,13 +1,15 @@
 """Default preemption: whom it picks, what it says, and that its short cuts change nothing."""
 
-import random
+from collections import Counter
 
 import pytest
 
 from restow._scheduling.framework import Attempt, Nomination
+from restow._scheduling.judgement import summarize
 from restow._scheduling.plugins.default_preemption import DefaultPreemption
 from restow._scheduling.preemption import Search, can_preempt
 from restow._scheduling.profiles import Profile
+from tests.scheduler.pools import crowded_pool
 from tests.support.builders import (
     DAY,
     apart_from,
@@ -16,8 +18,6 @@ from tests.support.builders import (
     node,
     pod,
     record,
-    selecting,
-    spread,
 )
 
 PROFILE = Profile.default()
@@ -119,60 +119,42 @@ def test_can_preempt_follows_the_state_as_it_changes():
     assert not can_preempt(PROFILE, incoming, state)
 
 
-def random_pod(rng, name, on, priority):
-    app, other = rng.choice("uvw"), rng.choice("uvw")
-    beside = {"labelSelector": selecting(other), "topologyKey": "topology.kubernetes.io/zone"}
-    rules = [
-        {},
-        {},
-        {"affinity": apart_from(other)},
-        {"affinity": apart_from(other, key="topology.kubernetes.io/zone")},
-        {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}}},
-        {"topologySpreadConstraints": [spread(app)]},
-    ]
-    cpu, age = rng.choice(["500m", "1", "2"]), rng.randrange(DAY)
-    more = {"labels": {"app": app}, **rng.choice(rules)}
-    made = pod(name, on, cpu=cpu, age=age, priority=priority, **more)
-    if rng.random() < 0.2:
-        made["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
-    return made
-
-
-def victims_by_the_book(state, incoming, at):
-    """Remove every lower pod, and put each back that leaves room."""
+def by_the_book(state, incoming, at):
+    """Remove every lower pod, and put each back that leaves room. The victims, and the reasons."""
     lower = [each for each in state.pods_on(state.nodes.names[at]) if each.shape.priority < 3]
     lower.sort(key=lambda each: (-each.shape.priority, each.started))
+    if not lower:
+        return [], ["No preemption victims found for incoming pod"]
     victims = []
     with state.trial():
         for each in lower:
             state.delete("Pod", each.namespace, each.name)
-        if not PROFILE.feasible(incoming, state)[at]:
-            return []
+        if reasons := PROFILE.judge(incoming, state).reasons(at):
+            return [], reasons
         for each in lower:
             state.put("Pod", each)
             if not PROFILE.feasible(incoming, state)[at]:
                 state.delete("Pod", each.namespace, each.name)
                 victims.append(each)
-    return victims
+    return victims, []
 
 
-def test_the_short_cuts_find_the_victims_that_trying_every_pod_on_every_node_finds():
-    compared = 0
-    for seed in range(150):
-        rng = random.Random(seed)
-        nodes = [node(f"n{n}", zone=f"z{n % 2}", pods="5") for n in range(4)]
-        pods = [random_pod(rng, f"p{n}", f"n{n % 4}", rng.randrange(5)) for n in range(16)]
-        state, incoming = cluster(nodes, pods), record(random_pod(rng, "vip", None, 3))
+def test_the_short_cuts_agree_with_trying_every_pod_on_every_node():
+    compared = Counter()
+    for seed in range(300):
+        objects, vip = crowded_pool(seed)
+        state, incoming = cluster(objects), record(vip)
         judgement = PROFILE.judge(incoming, state)
         if judgement.feasible.any():
             continue
+        tried = judgement.resolvable.nonzero()[0]
+        book = {state.nodes.names[at]: by_the_book(state, incoming, at) for at in tried}
         search = Search(PROFILE, incoming, state, judgement)
         found = {each.node: each.victims for each in search.candidates(0)}
-        expected = {
-            f"n{at}": victims
-            for at in judgement.resolvable.nonzero()[0]
-            if (victims := victims_by_the_book(state, incoming, at))
-        }
-        assert found == expected, seed
-        compared += len(expected)
-    assert compared > 100
+        assert found == {name: victims for name, (victims, _) in book.items() if victims}, seed
+        if not found:
+            reasons = Counter(reason for _, each in book.values() for reason in each)
+            reasons["Preemption is not helpful for scheduling"] = 4 - len(tried)
+            assert search.failure_message() == summarize(4, reasons), seed
+        compared[bool(found)] += 1
+    assert min(compared[True], compared[False]) > 30

@@ -86,7 +86,7 @@ class Search:
         reasons["Preemption is not helpful for scheduling"] = int((~resolvable).sum())
         no_victims = resolvable & ~self._outranked.present
         reasons["No preemption victims found for incoming pod"] = int(no_victims.sum())
-        for node in self._failed_trials:
+        for node in (*self._failed_trials, *self._prospects.unexplained.nonzero()[0]):
             with self._state.trial():
                 self._remove(self._outranked.on(node))
                 reasons.update(self._profile.judge(self._pod, self._state).reasons(node))

@@ -18,9 +18,13 @@ from restow._cluster.shape import HostPort
 from restow._scheduling.framework import Attempt, Check, Plugin
 from restow._scheduling.outranked import Outranked
 
+_FIT = "NodeResourcesFit"
+
 
 class Prospects:
-    """`open` holds the nodes worth a trial, and `reasons` counts what rules out the others."""
+    """`open` holds the nodes worth a trial. `reasons` counts what rules out the others, but for
+    the `unexplained`, where an earlier filter might fail first.
+    """
 
     def __init__(
         self, attempt: Attempt, filters: Iterable[Plugin], outranked: Outranked, among: Mask
@@ -28,17 +32,21 @@ class Prospects:
         self._attempt, self._outranked = attempt, outranked
         # For each resource that is checked, what each node lacks for the pod.
         self._lacking: dict[str, Vector] = {}
-        self.open = among
+        self.open, self.unexplained = among, attempt.nodes.nowhere
         self.reasons: Counter[str] = Counter()
         # The pod may depend on the very pods that it outranks.
         self.needs_company = any(term.kind is TermKind.AFFINITY for term in attempt.shape.terms)
+        doubtful = attempt.nodes.nowhere
         for plugin in filters if among.any() else ():
             entered = self.open
             for check in plugin.filter(attempt):
                 stuck = ~check.passes & ~self._curable(plugin, check)
                 stuck &= entered if plugin.reports_all else self.open
-                self.reasons[check.reason] += int(np.count_nonzero(stuck))
+                self.reasons[check.reason] += int(np.count_nonzero(stuck & ~doubtful))
+                self.unexplained = self.unexplained | (stuck & doubtful)
                 self.open = self.open & ~stuck
+                if plugin.name != _FIT:  # whose cure is certain
+                    doubtful = doubtful | (self.open & ~check.passes)
 
     def crowding(self, node: int, pods: list[Pod]) -> list[Pod]:
         """Those of the pods that find no room when they return, in order, after the newcomer."""
@@ -58,7 +66,7 @@ class Prospects:
 
     def _curable(self, plugin: Plugin, check: Check) -> Mask:
         nodes, requested = self._attempt.nodes, self._attempt.state.occupancy.requested
-        if plugin.name == "NodeResourcesFit":
+        if plugin.name == _FIT:
             name = PODS if check.reason == "Too many pods" else check.reason.partition(" ")[2]
             asked = self._attempt.shape.requests[name]
             self._lacking[name] = requested[name] + asked - nodes.allocatable(name)
