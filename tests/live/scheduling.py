@@ -13,11 +13,19 @@ def ours(name, **more):
     return pod(name, schedulerName="restow", **more)
 
 
-def configuration(directory, **profile):
+def configuration(directory, settings=None, **profile):
     path = directory / "scheduler.json"
     header = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
-    path.write_text(json.dumps({**header, "profiles": [{"schedulerName": "restow", **profile}]}))
+    profiles = [{"schedulerName": "restow", **profile}]
+    path.write_text(json.dumps({**header, **(settings or {}), "profiles": profiles}))
     return path
+
+
+def with_stock_roles(cluster):
+    """A kubeconfig that may do only what kube-scheduler may."""
+    roles = ("system:kube-scheduler", "system:volume-scheduler")
+    rules = [rule for role in roles for rule in cluster.api.get("ClusterRole", role)["rules"]]
+    return cluster.kubeconfig_allowing(rules)
 
 
 def start_scheduler(kubeconfig, *flags, **options):

@@ -13,6 +13,7 @@ from tests.live.scheduling import (
     refusal,
     scheduling,
     start_scheduler,
+    with_stock_roles,
 )
 from tests.support.builders import (
     NAMESPACE,
@@ -107,7 +108,7 @@ def test_it_preempts_the_pod_that_no_budget_protects(cluster_without_scheduler):
         pod("victim", "b", cpu="3", priority=5),
         pod("bystander", "b", cpu="500m", priority=0),
     )
-    with scheduling(cluster.kubeconfig):
+    with scheduling(with_stock_roles(cluster)):
         with cluster.kubelet.paused():
             cluster.stage(ours("vip", cpu="3", priority=100))
             eventually(lambda: fetch(cluster, "vip")["status"].get("nominatedNodeName") == "b")
@@ -161,14 +162,16 @@ def test_ties_are_broken_at_random(cluster_without_scheduler, tmp_path):
         assert set(all_placed(cluster, 60).values()) == {"n0", "n1", "n2"}
 
 
-def test_a_standby_takes_over_the_lease(cluster_without_scheduler):
+def test_a_standby_takes_over_the_lease(cluster_without_scheduler, tmp_path):
     cluster = cluster_without_scheduler
     cluster.stage(node("a"), pod("tenant", "a"))
-    flags = ("--leader-elect", "--leader-elect-retry-period=200ms", "--v=2")
+    elected = {"leaderElect": True, "resourceName": "from-file", "retryPeriod": "200ms"}
+    path = configuration(tmp_path, settings={"leaderElection": elected})
+    flags = ("--scheduler-config", path, "--leader-elect-resource-name=from-flag", "--v=2")
     with scheduling(cluster.kubeconfig, *flags) as leader:
-        assert cluster.api.get("Lease", "restow-scheduler", "kube-system")["spec"]["holderIdentity"]
+        assert cluster.api.get("Lease", "from-flag", "kube-system")["spec"]["holderIdentity"]
         with start_scheduler(cluster.kubeconfig, *flags) as standby:
-            standby.wait_for_output("restow-scheduler")
+            standby.wait_for_output("from-flag")
             cluster.stage(ours("first"))
             leader.wait_for_output('pod="shop/first"')
             assert leader.terminate() == 0

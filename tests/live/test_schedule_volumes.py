@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.live.scheduling import event, fetch, landing, ours, refusal, scheduling
+from tests.live.scheduling import event, fetch, landing, ours, refusal, scheduling, with_stock_roles
 from tests.support.builders import NAMESPACE, local_volume, manifest, mounting, node
 from tests.support.waiting import eventually
 
@@ -46,7 +46,7 @@ def test_each_pod_gets_its_own_volume_and_is_bound_only_after_its_claim(cluster)
         [open_claim(name) for name in names],
         [ours(name, age=90 - at, volumes=mounting(name)) for at, name in enumerate(names)],
     )
-    with scheduling(cluster.kubeconfig):
+    with scheduling(with_stock_roles(cluster)):
         assert "didn't find available persistent volumes" in refusal(cluster, "three")
         holders = {
             volume: eventually(
@@ -75,7 +75,7 @@ def test_a_provisioner_is_told_the_node_and_may_ask_for_another_try(cluster):
         claim = cluster.api.get(CLAIM, "data", NAMESPACE)
         return claim["metadata"].get("annotations", {}).get(SELECTED_NODE)
 
-    with scheduling(cluster.kubeconfig):
+    with scheduling(with_stock_roles(cluster)):
         assert eventually(selected) == "a"
         cluster.stage(node("b"))
         cluster.api.patch("Node", "a", {"spec": {"unschedulable": True}})

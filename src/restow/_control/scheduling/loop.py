@@ -25,9 +25,11 @@ from restow._scheduling.profiles import Schedulers
 from restow._scheduling.queue import SchedulingQueue
 
 _BINDERS: Final = 16
+_EVENT_WRITERS: Final = 8
 _SIDE_THREADS: Final = 4
 # Deciding further ahead of the API server would only make an urgent pod wait.
 _MOST_IN_FLIGHT: Final = 128
+# Between batches the watches are read.
 _POD_BATCH: Final = 64
 _BATCH_SECONDS: Final = 0.05
 _LONGEST_SLEEP_SECONDS: Final = 1.0
@@ -54,7 +56,8 @@ def schedule(
     with contextlib.ExitStack() as stack:
         cache = stack.enter_context(WatchCache(client, stop))
         events = {
-            name: stack.enter_context(EventRecorder(client, name)) for name in schedulers.profiles
+            name: stack.enter_context(EventRecorder(client, name, writers=_EVENT_WRITERS))
+            for name in schedulers.profiles
         }
         side_jobs = stack.enter_context(Jobs("reports", _SIDE_THREADS, cache.wake))
         jobs = stack.enter_context(Jobs("bindings", _BINDERS, cache.wake))
@@ -138,8 +141,7 @@ class _Loop:
 
     def _try_some(self) -> None:
         desk = self._desk
-        room = _MOST_IN_FLIGHT - desk.jobs.unfinished
-        if room < _POD_BATCH:
+        if desk.jobs.unfinished > _MOST_IN_FLIGHT - _POD_BATCH:
             return
         began = desk.clock()
         for tried in range(_POD_BATCH):
@@ -158,9 +160,8 @@ class _Loop:
         if change.kind != "Pod":
             return
         desk, key = self._desk, f"{change.namespace}/{change.name}"
-        pod = desk.assumptions.observe(
-            key, change.record if isinstance(change.record, Pod) else None
-        )
+        seen = change.record if isinstance(change.record, Pod) else None
+        pod = desk.assumptions.observe(key, seen)
         queued = desk.queue.get(key)
         if pod and not pod.node and pod.live and pod.shape.scheduler_name in self._profiles:
             desk.queue.put(pod, desk.clock())
