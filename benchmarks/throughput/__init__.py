@@ -1,0 +1,1 @@
+"""How fast `restow schedule` places pods, beside kube-scheduler."""
