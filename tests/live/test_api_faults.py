@@ -163,10 +163,12 @@ def test_impersonation_takes_on_the_other_users_rights(cluster, tmp_path):
 
 def test_events_are_flushed_and_written_once_despite_a_lost_answer(cluster, proxy):
     proxy.on("^POST .*/events", faults.carry_out_then(faults.drop))
-    with EventRecorder(client_of(proxy.kubeconfig)) as events:
+    with EventRecorder(client_of(proxy.kubeconfig), writers=2) as events:
         for name in ("p0", "p" * 253):
             events.record(Subject("shop", name), "Normal", "Why", "Descheduled", "é" * 2000)
-    assert [event["message"] for event in cluster.api.list("Event", "shop")] == ["é" * 512] * 2
+    assert [event["message"] for event in cluster.api.list("Event", "shop")] == [
+        "é" * 510 + " ..."
+    ] * 2
 
 
 def test_events_fall_back_to_the_core_group(cluster):

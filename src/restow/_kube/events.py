@@ -19,6 +19,7 @@ from restow._kube.micro_time import micro_time_now
 _MOST_QUEUED: Final = 10_000
 _FLUSH_SECONDS: Final = 8.0
 _ATTEMPTS: Final = 3
+_CUT: Final = b" ..."
 # The server's limits.
 _LONGEST_NOTE_BYTES: Final = 1024
 _LONGEST_NAME: Final = 253
@@ -35,7 +36,12 @@ class Subject:
 
 class EventRecorder:
     def __init__(
-        self, client: Client, controller: str = "sigs.k8s.io.descheduler", *, enabled: bool = True
+        self,
+        client: Client,
+        controller: str = "sigs.k8s.io.descheduler",
+        *,
+        enabled: bool = True,
+        writers: int = 1,
     ) -> None:
         self._client = client
         self._enabled = enabled
@@ -43,19 +49,25 @@ class EventRecorder:
         self._instance = f"{controller}-{socket.gethostname()}"[:_LONGEST_INSTANCE]
         self._queue: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         self._abandoned = threading.Event()
-        self._writer = threading.Thread(target=self._drain, name="events", daemon=True)
+        self._writers = [
+            threading.Thread(target=self._drain, name="events", daemon=True) for _ in range(writers)
+        ]
         self._failing = False
         self._core_api = False
 
     def __enter__(self) -> Self:
-        self._writer.start()
+        for writer in self._writers:
+            writer.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._queue.put(None)
-        self._writer.join(_FLUSH_SECONDS)
+        ends_at = time.monotonic() + _FLUSH_SECONDS
+        for _writer in self._writers:
+            self._queue.put(None)
+        for writer in self._writers:
+            writer.join(ends_at - time.monotonic())
         self._abandoned.set()
-        if self._writer.is_alive():
+        if any(writer.is_alive() for writer in self._writers):
             log.warning("Events were left unwritten", count=self._queue.qsize())
 
     def record(
@@ -89,7 +101,7 @@ class EventRecorder:
                 "type": event_type,
                 "reason": reason,
                 "action": action,
-                "note": note.encode()[:_LONGEST_NOTE_BYTES].decode(errors="ignore"),
+                "note": _shortened(note),
             }
         )
 
@@ -106,8 +118,9 @@ class EventRecorder:
     def _write(self, event: dict[str, Any]) -> None:
         """An event's name is its own, so sending it again can't make two."""
         for attempt in range(1, _ATTEMPTS + 1):
+            core_api = self._core_api
             try:
-                return self._create(event)
+                return self._create(event, core_api)
             except RestowError as error:
                 status = error.status if isinstance(error, ApiError) else 500
                 if status == 409:
@@ -115,17 +128,17 @@ class EventRecorder:
                 if attempt == _ATTEMPTS or (status < 500 and status != 403):
                     raise
                 if status == 403:  # Older roles grant only the core group's events.
-                    self._core_api = not self._core_api
+                    self._core_api = not core_api
                 elif self._abandoned.wait(0.5 * attempt):
                     raise StoppedError from None
         return None
 
-    def _create(self, event: dict[str, Any]) -> None:
-        root = "/api/v1" if self._core_api else "/apis/events.k8s.io/v1"
+    def _create(self, event: dict[str, Any], core_api: bool) -> None:
+        root = "/api/v1" if core_api else "/apis/events.k8s.io/v1"
         self._client.request(
             "POST",
             f"{root}/namespaces/{event['metadata']['namespace']}/events",
-            body=_as_core_event(event) if self._core_api else event,
+            body=_as_core_event(event) if core_api else event,
             wanted=lambda: not self._abandoned.is_set(),
             throttled=False,
         )
@@ -134,6 +147,13 @@ class EventRecorder:
         if not self._failing:
             log.error("Unable to write events", err=why)
         self._failing = True
+
+
+def _shortened(note: str) -> str:
+    written = note.encode(errors="replace")
+    if len(written) > _LONGEST_NOTE_BYTES:
+        written = written[: _LONGEST_NOTE_BYTES - len(_CUT)] + _CUT
+    return written.decode(errors="ignore")
 
 
 def _as_core_event(event: dict[str, Any]) -> dict[str, Any]:
