@@ -6,7 +6,7 @@ interchangeable. So moves and newcomers are paired in the way that fits the pred
 
 import enum
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -14,9 +14,9 @@ from restow._cluster.kinds import KINDS
 from restow._cluster.placement import PodMatch
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
+from restow._planning.landing import PLACES_SHOWN
 from restow._planning.plan import Move
 
-_LISTED_PLACES: Final = 10
 _STARTING: Final = frozenset({"", "ContainerCreating", "PodInitializing"})
 
 
@@ -73,11 +73,14 @@ def judge(state: ClusterState, moves: Sequence[Move], newcomers: Sequence[Pod]) 
         at = next((at for at in unpaired if moves[at].pod.node == pod.node), unpaired[0])
         unpaired.remove(at)
         pairs[at] = pod
+    unneeded = len(pairs) < len(moves) and not _wants_more(state, moves[0].pod)
     verdicts = []
     for at, move in enumerate(moves):
         replacement = pairs.get(at)
         if replacement and replacement.node in left and at not in predicted:
             fate = Fate.RETURNED
+        elif replacement is None and unneeded:
+            fate = Fate.UNNEEDED
         else:
             fate = _fate(state, move, replacement)
         verdicts.append(Verdict(move, replacement, fate, at in predicted))
@@ -89,7 +92,7 @@ def _pair_as_predicted(moves: Sequence[Move], pods: Sequence[Pod]) -> dict[int, 
     free: dict[str, list[Pod]] = defaultdict(list)
     for pod in reversed(pods):
         free[pod.node].append(pod)
-    options = [[node for node in free if _foresaw(move, node)] for move in moves]
+    options = [_foreseen(move, free) for move in moves]
     pairs: dict[int, Pod] = {}
     for start in range(len(moves)):
         _augment(start, options, free, pairs)
@@ -117,17 +120,15 @@ def _augment(
             queue.extend(holders)
 
 
-def _foresaw(move: Move, node: str) -> bool:
-    if any(place.node == node for place in move.landing):
-        # An unlikely return may be among the places, and is a miss all the same.
-        return node != move.pod.node or move.may_return
-    return len(move.landing) >= _LISTED_PLACES and move.cured_on(node)
+def _foreseen(move: Move, nodes: Collection[str]) -> list[str]:
+    # An unlikely return may be among the places, and is a miss all the same.
+    named = {it.node for it in move.landing if it.node != move.pod.node or move.may_return}
+    cut_short = len(move.landing) >= PLACES_SHOWN
+    return [node for node in nodes if node in named or (cut_short and move.cured_on(node))]
 
 
 def _fate(state: ClusterState, move: Move, pod: Pod | None) -> Fate:
     if pod is None or not pod.node:
-        if pod is None and not _wants_more(state, move.pod):
-            return Fate.UNNEEDED
         if state.current(move.pod):
             return Fate.WAITING
         if pod is None:
