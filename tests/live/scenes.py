@@ -1,4 +1,4 @@
-"""A cluster with pods to move, and Restow's cycles on it, in this process or as a command."""
+"""A cluster with pods to move, and Restow's cycles on it, in this process."""
 
 import json
 import threading
@@ -25,14 +25,14 @@ def stage_tainted(cluster, *more, apps=0, **spec):
     cluster.stage(nodes, singles, *more)
 
 
-def policy_text(strategy=TAINTS, args=None, point="deschedule", **top):
+def policy_of(strategy=TAINTS, args=None, point="deschedule", **top):
     profile = {
         "name": "default",
         "pluginConfig": [{"name": strategy, "args": args or {}}],
         "plugins": {point: {"enabled": [strategy]}},
     }
     header = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy"}
-    return json.dumps({**header, "profiles": [profile], **top})
+    return {**header, "profiles": [profile], **top}
 
 
 @contextmanager
@@ -49,7 +49,9 @@ def running(kubeconfig, *, timeout=30, leading=lambda: True, **options):
 
 
 def cycle(run, **policy):
-    return run_cycle(run, parse_policy(policy_text(**policy), STRATEGIES), Schedulers.default())
+    return run_cycle(
+        run, parse_policy(json.dumps(policy_of(**policy)), STRATEGIES), Schedulers.default()
+    )
 
 
 def one_cycle(kubeconfig, **policy):

@@ -12,25 +12,23 @@ from tests.live.scenes import (
     cycle,
     evictions_counted,
     one_cycle,
-    policy_text,
+    policy_of,
     running,
     stage_tainted,
 )
-from tests.support.access import UPSTREAM_RULES, without
+from tests.support.access import UPSTREAM_RULES, rule, without
 from tests.support.builders import budget, node, workload
 from tests.support.commands import run_restow
+from tests.support.runs import logged_pods, policy_flag, run_once
 from tests.support.waiting import eventually
 
 # Long enough for a busy machine to create and bind a pod, which is all that these tests wait for.
 QUICKLY = {"settleTimeout": "3s"}
 
 
-def restow(cluster, command, policy, *more, kubeconfig=None, **options):
-    path = cluster.directory / "policy.json"
-    path.write_text(policy)
-    given = ["--policy-config-file", path, "--kubeconfig", kubeconfig or cluster.kubeconfig]
-    quiet = ["--secure-port=0"] if command == "run" else ["-o", "json"]
-    return run_restow(command, *given, *quiet, *more, **options)
+def live_plan(cluster):
+    flags = [policy_flag(cluster, policy_of()), f"--kubeconfig={cluster.kubeconfig}", "-ojson"]
+    return json.loads(run_restow("plan", *flags).stdout)
 
 
 def test_batches_double_and_every_eviction_is_logged_counted_and_recorded(cluster, capsys):
@@ -89,9 +87,9 @@ def test_no_batch_starts_after_the_cycle_timeout(cluster):
 
 def test_a_dry_run_logs_exactly_the_plan_and_writes_nothing(cluster):
     stage_tainted(cluster, workload("web", "n1 n1 n1"), apps=2)
-    plan = json.loads(restow(cluster, "plan", policy_text()).stdout)
-    logged = restow(cluster, "run", policy_text(), "--dry-run").stderr
-    pods = re.findall(r'"Evicted pod in dry run mode" pod="(\S+)"', logged)
+    plan = live_plan(cluster)
+    logged = run_once(cluster, policy_of(), "--dry-run")
+    pods = logged_pods(logged, "Evicted pod in dry run mode")
     assert pods == [move["pod"] for move in plan["evictions"]]
     assert (len(pods), cluster.apiserver.writes()) == (5, [])
 
@@ -99,9 +97,25 @@ def test_a_dry_run_logs_exactly_the_plan_and_writes_nothing(cluster):
 def test_a_missing_right_to_evict_is_one_message_before_any_attempt(cluster):
     stage_tainted(cluster, apps=1)
     kubeconfig = cluster.kubeconfig_allowing(without(UPSTREAM_RULES, "pods/eviction"))
-    result = restow(cluster, "run", policy_text(), kubeconfig=kubeconfig, status=1)
-    assert result.stderr.count("grant create on pods/eviction") == 1
+    logged = run_once(cluster, policy_of(), kubeconfig=kubeconfig, status=1)
+    assert logged.count("grant create on pods/eviction") == 1
     assert [it for it in cluster.apiserver.writes() if it.resource == "pods/eviction"] == []
+
+
+def test_a_right_to_evict_in_one_namespace_is_used_there(cluster):
+    stage_tainted(cluster, workload("api", "n1", namespace="bank"), apps=1)
+    group = "rbac.authorization.k8s.io"
+    meta = {"name": "evict", "namespace": "shop"}
+    cluster.api.create(
+        {"kind": "Role", "metadata": meta, "rules": [rule("", "pods/eviction", ["create"])]}
+    )
+    accounts = {"apiGroup": group, "kind": "Group", "name": "system:serviceaccounts"}
+    role = {"apiGroup": group, "kind": "Role", "name": "evict"}
+    cluster.api.create(
+        {"kind": "RoleBinding", "metadata": meta, "roleRef": role, "subjects": [accounts]}
+    )
+    report = one_cycle(cluster.kubeconfig_allowing(without(UPSTREAM_RULES, "pods/eviction")))
+    assert (cluster.evicted(), causes(report)) == (["shop/w0-0"], {"api-0": "Refused"})
 
 
 def test_a_scheduler_that_packs_trips_the_brake_and_the_back_off_outlives_the_process(cluster):
@@ -112,9 +126,9 @@ def test_a_scheduler_that_packs_trips_the_brake_and_the_back_off_outlives_the_pr
     apps = [workload(f"w{number}", "n1", cpu="200m", memory="400Mi") for number in range(24)]
     cluster.stage([node(name, cpu="8") for name in ("n1", "n2", "n3")], *apps)
     bounds = {"thresholds": {"cpu": 10}, "targetThresholds": {"cpu": 25}}
-    policy = policy_text("LowNodeUtilization", bounds, "balance")
+    policy = policy_of("LowNodeUtilization", bounds, "balance")
 
-    logged = restow(cluster, "run", policy).stderr
+    logged = run_once(cluster, policy)
     assert len(cluster.evicted()) == 10
     assert re.search(r'"The brake ends this cycle".* 10 returned.*--scheduler-config', logged)
     assert '"Node has been classified" category="overutilized" node="n1"' in logged
@@ -122,7 +136,7 @@ def test_a_scheduler_that_packs_trips_the_brake_and_the_back_off_outlives_the_pr
     stored = cluster.api.get("ConfigMap", "restow-backoff", "kube-system")["data"]["backoff.json"]
     resting = {key.rpartition("/")[2] for key in json.loads(stored)["workloads"]}
     assert resting == {re.split("[/-]", key)[1] for key in cluster.evicted()}
-    restow(cluster, "run", policy)
+    run_once(cluster, policy)
     again = {re.split("[/-]", key)[1] for key in cluster.evicted()[10:]}
     assert again
     assert again.isdisjoint(resting)
@@ -153,7 +167,7 @@ def test_one_pending_replacement_rests_its_workload_and_a_live_plan_knows(cluste
     assert len(causes(report)) == 2
     cluster.scheduler.start()
     cluster.wait_for_ready(3)
-    plan = json.loads(restow(cluster, "plan", policy_text()).stdout)
+    plan = live_plan(cluster)
     assert (plan["evictions"], [hold["cause"] for hold in plan["held"]]) == ([], ["Backoff"] * 2)
     cluster.api.patch("ConfigMap", "restow-backoff", {"data": None}, "kube-system")
     assert one_cycle(cluster.kubeconfig).evicted == 2
