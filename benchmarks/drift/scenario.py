@@ -32,7 +32,7 @@ def drifted_cluster(cluster, node_count, seed):
     for name, change in _changes(rng, old):
         cluster.api.patch("Node", name, change)
     wait_until_quiet(cluster)
-    return [_aged(each) for kind in SAVED_KINDS for each in cluster.api.list(kind)]
+    return [aged(each) for kind in SAVED_KINDS for each in cluster.api.list(kind)]
 
 
 def _node(index, zone):
@@ -106,10 +106,11 @@ def _changes(rng, nodes):
             yield node["metadata"]["name"], labelled({RACK: rack})
 
 
-def _aged(manifest):
-    """Drift takes days, and a descheduler may treat a young pod differently."""
+def aged(manifest):
+    """Make it a day old, since a descheduler may leave a young pod alone."""
     manifest["metadata"]["creationTimestamp"] = format_time(time.time() - make.DAY)
-    manifest["metadata"].pop("managedFields", None)
+    for field in ("managedFields", "resourceVersion"):
+        manifest["metadata"].pop(field, None)
     return manifest
 
 

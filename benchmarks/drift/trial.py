@@ -10,7 +10,7 @@ import yaml
 
 from benchmarks.drift.faults import count_faults
 from benchmarks.drift.movements import Movements
-from benchmarks.drift.scenario import wait_until_quiet
+from benchmarks.drift.scenario import aged, wait_until_quiet
 from tests.support.access import UPSTREAM_RULES
 from tests.support.api import node_of
 from tests.support.processes import Child
@@ -61,12 +61,15 @@ def run_trial(cluster, manifests, tool, cycles, log_prefix):
     pending_at_start = _count_pending(pods)
     outcome = Outcome(before=count_faults(nodes, pods, TARGET_PERCENT))
     for cycle in range(1, cycles + 1):
+        known = _placement(pods)
         with Movements(cluster.api) as movements:
             outcome.seconds += _run_cycle(command, Path(f"{log_prefix}-cycle-{cycle}.log"))
             pods = wait_until_quiet(cluster)
         outcome.evictions[cycle] = movements.left.total()
         outcome.returns += [(cycle, *place) for place in movements.returns().elements()]
         outcome.pending = max(outcome.pending, _count_pending(pods) - pending_at_start)
+        # Otherwise a tool could seem to have settled only because it spares what it just moved.
+        cluster.etcd.put(aged(pod) for pod in pods if pod["metadata"]["uid"] not in known)
         _wait_for_workload_status(cluster)
     outcome.after = count_faults(nodes, pods, TARGET_PERCENT)
     return outcome

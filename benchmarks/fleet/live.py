@@ -51,6 +51,7 @@ def compare(cluster, node_count, arguments):
             )
             requests[name] = len(cluster.apiserver.requests())
     floor_seconds, floor_requests = sorted(floors)[len(floors) // 2]
+    peer_moves = [run.output.count(DRY_RUN_EVICTION) for run in runs.get("peer", ())]
     runs = {name: median_run(each) for name, each in runs.items()}
     moves = {name: run.output.count(DRY_RUN_EVICTION) for name, run in runs.items()}
     rows = [[name, *run.cells(), requests[name], moves[name]] for name, run in runs.items()]
@@ -66,5 +67,9 @@ def compare(cluster, node_count, arguments):
             f" {ratio(peer.cpu_seconds, ours.cpu_seconds)} the CPU and"
             f" {ratio(peer.peak_mib, ours.peak_mib)} the memory,"
             f" for {ratio(moves['peer'], moves['restow'])} the moves."
+        )
+        print(
+            "Its dry run may start before its copy of the cluster is whole, and then does less"
+            f" work. Its moves in each run: {' '.join(map(str, peer_moves))}"
         )
     return ours, moves["restow"]
