@@ -219,6 +219,11 @@ MESSAGES = {
         requiring(named("n0")),
         "1 node(s) were unschedulable, 11 node(s) didn't satisfy plugin(s) [NodeAffinity].",
     ),
+    "and so is the pod's nominated node": (
+        requiring(named("n0")) | {"status": {"nominatedNodeName": "n1"}},
+        "10 node(s) didn't satisfy plugin(s) [NodeAffinity NodeUnschedulable],"
+        " 2 node(s) were unschedulable.",
+    ),
     "a rejection stands alone": (requiring(named("n0", "n1")), "pod affinity terms conflict."),
 }
 

@@ -25,7 +25,7 @@ def check(schedulers, state, pod):
     failures = [first_failure(world, profile, pod, node) for node in world.nodes]
     assert fast.tolist() == [failure is None for failure in failures]
     for at, failure in enumerate(failures):
-        if judgement.reasons(at) != ["node(s) didn't satisfy plugin(s) [NodeAffinity]"]:
+        if "didn't satisfy plugin(s)" not in "".join(judgement.reasons(at)):
             assert judgement.failed_plugin(at) == failure
     fitting = fast.nonzero()[0].tolist()
     if fitting:

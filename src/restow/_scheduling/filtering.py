@@ -29,7 +29,7 @@ class Filters:
             if isinstance(verdict, str):
                 return attempt.nodes.nowhere.copy()
             if verdict is not None:
-                fits &= verdict
+                fits &= _with_own_nomination(attempt, verdict)
         self._narrow(attempt, fits)
         for node, pods in self._nominations(attempt).items():
             if fits[node] and only in (None, node):
@@ -46,7 +46,7 @@ class Filters:
                 refusal = Refusal(plugin.name, verdict, nodes.everywhere)
                 return Judgement(nodes.nowhere, nodes.nowhere, [refusal], rejection=verdict)
             if verdict is not None:
-                considered = considered & verdict
+                considered = considered & _with_own_nomination(attempt, verdict)
                 narrowed_by.append(plugin.name)
         judgement = self._judge_among(attempt, considered)
         for node, pods in self._nominations(attempt).items():
@@ -55,7 +55,10 @@ class Filters:
             if not crowded.feasible[node]:
                 judgement.overrule(node, crowded)
         if narrowed_by:
-            reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowed_by))}]"
+            # The nominated node is tried first, and whichever plugin refused it is named too.
+            own = nodes.index.get(attempt.pod.status.nominated_node)
+            blamed = {*narrowed_by, None if own is None else judgement.failed_plugin(own)}
+            reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(filter(None, blamed)))}]"
             judgement.refusals.append(Refusal(narrowed_by[0], reason, ~considered))
         return judgement
 
@@ -90,6 +93,11 @@ class Filters:
             ):
                 waiting[node].append(other)
         return waiting
+
+
+def _with_own_nomination(attempt: Attempt, narrowed: Mask) -> Mask:
+    """A pod's nominated node reaches the filters whatever PreFilter left."""
+    return narrowed | attempt.nodes.named([attempt.pod.status.nominated_node])
 
 
 @contextmanager

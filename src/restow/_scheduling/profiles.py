@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from restow._base.clock import parse_duration
 from restow._cluster.columns import Mask, Vector
+from restow._cluster.load.source import Source
 from restow._cluster.pod import Pod
 from restow._cluster.shape import DEFAULT_SCHEDULER
 from restow._cluster.state import ClusterState
@@ -16,6 +18,7 @@ from restow._scheduling.filtering import Filters
 from restow._scheduling.framework import POINTS, Attempt, Plugin
 from restow._scheduling.judgement import Judgement
 from restow._scheduling.plugins.node_resources_fit import NodeResourcesFit
+from restow._scheduling.plugins.usage import usage
 from restow._scheduling.registry import DEFAULT_WEIGHTS, default_plugins
 from restow._scheduling.sampling import Chances, first_found, sample_size, window_chances
 from restow._scheduling.scoring import Scorer, Scorers
@@ -134,6 +137,15 @@ class Schedulers:
     def profile(self, scheduler_name: str) -> Profile:
         """A scheduler that is not described gets the default plugins, and is not `known`."""
         return self.profiles.get(scheduler_name, self._stranger)
+
+    def load_sources(self) -> dict[Source, float]:
+        """Where their `usage` plugins read load, and every how many seconds."""
+        return {
+            plugin.source: parse_duration(plugin.metrics.interval)
+            for profile in self.profiles.values()
+            for plugin in (*profile.plugins["filter"], *profile.plugins["score"])
+            if isinstance(plugin, usage)
+        }
 
     def assumptions(self, state: ClusterState) -> list[str]:
         version = "Kubernetes {}.{}".format(*state.version)

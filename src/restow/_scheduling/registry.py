@@ -24,6 +24,7 @@ from restow._scheduling.plugins.scheduling_gates import SchedulingGates
 from restow._scheduling.plugins.selector_spread import SelectorSpread
 from restow._scheduling.plugins.service_affinity import ServiceAffinity
 from restow._scheduling.plugins.taint_toleration import TaintToleration
+from restow._scheduling.plugins.usage import usage
 from restow._scheduling.plugins.volume_binding import VolumeBinding
 from restow._scheduling.plugins.volume_restrictions import VolumeRestrictions
 from restow._scheduling.plugins.volume_zone import VolumeZone
@@ -62,6 +63,7 @@ OPTIONAL: tuple[type[Plugin], ...] = (
     NodePreferAvoidPods,
     SelectorSpread,
     ServiceAffinity,
+    usage,
 )
 
 BUILT_IN = {plugin.__name__: plugin for plugin in (*DEFAULTS, *OPTIONAL)}
