@@ -111,6 +111,16 @@ def test_a_degraded_workload_moves_with_care(on, each, moves):
     assert list(held(result).values()) == ["Pace"] * (on.count("n1") - moves)
 
 
+@pytest.mark.parametrize(("management", "expected"), [("OrderedReady", []), ("Parallel", ["db-1"])])
+def test_a_stateful_set_replaces_no_pod_behind_one_that_is_not_ready(management, expected):
+    bad = {"ready": False, "age": 10**6}
+    *pods, controller = workload("db", "n2 n1 n2", kind="StatefulSet", each={0: bad})
+    controller["spec"]["podManagementPolicy"] = management
+    assert [move.pod.name for move in plan([RETIRING, pods, controller], TAINTS).moves] == expected
+    ahead = workload("db", "n1 n2 n2", kind="StatefulSet", each={1: bad})
+    assert len(plan([RETIRING, ahead], TAINTS).moves) == 1
+
+
 def test_finished_pods_skip_pace():
     failed = workload("batch", ["n1"] * 4, kind="Job", phase="Failed")
     result = plan([nodes(2), failed], {"RemoveFailedPods": {}})

@@ -24,6 +24,7 @@ class Controller(Value, frozen=True, kw_only=True):
     selector: Selector
     rolling: bool  # its own status says that a rollout is under way
     revision: str  # a StatefulSet's newest
+    parallel: bool  # a StatefulSet that makes a pod without waiting for those before it
     packed_template: bytes  # few templates are ever looked at, so they are not parsed
 
     def template(self) -> wire.PodSpec | None:
@@ -44,6 +45,7 @@ class _Spec(wire.Wire, Generic[_Selector]):
     selector: _Selector | None = None
     replicas: int = 1
     paused: bool = False
+    pod_management_policy: str = ""
     template: _Template = field(default_factory=_Template)
     update_strategy: _UpdateStrategy = field(default_factory=_UpdateStrategy)
 
@@ -103,6 +105,7 @@ def _read(
         selector=selector,
         rolling=rolling,
         revision=written.status.update_revision,
+        parallel=spec.pod_management_policy == "Parallel",
         packed_template=_pack(template) if template else b"",
     )
 

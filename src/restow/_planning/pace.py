@@ -5,7 +5,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState, Unread
 from restow._planning.ledger import Ledger
 from restow._planning.plan import Cause, Refusal
-from restow._planning.workloads import Workload
+from restow._planning.workloads import Workload, ordinal
 from restow._policy.settings import Settings
 
 # A pod this young beside a much older sibling is probably the replacement from an earlier run.
@@ -32,6 +32,8 @@ class PaceGate:
             return _pace(f"it is the last Ready pod of {name}", waits=workload.ready > 1)
         if unready and pod.ready and not workload.newest_is_ready:
             return _pace(f"the newest pod of {name} is not Ready, so its replacement may not be")
+        if workload.stuck_at is not None and ordinal(pod) > workload.stuck_at:
+            return _pace(f"{name} wouldn't replace it while pod {workload.stuck_at} is not Ready")
         if unready >= allowed:
             detail = f"{name} has {unready} of {workload.size} not Ready, and moves one pod a cycle"
             return _pace(detail) if moved else None

@@ -15,6 +15,12 @@ def _owner_of(shape: Shape) -> Owner | None:
     return shape.controller or next(iter(shape.owners), None)
 
 
+def ordinal(pod: Pod) -> int:
+    """The number at the end of the name of a StatefulSet's pod."""
+    number = pod.name.rpartition("-")[2]
+    return int(number) if number.isdecimal() else 0
+
+
 def workload_key(state: ClusterState, shape: Shape) -> str | None:
     """`namespace/Kind/name` of the top controller: the Deployment, not its ReplicaSet."""
     owner = _owner_of(shape)
@@ -39,6 +45,7 @@ class Workload:
     newest_is_ready: bool
     oldest: float  # when its oldest live pod was created
     rolling: bool
+    stuck_at: int | None  # an ordered StatefulSet makes no pod beyond this ordinal for now
 
     @property
     def name(self) -> str:
@@ -100,6 +107,7 @@ class Workloads:
         newest = max((pod.created for pod in live if not pod.planned), default=0.0)
         unready = [pod for pod in live if not (pod.ready or pod.planned)]
         generations = {pod.shape.controller for pod in live}
+        ordered = kind == "StatefulSet" and not (top and top.parallel)
         return Workload(
             key,
             size,
@@ -108,4 +116,5 @@ class Workloads:
             newest_is_ready=size == len(live) and all(pod.created < newest for pod in unready),
             oldest=min((pod.created for pod in live), default=0.0),
             rolling=bool(top and top.rolling) or max(len(generations), self._scaling[key]) > 1,
+            stuck_at=min(map(ordinal, unready), default=None) if ordered else None,
         )
