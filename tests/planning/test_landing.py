@@ -1,5 +1,6 @@
 import pytest
 
+from restow._cluster.placement import HOSTNAME
 from restow._cluster.wire import REQUIRED
 from restow._planning.plan import Place
 from tests.planning.scenes import AFFINITY, DUPLICATES, LOW, OLD, RETIRING, TAINTS, load, nodes
@@ -8,6 +9,7 @@ from tests.support.builders import (
     local_volume,
     mounting,
     node,
+    owner,
     pod,
     prefers_node,
     requires_node,
@@ -55,6 +57,19 @@ def test_a_replacement_that_only_its_old_pod_blocks_lands_once_that_is_gone():
         ("n1", "n1"),
         ("n2", "n2"),
     ]
+
+
+def test_a_pod_whose_owner_is_not_its_controller_needs_a_landing_too():
+    objects = [RETIRING, pod("loose", "n1", owners=[{**owner("Cache", "c"), "controller": False}])]
+    assert landings(plan(objects, TAINTS)) == {"n2"}
+    assert held(plan([objects, load("n2", "4")], TAINTS)) == {"loose": "NoRoom"}
+
+
+def test_a_daemon_set_does_not_replace_a_pod_on_a_node_that_it_does_not_tolerate():
+    agent = workload("agent", "n1", kind="DaemonSet", affinity=requires_node(HOSTNAME, "n1"))
+    exposed = {"evictor": {"evictDaemonSetPods": True}}
+    assert [move.recreated for move in plan([RETIRING, agent], TAINTS, **exposed).moves] == [False]
+    assert landings(plan([nodes(2), agent], OLD, **exposed)) == {"n1"}
 
 
 def test_a_replacement_that_would_preempt_is_held():

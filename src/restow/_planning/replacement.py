@@ -19,9 +19,13 @@ from restow._cluster.values import FrozenMap
 
 
 def is_recreated(pod: Pod, state: ClusterState) -> bool:
-    controller = state.controller_of(pod.shape)
-    ending = controller is not None and controller.terminating
-    return pod.shape.controller is not None and not pod.finished and not ending
+    """Any owner counts, as it does for DefaultEvictor: not every operator sets `controller`."""
+    shape, controller = pod.shape, state.controller_of(pod.shape)
+    if pod.finished or not shape.owners or (controller is not None and controller.terminating):
+        return False
+    # A DaemonSet makes no pod for a node whose taints it doesn't tolerate.
+    at = state.nodes.index.get(pod.node) if shape.is_daemon else None
+    return at is None or bool(state.nodes.tolerated_by(shape.tolerations)[at])
 
 
 def replacement_of(pod: Pod, state: ClusterState, now: float) -> Pod:
