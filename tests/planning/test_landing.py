@@ -96,6 +96,11 @@ def test_without_the_landing_check_node_fit_alone_decides():
     assert (moved(fitted), held(fitted)) == (["web-0"], {"web-1": "NoRoom"})
 
 
+def test_without_the_landing_check_an_objection_is_not_called_a_lack_of_room():
+    objects = [nodes(2), load("n1", "2"), workload("web", "n1 n2", cpu="500m")]
+    assert held(plan(objects, LOW | DUPLICATES, landingCheck=False))["web-0"] == "NoGain"
+
+
 def test_node_fit_looks_only_at_the_evictors_nodes():
     evictor = {"nodeFit": True, "nodeSelector": "pool=blue"}
     assert held(plan([RETIRING, workload("web", "n1")], TAINTS, evictor=evictor)) == {

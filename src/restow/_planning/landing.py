@@ -98,6 +98,10 @@ class _Attempt:
         feasible = self.scene.feasible
         wanted = feasible & self.wish.wanted
         if self.wish.complaint.needs_fit and not wanted.any() and not self._may_pend():
+            cures = feasible & self.wish.cures
+            cures[self._source] = False
+            if cures.any():
+                return Refusal(Cause.NO_GAIN, "any move that cures it would cause another problem")
             return Refusal(Cause.NO_ROOM, "it fits no node that would cure it")
         choice = wanted if wanted.any() else feasible
         if not choice.any():
