@@ -4,6 +4,7 @@ import time
 
 import click
 
+from restow._cli.load import LoadWanted
 from restow._cli.progress import progress
 from restow._cli.sources import Sources
 from restow._cluster.snapshot.reading import read_snapshots
@@ -12,7 +13,7 @@ from restow._cluster.state import ClusterState
 
 
 def load_cluster(
-    sources: Sources, writer: SnapshotWriter | None = None
+    sources: Sources, wanted: LoadWanted, writer: SnapshotWriter | None = None
 ) -> tuple[ClusterState, float]:
     """The state and the clock. With a writer, the objects go there and the state may lack them."""
     taken_at = None
@@ -27,13 +28,18 @@ def load_cluster(
         if "Pod" in state.unread:
             click.echo("warning: the dump has no pods, so every node looks empty", err=True)
     else:
-        state = _list_cluster(sources, writer)
+        state = _list_cluster(sources, wanted, writer)
     # Whole seconds, as a snapshot records them.
     clocks = (sources.now, taken_at, float(int(time.time())))
-    return state, next(clock for clock in clocks if clock is not None)
+    now = next(clock for clock in clocks if clock is not None)
+    if sources.snapshots:
+        wanted.attach_dumped(state, now)
+    return state, now
 
 
-def _list_cluster(sources: Sources, writer: SnapshotWriter | None) -> ClusterState:
+def _list_cluster(
+    sources: Sources, wanted: LoadWanted, writer: SnapshotWriter | None
+) -> ClusterState:
     from restow._kube.backoffs import BackoffStore
     from restow._kube.capture import capture
     from restow._kube.client import connect
@@ -46,4 +52,8 @@ def _list_cluster(sources: Sources, writer: SnapshotWriter | None) -> ClusterSta
 
         state = capture(client, writer, report) if writer else load_state(client, report)
         state.backoffs = BackoffStore(client).load()
+        if writer:
+            wanted.save_live(writer, client)
+        else:
+            wanted.attach_live(state, client)
         return state

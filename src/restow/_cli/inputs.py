@@ -1,11 +1,15 @@
 """Turn a reading command's options into a cluster, a clock, a policy and schedulers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from restow._cli.cluster import load_cluster
 from restow._cli.findings import print_findings
+from restow._cli.load import LoadWanted
 from restow._cli.sources import Sources
+from restow._cluster.load.source import Source
 from restow._cluster.state import ClusterState
+from restow._planning.load import load_sources
 from restow._policy.load import load_policy
 from restow._policy.model import Policy
 from restow._scheduling.config import load_schedulers
@@ -22,12 +26,18 @@ class Inputs:
     schedulers: Schedulers
 
 
-def load_inputs(sources: Sources) -> Inputs:
-    """The small files come first, so that a typo doesn't wait for a large cluster."""
+def load_inputs(sources: Sources, usual_load: Sequence[Source] = ()) -> Inputs:
+    """`usual_load` is read where neither the policy nor a scheduler names a source of load."""
+    # The small files come first, so that a typo doesn't wait for a large cluster.
+    policy, schedulers = load_settings(sources)
+    wanted = LoadWanted(load_sources(policy, schedulers) or usual_load, policy)
+    state, now = load_cluster(sources, wanted)
+    return Inputs(state, now, policy, schedulers)
+
+
+def load_settings(sources: Sources) -> tuple[Policy[Strategy] | None, Schedulers]:
     policy = None
     if sources.policy_file is not None:
         policy = load_policy(sources.policy_file, STRATEGIES)
         print_findings(policy.warnings)
-    schedulers = load_schedulers(sources.scheduler_config)
-    state, now = load_cluster(sources)
-    return Inputs(state, now, policy, schedulers)
+    return policy, load_schedulers(sources.scheduler_config)

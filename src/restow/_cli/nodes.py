@@ -23,11 +23,17 @@ def command(sources: Sources, output: str) -> None:
     With a policy, it also shows whether a node is under or over the thresholds.
     """
     from restow._cli.inputs import load_inputs
+    from restow._cluster.load.source import KUBERNETES
     from restow._planning.planner import bands
     from restow._reports.node_ledger import node_ledgers
     from restow._reports.node_report import print_nodes
 
-    inputs = load_inputs(sources)
+    inputs = load_inputs(sources, usual_load=[KUBERNETES])
     thresholds = bands(inputs.state, inputs.policy, inputs.now) if inputs.policy else ()
-    ledgers = list(node_ledgers(inputs.state, thresholds, used={}))
+    loads = inputs.state.loads.attached
+    for source, load in loads.items():
+        if load.failure and source != KUBERNETES:
+            click.echo(f"warning: real use is not known: {load.failure}", err=True)
+    used = {name: use for load in reversed(loads.values()) for name, use in load.measured()}
+    ledgers = list(node_ledgers(inputs.state, thresholds, used))
     print_nodes(ledgers, thresholds, inputs.now, output)

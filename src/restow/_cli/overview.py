@@ -12,6 +12,7 @@ COMMANDS = {
     "snapshot": ("snapshot", "Save what the planner needs, safe for a bug report"),
     "validate": ("validate", "Check a policy, and report every problem in it"),
     "convert": ("convert", "Print a policy as a plain v1alpha2 file"),
+    "untaint": ("untaint", "Remove the taints that steerByTaint left"),
     "completion": ("completion", "Print the completion script for a shell"),
     "version": ("version", "Print the version"),
 }

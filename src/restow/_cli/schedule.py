@@ -66,11 +66,16 @@ def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedule
 @process_options(port=10259, election=Election("kube-system", "restow-scheduler", 15, 10, 2))
 def command(settings: ProcessSettings, schedulers: "Schedulers") -> None:
     """Place the pods whose schedulerName is restow, or a profile of the configuration."""
-    from restow._control.process import run_process
+    from restow._control.process import Process, run_process
+    from restow._control.scheduling.load import load_refreshes
     from restow._control.scheduling.loop import schedule
     from restow._control.scheduling.metrics import SchedulerMetrics
 
     for _, message in schedulers.warnings:
         log.warning("Scheduler configuration", finding=message)
     metrics = SchedulerMetrics()
-    run_process(settings, metrics.registry, lambda process: schedule(process, schedulers, metrics))
+
+    def work(process: Process) -> None:
+        schedule(process, schedulers, metrics, load_refreshes(process, schedulers))
+
+    run_process(settings, metrics.registry, work)

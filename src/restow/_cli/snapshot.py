@@ -17,17 +17,22 @@ from restow._cli.sources import Sources
         "restow snapshot --snapshot kubectl-dump.yaml -o yaml > cleaned.yaml",
     ),
 )
-@source_options()
+@source_options(policy="optional", predicts=True)
 @output_option("json", "yaml")
 def command(sources: Sources, output: str) -> None:
     """Print what the planner needs as a v1 List, to plan from later or attach to a bug report.
 
     It has names, labels, images and node addresses. It has no Secrets, environment values,
-    commands, or annotations that Restow doesn't read.
+    commands, or annotations that Restow doesn't read. It has real load from metrics.k8s.io, and
+    from any other source that the policy or the scheduler's configuration names.
     """
     from restow._cli.cluster import load_cluster
+    from restow._cli.inputs import load_settings
+    from restow._cli.load import LoadWanted
     from restow._cluster.snapshot.writing import SnapshotWriter
+    from restow._planning.load import load_sources
 
+    policy, schedulers = load_settings(sources)
     writer = SnapshotWriter()
-    about, now = load_cluster(sources, writer)
+    about, now = load_cluster(sources, LoadWanted(load_sources(policy, schedulers), policy), writer)
     writer.write(sys.stdout.buffer, about, now, yaml=output == "yaml")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 from restow._cluster.cohorts import Cohorts, Query
 from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.controller import Controller
+from restow._cluster.load.tracking import Loads
 from restow._cluster.node import Node
 from restow._cluster.occupancy import Occupancy
 from restow._cluster.pod import Pod
@@ -50,6 +51,7 @@ class ClusterState:
         self.version = DEFAULT_VERSION
         self.unread: dict[str, Unread] = {}
         self.backoffs: dict[str, Backoff] = {}
+        self.loads = Loads()
         self.cohorts = Cohorts(self.namespace_labels)
         self.nominated: dict[Pod, None] = {}  # unbound pods that wait for room on a chosen node
         # By kind, but for pods: goes up with each change, so that a cache can tell it is stale.
@@ -82,6 +84,8 @@ class ClusterState:
             pod.terminating = terminating
             if self._occupancy:
                 self._occupancy.change(pod, 0, -1 if terminating else 1)
+            if self.loads.attached:
+                self.loads.change(pod, -1 if terminating else 1)
             self.on_rollback(ClusterState.set_terminating, self, pod, not terminating)
 
     @contextmanager
@@ -214,6 +218,8 @@ class ClusterState:
             self.nominated[pod] = None
         if self._occupancy:
             self._occupancy.change(pod, 1, 0 if pod.terminating else 1)
+        if self.loads.attached and not pod.terminating:
+            self.loads.change(pod, 1)
         if self._undo is not None:
             self._undo.append((ClusterState._unlink, self, pod))
 
@@ -228,4 +234,6 @@ class ClusterState:
             del self._pods_by_node[pod.node]
         if self._occupancy:
             self._occupancy.change(pod, -1, 0 if pod.terminating else -1)
+        if self.loads.attached and not pod.terminating:
+            self.loads.change(pod, -1)
         self.on_rollback(ClusterState._link, self, pod)

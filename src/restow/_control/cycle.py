@@ -51,16 +51,12 @@ def run_cycle(run: Run, policy: Policy[Strategy], schedulers: Schedulers) -> Cyc
     """A RestowError says that this cycle failed; a later one may work."""
     try:
         state = run.opening_state()
-        _refresh_load(run, policy, state)
+        run.load.open(state, policy, schedulers, run.stay_current)
         if run.options.dry_run:
             return _dry_run(run, policy, schedulers, state)
         return _LiveCycle(run, policy, schedulers, state).play()
     except StoppedError:
         return CycleReport("stopped")
-
-
-def _refresh_load(run: Run, policy: Policy[Strategy], state: ClusterState) -> None:
-    """Called when a cycle opens and before each later batch, to attach real usage to the state."""
 
 
 def _dry_run(
@@ -98,7 +94,9 @@ class _LiveCycle:
 
     def play(self) -> CycleReport:
         try:
+            self._steer()
             ended = self._play_batches()
+            self._steer()
         except StoppedError:
             ended = "stopped"
         finally:
@@ -106,6 +104,13 @@ class _LiveCycle:
             self._announcer.summary(holds, self._planner.strategy_seconds)
         evicted, requested = self._announcer.evicted.total(), self._announcer.requested.total()
         return CycleReport(ended, evicted, requested, self._landed, self._missed, holds)
+
+    def _steer(self) -> None:
+        """Not between batches: a node that has just come under its target would draw pods back."""
+        hot = self._planner.nodes_to_steer_from()
+        self._run.steering.follow(
+            self._run.cache, hot, enabled=self._policy.settings.steer_by_taint
+        )
 
     def _play_batches(self) -> str:
         size = FIRST_BATCH
@@ -127,7 +132,7 @@ class _LiveCycle:
                 size = FIRST_BATCH
             elif batch.evicted_count == len(moves):
                 size = max(size, 2 * len(moves))
-            _refresh_load(self._run, self._policy, self._state)
+            self._run.load.refresh(self._state, self._policy, self._run.stay_current)
         return "settled"
 
     def _propose(self, size: int) -> list[Move]:
@@ -149,6 +154,7 @@ class _LiveCycle:
             self._failures_in_a_row.clear()
             if answer.outcome is Outcome.EVICTED:
                 self._planner.evicted(move)
+                self._run.load.evicted_from(move.pod.node)
                 self._announcer.eviction(move)
                 batch.sent(move)
             else:

@@ -90,6 +90,8 @@ class Daemon:
     def _repeat(self, run: Run, process: Process, timetable: Timetable) -> None:
         # A wrong address or certificate shows now, not at the first match of a weekly schedule.
         server_version(process.client, run.may_act)
+        if self._files.latest.policy.settings.steer_by_taint and not self._options.dry_run:
+            run.steering.remove_leftovers()
         for wait in timetable:
             log.info("Waiting for the next cycle", v=3, seconds=round(wait, 1))
             run.idle(wait)

@@ -11,7 +11,9 @@ from typing import Final, Self
 from restow._base.errors import RestowError
 from restow._cluster.state import ClusterState
 from restow._control.background import BackgroundEvictions
+from restow._control.load import CycleLoad
 from restow._control.meter import Meter
+from restow._control.steering import Steering
 from restow._kube.backoffs import BackoffStore
 from restow._kube.cache import WatchCache
 from restow._kube.client import Client, always
@@ -52,6 +54,8 @@ class Run:
         self.backoffs = BackoffStore(client, self.may_act)
         self.background = BackgroundEvictions(meter)
         self.cache = WatchCache(client, stop)
+        self.load = CycleLoad(client, self.may_act)
+        self.steering = Steering(client, leading, self.may_act)
         self.own_pod = _own_pod(client)
         self.said: set[object] = set()
         self._stop = stop
@@ -64,7 +68,8 @@ class Run:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        with self._stack:
+            self.steering.end()
 
     def may_act(self) -> bool:
         return not self._stop.is_set() and self._leading()
@@ -90,6 +95,11 @@ class Run:
             state = self.cache.state
         state.backoffs = self.backoffs.load()
         return state
+
+    def stay_current(self) -> None:
+        """Call after waiting for something else. A single listing has nothing to catch up with."""
+        if self._watching:
+            self.catch_up()
 
     def catch_up(self, max_age: float = _MAX_AGE_SECONDS) -> None:
         """Return only when it is safe to act on the cache."""

@@ -5,7 +5,7 @@ from restow._cluster.snapshot.kinds import STORED_KINDS
 from restow._cluster.snapshot.writing import SnapshotWriter
 from restow._cluster.state import ClusterState
 from restow._kube.client import Client
-from restow._kube.errors import ApiError
+from restow._kube.errors import ApiError, TransportError
 from restow._kube.listing import Progress, list_pages, server_version, why_unread
 
 
@@ -20,6 +20,10 @@ def capture(client: Client, writer: SnapshotWriter, progress: Progress) -> Clust
             writer.forget(kind)
             if kind.name in KINDS:
                 about.unread[kind.name] = why_unread(kind, error)
+        except TransportError:
+            if kind.name in KINDS:
+                raise
+            writer.forget(kind)  # A metrics server that hangs is no reason to lose the rest.
     return about
 
 

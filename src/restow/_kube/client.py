@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, Final, Self, TypeVar
 from urllib.parse import urlencode
 
@@ -124,6 +124,12 @@ class Client:
             raise RestowError(
                 f"{self.server}{path} did not answer as a Kubernetes API server does: {error}"
             ) from None
+
+    def stream(self, path: str, wanted: Wanted = always) -> Generator[bytes, None, None]:
+        """An answer that is too large to hold, piece by piece. It is not retried."""
+        _pause(self._throttle.reserve(time.monotonic()), wanted)
+        with self._transport.exchange("GET", path, None, self.timeout, wanted) as response:
+            yield from response.stream(1 << 18)
 
     def lines(
         self, path: str, query: Query, timeout: float, wanted: Wanted

@@ -62,7 +62,7 @@ class Credentials:
         issued = run_plugin(user.exec, self._target.cluster)
         expiry = issued.expiration_timestamp
         certificate, key = issued.client_certificate_data, issued.client_key_data
-        proof = Proof(_bearer(issued.token), certificate.encode(), key.encode())
+        proof = Proof(bearer(issued.token), certificate.encode(), key.encode())
         return proof, expiry.timestamp() - _EXPIRY_MARGIN_SECONDS if expiry else math.inf
 
 
@@ -90,22 +90,22 @@ def _authorization(user: User) -> str:
         token = read_file(user.token_file, "token file").decode(errors="replace").strip()
         if not token:
             raise RestowError(f"{user.token_file}: the token file is empty")
-        return _bearer(token)
+        return bearer(token)
     if user.token:
-        return _bearer(user.token)
+        return bearer(user.token)
     if user.username:
         return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
     if user.auth_provider is None:
         return ""
     if user.auth_provider.name == "oidc" and "id-token" in user.auth_provider.config:
-        return _bearer(user.auth_provider.config["id-token"])
+        return bearer(user.auth_provider.config["id-token"])
     raise RestowError(
         f'the kubeconfig\'s auth-provider "{user.auth_provider.name}" is not supported; '
         "use its exec credential plugin"
     )
 
 
-def _bearer(token: str) -> str:
+def bearer(token: str) -> str:
     token = token.strip()
     if not (token.isascii() and token.isprintable()):
         raise RestowError("the token holds a line break or a character that is not ASCII")

@@ -31,7 +31,7 @@ _LONGEST_REFUSAL_BYTES: Final = 1 << 16
 class Transport:
     def __init__(self, target: Target) -> None:
         self._cluster = target.cluster
-        self._url = _parse_url(target.cluster.server, f"{target.origin}: the server")
+        self._url = parse_url(target.cluster.server, f"{target.origin}: the server")
         if self._url.scheme not in ("http", "https"):
             raise RestowError(f"{target.origin}: the server must begin with https://")
         self.server = self._url._replace(auth=None).url.rstrip("/")
@@ -98,11 +98,11 @@ class Transport:
         pair = (proof.certificate, proof.key)
         with self._lock:
             if pair not in self._pools:
-                self._pools = {pair: _new_pool(self._cluster, self._url, proof)}
+                self._pools = {pair: new_pool(self._cluster, self._url, proof)}
             return self._pools[pair]
 
     def _explain(self, error: exceptions.HTTPError, call: str, timeout: float) -> TransportError:
-        cause = _root_cause(error)
+        cause = root_cause(error)
         if isinstance(cause, ssl.SSLCertVerificationError):
             why = cause.verify_message.rstrip(".")
             return TransportError(
@@ -127,7 +127,7 @@ class Transport:
         return TransportError(f"{call}: the API server at {self.server} failed: {why}", sent=True)
 
 
-def _root_cause(error: BaseException) -> BaseException:
+def root_cause(error: BaseException) -> BaseException:
     while isinstance(error, exceptions.HTTPError):
         wrapped = [part for part in error.args if isinstance(part, BaseException)]
         inner = error.__cause__ or (wrapped[0] if wrapped else error.__context__)
@@ -137,7 +137,7 @@ def _root_cause(error: BaseException) -> BaseException:
     return error
 
 
-def _parse_url(text: str, what: str) -> urllib3.util.Url:
+def parse_url(text: str, what: str) -> urllib3.util.Url:
     with suppress(exceptions.LocationParseError):
         url = urllib3.util.parse_url(text if "://" in text else f"https://{text}")
         if url.host:
@@ -145,7 +145,7 @@ def _parse_url(text: str, what: str) -> urllib3.util.Url:
     raise RestowError(f"{what} is not a URL; write it like https://host:6443")
 
 
-def _new_pool(cluster: Cluster, server: urllib3.util.Url, proof: Proof) -> urllib3.PoolManager:
+def new_pool(cluster: Cluster, server: urllib3.util.Url, proof: Proof) -> urllib3.PoolManager:
     options: dict[str, Any] = {
         "maxsize": _POOL_SIZE,
         "socket_options": [
@@ -175,7 +175,7 @@ def _bounded(pool_class: Any) -> Any:
 
 
 def _through(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
-    url = _parse_url(proxy if "://" in proxy else f"http://{proxy}", "the proxy")
+    url = parse_url(proxy if "://" in proxy else f"http://{proxy}", "the proxy")
     if url.scheme in ("socks5", "socks5h"):
         from urllib3.contrib.socks import SOCKSProxyManager
 

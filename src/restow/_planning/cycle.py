@@ -12,10 +12,12 @@ from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.gates import Gates
+from restow._planning.load import usage_notices
 from restow._planning.notices import cluster_notices
 from restow._planning.pending import book_pending
 from restow._planning.plan import Cause, Hold, Move, Notice, Refusal
 from restow._planning.protections import Protections
+from restow._planning.steering import steer
 from restow._planning.viewpoint import Complainant, Surroundings
 from restow._planning.wave import Wave
 from restow._policy.model import Policy
@@ -44,9 +46,11 @@ class Cycle:
         own_pod: str | None = None,
     ) -> None:
         self._state, self._schedulers = state, schedulers
+        self._steers = policy.settings.steer_by_taint
         self._around = around = Surroundings(state, policy.node_selector, now)
         around.notices |= dict.fromkeys(Notice(*each) for each in schedulers.warnings)
         around.notices |= dict.fromkeys(cluster_notices(state))
+        around.notices |= dict.fromkeys(usage_notices(state, schedulers))
         self._protections = {
             id(profile): Protections(state, profile.evictor, policy.settings, own_pod)
             for profile in policy.profiles
@@ -72,6 +76,12 @@ class Cycle:
     def bands(self) -> tuple[Band, ...]:
         return tuple(band for by in self._complainants if (band := by.survey.band()))
 
+    def nodes_to_steer_from(self) -> set[str]:
+        """With `steerByTaint`, those that are really hot now."""
+        masks = (by.survey.hot_nodes() for by in self._complainants if self._steers)
+        names = self._state.nodes.names
+        return {names[at] for mask in masks if mask is not None for at in mask.nonzero()[0]}
+
     def holds(self) -> tuple[Hold, ...]:
         """Each with the cause that it had last. A pod that waited and wasn't needed is no hold."""
         return tuple(
@@ -82,6 +92,7 @@ class Cycle:
 
     def play(self, progress: Progress | None = None) -> list[Move]:
         """Every wave, each assumed to land. The moves stay in the state."""
+        steer(self._state, self.nodes_to_steer_from())
         self._pending = set(book_pending(self._state, self._schedulers))
         moves: list[Move] = []
         report = progress and (lambda count: progress(len(moves) + count))

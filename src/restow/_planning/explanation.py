@@ -13,6 +13,7 @@ from restow._planning.budgets import BudgetGate
 from restow._planning.cycle import Progress
 from restow._planning.departure import departure
 from restow._planning.doubts import doubt_about, unread_volume
+from restow._planning.load import usage_notices
 from restow._planning.notices import unread_notices
 from restow._planning.plan import Cause, Hold, Move, Notice, Place, Refusal
 from restow._planning.planner import make_plan
@@ -84,6 +85,7 @@ def explain(
         *_caveats(pod, state, profile),
         *(Notice(*each) for each in schedulers.warnings),
         *unread_notices(state),
+        *usage_notices(state, schedulers),
     )
     return Explanation(pod, now, hearing, verdict, tuple(schedulers.assumptions(state)), warnings)
 

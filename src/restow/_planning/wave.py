@@ -103,7 +103,7 @@ class Wave:
         self.holds.pop(complaint.pod.key, None)
 
     def _hold(self, complaint: Complaint, by: Complainant, refusal: Refusal) -> None:
-        key = complaint.pod.key
+        key, complaint.waits = complaint.pod.key, refusal.waits
         if key not in self.holds:
             hold = Hold(complaint.pod, *by.names, complaint.reason, refusal.cause, refusal.detail)
             self.holds[key] = hold, refusal.waits

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from msgspec import Meta
 
 from restow._base.problems import Problem, Severity
+from restow._cluster.load.source import url_problems
 from restow._policy.args import Section
 
 KUBERNETES_METRICS = "KubernetesMetrics"
@@ -56,14 +56,3 @@ def source_problems(source: str) -> Iterator[Problem]:
     if source not in SOURCES:
         message = f'"{source}" is not a source; write {" or ".join(SOURCES)}'
         yield Problem("source", message, Severity.MISTAKE)
-
-
-def url_problems(key: str, url: str) -> Iterator[Problem]:
-    # The URL is not quoted back: it may hold a password.
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        yield Problem(key, "is not a URL; write it like http://prometheus:9090")
-        return
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        yield Problem(key, "must start with http:// or https:// and a host", Severity.MISTAKE)

@@ -50,6 +50,7 @@ class Settings(Section, frozen=True, kw_only=True):
     cycle_timeout: Duration = Duration(600)
     balance_running_jobs: bool = False
     steer_by_taint: bool = False
+    allow_insecure_token: bool = False
     protected_namespaces: tuple[str, ...] = ("kube-system", "cpaas-system")
     honor_autoscaler_annotations: bool = True
 

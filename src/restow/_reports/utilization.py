@@ -60,7 +60,8 @@ def meters(plan: Plan) -> list[Meter]:
 def limited(band: Band) -> list[str]:
     """The resources with a threshold. One that a policy leaves out stands at 100%."""
     names = {**band.low, **band.target}
-    return sorted(n for n in names if min(band.low.get(n, 100), band.target.get(n, 100)) < 100)
+    below_full = (n for n in names if min(band.low.get(n, 100), band.target.get(n, 100)) < 100)
+    return sorted({*below_full, *(names.keys() & band.counted)})
 
 
 def tallies(band: Band, nodes: NodeColumns) -> list[tuple[str, int, int]]:
@@ -83,7 +84,10 @@ def describe_thresholds(band: Band) -> str:
         ends = (limits[resource] for limits in (band.low, band.target) if resource in limits)
         return "-".join(f"{end:.3g}" for end in ends)
 
-    return ", ".join(f"{resource} {span(resource)}%" for resource in limited(band))
+    return ", ".join(
+        f"{resource} {span(resource)}{'' if resource in band.counted else '%'}"
+        for resource in limited(band)
+    )
 
 
 def zones(plan: Plan) -> list[str]:

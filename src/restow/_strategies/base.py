@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from restow._base.problems import Problem
 from restow._cluster.cohorts import Cohort
 from restow._cluster.columns import Mask
+from restow._cluster.load.source import Source
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import EVERYTHING, LabelSelector, Selector
 from restow._cluster.shape import Shape
@@ -25,6 +26,10 @@ class Survey:
         """The nodes where this pod would draw a complaint, if another strategy moved it."""
         return None
 
+    def hot_nodes(self) -> Mask | None:
+        """The nodes whose real load is above this strategy's target."""
+        return None
+
     def band(self) -> Band | None:
         return None
 
@@ -34,6 +39,10 @@ class Strategy(StrategyArgs, frozen=True, kw_only=True):
 
     Set `extension_point`, and define `complaints`, or `start` to remember things between waves.
     """
+
+    def load_source(self) -> Source | None:
+        """Where it reads real load, if it does."""
+        return None
 
     def complaints(self, view: View) -> Iterator[Complaint]:
         raise NotImplementedError(f"{self.name} must define complaints or start")

@@ -31,6 +31,7 @@ class Complaint:
     return_hint: str = ""  # added to a WouldReturn hold
     needs_fit: bool = False  # it must fit a node that cures it, even without the landing check
     node_limit: int | None = None  # this strategy's own limit for the pod's node
+    waits: bool = False  # set by the gates: it was refused only until a later wave
 
 
 @dataclass(slots=True)

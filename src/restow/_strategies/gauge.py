@@ -1,6 +1,6 @@
 """How full nodes are, and the thresholds that a utilization strategy holds them to."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,12 +28,14 @@ class Band:
     judged: Mask
     under: Mask
     over: Mask
+    counted: tuple[str, ...] = ()  # the resources whose figures are counts instead
 
 
 class Gauge:
     """Measures nodes by the requests of their live pods, booked moves included."""
 
     measure = "requests"
+    counted: tuple[str, ...] = ()
 
     def __init__(self, state: ClusterState) -> None:
         self.state = state
@@ -42,15 +44,31 @@ class Gauge:
         """The nodes that can be measured."""
         return self.state.nodes.everywhere
 
+    def open(self) -> Mask:
+        """Those of them that may be destinations."""
+        return self.known()
+
     def used(self, resource: str) -> Vector:
         return self.state.occupancy.live[resource]
+
+    def least(self, resource: str) -> Vector:
+        """What each node surely uses. A source is judged by it."""
+        return self.used(resource)
+
+    def most(self, resource: str, adding: Pod | None) -> Vector:
+        """What each node may use, perhaps with one more pod. A destination is judged by it."""
+        return self.used(resource) + (self.weight(adding, resource) if adding else 0)
+
+    def scale(self, resource: str) -> Hashable:
+        """Gauges whose scales are equal have the same `room`."""
+        return resource
 
     def room(self, resource: str) -> Vector:
         """What 100% is."""
         return self.state.nodes.allocatable(resource)
 
     def weight(self, pod: Pod, resource: str) -> int:
-        """What a move of the pod takes off one node and adds to another."""
+        """What a move of the pod takes off its node."""
         return pod.shape.requests.get(resource, 0)
 
     def percent(self, resource: str) -> Percents:
@@ -69,28 +87,36 @@ class Gauge:
             most = np.floor(room * percent / 100 * (1 + 1e-14)).astype(np.int64)
             return np.where(room > 0, most, np.iinfo(np.int64).max)
 
-        return self.state.nodes.cached(("ceiling", self.measure, resource, percent), compute)
+        return self.state.nodes.cached(("ceiling", self.scale(resource), percent), compute)
 
     def within(self, bounds: Mapping[str, float], adding: Pod | None = None) -> Mask:
-        """The known nodes at or below every bound, perhaps with one more pod."""
-        mask = self.known()
+        """The open nodes at or below every bound, perhaps with one more pod."""
+        mask = self.open()
         for resource, percent in bounds.items():
-            extra = self.weight(adding, resource) if adding else 0
-            mask = mask & (self.used(resource) + extra <= self.ceiling(resource, percent))
+            mask = mask & (self.most(resource, adding) <= self.ceiling(resource, percent))
         return mask
+
+    def above(self, bounds: Mapping[str, float]) -> Mask:
+        """The known nodes above any bound."""
+        mask = self.state.nodes.nowhere
+        for resource, percent in bounds.items():
+            mask = mask | (self.least(resource) > self.ceiling(resource, percent))
+        return mask & self.known()
+
+    def excess(self, resource: str, percent: float, at: int) -> int:
+        return int(self.least(resource)[at]) - int(self.ceiling(resource, percent)[at])
 
     def exceeded(self, bounds: Mapping[str, float], at: int, less: Pod | None = None) -> list[str]:
         """The resources on which one node is above its bound, perhaps with one pod fewer."""
         return [
             resource
             for resource, percent in bounds.items()
-            if self.used(resource)[at] - (self.weight(less, resource) if less else 0)
-            > self.ceiling(resource, percent)[at]
+            if self.excess(resource, percent, at) > (self.weight(less, resource) if less else 0)
         ]
 
     def percent_at(self, resource: str, at: int) -> float:
         room = int(self.room(resource)[at])
-        return 100 * int(self.used(resource)[at]) / room if room else 0.0
+        return 100 * int(self.least(resource)[at]) / room if room else 0.0
 
     def describe(self, resource: str, at: int) -> str:
         """Such as `n1 has 75% of its cpu requested`."""

@@ -1,13 +1,15 @@
 """LoadAware, from Volcano: move pods off nodes that are really hot."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 from msgspec import Meta, field
 
 from restow._base.problems import Problem, Severity
-from restow._cluster.selectors import LabelSelector
+from restow._cluster.load.source import PROMQL_DURATION, Api, Source, promql_seconds, url_problems
+from restow._cluster.pod import Pod
+from restow._cluster.quantity import CPU, MEMORY
+from restow._cluster.selectors import EVERYTHING, LabelSelector, Selector, parse_selector
 from restow._policy.args import (
     EvictableNamespaces,
     Section,
@@ -16,15 +18,18 @@ from restow._policy.args import (
     threshold_pair_problems,
 )
 from restow._policy.evictor import PriorityThreshold
-from restow._policy.providers import url_problems
-from restow._strategies.base import Strategy
+from restow._strategies.base import Strategy, Survey
+from restow._strategies.load_gauge import LoadGauge
+from restow._strategies.load_relief import relieve_load, skipped
+from restow._strategies.priority import resolve_threshold
+from restow._strategies.relief import Aim
+from restow._strategies.view import View
 
 METRICS_TYPES = ("prometheus", "prometheus_adaptor")
 # Not a Literal: Volcano runs a policy with no type, as it ships one, or with a wrong type.
 MetricsType = Annotated[str, Meta(extra_json_schema={"enum": list(METRICS_TYPES)})]
 # Percentages of cpu and memory, and a count of pods.
 LoadThresholds = dict[str, Annotated[float, Meta(ge=0)]]
-_PROMQL_DURATION = re.compile(r"([0-9]+(ms|[smhdwy]))+")
 
 
 class Metrics(Section, frozen=True, kw_only=True):
@@ -53,7 +58,7 @@ class LoadAware(Strategy, frozen=True, kw_only=True):
     evictable_namespaces: EvictableNamespaces = EvictableNamespaces()
     metrics: Metrics = Metrics()
     duration: str = "2m"
-    node_fit: bool = False
+    node_fit: bool = False  # always so: a pod moves only if it fits a node within the target
     node_selector: str = ""
     # Volcano reads none of the next six. The first three protect more pods, so they are applied.
     ignore_pvc_pods: bool = False
@@ -72,7 +77,7 @@ class LoadAware(Strategy, frozen=True, kw_only=True):
         yield from _resource_problems("targetThresholds", self.target_thresholds)
         yield from node_selector_problems(self.node_selector)
         yield from label_selector_problems("labelSelector", self.label_selector)
-        if not _PROMQL_DURATION.fullmatch(self.duration):
+        if not (PROMQL_DURATION.fullmatch(self.duration) and promql_seconds(self.duration)):
             yield Problem("duration", f'"{self.duration}" is not a PromQL duration such as 2m')
         if not self.metrics.type:
             message = f"no metrics source is set; write {' or '.join(METRICS_TYPES)}"
@@ -84,6 +89,49 @@ class LoadAware(Strategy, frozen=True, kw_only=True):
         }
         for key in (key for key, is_on in lifted.items() if is_on):
             yield Problem(key, "has no effect here; set it on DefaultEvictor", Severity.MISTAKE)
+
+    def load_source(self) -> Source | None:
+        if self.metrics.type == "prometheus":
+            return Source(Api.PROMETHEUS, self.metrics.address, promql_seconds(self.duration))
+        return Source(Api.ADAPTER) if self.metrics.type == "prometheus_adaptor" else None
+
+    def start(self, view: View) -> Survey:
+        source = self.load_source()
+        if source is None:
+            why = f"no metrics source is set; set metrics.type to {' or '.join(METRICS_TYPES)}"
+            return skipped(view, self.name, why)
+        # For Volcano, a deviation of 0 below the mean turns that resource off.
+        low = {
+            resource: value
+            for resource, value in self.thresholds.items()
+            if value or not self.use_deviation_thresholds
+        }
+        aim = Aim(
+            strategy=self.name,
+            low=low,
+            target={resource: self.target_thresholds[resource] for resource in low},
+            from_mean=self.use_deviation_thresholds,
+            more_idle_nodes_than=self.number_of_nodes,
+            may_take=self._scope(view),
+            unbounded=tuple(resource for resource in (CPU, MEMORY) if resource not in low),
+        )
+        gauge = LoadGauge(view.state, source, parse_selector(self.node_selector), counts_pods=True)
+        return relieve_load(view, gauge, aim)
+
+    def _scope(self, view: View) -> Callable[[Pod], bool]:
+        selector = Selector.of(self.label_selector) if self.label_selector else EVERYTHING
+        threshold = resolve_threshold(view.state, self.priority_threshold)
+
+        def may_take(pod: Pod) -> bool:
+            shape = pod.shape
+            return (
+                self.evictable_namespaces.admits(shape.namespace)
+                and selector.matches(shape.labels)
+                and not (self.ignore_pvc_pods and shape.volumes.claims)
+                and (threshold is None or shape.priority is None or shape.priority < threshold)
+            )
+
+        return may_take
 
 
 def _resource_problems(key: str, thresholds: LoadThresholds) -> Iterator[Problem]:

@@ -1,10 +1,20 @@
 """LowNodeUtilization: move pods off nodes above a target while other nodes are idle."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from msgspec import field
 
 from restow._base.problems import Problem, Severity
+from restow._cluster.load.source import (
+    KUBERNETES,
+    METRIC_RESOURCE,
+    PROMQL_DURATION,
+    Api,
+    promql_seconds,
+)
+from restow._cluster.load.source import Source as LoadSource
 from restow._policy.args import (
     Count,
     EvictableNamespaces,
@@ -15,10 +25,14 @@ from restow._policy.args import (
 from restow._policy.providers import KUBERNETES_METRICS, PROMETHEUS, Source, source_problems
 from restow._strategies.base import Strategy, Survey
 from restow._strategies.gauge import Gauge
+from restow._strategies.load_gauge import LoadGauge
+from restow._strategies.load_relief import relieve_load, skipped
 from restow._strategies.relief import Aim, Relief
 from restow._strategies.view import View
 
-METRIC_RESOURCE = "MetricResource"
+_MEASURED = {"cpu", "memory", "pods"}
+_RANGE = re.compile(rf"\[\s*({PROMQL_DURATION.pattern})")
+_LEAST_WINDOW_SECONDS = 60.0
 
 
 class EvictionLimits(Section, frozen=True, kw_only=True):
@@ -76,14 +90,19 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
         if self.metrics_source == PROMETHEUS and self.thresholds.keys() - {METRIC_RESOURCE}:
             yield Problem("thresholds", f"with Prometheus, the only resource is {METRIC_RESOURCE}")
         if self.metrics_source == KUBERNETES_METRICS:
-            for resource in sorted(self.thresholds.keys() - {"cpu", "memory", "pods"}):
+            for resource in sorted(self.thresholds.keys() - _MEASURED):
                 message = f"{KUBERNETES_METRICS} measures only cpu, memory and pods"
                 yield Problem(f"thresholds.{resource}", message, Severity.MISTAKE)
 
+    def load_source(self) -> LoadSource | None:
+        custom = self.metrics_utilization.prometheus if self.metrics_utilization else None
+        if self.metrics_source == PROMETHEUS and custom:
+            # The longest range in the query says how long it takes to show a move.
+            ranges = (promql_seconds(found[1]) for found in _RANGE.finditer(custom.query))
+            return LoadSource(Api.QUERY, "", max([_LEAST_WINDOW_SECONDS, *ranges]), custom.query)
+        return KUBERNETES if self.metrics_source == KUBERNETES_METRICS else None
+
     def start(self, view: View) -> Survey:
-        if self.metrics_source is not None:
-            view.warn("NoMetrics", f"{self.name} is skipped: real usage can't be read")
-            return Survey()
         aim = Aim(
             strategy=self.name,
             low=self.thresholds,
@@ -93,4 +112,13 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
             may_take=lambda pod: self.evictable_namespaces.admits(pod.namespace),
             node_limit=self.eviction_limits.node,
         )
-        return Relief(view, Gauge(view.state), aim)
+        if self.metrics_source is None:
+            return Relief(view, Gauge(view.state), aim)
+        source = self.load_source()
+        if source is None:
+            return skipped(view, self.name, "metricsUtilization.source names no metrics source")
+        if source == KUBERNETES and (others := sorted(self.thresholds.keys() - _MEASURED)):
+            return skipped(view, self.name, f"{KUBERNETES_METRICS} does not measure {others[0]}")
+        if source == KUBERNETES:
+            aim = replace(aim, unbounded=tuple(sorted({"cpu", "memory"} - self.thresholds.keys())))
+        return relieve_load(view, LoadGauge(view.state, source), aim)

@@ -27,21 +27,25 @@ class Aim:
     more_idle_nodes_than: int
     may_take: Callable[[Pod], bool]
     node_limit: int | None = None
+    # Resources whose only bound, as a source and as a destination, is to be full.
+    unbounded: tuple[str, ...] = ()
 
 
 class Relief(Survey):
     def __init__(self, view: View, gauge: Gauge, aim: Aim) -> None:
         self.view, self.gauge, self.aim = view, gauge, aim
-        self._percent = {resource: gauge.percent(resource) for resource in aim.low}
+        full = dict.fromkeys(aim.unbounded, 100.0)
+        self.low, self.target = {**aim.low, **full}, {**aim.target, **full}
+        self._percent = {resource: gauge.percent(resource) for resource in self.low}
         judged = self._judged = view.listed & gauge.known()
-        self.low, self.target = dict(aim.low), dict(aim.target)
         if aim.from_mean and judged.any():
-            for resource, percent in self._percent.items():
-                mean = float(percent[judged].mean())
+            for resource in aim.low:
+                mean = float(self._percent[resource][judged].mean())
+                top = np.inf if resource in gauge.counted else 100.0
                 self.low[resource] = max(0.0, mean - aim.low[resource])
-                self.target[resource] = min(100.0, mean + aim.target[resource])
+                self.target[resource] = min(top, mean + aim.target[resource])
         self._under = judged & ~view.state.nodes.unschedulable & gauge.within(self.low)
-        self._over = judged & ~gauge.within(self.target)
+        self._over = judged & gauge.above(self.target)
         self._idle_nodes = int(self._under.sum())
         self.active = max(0, aim.more_idle_nodes_than) < self._idle_nodes < int(judged.sum())
 
@@ -49,12 +53,12 @@ class Relief(Survey):
         if not self.active:
             return
         gauge = self.gauge
-        over = np.flatnonzero(self.view.listed & gauge.known() & ~gauge.within(self.target))
+        over = np.flatnonzero(self.view.listed & gauge.above(self.target))
         excess = np.max(
             [gauge.percent(name)[over] - to for name, to in self.target.items()], axis=0
         )
         for at in over[np.argsort(-excess, kind="stable")].tolist():
-            yield from self._relieve(at)
+            yield from self.relieve(at)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         if not self.aim.may_take(pod):
@@ -81,6 +85,7 @@ class Relief(Survey):
             judged=self._judged,
             under=self._under,
             over=self._over,
+            counted=self.gauge.counted,
         )
 
     def candidates(self, at: int) -> list[Pod]:
@@ -88,30 +93,35 @@ class Relief(Survey):
         pods = self.view.state.pods_on(self.view.state.nodes.names[at])
         return self.view.in_order(pod for pod in pods if pod.live and self.aim.may_take(pod))
 
-    def _relieve(self, at: int) -> Iterator[Complaint]:
-        reasons = self._reasons(at)
+    def complaint(self, pod: Pod, reason: str) -> Complaint:
+        return Complaint(
+            pod,
+            reason,
+            cured_on=partial(self.gauge.within, self.target, pod),
+            uncured="which would then be above the target",
+            needs_fit=True,
+            node_limit=self.aim.node_limit,
+        )
+
+    def relieve(self, at: int) -> Iterator[Complaint]:
+        reasons = self.reasons(at)
         for pod in self.candidates(at):
             # A pod that uses none of what is in excess would move for nothing.
             helped = next((name for name in reasons if self.gauge.weight(pod, name)), None)
             if helped is None:
                 continue
-            yield Complaint(
-                pod,
-                reasons[helped],
-                cured_on=partial(self.gauge.within, self.target, pod),
-                uncured="which would then be above the target",
-                needs_fit=True,
-                node_limit=self.aim.node_limit,
-            )
-            if self.view.moved(pod) and not (reasons := self._reasons(at)):
+            yield self.complaint(pod, reasons[helped])
+            if self.view.moved(pod) and not (reasons := self.reasons(at)):
                 return
 
-    def _reasons(self, at: int) -> dict[str, str]:
+    def reasons(self, at: int) -> dict[str, str]:
         """By resource, the worst excess first."""
         gauge, target = self.gauge, self.target
         exceeded = gauge.exceeded(target, at)
         exceeded.sort(key=lambda name: (target[name] - gauge.percent_at(name, at), name))
-        return {
-            name: f"{gauge.describe(name, at)}, above the {as_percent(target[name])} target"
-            for name in exceeded
-        }
+        return {name: f"{gauge.describe(name, at)}, above {self._name(name)}" for name in exceeded}
+
+    def _name(self, resource: str) -> str:
+        if resource in self.gauge.counted:
+            return f"the target of {round(self.target[resource], 1):g}"
+        return f"the {as_percent(self.target[resource])} target"

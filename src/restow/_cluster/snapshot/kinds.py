@@ -4,11 +4,12 @@ import unicodedata
 from functools import lru_cache
 
 from restow._cluster.kinds import KINDS, Kind
+from restow._cluster.load.metrics_api import NODE_METRICS, POD_METRICS
 from restow._cluster.snapshot.limits import DumpError
 
 # Kinds besides those that every cycle lists. `restow snapshot` saves them where the server has
-# them, and their records go into the state under their own kind's name.
-OPTIONAL_KINDS: dict[str, Kind] = {}
+# them.
+OPTIONAL_KINDS = {kind.name: kind for kind in (NODE_METRICS, POD_METRICS)}
 
 STORED_KINDS = KINDS | OPTIONAL_KINDS
 

@@ -13,6 +13,7 @@ from restow._base.textfile import FilePath, display_name, read_chunks
 from restow._cluster.backoff import backoffs_from_config_map
 from restow._cluster.ingest import read_object
 from restow._cluster.kinds import KINDS, Kind
+from restow._cluster.load.metrics_api import Metrics
 from restow._cluster.node import Node
 from restow._cluster.records import Record
 from restow._cluster.snapshot import limits, record
@@ -100,7 +101,11 @@ class _Collector:
         if kind := stored_kind(head.api_version, head.kind):
             self._read.add(kind.name)
             raw = item.json(kind.wire_type)
-            self._state.put(kind.name, _read_record(kind, raw))
+            found = _read_record(kind, raw)
+            if isinstance(found, Metrics):
+                found.add_to(self._state.loads.dumped_under(found.source))
+            else:
+                self._state.put(kind.name, found)
             if self._tap:
                 self._tap(kind, raw)
         elif head.kind == "ConfigMap":

@@ -18,6 +18,7 @@ from restow._control.scheduling.reporter import Reporter
 from restow._control.scheduling.waits import LOOK_SECONDS, Waits
 from restow._control.scheduling.wakeups import REFRESH, ROOM, Wakeups
 from restow._kube.cache import Change, WatchCache
+from restow._kube.errors import StoppedError
 from restow._kube.events import EventRecorder
 from restow._kube.placing import ClusterWriter
 from restow._scheduling.blame import describe_failure
@@ -39,6 +40,7 @@ class Refresh(NamedTuple):
     """Data from outside the API's watches, such as node load, that is read every so often.
 
     `fetch` runs on another thread. What it returns runs on the deciding one, to change the state.
+    No pod is placed before the first one has ended.
     """
 
     seconds: float
@@ -116,6 +118,7 @@ class _Loop:
         self._desk, self._cache, self._side_jobs = desk, cache, side_jobs
         self._profiles = schedulers.profiles
         self._refresh_at = dict.fromkeys(refreshes, 0.0)
+        self._never_read = set(refreshes)
         self._sleep = 0.0
         self._trouble = ""
         for pod in sorted(desk.state.pods_on(""), key=lambda pod: pod.created):
@@ -136,7 +139,7 @@ class _Loop:
         desk.wakeups.wake(desk.clock())
         self._sleep = LOOK_SECONDS if desk.waits else _LONGEST_SLEEP_SECONDS
         # On a state that may be stale, a node that looks free may be full.
-        if not self._trouble and self._cache.fresh:
+        if not self._trouble and self._cache.fresh and not self._never_read:
             self._try_some()
 
     def _try_some(self) -> None:
@@ -187,6 +190,7 @@ class _Loop:
 
     def _start(self, refresh: Refresh) -> None:
         def again() -> None:
+            self._never_read.discard(refresh)
             self._refresh_at[refresh] = self._desk.clock() + refresh.seconds
 
         def done(apply: Callable[[ClusterState], None]) -> None:
@@ -195,7 +199,8 @@ class _Loop:
             again()
 
         def failed(error: Exception) -> None:
-            log.error("Unable to refresh", err=describe_failure(error))
+            if not isinstance(error, StoppedError):
+                log.error("Unable to refresh", err=describe_failure(error))
             again()
 
         self._refresh_at[refresh] = float("inf")

@@ -1,0 +1,1 @@
+"""Real load: what a source measured, and what follows from it as pods come and go."""

@@ -1,0 +1,195 @@
+"""From a reading that lags, and the pods that nodes hold now, to bounds on their load.
+
+It needs no memory of earlier moves, so it serves the next run of a CronJob as it does the next
+wave. A node that has lost pods reads more than its pods explain; one that has gained some holds
+pods that are younger than the reading.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restow._cluster.columns import Mask, Vector
+from restow._cluster.load.reading import NodeSample, Reading, key_of
+from restow._cluster.load.source import METRIC_RESOURCE, Api
+from restow._cluster.load.tracking import GUESS, Column, Load, Table, family_of, room_of
+from restow._cluster.quantity import CPU, MEMORY
+from restow._cluster.state import ClusterState
+
+# From a pod's start until a sample can show it: a scrape or two.
+LAG_SECONDS: Final = 60
+# For this long a new pod may still use less than it will.
+_WARM_UP_SECONDS: Final = 120
+# The share of a node that the system's own use may take without a pod to explain it.
+_MOST_OVERHEAD: Final = 0.1
+# A pod without a sample may explain this many times its requests. Any more, and moves that
+# each count for their requests would strip the node.
+_MOST_USE_PER_REQUEST: Final = 4
+
+_RESIDENT = np.dtype(
+    [
+        ("key", np.int64),
+        ("family", np.int64),
+        ("node", np.int32),
+        ("born", np.float64),
+        ("pending", np.bool_),
+        (CPU, np.int64),
+        (MEMORY, np.int64),
+    ]
+)
+_UNKNOWN = Table(np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64))
+
+
+def estimate(
+    state: ClusterState,
+    reading: Reading,
+    now: float,
+    earlier: Load | None = None,
+    resting: Collection[str] = (),
+) -> Load:
+    """`earlier` tells what the pods that have gone since used; `resting` nodes just lost one."""
+    nodes = state.nodes
+    faults = reading.faults(nodes.names, now)
+    blank = NodeSample(now, 0.0, {})
+    samples = [blank if name in faults else reading.nodes[name] for name in nodes.names] + [blank]
+    census = _Census.of(state, samples, now)
+    columns, unsettled = {}, np.zeros(len(samples), dtype=np.bool_)
+    for resource in reading.resources:
+        read = np.array([each.used.get(resource) or 0 for each in samples], dtype=np.int64)
+        if reading.api is Api.QUERY:
+            columns[resource] = _by_equal_shares(census, read, np.append(nodes.named(resting), 0))
+            unsettled |= census.total(census.new) > 0
+            continue
+        room = np.append(room_of(nodes, resource, of_capacity=reading.of_capacity), 0)
+        before = earlier.columns.get(resource) if earlier else None
+        use = _PodUse(census, resource, reading, before.families if before else _UNKNOWN)
+        columns[resource] = use.column(read, (room * _MOST_OVERHEAD).astype(np.int64))
+        if resource == CPU:
+            unsettled |= census.total(use.blind) > 0
+    return Load(
+        api=reading.api,
+        of_capacity=reading.of_capacity,
+        as_of=now,
+        failure=reading.failure,
+        index=nodes.index,
+        columns=columns,
+        faults=faults,
+        unsettled=frozenset(nodes.names[at] for at in np.flatnonzero(unsettled)),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Census:
+    """The live pods on nodes, in order of key."""
+
+    pods: NDArray[Any]
+    slots: int
+    now: float
+    new: Mask  # too young for their node's reading to show them in full
+    shown: NDArray[np.float64]  # the share of their use that it does show
+
+    @classmethod
+    def of(cls, state: ClusterState, samples: list[NodeSample], now: float) -> "_Census":
+        rows = (
+            (
+                key_of(pod.shape.namespace, pod.name),
+                family_of(pod),
+                at,
+                pod.started or pod.created,
+                pod.phase == "Pending",
+                pod.shape.requests.get(CPU, 0),
+                pod.shape.requests.get(MEMORY, 0),
+            )
+            for name, at in state.nodes.index.items()
+            for pod in state.pods_on(name)
+            if pod.live
+        )
+        pods = np.fromiter(rows, dtype=_RESIDENT)
+        pods = pods[pods["key"].argsort()]
+        read_at = np.array([each.at for each in samples])[pods["node"]]
+        window = np.array([max(each.window, 1.0) for each in samples])[pods["node"]]
+        age = read_at - pods["born"]
+        return cls(pods, len(samples), now, age < window + LAG_SECONDS, (age / window).clip(0, 1))
+
+    def total(self, amounts: Vector | Mask) -> Vector:
+        """By node."""
+        sums = np.zeros(self.slots, dtype=np.int64)
+        np.add.at(sums, self.pods["node"], amounts.astype(np.int64))
+        return sums
+
+    def column(
+        self, resource: str, read: Vector, bounds: Vector, weights: Vector, families: Table
+    ) -> Column:
+        pods = Table(np.ascontiguousarray(self.pods["key"]), weights)
+        return Column(resource, read, bounds[0], bounds[1], pods, families, 0 * read, 0 * read)
+
+
+class _PodUse:
+    """What each pod uses of one resource, as far as its samples and its family's tell."""
+
+    def __init__(self, census: _Census, resource: str, reading: Reading, before: Table) -> None:
+        self._census, self._resource = census, resource
+        pods, new = census.pods, census.new
+        keys, named_family, amounts = reading.pods.fresh(resource, census.now)
+        self._sample = sample = Table(keys, amounts).look_up(pods["key"])
+        self._measured = measured = sample >= 0
+        gone = ~np.isin(keys, pods["key"], assume_unique=True)
+        self._pods_have_moved = bool(gone.any() or new.any())
+        newcomers = pods["family"][new]
+        self._families = _largest(
+            np.concatenate((pods["family"][measured], named_family[gone], newcomers)),
+            np.concatenate((sample[measured], amounts[gone], before.look_up(newcomers))),
+        )
+        kin = self._families.look_up(pods["family"])
+        asked = np.where(pods["pending"] & ~new, 0, pods[resource])
+        guess = np.where(kin >= 0, kin, np.maximum(asked, GUESS[resource]))
+        warming = new & (census.now - pods["born"] < _WARM_UP_SECONDS)
+        self._most = np.where(
+            measured,
+            np.where(warming, np.maximum(sample, kin), sample),
+            np.where(new, guess, asked),
+        )
+        self._least = np.where(measured, sample, np.minimum(asked, self._most))
+        self.blind = new & ~measured & (kin < 0) & (asked < GUESS[resource])
+
+    def column(self, read: Vector, most_overhead: Vector) -> Column:
+        census, measured = self._census, self._measured
+        explained = census.total(self._least)
+        overhead = np.minimum(self._usual_overhead(read - explained), most_overhead)
+        least = np.minimum(read, explained + overhead)
+        if not self._pods_have_moved:
+            doubt = (_MOST_USE_PER_REQUEST - 1) * census.total(self._least * ~measured)
+            least = np.where(read <= explained + doubt + most_overhead, read, least)
+        shown = (np.maximum(self._sample, 0) * census.shown).astype(np.int64)
+        most = read + census.total((self._most - shown) * census.new)
+        held = census.total(self._most * (measured | census.new))
+        most = np.where(held > read, np.maximum(most, held + overhead), most)
+        weights = np.stack((self._least, self._most), axis=1)
+        return census.column(self._resource, read, np.stack((least, most)), weights, self._families)
+
+    def _usual_overhead(self, unexplained: Vector) -> int:
+        """The lower quartile, since on a node that has just lost pods it is lag instead."""
+        gaps = np.sort(unexplained[self._census.total(self._measured) > 0])
+        return max(0, int(gaps[(len(gaps) - 1) // 4])) if len(gaps) > 1 else 0
+
+
+def _by_equal_shares(census: _Census, read: Vector, resting: Vector) -> Column:
+    """A custom query says nothing of pods. A new sibling is the only sign that a node lost one."""
+    pods = census.pods
+    counts = census.total(np.ones(len(pods), dtype=np.int64))
+    shares = -(-read // np.maximum(counts, 1))[pods["node"]]
+    bereft = census.total(np.isin(pods["family"], pods["family"][census.new]) & ~census.new)
+    least = np.where(bereft + resting > 0, 0, read)
+    weights, families = np.stack((shares, shares), axis=1), _largest(pods["family"], shares)
+    return census.column(METRIC_RESOURCE, read, np.stack((least, read)), weights, families)
+
+
+def _largest(keys: Vector, amounts: Vector) -> Table:
+    """For each key, the largest of its amounts. Those below 0 are none."""
+    distinct, code = np.unique(keys[amounts >= 0], return_inverse=True)
+    largest = np.zeros(len(distinct), dtype=np.int64)
+    np.maximum.at(largest, code, amounts[amounts >= 0])
+    return Table(distinct, largest)

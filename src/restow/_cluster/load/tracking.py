@@ -1,0 +1,182 @@
+"""Load that follows the pods: an estimate at one moment, and what has come and gone since.
+
+Metrics lag, so a node has two estimates. It is a source only by the lower, and a destination
+only by the higher. A pod's departure lowers the first alone: the second waits for a reading.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.load.reading import Reading, key_of
+from restow._cluster.load.source import METRIC_RESOURCE, WHOLE_METRIC, Api, Source
+from restow._cluster.pod import Pod
+from restow._cluster.quantity import CPU, MEMORY
+
+# The least that a new pod is taken to use when nothing is known of it. The first two are Volcano's.
+GUESS = {CPU: 250, MEMORY: 200 << 20, METRIC_RESOURCE: WHOLE_METRIC // 20}
+
+
+class Weight(NamedTuple):
+    """What a pod's departure surely frees, and what its arrival may add."""
+
+    least: int
+    most: int
+
+
+class Table(NamedTuple):
+    """Values by key, with the keys in ascending order."""
+
+    keys: Vector
+    values: Vector
+
+    def get(self, key: int) -> int | None:
+        at = self.keys.searchsorted(key)
+        return int(at) if at < len(self.keys) and self.keys[at] == key else None
+
+    def look_up(self, keys: Vector) -> Vector:
+        """-1 for a key that is absent."""
+        if not len(self.keys):
+            return np.full(len(keys), -1)
+        at = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[at] == keys, self.values[at], -1)
+
+
+def family_of(pod: Pod) -> int:
+    owner = pod.shape.controller
+    return key_of(pod.shape.namespace, owner.name if owner else f"{pod.name}/")
+
+
+@dataclass(slots=True)
+class Column:
+    """One resource. The vectors have an entry for each node of `Load.index`."""
+
+    resource: str
+    reading: Vector
+    least: Vector
+    most: Vector
+    pods: Table  # a Weight for each
+    families: Table  # the most that one member uses
+    least_moved: Vector
+    most_moved: Vector
+
+    def weight(self, pod: Pod) -> Weight:
+        # A planned replacement has the old pod's name and a tilde.
+        at = self.pods.get(key_of(pod.shape.namespace, pod.name.rstrip("~")))
+        if at is not None:
+            return Weight(*self.pods.values[at].tolist())
+        at = self.families.get(family_of(pod))
+        if at is not None:
+            return Weight(0, int(self.families.values[at]))
+        return Weight(0, max(pod.shape.requests.get(self.resource, 0), GUESS[self.resource]))
+
+
+@dataclass(slots=True)
+class Load:
+    """The answers are in the order of the nodes that are passed, which may have changed."""
+
+    api: Api
+    of_capacity: bool
+    as_of: float
+    failure: str
+    index: Mapping[str, int]  # one more entry of each vector stands for every other node
+    columns: Mapping[str, Column]
+    faults: Mapping[str, str]
+    unsettled: frozenset[str]  # they have a new pod whose use can't even be guessed
+    _places: tuple[Mapping[str, int], Vector, Mask] | None = None
+
+    def known(self, nodes: NodeColumns) -> Mask:
+        return self._align(nodes)[2]
+
+    def reading(self, nodes: NodeColumns, resource: str) -> Vector:
+        return self._by_node(nodes, self.columns[resource].reading)
+
+    def expected(self, nodes: NodeColumns, resource: str) -> Vector:
+        """The reading, with the moves since."""
+        column = self.columns[resource]
+        return self._by_node(nodes, np.maximum(column.reading + column.least_moved, 0))
+
+    def least(self, nodes: NodeColumns, resource: str) -> Vector:
+        column = self.columns[resource]
+        return self._by_node(nodes, column.least + column.least_moved)
+
+    def most(self, nodes: NodeColumns, resource: str) -> Vector:
+        column = self.columns[resource]
+        return self._by_node(nodes, column.most + np.maximum(column.most_moved, 0))
+
+    def room(self, nodes: NodeColumns, resource: str) -> Vector:
+        """What 100% is."""
+        return room_of(nodes, resource, of_capacity=self.of_capacity)
+
+    def measured(self) -> Iterator[tuple[str, dict[str, int]]]:
+        """The cpu and memory of each node whose load is known, as they were read."""
+        for name, at in self.index.items() if self.api is not Api.QUERY else ():
+            if name not in self.faults:
+                yield name, {key: int(column.reading[at]) for key, column in self.columns.items()}
+
+    def change(self, pod: Pod, step: int) -> None:
+        at = self.index.get(pod.node)
+        if at is not None:
+            for column in self.columns.values():
+                least, most = column.weight(pod)
+                column.least_moved[at] += step * least
+                column.most_moved[at] += step * most
+
+    def add_idle_node(self, name: str) -> None:
+        self.index, self._places = {**self.index, name: len(self.index)}, None
+        for column in self.columns.values():
+            for vector in ("reading", "least", "most", "least_moved", "most_moved"):
+                setattr(column, vector, np.append(getattr(column, vector), 0))
+
+    def _by_node(self, nodes: NodeColumns, vector: Vector) -> Vector:
+        return vector[:-1] if nodes.index is self.index else vector.take(self._align(nodes)[1])
+
+    def _align(self, nodes: NodeColumns) -> tuple[Mapping[str, int], Vector, Mask]:
+        if self._places is None or self._places[0] is not nodes.index:
+            slots = np.array([self.index.get(name, -1) for name in nodes.names], dtype=np.int64)
+            self._places = nodes.index, slots, (slots >= 0) & ~nodes.named(self.faults)
+        return self._places
+
+
+def room_of(nodes: NodeColumns, resource: str, *, of_capacity: bool) -> Vector:
+    if resource == METRIC_RESOURCE:
+        return nodes.cached("whole metric", lambda: np.full(len(nodes), WHOLE_METRIC))
+    if not of_capacity:
+        return nodes.allocatable(resource)
+    return nodes.cached(
+        ("capacity", resource),
+        lambda: np.array(
+            [(node.capacity or node.allocatable).get(resource, 0) for node in nodes.records],
+            dtype=np.int64,
+        ),
+    )
+
+
+@dataclass(slots=True)
+class Loads:
+    """All that a state knows of load."""
+
+    attached: dict[Source, Load] = field(default_factory=dict)
+    dumped: dict[str, Reading] = field(default_factory=dict)  # by the tag of their source
+
+    def change(self, pod: Pod, step: int) -> None:
+        """A pod that has not finished began (1) or ceased (-1) to count on its node."""
+        if not pod.finished:
+            for load in self.attached.values():
+                load.change(pod, step)
+
+    def dumped_under(self, tag: str) -> Reading:
+        if tag not in self.dumped:
+            named = tag.partition("-")[0]
+            self.dumped[tag] = Reading(Api(named) if named in tuple(Api) else Api.METRICS)
+        return self.dumped[tag]
+
+    def stand_in(self, source: Source) -> Reading:
+        """What a dump has from this very source, or else from any that measures cpu and memory."""
+        others = sorted(tag for tag, it in self.dumped.items() if it.api is not Api.QUERY)
+        found = (self.dumped.get(tag) for tag in (source.tag, *others))
+        missing = Reading(failure="the snapshot has no NodeMetrics")
+        return next((each for each in found if each and each.nodes), missing)

@@ -1,0 +1,65 @@
+"""Choose few pods that together take an excess off a node, lower priority first."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from restow._cluster.pod import Pod
+
+Amounts = Sequence[int]  # one for each resource
+
+
+class Offer(NamedTuple):
+    pod: Pod
+    frees: Amounts
+
+
+def fewest(offers: Sequence[Offer], excess: Amounts) -> list[Offer]:
+    """`offers` are in order of priority, and of equals the earlier is taken.
+
+    Where all of them together fall short, the answer is all that help.
+    """
+    chosen: list[Offer] = []
+    left = list(excess)
+    for _, equals in groupby(offers, key=lambda offer: offer.pod.shape.priority or 0):
+        tier = list(equals)
+        while tier := [offer for offer in tier if _share(offer.frees, left)]:
+            enough = [offer for offer in tier if _covers(offer.frees, left)]
+            if enough:
+                # The smallest that will do is the likeliest to find room elsewhere.
+                chosen.append(min(enough, key=lambda offer: _size(offer.frees, excess)))
+                return _without_needless(chosen, excess)
+            chosen.append(max(tier, key=lambda offer: _share(offer.frees, left)))
+            tier.remove(chosen[-1])
+            left = less(left, chosen[-1].frees)
+    return chosen
+
+
+def less(amounts: Amounts, freed: Amounts) -> list[int]:
+    return [amount - part for amount, part in zip(amounts, freed, strict=True)]
+
+
+def _without_needless(chosen: list[Offer], excess: Amounts) -> list[Offer]:
+    """A large pod of a higher priority may make the small ones before it needless."""
+    totals = [sum(column) for column in zip(*(offer.frees for offer in chosen), strict=True)]
+    needed = []
+    for offer in reversed(chosen):
+        if _covers(rest := less(totals, offer.frees), excess):
+            totals = rest
+        else:
+            needed.append(offer)
+    return needed[::-1]
+
+
+def _covers(frees: Amounts, excess: Amounts) -> bool:
+    return all(part >= amount for part, amount in zip(frees, excess, strict=True))
+
+
+def _share(frees: Amounts, excess: Amounts) -> float:
+    return sum(
+        min(1, part / amount) for part, amount in zip(frees, excess, strict=True) if amount > 0
+    )
+
+
+def _size(frees: Amounts, excess: Amounts) -> float:
+    return sum(part / amount for part, amount in zip(frees, excess, strict=True) if amount > 0)

@@ -1,0 +1,85 @@
+"""Read one source of a live cluster. A source that fails gives a reading that says why."""
+
+import time
+from dataclasses import dataclass, field
+
+from restow._base.errors import RestowError
+from restow._cluster.columns import NodeColumns
+from restow._cluster.load.metrics_api import NODE_METRICS, POD_METRICS
+from restow._cluster.load.reading import PodSamples, Reading
+from restow._cluster.load.source import Api, Source
+from restow._kube.client import Client, Wanted, always
+from restow._kube.errors import StoppedError
+from restow._policy.args import StrategyArgs
+from restow._policy.model import Policy
+from restow._usage import kubernetes, prometheus
+from restow._usage.access import endpoint_of
+from restow._usage.http import Prometheus
+from restow._usage.shares import Share, node_samples
+
+
+@dataclass(slots=True)
+class Answer:
+    """It is fetched without the nodes, which belong to another thread."""
+
+    partial: Reading
+    shares: list[Share] = field(default_factory=list)
+
+    def about(self, nodes: NodeColumns) -> Reading:
+        reading = self.partial
+        if self.shares:
+            reading.nodes = node_samples(self.shares, nodes)
+        if not reading.nodes and not reading.failure:
+            reading.failure = self._why_empty()
+        return reading
+
+    def _why_empty(self) -> str:
+        if self.shares:
+            example = next(filter(None, self.shares[0].labels.values()), "")[:80]
+            such = f', such as "{example}",' if example else ""
+            return f"none of the metrics{such} has the name or address of a node"
+        return {
+            Api.PROMETHEUS: "Prometheus has no recent node_cpu_seconds_total; is node-exporter up?",
+            Api.QUERY: "the Prometheus query gave no samples",
+        }.get(self.partial.api, "the metrics API has no metrics of any node yet")
+
+
+def fetch(
+    client: Client,
+    source: Source,
+    policy: Policy[StrategyArgs] | None = None,
+    *,
+    wanted: Wanted = always,
+    pods: PodSamples | None = None,
+) -> Answer:
+    """The policy gives a custom query its provider. Pods' samples go into `pods`."""
+    answer = Answer(Reading(source.api, pods=pods or PodSamples()))
+    try:
+        if source.api in (Api.METRICS, Api.ADAPTER):
+            _from_cluster(client, source, answer, wanted)
+        else:
+            _from_prometheus(client, source, policy or Policy(), answer, wanted)
+    except StoppedError:
+        raise
+    except RestowError as error:
+        answer.partial.failure = str(error)
+    return answer
+
+
+def _from_cluster(client: Client, source: Source, answer: Answer, wanted: Wanted) -> None:
+    if source.api is Api.ADAPTER:
+        answer.shares = list(kubernetes.read_adapter(client, wanted))
+    else:
+        kubernetes.read_metrics(client, NODE_METRICS, answer.partial, wanted)
+    kubernetes.read_metrics(client, POD_METRICS, answer.partial, wanted)
+
+
+def _from_prometheus(
+    client: Client, source: Source, policy: Policy[StrategyArgs], answer: Answer, wanted: Wanted
+) -> None:
+    with Prometheus(endpoint_of(source, policy, client, wanted), client.timeout, wanted) as server:
+        if source.api is Api.QUERY:
+            answer.shares = list(prometheus.read_custom(server, source, time.time()))
+            return
+        answer.shares = list(prometheus.read_nodes(server, source, time.time()))
+        prometheus.read_pods(server, source, time.time(), answer.partial.pods)

@@ -1,0 +1,171 @@
+"""Instant queries to Prometheus: bounded in time and size, and careful with credentials."""
+
+import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Final, NamedTuple, Self
+from urllib.parse import unquote, urlencode
+
+import msgspec
+import urllib3
+from urllib3 import exceptions
+
+from restow import __version__
+from restow._base.clock import format_duration
+from restow._base.errors import RestowError
+from restow._kube.client import Wanted
+from restow._kube.credentials import Proof
+from restow._kube.deadline import Deadline
+from restow._kube.kubeconfig import Cluster
+from restow._kube.transport import new_pool, parse_url, root_cause
+
+# Three times what 150,000 pods take.
+_MOST_BYTES: Final = 64 << 20
+_QUOTED_AT_MOST: Final = 200
+_CONNECT_SECONDS: Final = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    address: str = field(repr=False)
+    verifies_tls: bool = True
+    authorization: str = field(default="", repr=False)
+    authority_file: str = ""  # trusted besides the system's
+    allows_insecure_token: bool = False
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether credentials may go there."""
+        verified = self.verifies_tls and self.address.lower().startswith("https://")
+        return verified or self.allows_insecure_token
+
+
+class Series(NamedTuple):
+    labels: dict[str, str]
+    value: float
+
+
+class _Sample(msgspec.Struct, gc=False):
+    metric: dict[str, str]
+    value: tuple[float, str]
+
+
+class _Data(msgspec.Struct, rename="camel"):
+    result_type: str
+    result: msgspec.Raw
+
+
+class _Reply(msgspec.Struct):
+    status: str
+    data: _Data | None = None
+    error: str = ""
+
+
+_decode_sample = msgspec.json.Decoder(_Sample).decode
+
+
+class Prometheus:
+    def __init__(self, endpoint: Endpoint, timeout: float, wanted: Wanted) -> None:
+        if not endpoint.address.lower().startswith(("http://", "https://")):
+            raise RestowError("the address of Prometheus must start with http:// or https://")
+        url = parse_url(endpoint.address, "the address of Prometheus")
+        self._server = url._replace(auth=None, query=None, fragment=None).url.rstrip("/")
+        self._timeout, self._wanted = timeout, wanted
+        self._headers = urllib3.make_headers(
+            accept_encoding="gzip",
+            user_agent=f"restow/{__version__}",
+            basic_auth=url.auth and unquote(url.auth, "latin-1"),
+        )
+        if endpoint.authorization:
+            self._headers["authorization"] = endpoint.authorization
+        if "authorization" in self._headers and not endpoint.is_safe:
+            raise self._error(
+                "is not behind verified TLS, so its credentials are not sent; "
+                "use https, or set restow.allowInsecureToken"
+            )
+        self._pool = new_pool(
+            Cluster(insecure_skip_tls_verify=not endpoint.verifies_tls), url, Proof()
+        )
+        if url.scheme == "https" and endpoint.authority_file:
+            try:
+                context = self._pool.connection_pool_kw["ssl_context"]
+                context.load_verify_locations(endpoint.authority_file)
+            except OSError as error:
+                raise RestowError(f"{endpoint.authority_file}: cannot be read: {error}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.clear()
+
+    def vector(self, query: str) -> Iterator[Series]:
+        form = urlencode({"query": query, "timeout": f"{self._timeout:.3f}"})
+        status, body = self._send("POST", "", form)
+        if status in (405, 501):
+            status, body = self._send("GET", f"?{form}", None)
+        try:
+            for raw in self._samples(status, body):
+                sample = _decode_sample(raw)
+                yield Series(sample.metric, float(sample.value[1]))
+        except (ValueError, RecursionError) as error:
+            raise self._error(f"did not answer as Prometheus does: {_quote(str(error))}") from None
+
+    def _samples(self, status: int, body: bytes) -> list[msgspec.Raw]:
+        if status != 200:
+            try:
+                said = msgspec.json.decode(body, type=_Reply).error
+            except ValueError:
+                said = body[:_QUOTED_AT_MOST].decode(errors="replace")
+            redirect = "a redirect, which is not followed" if 300 <= status < 400 else ""
+            raise self._error(f"answered {status}: {redirect or _quote(said) or 'no reason given'}")
+        reply = msgspec.json.decode(body, type=_Reply)
+        if reply.status != "success" or reply.data is None:
+            raise self._error(f"failed the query: {_quote(reply.error) or 'no reason given'}")
+        if reply.data.result_type != "vector":
+            kind = _quote(reply.data.result_type)
+            raise self._error(f"answered with a {kind}; the query must give an instant vector")
+        return msgspec.json.decode(reply.data.result, type=list[msgspec.Raw] | None) or []
+
+    def _send(self, method: str, suffix: str, form: str | None) -> tuple[int, bytes]:
+        content = {"content-type": "application/x-www-form-urlencoded"} if form else {}
+        response: Any = None
+        try:
+            with Deadline(self._timeout, self._wanted).applied():
+                response = self._pool.urlopen(
+                    method,
+                    f"{self._server}/api/v1/query{suffix}",
+                    body=form,
+                    headers=self._headers | content,
+                    timeout=urllib3.Timeout(
+                        connect=min(self._timeout, _CONNECT_SECONDS), read=self._timeout
+                    ),
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                )
+            body = response.read(_MOST_BYTES + 1)
+        except exceptions.HTTPError as error:
+            raise self._error(self._explain(root_cause(error))) from None
+        finally:
+            if response is not None:
+                response.close()
+                response.release_conn()
+        if len(body) > _MOST_BYTES:
+            raise self._error(f"answered with more than {_MOST_BYTES >> 20} MiB")
+        return response.status, body
+
+    def _explain(self, cause: BaseException) -> str:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            why = cause.verify_message.rstrip(".")
+            return f"can't be trusted: {why}; give its authority in SSL_CERT_FILE"
+        if isinstance(cause, TimeoutError):
+            return f"gave no whole answer in {format_duration(self._timeout)}"
+        return f"can't be reached: {_quote(getattr(cause, 'strerror', None) or str(cause))}"
+
+    def _error(self, what: str) -> RestowError:
+        return RestowError(f"Prometheus at {self._server} {what}")
+
+
+def _quote(text: str) -> str:
+    return " ".join(text[:_QUOTED_AT_MOST].split())
