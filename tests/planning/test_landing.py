@@ -38,6 +38,23 @@ def test_pending_pods_take_their_room_first():
     assert moved(plan([objects, gated], TAINTS)) == ["web-0"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "priority", "cause"),
+    [
+        ("ReplicaSet", 0, "NoRoom"),
+        ("ReplicaSet", -1, None),
+        ("StatefulSet", 0, "NoRoom"),
+        ("StatefulSet", -1, "WouldPreempt"),
+    ],
+)
+def test_a_pending_pod_takes_the_room_that_the_old_pod_leaves(kind, priority, cause):
+    objects = [nodes(2), load("n2", "4"), workload("web", "n1", cpu="3", kind=kind)]
+    result = plan([objects, pod("waiting", cpu="2", priority=priority)], OLD)
+    assert (held(result).get("web-0"), moved(result)) == (cause, [] if cause else ["web-0"])
+    elsewhere = pod("waiting", cpu="2", nodeSelector={"pool": "gpu"})
+    assert moved(plan([objects, elsewhere], OLD)) == ["web-0"]
+
+
 def test_room_that_a_move_frees_is_used_by_the_next_wave():
     objects = [
         RETIRING,

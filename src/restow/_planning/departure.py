@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
+from restow._planning.pending import Backlog
+from restow._scheduling.outranked import priority_of
 from restow._scheduling.preemption import can_preempt
 from restow._scheduling.profiles import Profile
 
@@ -26,17 +28,27 @@ def replaced_once_gone(pod: Pod) -> bool:
 
 @contextmanager
 def departure(
-    state: ClusterState, pod: Pod, replacement: Pod, profile: Profile
+    state: ClusterState,
+    pod: Pod,
+    replacement: Pod,
+    profile: Profile,
+    backlog: Backlog | None = None,
 ) -> Iterator[Departure]:
     """Inside, the pod is terminating or gone, so scores too are the replacement's."""
     with state.trial():
-        yield _depart(state, pod, replacement, profile)
+        yield _depart(state, pod, replacement, profile, backlog)
 
 
-def _depart(state: ClusterState, pod: Pod, replacement: Pod, profile: Profile) -> Departure:
-    for gone in (True,) if replaced_once_gone(pod) else (False, True):
+def _depart(
+    state: ClusterState, pod: Pod, replacement: Pod, profile: Profile, backlog: Backlog | None
+) -> Departure:
+    late = replaced_once_gone(pod)
+    for gone in (True,) if late else (False, True):
         if gone:
             state.delete("Pod", pod.namespace, pod.name)
+            if backlog:
+                # A replacement that is already in the queue goes ahead of those it outranks.
+                backlog.admit([pod.node], None if late else priority_of(replacement))
         else:
             state.set_terminating(pod)
         feasible = profile.feasible(replacement, state)

@@ -13,6 +13,7 @@ from restow._planning.budgets import BudgetGate
 from restow._planning.landing import Landing, LandingGate, Wish
 from restow._planning.limits import LimitGate
 from restow._planning.pace import PaceGate, backoff_refusal
+from restow._planning.pending import Backlog
 from restow._planning.plan import Cause, Move, Refusal
 from restow._planning.viewpoint import Complainant
 from restow._planning.workloads import Workload, Workloads
@@ -46,7 +47,8 @@ class Gates:
         self.limits = LimitGate(state, policy.limits)
         self._budgets = BudgetGate(state)
         self._pace = PaceGate(state, policy.settings)
-        self._landing = LandingGate(state, schedulers, policy.settings)
+        self.backlog = Backlog(state, schedulers)
+        self._landing = LandingGate(state, schedulers, policy.settings, self.backlog)
         self._left: dict[str, list[str]] = {}  # by workload, the nodes that its pods have left
         self.halted: dict[str, Refusal] = {}
         # Landings are costly to judge and a no seldom turns to yes, so the cycle may reuse one.
@@ -56,6 +58,7 @@ class Gates:
     def refresh(self) -> None:
         """Call when the cluster itself has changed."""
         self._budgets.refresh()
+        self.backlog.refresh()
         self._last_refusal: tuple[Hashable, Refusal | None] = None, None
         nodes = self._state.nodes
         puzzling = {pod.node for pod in self._state.pods() if pod.problem and not pod.finished}

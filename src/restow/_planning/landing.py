@@ -12,6 +12,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.departure import Departure, departure
 from restow._planning.doubts import doubt_about, unread_volume
+from restow._planning.pending import Backlog
 from restow._planning.plan import Cause, Place, Places, Refusal
 from restow._planning.replacement import is_recreated, replacement_of
 from restow._planning.workloads import Workload
@@ -49,8 +50,11 @@ class Landing(Struct, frozen=True):
 
 
 class LandingGate:
-    def __init__(self, state: ClusterState, schedulers: Schedulers, settings: Settings) -> None:
+    def __init__(
+        self, state: ClusterState, schedulers: Schedulers, settings: Settings, backlog: Backlog
+    ) -> None:
         self._state, self._schedulers, self._settings = state, schedulers, settings
+        self._backlog = backlog
 
     def judge(self, wish: Wish, now: float) -> Landing | Refusal:
         state, pod = self._state, wish.complaint.pod
@@ -63,7 +67,7 @@ class LandingGate:
             return Refusal(Cause.UNPREDICTABLE, doubt)
         replacement = replacement_of(pod, state, now)
         profile = self._schedulers.profile(replacement.shape.scheduler_name)
-        with departure(state, pod, replacement, profile) as scene:
+        with departure(state, pod, replacement, profile, self._backlog) as scene:
             attempt = _Attempt(state, self._settings, wish, replacement, profile, scene)
             verdict = attempt.node_fit() or (attempt.predicted() if checked else attempt.blind())
         return verdict if recreated or isinstance(verdict, Refusal) else Landing(None)
