@@ -67,6 +67,18 @@ def test_room_that_a_move_frees_is_used_by_the_next_wave():
     assert not result.holds
 
 
+def test_room_that_a_wave_frees_goes_to_a_pending_pod_before_the_next_wave():
+    objects = [
+        RETIRING,
+        node("n3", labels={"disk": "ssd"}, cpu="1"),
+        workload("big", "n1", cpu="4"),
+        workload("db", "n2", cpu="1", affinity=requires_node("disk", "ssd")),
+        pod("waiting", cpu="4"),
+    ]
+    result = plan(objects, TAINTS | {AFFINITY: {"nodeAffinityType": [REQUIRED]}})
+    assert (moved(result), held(result)) == (["db-0"], {"big-0": "NoRoom"})
+
+
 def test_a_replacement_that_only_its_old_pod_blocks_lands_once_that_is_gone():
     objects = [nodes(2), workload("web", "n1 n2", affinity=apart_from("web"))]
     result = plan(objects, OLD)

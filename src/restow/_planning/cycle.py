@@ -104,6 +104,8 @@ class Cycle:
             for booking in wave.bookings:
                 self._holds.pop(booking.move.pod.key, None)
             wave.land()
+            freed = (booking.move.pod.node for booking in wave.bookings)
+            self._pending.update(self._gates.backlog.admit(freed))
         message = f"the plan stops after {MOST_WAVES} waves; the next cycle goes on from there"
         self._around.notices[Notice("TooManyWaves", message)] = None
         return moves
