@@ -302,6 +302,19 @@ def test_topology_spread(web, args, zones):
     assert sorted(move.pod.node[0] for move in result.moves) == zones.split()
 
 
+@pytest.mark.parametrize(("hard", "moves"), [(False, 0), (True, 1)])
+def test_only_a_hard_constraint_may_break_that_of_other_pods(hard, moves):
+    front = {"labels": {"tier": "front"}}
+    tier = spread("cache", hard=False, labelSelector={"matchLabels": front["labels"]})
+    objects = [
+        [node("a1", zone="a"), node("b1", zone="b")],
+        workload("web", "a1 a1", topologySpreadConstraints=[spread("web", hard=hard)], **front),
+        workload("cache", "b1 b1", topologySpreadConstraints=[tier], **front),
+    ]
+    result = plan(objects, {SPREAD: {"constraints": ["DoNotSchedule", "ScheduleAnyway"]}})
+    assert len(result.moves) == moves
+
+
 def test_one_move_serves_two_constraints():
     web = spread_over("a1 a2 a2 b1 b2 c1", spread("web"), spread("web", key=HOSTNAME))
     result = plan([ZONES, web], {SPREAD: {}})

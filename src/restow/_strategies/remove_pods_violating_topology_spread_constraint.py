@@ -1,6 +1,6 @@
 """RemovePodsViolatingTopologySpreadConstraint: bring skew back within `maxSkew`."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from typing import Literal
 
@@ -77,7 +77,9 @@ class _Skewed(Survey):
             yield from self._level(shape, constraint)
 
     def objects_to(self, pod: Pod) -> Mask | None:
-        rules = self._counting.selecting(pod.namespace, pod.shape.labels)
+        return self._worsened(pod, self._counting.selecting(pod.namespace, pod.shape.labels))
+
+    def _worsened(self, pod: Pod, rules: Iterable[_Rule]) -> Mask | None:
         source = self._view.place(pod)
         worsened = [Skew.of(self._view, *rule).worsened_from(source) for rule in rules]
         return np.logical_or.reduce(worsened) if worsened else None
@@ -115,15 +117,20 @@ class _Skewed(Survey):
             f"{where} holds {size} of its pods and the emptiest {skew.fewest}; "
             f"maxSkew is {constraint.max_skew}",
             Concern.HARD_RULE if constraint.hard else Concern.BALANCE,
-            cured_on=partial(_levelling, pod, source, skew, others),
+            cured_on=partial(self._levelling, pod, source, skew, others),
             uncured="which would spread its pods no better",
             needs_fit=self._needs_fit,
         )
 
-
-def _levelling(pod: Pod, source: int, skew: Skew, others: list[Skew]) -> Mask:
-    cured = skew.improved_from(source)
-    for other in others:
-        if other.constraint.selector.matches(pod.shape.labels):
-            cured &= ~other.worsened_from(source)
-    return cured
+    def _levelling(self, pod: Pod, source: int, skew: Skew, others: list[Skew]) -> Mask:
+        cured = skew.improved_from(source)
+        for other in others:
+            if other.constraint.selector.matches(pod.shape.labels):
+                cured &= ~other.worsened_from(source)
+        if not skew.constraint.hard:
+            # A move for balance must spare the constraints of other pods that count this one.
+            counting = self._counting.selecting(pod.namespace, pod.shape.labels)
+            foreign = (rule for rule in counting if rule[1] not in pod.shape.spread)
+            if (worsened := self._worsened(pod, foreign)) is not None:
+                cured &= ~worsened
+        return cured
