@@ -4,6 +4,8 @@ import pytest
 
 from restow._cluster.placement import HOSTNAME, ZONE
 from restow._cluster.wire import PREFERRED, REQUIRED
+from restow._planning.cycle import Cycle
+from restow._scheduling.profiles import Schedulers
 from tests.planning.scenes import (
     AFFINITY,
     ANTI_AFFINITY,
@@ -17,18 +19,21 @@ from tests.planning.scenes import (
 )
 from tests.support.builders import (
     DAY,
+    NOW,
     apart_from,
     budget,
+    cluster,
     manifest,
     node,
     prefers_node,
+    record,
     requires_node,
     selecting,
     spread,
     toleration,
     workload,
 )
-from tests.support.plans import held, moved, plan
+from tests.support.plans import held, moved, plan, policy
 
 
 def waiting(reason):
@@ -430,6 +435,14 @@ HIGH_CASES = {
 def test_high_node_utilization(objects, args, moves, tmp_path):
     strategies = {"HighNodeUtilization": HIGH["HighNodeUtilization"] | args}
     assert len(plan(objects, strategies, schedulers=packing_scheduler(tmp_path)).moves) == moves
+
+
+def test_a_node_that_joins_during_a_run_is_no_place_to_pack():
+    state = cluster(nodes(2), load("n2", "2"), workload("web", "n1", cpu="500m"))
+    cycle = Cycle(state, policy(HIGH), Schedulers.default(), NOW)
+    state.put("Node", record(node("n3", cpu="64")))
+    assert cycle.propose(10, NOW) == []
+    assert [hold.cause.value for hold in cycle.holds()] == ["NoGain"]
 
 
 def test_a_limit_never_leaves_a_node_half_emptied(tmp_path):

@@ -56,7 +56,9 @@ class _Packing(Survey):
 
     def complaints(self) -> Iterator[Drain]:
         view, rule = self._view, self._rule
-        stays = ~view.state.nodes.named(self._sources)
+        # One that has joined, or been emptied, since the cycle began is as idle as the sources.
+        idle = view.listed & self._gauge.within(rule.thresholds)
+        stays = ~(view.state.nodes.named(self._sources) | idle)
         # A node that is half emptied has the first claim on room and limits.
         for name in sorted(self._sources, key=lambda name: name not in self._begun):
             pods = view.in_order(filter(rule.must_move, view.among(view.state.pods_on(name))))
