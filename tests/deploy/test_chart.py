@@ -119,6 +119,21 @@ def test_the_role_follows_the_policy(policy, added):
     assert added_rights(deschedulerPolicy=policy) == added
 
 
+@pytest.mark.parametrize(
+    ("metrics", "added"),
+    [({}, METRICS_API), ({"type": "prometheus", "address": "http://p"}, {})],
+)
+def test_both_roles_follow_a_scheduler_that_scores_by_usage(metrics, added):
+    profile = {
+        "plugins": {"multiPoint": {"enabled": [{"name": "usage"}]}},
+        "pluginConfig": [{"name": "usage", "args": {"metrics": metrics}}, {"name": "NodeAffinity"}],
+    }
+    config = {"profiles": [profile]}
+    assert added_rights(schedulerConfig=config) == added
+    schedulers = rights(render(scheduler={**ON, "config": config}), "descheduler-scheduler")
+    assert {key: verbs for key, verbs in schedulers.items() if "metrics" in key[1]} == added
+
+
 def test_upstreams_values_for_a_deployment():
     election = {**ON, "leaseDuration": "15s", "resourceName": "lock", "resourceNamescape": "ops"}
     objects = render(

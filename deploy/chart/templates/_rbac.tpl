@@ -64,25 +64,27 @@ subjects:
     namespace: {{ quote $home }}
 {{- end }}
 
-{{/* The descheduler's cluster-wide rules. Takes the policy. */}}
-{{- define "restow.runRules" -}}
-{{- $sources := dict }}
-{{- range .metricsProviders }}
+{{/* Reading real load from the sources that are named. Takes policy and schedulerConfig. */}}
+{{- define "restow.loadRules" -}}
+{{- $sources := dict "KubernetesMetrics" ((.policy).metricsCollector).enabled }}
+{{- range (.policy).metricsProviders }}
 {{- $_ := set $sources (toString .source) true }}
 {{- end }}
-{{- range .profiles }}
+{{- range (.policy).profiles }}
 {{- range .pluginConfig }}
 {{- $_ := set $sources (toString ((.args).metrics).type) true }}
 {{- end }}
 {{- end }}
-{{- include "restow.readRules" . }}
-- apiGroups: [""]
-  resources: [pods/eviction]
-  verbs: [create]
-- apiGroups: [events.k8s.io]
-  resources: [events]
-  verbs: [create]
-{{- if or $sources.KubernetesMetrics (.metricsCollector).enabled $sources.prometheus_adaptor }}
+{{- range (.schedulerConfig).profiles }}
+{{- if contains `"name":"usage"` (toJson .plugins) }}
+{{- $source := "KubernetesMetrics" }}
+{{- range .pluginConfig }}
+{{- $source = and (eq .name "usage") ((.args).metrics).type | default $source }}
+{{- end }}
+{{- $_ := set $sources $source true }}
+{{- end }}
+{{- end }}
+{{- if or $sources.KubernetesMetrics $sources.prometheus_adaptor }}
 - apiGroups: [metrics.k8s.io]
   resources: [nodes, pods]
   verbs: [get, list]
@@ -92,7 +94,19 @@ subjects:
   resources: [nodes/node_cpu_usage_avg, nodes/node_memory_usage_avg]
   verbs: [get, list]
 {{- end }}
-{{- if (.restow).steerByTaint }}
+{{- end }}
+
+{{/* The descheduler's cluster-wide rules. Takes policy and schedulerConfig. */}}
+{{- define "restow.runRules" -}}
+{{ include "restow.readRules" . }}
+{{- include "restow.loadRules" . }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- if (.policy.restow).steerByTaint }}
 - apiGroups: [""]
   resources: [nodes]
   verbs: [patch]
@@ -101,6 +115,7 @@ subjects:
 
 {{- define "restow.scheduleRules" -}}
 {{ include "restow.readRules" . }}
+{{- include "restow.loadRules" (dict "schedulerConfig" .Values.scheduler.config) }}
 - apiGroups: [""]
   resources: [pods/binding]
   verbs: [create]

@@ -12,7 +12,8 @@ kind: ServiceAccount
 {{- if .Values.rbac.create }}
 {{- $to := dict "root" . "account" $account }}
 {{- $policy := tpl (toYaml (.Values.deschedulerPolicy | default dict)) . | fromYaml }}
-{{- include "restow.grant" (merge (dict "name" $name "rules" (include "restow.runRules" $policy)) $to) }}
+{{- $rules := include "restow.runRules" (dict "policy" $policy "schedulerConfig" .Values.schedulerConfig) }}
+{{- include "restow.grant" (merge (dict "name" $name "rules" $rules) $to) }}
 
 {{- with include "restow.electionFlags" . | fromYaml }}
 {{- /* The Lease may be named in cmdOptions too; the leaderElection values come later, and win. */}}
