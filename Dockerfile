@@ -2,10 +2,10 @@ FROM python:3.11-slim AS base
 
 FROM base AS build
 WORKDIR /build
-COPY pyproject.toml README.md ./
+COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 RUN python -m venv --without-pip /opt/restow \
-    && python -m pip --python /opt/restow/bin/python install --no-cache-dir .
+    && python -m pip --python /opt/restow/bin/python install --no-cache-dir -c constraints.txt .
 
 FROM base
 # The base image ships no bytecode, and on a read-only root every start would compile it anew.
