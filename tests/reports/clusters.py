@@ -10,29 +10,18 @@ from restow._cluster.node import Node
 from restow._cluster.placement import ZONE, Taint
 from restow._cluster.values import FrozenMap
 from restow._planning.plan import Cause, Hold, Notice, Place
-from restow._planning.planner import make_plan
-from restow._policy.load import parse_policy
-from restow._scheduling.profiles import Schedulers
-from restow._strategies.registry import STRATEGIES
-from tests.reports.conftest import policy
-from tests.support.builders import NOW, cluster, node, workload
+from tests.support import plans
+from tests.support.builders import node, workload
 
 HOSTILE = '</script><img src=x onerror="window.hit=1">[bold red]$style\x1b[2J\x07\u202e<!--'
-LEVELLING = policy(
-    balance=["LowNodeUtilization"],
-    LowNodeUtilization={"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}},
-)
-
-
-def _small_plan():
-    state = cluster(node("n1"), node("n2"), workload("web", "n1 n1 n1", cpu="1"))
-    parsed = parse_policy(msgspec.json.encode(LEVELLING).decode(), STRATEGIES)
-    return make_plan(state, parsed, Schedulers.default(), NOW)
+_LEVEL = {"LowNodeUtilization": {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}}
+LEVELLING = plans.policy_document(_LEVEL)
 
 
 def stretched_plan(nodes, moves, holds, *, text=""):
     """A real plan's move, repeated over many nodes. `text` ends every name and message."""
-    plan, random = _small_plan(), np.random.default_rng(1)
+    plan = plans.plan([node("n1"), node("n2"), workload("web", "n1 n1 n1", cpu="1")], _LEVEL)
+    random = np.random.default_rng(1)
     columns = NodeColumns(
         Node(
             name=f"node-{at:04}{text}",

@@ -7,17 +7,6 @@ from restow._cli.main import restow
 from tests.support.builders import NOW, flatten
 
 
-def policy(*, balance=(), deschedule=(), **args):
-    """`args` gives a strategy's arguments under its name."""
-    config = [{"name": name, "args": args.get(name, {})} for name in (*deschedule, *balance)]
-    plugins = {"deschedule": {"enabled": deschedule}, "balance": {"enabled": balance}}
-    return {
-        "apiVersion": "descheduler/v1alpha2",
-        "kind": "DeschedulerPolicy",
-        "profiles": [{"name": "default", "pluginConfig": config, "plugins": plugins}],
-    }
-
-
 class Commands:
     """Runs a command in this process, on manifests that are written out as a dump."""
 

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from tests.reports.conftest import policy
 from tests.support.builders import budget, node, pod, workload
+from tests.support.plans import policy_document
 
-TAINTS = policy(deschedule=["RemovePodsViolatingNodeTaints"])
+TAINTS = policy_document({"RemovePodsViolatingNodeTaints": {}})
 TAINTED = [node("n1", taints=["repair:NoSchedule"]), node("n2")]
 
 

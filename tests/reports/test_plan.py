@@ -11,12 +11,12 @@ import pytest
 
 from restow._reports.printing import print_plan
 from tests.reports.clusters import HOSTILE, LEVELLING, stretched_plan
-from tests.reports.conftest import policy
 from tests.support.builders import budget, node, uid, workload
 from tests.support.commands import run_restow, script
+from tests.support.plans import policy_document
 from tests.support.processes import clean_environment
 
-TAINTS = policy(deschedule=["RemovePodsViolatingNodeTaints"])
+TAINTS = policy_document({"RemovePodsViolatingNodeTaints": {}})
 
 
 def test_the_json_has_exactly_the_promised_fields(cli):

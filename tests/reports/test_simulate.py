@@ -6,7 +6,6 @@ import pytest
 
 from restow._cluster.placement import ZONE
 from tests.reports.clusters import LEVELLING
-from tests.reports.conftest import policy
 from tests.support.builders import (
     apart_from,
     budget,
@@ -18,6 +17,7 @@ from tests.support.builders import (
     uid,
     workload,
 )
+from tests.support.plans import policy_document
 
 TWO = [node("n1", zone="a", labels={"pool": "old"}), node("n2", zone="b")]
 DAEMON = {"kind": "DaemonSet", "tolerations": [{"operator": "Exists"}]}
@@ -215,8 +215,7 @@ def test_a_slow_policy_is_not_called_a_fight(cli, most, settled):
 def test_strategies_that_fight_are_named(cli):
     """Without the landing check, one strategy undoes what the other did."""
     names = ["RemoveDuplicates", "RemovePodsViolatingNodeTaints"]
-    soft_taints = {names[1]: {"includePreferNoSchedule": True}}
-    rules = policy(balance=names[:1], deschedule=names[1:], **soft_taints)
+    rules = policy_document({names[0]: {}, names[1]: {"includePreferNoSchedule": True}})
     spot = node("n2", labels={"cost": "spot"}, taints=["spot:PreferNoSchedule"])
     torn = prefers_node("cost", "spot") | apart_from("web", weight=100)
     objects = [node("n1"), spot, workload("web", "n1 n2", affinity=torn)]
@@ -231,7 +230,7 @@ def test_strategies_that_fight_are_named(cli):
 
 
 def test_a_pod_that_is_evicted_for_ever_is_no_settled_policy(cli):
-    rules = policy(deschedule=["PodLifeTime"], PodLifeTime={"maxPodLifeTimeSeconds": 60})
+    rules = policy_document({"PodLifeTime": {"maxPodLifeTimeSeconds": 60}})
     table = cli.run("simulate", [TWO, workload("web", "n1 n2")], rules)
     assert "The policy never settles: PodLifeTime keeps evicting the same pods." in table
 

@@ -45,3 +45,8 @@ def test_prose_goes_under_the_rows_that_share_it():
         "bbbbbbbbbbbb",
         "  ↳ it is the same reason",
     ]
+
+
+def test_a_long_sentence_beside_its_rows_is_not_repeated():
+    printed = lines([Column(), Column(prose=True)], [[name, "why " * 20] for name in "ab"], 70)
+    assert printed[2:] == ["b  the same"]

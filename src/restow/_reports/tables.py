@@ -5,11 +5,12 @@ from statistics import median_high
 from typing import NamedTuple
 
 from restow._reports.spans import Line, Span, Style, Text, to_line, width_of, wrapped
-from restow._reports.terminal import Terminal
+from restow._reports.terminal import UNLIMITED, Terminal
 
 _GAP = 2
 _AMPLE_PROSE = 60
 _LEAST_CELL = 4
+_DITTO = Span("the same", Style.QUIET)
 
 
 class Column(NamedTuple):
@@ -48,7 +49,7 @@ def print_table(
         if isinstance(row, Aside):
             terminal.say(*to_line(row.text), indent=row.indent, hang=2)
             continue
-        layout.print_cells(row)
+        layout.print_cells(layout.without_repetition(row))
         # Rows that share a sentence get it once, under the last of them.
         if following is None or isinstance(following, Aside) or following[-1] != row[-1]:
             layout.print_prose_below(row[-1])
@@ -65,6 +66,7 @@ class _Layout:
     ) -> None:
         self._terminal, self._columns, self._widths = terminal, columns, widths
         self._indent = indent
+        self._latest: Line = []
         last = len(columns) - 1
         prose = widths.pop(last, 0) if columns[last].prose else 0
         self._fit()
@@ -84,6 +86,12 @@ class _Layout:
             del widths[spare.pop()[1]]
         while self._room() < 0 and max(widths.values(), default=0) > _LEAST_CELL:
             widths[max(widths, key=widths.__getitem__)] -= 1
+
+    def without_repetition(self, row: list[Line]) -> list[Line]:
+        """A sentence that takes several lines beside its row is not spelt out twice running."""
+        repeated, self._latest = row[-1] == self._latest, row[-1]
+        folds = width_of(row[-1]) > self._widths.get(len(row) - 1, UNLIMITED)
+        return [*row[:-1], [_DITTO]] if repeated and folds and self._columns[-1].prose else row
 
     def print_cells(self, row: Sequence[Line]) -> None:
         folded = {at: wrapped(row[at], width) for at, width in self._widths.items()}

@@ -24,11 +24,12 @@ def print_utilization(terminal: Terminal, plan: Plan, changes: Mapping[str, str]
     if not len(plan.nodes):
         return
     meters = utilization.meters(plan)
+    taken = "requested or used" if meters[-1].measure == "load" else "requested"
     if len(plan.nodes) <= _MOST_NODES:
-        terminal.heading("Utilization", "share of each node that is requested, before → after")
+        terminal.heading("Utilization", f"share of each node that is {taken}, before → after")
         _print_nodes(terminal, plan, [each for each in meters if each.resource != PODS], changes)
     else:
-        terminal.heading("Utilization", "nodes by the share that is requested, before → after")
+        terminal.heading("Utilization", f"nodes by the share that is {taken}, before → after")
         _print_histogram(terminal, meters)
     for band in plan.bands:
         terminal.say(*_describe(band, plan), indent=2, hang=2)

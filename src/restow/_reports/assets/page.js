@@ -227,6 +227,8 @@ function drawFrame() {
   fill("contents", [{ id: "nodes", title: "Nodes" }, ...report.lists].map(link));
   const longest = report.nodes.reduce((most, node) => Math.max(most, node.name.length), 0);
   document.body.style.setProperty("--place", `${Math.min(Math.max(12, 4 + 0.65 * longest), 22)}%`);
+  const title = Math.max(...report.meters.map((meter) => meter.title.length));
+  document.body.style.setProperty("--meter-title", `${Math.min(title, 14) + 1}ch`);
   fill("thresholds", [report.thresholds.join("; ")]);
   fill("assumptions", report.assumptions.map((text) => make("p", "", `Assumed: ${text}`)));
   for (const key of document.querySelectorAll(".threshold")) key.hidden = !report.meters.some(hasBand);
