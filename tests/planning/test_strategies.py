@@ -320,6 +320,17 @@ def test_only_a_hard_constraint_may_break_that_of_other_pods(hard, moves):
     assert len(result.moves) == moves
 
 
+def test_a_pod_that_cannot_help_one_constraint_may_still_help_another():
+    constraints = [spread("web", hard=False), spread("web", key=HOSTNAME, hard=False)]
+    objects = [
+        [node(name, zone=name[0]) for name in ("a1", "a2", "a3", "b1")],
+        node("a4", zone="a", taints=["control-plane:NoSchedule"]),
+        workload("web", "a1 a2 a3 a3 b1", topologySpreadConstraints=constraints),
+    ]
+    result = plan(objects, {SPREAD: {"constraints": ["ScheduleAnyway"]}})
+    assert [(move.pod.node, move.booked_on) for move in result.moves] == [("a3", "b1")]
+
+
 def test_one_move_serves_two_constraints():
     web = spread_over("a1 a2 a2 b1 b2 c1", spread("web"), spread("web", key=HOSTNAME))
     result = plan([ZONES, web], {SPREAD: {}})

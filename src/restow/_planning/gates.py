@@ -69,7 +69,9 @@ class Gates:
         workload = self._workloads.of(pod)
         if refusal := self.screen(complaint, by, now):
             return refusal
-        if refusal := self.refused_landings.get((by, pod.namespace, pod.name)):
+        # One strategy may have several complaints against a pod, each with its own cure.
+        asked = (by, pod.namespace, pod.name, complaint.concern, complaint.uncured)
+        if refusal := self.refused_landings.get(asked):
             return refusal
         wish = self._wish(complaint, by, workload)
         # Replicas on one node are offered in a row, and get the same no while nothing changes.
@@ -78,7 +80,7 @@ class Gates:
         verdict = refusal if case == (self._moment(), twin) else None
         verdict = verdict or self._landing.judge(wish, now)
         if isinstance(verdict, Refusal):
-            self.refused_landings[by, pod.namespace, pod.name] = verdict
+            self.refused_landings[asked] = verdict
             self._last_refusal = (self._moment(), twin), verdict
         return verdict
 

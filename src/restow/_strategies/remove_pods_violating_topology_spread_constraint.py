@@ -111,14 +111,15 @@ class _Skewed(Survey):
     def _complaint(self, pod: Pod, size: int, skew: Skew, others: list[Skew]) -> Complaint:
         constraint, source = skew.constraint, self._view.place(pod)
         domain = self._view.state.nodes.records[source].labels[constraint.topology_key]
-        where = f"{constraint.topology_key.rpartition('/')[2]} {domain}"
+        unit = constraint.topology_key.rpartition("/")[2]
+        proviso = ", or worsen another constraint" if others else ""
         return Complaint(
             pod,
-            f"{where} holds {size} of its pods and the emptiest {skew.fewest}; "
+            f"{unit} {domain} holds {size} of its pods and the emptiest {skew.fewest}; "
             f"maxSkew is {constraint.max_skew}",
             Concern.HARD_RULE if constraint.hard else Concern.BALANCE,
             cured_on=partial(self._levelling, pod, source, skew, others),
-            uncured="which would spread its pods no better",
+            uncured=f"which would spread its pods no better by {unit}{proviso}",
             needs_fit=self._needs_fit,
         )
 
