@@ -11,6 +11,7 @@ from tests.support.builders import (
     node,
     owner,
     pod,
+    pod_spec,
     prefers_node,
     requires_node,
     workload,
@@ -197,6 +198,14 @@ TEMPLATES = {
 @pytest.mark.parametrize(("objects", "expected"), TEMPLATES.values(), ids=list(TEMPLATES))
 def test_the_replacement_follows_the_template_and_admission(objects, expected):
     assert landings(plan([POOLS, objects], TAINTS)) == expected
+
+
+@pytest.mark.parametrize(("cpu", "expected"), [("1", ["web-0"]), ("2500m", [])])
+def test_the_target_is_kept_with_what_the_replacement_will_request(cpu, expected):
+    old, controller = workload("web", "n1", cpu="500m")
+    controller["metadata"]["generation"] = 2
+    controller["spec"]["template"]["spec"] = pod_spec(cpu=cpu)
+    assert moved(plan([nodes(2), load("n1", "2"), old, controller], LOW)) == expected
 
 
 def test_a_balance_move_raises_no_new_complaint():

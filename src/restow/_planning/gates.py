@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
@@ -15,6 +16,7 @@ from restow._planning.limits import LimitGate
 from restow._planning.pace import PaceGate, backoff_refusal
 from restow._planning.pending import Backlog
 from restow._planning.plan import Cause, Move, Refusal
+from restow._planning.replacement import next_shape
 from restow._planning.viewpoint import Complainant
 from restow._planning.workloads import Workload, Workloads
 from restow._policy.model import Policy
@@ -39,7 +41,7 @@ class Gates:
         policy: Policy[Strategy],
         schedulers: Schedulers,
         workloads: Workloads,
-        objections: Callable[[Pod, Complainant], Iterable[Mask]],
+        objections: Callable[[Pod, Complainant | None], Iterable[Mask]],
     ) -> None:
         self._state, self._schedulers, self._workloads = state, schedulers, workloads
         self._objections = objections
@@ -174,6 +176,10 @@ class Gates:
             # To go where a sibling has just left would be a return by another name.
             if workload and (left := self._left.get(workload.key)):
                 wanted &= ~nodes.named(left)
-            for objection in self._objections(pod, by):
+            objections = [*self._objections(pod, by)]
+            if (shape := next_shape(pod, self._state)).requests != pod.shape.requests:
+                # The cure was worked out for the old pod's size, so the mover is asked as well.
+                objections += self._objections(replace(pod, shape=shape), None)
+            for objection in objections:
                 wanted &= ~objection
         return Wish(complaint, workload, cures, wanted, by.node_fit())

@@ -28,11 +28,16 @@ def is_recreated(pod: Pod, state: ClusterState) -> bool:
     return at is None or bool(state.nodes.tolerated_by(shape.tolerations)[at])
 
 
+def next_shape(pod: Pod, state: ClusterState) -> Shape:
+    controller = state.controller_of(pod.shape)
+    if controller and (edited := _template_edited(pod, controller)) is not None:
+        return _with_template(pod.shape, controller, edited)
+    return pod.shape
+
+
 def replacement_of(pod: Pod, state: ClusterState, now: float) -> Pod:
     """Unbound. Its name is one that no real pod can have."""
-    shape, controller = pod.shape, state.controller_of(pod.shape)
-    if controller and (edited := _template_edited(pod, controller)) is not None:
-        shape = _with_template(shape, controller, edited)
+    shape = next_shape(pod, state)
     return Pod(
         name=f"{pod.name}~",
         uid="",
