@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from restow._planning.planner import make_plan
 from tests.live.scenes import (
     TAINTS,
     causes,
@@ -92,6 +93,19 @@ def test_a_dry_run_logs_exactly_the_plan_and_writes_nothing(cluster):
     pods = logged_pods(logged, "Evicted pod in dry run mode")
     assert pods == [move["pod"] for move in plan["evictions"]]
     assert (len(pods), cluster.apiserver.writes()) == (5, [])
+
+
+def test_a_stop_ends_a_dry_run_in_the_middle_of_its_plan(cluster, monkeypatch):
+    def stopping(*arguments, **options):
+        stops.append(True)
+        return make_plan(*arguments, **options)
+
+    stops = []
+    monkeypatch.setattr("restow._control.cycle.make_plan", stopping)
+    stage_tainted(cluster, apps=2)
+    with running(cluster.kubeconfig, dry_run=True, leading=lambda: not stops) as run:
+        report = cycle(run)
+    assert (report.ended, report.evicted) == ("stopped", 0)
 
 
 def test_a_missing_right_to_evict_is_one_message_before_any_attempt(cluster):

@@ -62,7 +62,14 @@ def run_cycle(run: Run, policy: Policy[Strategy], schedulers: Schedulers) -> Cyc
 def _dry_run(
     run: Run, policy: Policy[Strategy], schedulers: Schedulers, state: ClusterState
 ) -> CycleReport:
-    plan = make_plan(state, policy, schedulers, time.time(), own_pod=run.own_pod)
+    plan = make_plan(
+        state,
+        policy,
+        schedulers,
+        time.time(),
+        own_pod=run.own_pod,
+        progress=lambda _: run.heed_stop(),
+    )
     announcer = Announcer(run, policy)
     announcer.opening(plan.assumptions, plan.bands, plan.nodes.names)
     announcer.warnings(plan.warnings)

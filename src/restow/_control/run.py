@@ -74,6 +74,10 @@ class Run:
     def may_act(self) -> bool:
         return not self._stop.is_set() and self._leading()
 
+    def heed_stop(self) -> None:
+        if not self.may_act():
+            raise StoppedError
+
     def idle(self, seconds: float) -> None:
         if self._watching:
             self.cache.idle(seconds)
@@ -104,8 +108,7 @@ class Run:
     def catch_up(self, max_age: float = _MAX_AGE_SECONDS) -> None:
         """Return only when it is safe to act on the cache."""
         current = self.cache.catch_up(max_age, _PATIENCE_IN_TIMEOUTS * self.client.timeout)
-        if not self.may_act():
-            raise StoppedError
+        self.heed_stop()
         if not current:
             raise RestowError(f"cannot see the cluster as it is now: {self.cache.trouble}")
 
