@@ -79,8 +79,8 @@ class Gates:
         # Replicas on one node are offered in a row, and get the same no while nothing changes.
         twin = (by, pod.shape, pod.node, pod.ready, pod.status, wish.wanted.tobytes())
         case, refusal = self._last_refusal
-        verdict = refusal if case == (self._moment(), twin) else None
-        verdict = verdict or self._landing.judge(wish, now)
+        repeated = refusal if case == (self._moment(), twin) else None
+        verdict = repeated or self._landing.judge(wish, now)
         if isinstance(verdict, Refusal):
             self.refused_landings[asked] = verdict
             self._last_refusal = (self._moment(), twin), verdict
