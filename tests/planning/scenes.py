@@ -3,7 +3,6 @@
 import json
 
 from restow._scheduling.config import load_schedulers
-
 from tests.support.builders import node, pod
 
 TAINTS = {"RemovePodsViolatingNodeTaints": {}}

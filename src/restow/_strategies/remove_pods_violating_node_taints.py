@@ -89,6 +89,7 @@ class _Tainted(Suspects):
 
         rule = self._rule
         key = (rule.include_prefer_no_schedule, rule.included_taints, rule.excluded_taints)
-        return nodes.cached(
+        clear: Mask = nodes.cached(
             ("clear of taints", key, tolerations, worst), lambda: nodes.count_taints(counts) == 0
         )
+        return clear

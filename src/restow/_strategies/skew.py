@@ -52,7 +52,8 @@ class Skew:
 
     def improved_from(self, source: int) -> Mask:
         """The nodes whose domain would then hold fewer than the source's does now."""
-        return self.eligible & (self.counts + 1 < self.counts[self.code[source]]).take(self.code)
+        emptier: Mask = self.counts + 1 < self.counts[self.code[source]]
+        return self.eligible & emptier.take(self.code)
 
     def worsened_from(self, source: int) -> Mask:
         """The nodes where a pod from `source` would break the constraint, or break it further."""
