@@ -110,6 +110,40 @@ def test_an_override_that_is_not_applied_is_pointed_out():
     assert_only_finding(text, "mistake 13", "not applied")
 
 
+LOST = {
+    "a limit beside the values' policy": (
+        VALUES + "maxNoOfPodsToEvictTotal: 3\n",
+        "13: maxNoOfPodsToEvictTotal: is outside the policy",
+    ),
+    "a protection beside a ConfigMap's file": (
+        nested(CONFIG_MAP, PLAIN) + "  ignorePvcPods: true\n",
+        "17: data.ignorePvcPods: is outside the policy, and ignored; indent it under policy.yaml",
+    ),
+    "profiles beside the values' policy": (
+        "deschedulerPolicy: {profiles: []}\n" + BODY,
+        "2: profiles: is outside the policy",
+    ),
+    "the values' policy given twice": (
+        "deschedulerPolicy: {maxNoOfPodsToEvictTotal: 3}\n" + VALUES,
+        "4: deschedulerPolicy: is given twice, and the one on line 1 is lost",
+    ),
+    "a subchart given twice": (
+        nested("descheduler: {}\ndescheduler:", VALUES),
+        "2: descheduler: is given twice",
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), **table(LOST))
+def test_what_the_envelope_loses_is_reported(text, message):
+    assert_only_finding(text, f"mistake {message}")
+
+
+def test_a_mistyped_fragment_in_a_config_map_is_still_checked():
+    found = findings(nested(CONFIG_MAP, BODY.replace("deschedule:", "deshedule:")))
+    assert any("13: " in each and "did you mean deschedule?" in each for each in found)
+
+
 REFUSED = {
     "two ConfigMaps": (
         nested(CONFIG_MAP, PLAIN) + "---\n" + nested(CONFIG_MAP.replace("first", "second"), PLAIN),

@@ -78,8 +78,7 @@ class Checker:
 
     def check_repeat(self, node: Node, key: str) -> None:
         if node.shadowed_line:
-            message = f"is given twice, and the one on line {node.shadowed_line} is lost; keep one"
-            self.report(node, key, Problem("", message, Severity.MISTAKE))
+            self.report(node, key, Problem("", given_twice(node), Severity.MISTAKE))
 
     def _fail(self, node: Node, place: _Place, message: str) -> Any:
         self.report(node, place.key, Problem("", message))
@@ -181,6 +180,10 @@ class Checker:
 
 
 type_info = cache(inspect.type_info)
+
+
+def given_twice(node: Node) -> str:
+    return f"is given twice, and the one on line {node.shadowed_line} is lost; keep one"
 
 
 def key_places(expected: inspect.Type, path: str = "") -> Iterator[tuple[str, str]]:

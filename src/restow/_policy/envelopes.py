@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from restow._base.checker import given_twice
 from restow._base.documents import MAX_BYTES, embedded_documents
 from restow._base.nodes import Node, join_path
 from restow._base.problems import Finding, InvalidFileError, Severity
@@ -17,6 +18,8 @@ from restow._policy.v1alpha2 import KIND, PolicyFile
 _VALUES_KEY = "deschedulerPolicy"
 _VERSION_KEY = "deschedulerPolicyAPIVersion"
 _BODY_KEYS = {*PolicyFile.__struct_encode_fields__, "strategies"} - {"apiVersion", "kind"}
+# Keys that only a policy has. A chart has a nodeSelector of its own, and may be called restow.
+_OWN_KEYS = {*_BODY_KEYS, *v1alpha1.EVICTOR_SWITCHES} - {"nodeSelector", "restow"}
 _FILE_KEY = re.compile(r"\.(ya?ml|json)$|^values(Content)?$|policy", re.IGNORECASE)
 _SURE_SIGN = re.compile(r"[dD]eschedulerPolicy|descheduler/v1alpha")
 _LIKELY_SIGN = re.compile(r"\b(profiles|strategies)\"?:")
@@ -45,6 +48,7 @@ def find_policy(documents: list[Node], file: str) -> Found:
     ]
     if not found:
         found = [Found(each, "a fragment") for each in documents if _is_fragment(each)]
+        found += search.fragments
     if len(found) == 1:
         return replace(found[0], notes=tuple(search.notes))
     if found:
@@ -58,6 +62,7 @@ def find_policy(documents: list[Node], file: str) -> Found:
 class _Search:
     def __init__(self, file: str) -> None:
         self.notes: list[Finding] = []
+        self.fragments: list[Found] = []  # embedded files that count if there is nothing better
         self._file = file
         self._embedding = 0
         self._embedded_bytes = 0
@@ -68,18 +73,36 @@ class _Search:
             return
         if node.text.startswith(f"{_VALUES_KEY}."):
             message = "a parameter that overrides the values is not applied; use helm template"
-            self.notes.append(Finding(self._file, node.line, node.text, message, Severity.MISTAKE))
+            self._note(node, node.text, message)
         for index, item in enumerate(node.items):
             title = _title(item)
             yield from self.walk(item, title or where, "" if title else f"{path}[{index}]")
         for key, child in node.entries.items():
             below = join_path(path, key)
             if key == _VALUES_KEY:
-                yield from self._values(child, node.entries.get(_VERSION_KEY), f"{where}, {below}")
+                found = [*self._values(child, node.entries.get(_VERSION_KEY), f"{where}, {below}")]
             elif isinstance(child.value, str) and (path.endswith("data") or _FILE_KEY.search(key)):
-                yield from self._string(child, f"{where}, {below}")
+                found = [*self._string(child, f"{where}, {below}")]
             elif key not in ("metadata", "status"):  # These hold stale copies.
-                yield from self.walk(child, where, below)
+                found = [*self.walk(child, where, below)]
+            else:
+                continue
+            if found:
+                self._check_holder(node, key, path)
+            yield from found
+
+    def _check_holder(self, holder: Node, key: str, path: str) -> None:
+        """What was meant for the policy under `key`, and is lost before it is read."""
+        child = holder.entries[key]
+        if child.shadowed_line:
+            self._note(child, join_path(path, key), given_twice(child))
+        if key == _VALUES_KEY or isinstance(child.value, str):
+            for stray in sorted(_OWN_KEYS & holder.entries.keys()):
+                message = f"is outside the policy, and ignored; indent it under {key}"
+                self._note(holder.entries[stray], join_path(path, stray), message)
+
+    def _note(self, node: Node, key: str, message: str) -> None:
+        self.notes.append(Finding(self._file, node.line, key, message, Severity.MISTAKE))
 
     def _values(self, node: Node, version: Node | None, where: str) -> Iterator[Found]:
         policies = self._parse(node) if isinstance(node.value, str) else [_without_nulls(node)]
@@ -97,6 +120,7 @@ class _Search:
             if is_sure or self._embedded_bytes > MAX_BYTES:
                 raise
             return  # Another program's file, which need not be YAML.
+        self.fragments += [Found(each, where) for each in documents if _is_fragment(each)]
         self._embedding += 1
         for document in documents:
             yield from self.walk(document, where)
@@ -135,7 +159,7 @@ def _is_unmistakable(node: Node) -> bool:
     points = {key for each in node.get("profiles").items for key in each.get("plugins").entries}
     strategies = node.get("strategies").entries.keys()
     is_body = points & {"deschedule", "balance"} or strategies & v1alpha1.STRATEGIES
-    return bool(is_body) and not node.get("apiVersion").text
+    return bool(is_body) and not node.get("apiVersion").text and not node.get(_VALUES_KEY).value
 
 
 def _without_nulls(node: Node) -> Node:

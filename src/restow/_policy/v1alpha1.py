@@ -18,7 +18,7 @@ from restow._policy.args import Section
 API_VERSION = "descheduler/v1alpha1"
 
 _KEPT = ("nodeSelector", "maxNoOfPodsToEvictPerNode", "maxNoOfPodsToEvictPerNamespace", "restow")
-_EVICTOR_SWITCHES = (
+EVICTOR_SWITCHES = (
     "evictLocalStoragePods",
     "evictSystemCriticalPods",
     "evictFailedBarePods",
@@ -70,7 +70,7 @@ HOMES = {
         for direct, group, _ in _PARAMS.values()
         for key in (*direct, group, *_PRIORITY_PARAMS, "nodeFit")
     },
-    **dict.fromkeys((*_KEPT, *_EVICTOR_SWITCHES), "it belongs at the top level"),
+    **dict.fromkeys((*_KEPT, *EVICTOR_SWITCHES), "it belongs at the top level"),
     **dict.fromkeys(_PARAMS, "it belongs under strategies"),
     **dict.fromkeys(
         ("profiles", "maxNoOfPodsToEvictTotal", "gracePeriodSeconds", "metricsProviders"),
@@ -87,7 +87,7 @@ class _Entry(Section, frozen=True, kw_only=True):
 
 def translate(policy: Node, checker: Checker) -> Node:
     """Each enabled strategy becomes a profile with an evictor of its own, in the file's order."""
-    layout = _layout(("apiVersion", "kind", *_KEPT, *_EVICTOR_SWITCHES, "strategies"))
+    layout = _layout(("apiVersion", "kind", *_KEPT, *EVICTOR_SWITCHES, "strategies"))
     checker.read(policy, layout, unknown=Severity.MISTAKE)
     strategies = checker.read(policy.get("strategies"), dict[str, Node], "strategies") or {}
     profiles = [
@@ -116,7 +116,7 @@ def _profile(name: str, entry: Node, policy: Node, checker: Checker) -> dict[str
     layout = _layout((*direct, "nodeFit", *_PRIORITY_PARAMS), group, grouped)
     checker.read(params, layout, f"{name}.params", Severity.MISTAKE)
     args = _pick(params, direct) | _pick(params.get(group), grouped)
-    evictor: dict[str, Any] = _pick(policy, _EVICTOR_SWITCHES) | _pick(params, ("nodeFit",))
+    evictor: dict[str, Any] = _pick(policy, EVICTOR_SWITCHES) | _pick(params, ("nodeFit",))
     if priority := _pick(params, tuple(_PRIORITY_PARAMS)):
         evictor["priorityThreshold"] = {_PRIORITY_PARAMS[key]: priority[key] for key in priority}
     if group == _THRESHOLDS and "namespaces" in args:
