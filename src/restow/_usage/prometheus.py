@@ -24,9 +24,10 @@ def node_query(window: float) -> str:
     """`rate` would count the time before a node's first sample, or after its last, as busy."""
     span, step = _promql(window), _promql(min(window / _STEPS, 30))
     available, total = (f"node_memory_Mem{part}_bytes" for part in ("Available", "Total"))
+    free = f"(avg_over_time({available}[{span}]) or {available}) / {total}"
     parts = {
         CPU: f"1 - avg_over_time((avg {_BY_NODE} (irate({_IDLE}[5m])))[{span}:{step}])",
-        MEMORY: f"max {_BY_NODE} (1 - avg_over_time({available}[{span}]) / {total})",
+        MEMORY: f"max {_BY_NODE} (1 - {free})",
         "age": f"time() - max {_BY_NODE} (timestamp({_IDLE}))",
     }
     return " or ".join(
@@ -40,7 +41,8 @@ def pod_queries(window: float) -> dict[str, str]:
     def cores(selector: str) -> str:
         # A pod that is younger than the window has its latest rate, not an average with zeros.
         series = f"container_cpu_usage_seconds_total{selector}"
-        return f"rate({series}[{span}]) and {series} offset {span} or irate({series}[{span}])"
+        average = f"rate({series}[{span}]) and {series} offset {span}"
+        return f"{average} or irate({series}[5m]) and {series}"
 
     def by_pod(containers: str, whole_pods: str) -> str:
         # The inner maximum keeps a kubelet that is scraped twice from counting twice.

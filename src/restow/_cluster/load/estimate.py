@@ -50,7 +50,7 @@ def estimate(
     earlier: Load | None = None,
     resting: Collection[str] = (),
 ) -> Load:
-    """`earlier` tells what the pods that have gone since used; `resting` nodes just lost one."""
+    """With a memory, `earlier` is the last estimate, and `resting` nodes just lost a pod."""
     nodes = state.nodes
     faults = reading.faults(nodes.names, now)
     blank = NodeSample(now, 0.0, {})
@@ -64,9 +64,10 @@ def estimate(
             unsettled |= census.total(census.new) > 0
             continue
         room = np.append(room_of(nodes, resource, of_capacity=reading.of_capacity), 0)
-        before = earlier.columns.get(resource) if earlier else None
-        use = _PodUse(census, resource, reading, before.families if before else _UNKNOWN)
-        columns[resource] = use.column(read, (room * _MOST_OVERHEAD).astype(np.int64))
+        families = earlier.columns[resource].families if earlier else _UNKNOWN
+        overhead = np.append(earlier.overhead(nodes, resource), 0) if earlier else 0 * read
+        use = _PodUse(census, resource, reading, families)
+        columns[resource] = use.column(read, overhead, (room * _MOST_OVERHEAD).astype(np.int64))
         if resource == CPU:
             unsettled |= census.total(use.blind) > 0
     return Load(
@@ -123,8 +124,10 @@ class _Census:
     def column(
         self, resource: str, read: Vector, bounds: Vector, weights: Vector, families: Table
     ) -> Column:
+        least, most = bounds
+        overhead = np.maximum(least - self.total(weights[:, 0]), 0)
         pods = Table(np.ascontiguousarray(self.pods["key"]), weights)
-        return Column(resource, read, bounds[0], bounds[1], pods, families, 0 * read, 0 * read)
+        return Column(resource, read, least, most, overhead, pods, families, 0 * read, 0 * read)
 
 
 class _PodUse:
@@ -150,15 +153,17 @@ class _PodUse:
         self._most = np.where(
             measured,
             np.where(warming, np.maximum(sample, kin), sample),
-            np.where(new, guess, asked),
+            np.where(new | (asked == 0), guess, asked),
         )
         self._least = np.where(measured, sample, np.minimum(asked, self._most))
         self.blind = new & ~measured & (kin < 0) & (asked < GUESS[resource])
 
-    def column(self, read: Vector, most_overhead: Vector) -> Column:
+    def column(self, read: Vector, earlier_overhead: Vector, most_overhead: Vector) -> Column:
         census, measured = self._census, self._measured
         explained = census.total(self._least)
-        overhead = np.minimum(self._usual_overhead(read - explained), most_overhead)
+        overhead = earlier_overhead.clip(self._usual_overhead(read - explained)).clip(
+            max=most_overhead
+        )
         least = np.minimum(read, explained + overhead)
         if not self._pods_have_moved:
             doubt = (_MOST_USE_PER_REQUEST - 1) * census.total(self._least * ~measured)

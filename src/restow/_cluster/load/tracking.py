@@ -58,6 +58,7 @@ class Column:
     reading: Vector
     least: Vector
     most: Vector
+    overhead: Vector  # the part of `least` that no pod explains
     pods: Table  # a Weight for each
     families: Table  # the most that one member uses
     least_moved: Vector
@@ -107,6 +108,9 @@ class Load:
         column = self.columns[resource]
         return self._by_node(nodes, column.most + np.maximum(column.most_moved, 0))
 
+    def overhead(self, nodes: NodeColumns, resource: str) -> Vector:
+        return self._by_node(nodes, self.columns[resource].overhead)
+
     def room(self, nodes: NodeColumns, resource: str) -> Vector:
         """What 100% is."""
         return room_of(nodes, resource, of_capacity=self.of_capacity)
@@ -128,7 +132,7 @@ class Load:
     def add_idle_node(self, name: str) -> None:
         self.index, self._places = {**self.index, name: len(self.index)}, None
         for column in self.columns.values():
-            for vector in ("reading", "least", "most", "least_moved", "most_moved"):
+            for vector in ("reading", "least", "most", "overhead", "least_moved", "most_moved"):
                 setattr(column, vector, np.append(getattr(column, vector), 0))
 
     def _by_node(self, nodes: NodeColumns, vector: Vector) -> Vector:
