@@ -69,6 +69,10 @@ BAD = {
     "only pods": (json.dumps(b.pod("p", "n1")), "dump: no nodes"),
     "kubectl's table": ("NAME STATUS\nn1   Ready\n", "not a Kubernetes dump"),
     "a policy with no header": ("profiles:\n- name: default\n", "not a Kubernetes dump"),
+    "a policy": (
+        "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n",
+        "not a Kubernetes dump.*a lone DeschedulerPolicy",
+    ),
     "a JSON list of numbers": ('{"kind":"List","items":[1]}', "not a Kubernetes object"),
     "items that are no list": ('{"kind":"List","items":{}}', "must be a list"),
     "a saved refusal": ('{"kind":"Status","message":"forbidden"}', "API server.*forbidden"),

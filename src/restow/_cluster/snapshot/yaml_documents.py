@@ -100,6 +100,8 @@ class Documents:
             if list(last)[-1] == "items" and last["items"] is None:
                 raise DumpError(f"{CUT_SHORT}: its List has no items")
             return
+        if not self._peers and _find(last, "metadata") is None:
+            raise DumpError(f"not a Kubernetes dump, or one that is cut short: it is a lone {kind}")
         peers = self._peers.get(kind)
         for path in ("metadata.name", _ALWAYS_THERE.get(kind), *(peers.served if peers else ())):
             if path and _find(last, path) is None:
