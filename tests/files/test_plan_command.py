@@ -55,3 +55,9 @@ def test_a_dump_without_pods_gets_a_warning(policy, tmp_path, capsys):
     (tmp_path / "dump").write_text(json.dumps(OBJECTS[:2]))
     assert restow(["plan", policy, f"--snapshot={tmp_path}/dump"]) == 0
     assert "the dump has no pods" in capsys.readouterr().err
+
+
+def test_a_dump_that_lacks_the_node_of_a_pod_gets_a_warning(policy, tmp_path, capsys):
+    (tmp_path / "dump").write_text(json.dumps([*OBJECTS, b.pod("stray", "gone")]))
+    assert restow(["plan", policy, f"--snapshot={tmp_path}/dump"]) == 0
+    assert "lacks nodes that its pods run on: gone\n" in capsys.readouterr().err

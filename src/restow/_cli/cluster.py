@@ -4,6 +4,7 @@ import time
 
 import click
 
+from restow._base.phrases import printable, series
 from restow._cli.load import LoadWanted
 from restow._cli.progress import progress
 from restow._cli.sources import Sources
@@ -25,8 +26,7 @@ def load_cluster(
                 writer.add if writer else None,
             )
         state, taken_at = snapshot.state, snapshot.taken_at
-        if "Pod" in state.unread:
-            click.echo("warning: the dump has no pods, so every node looks empty", err=True)
+        _warn_of_gaps(state)
     else:
         state = _list_cluster(sources, wanted, writer)
     # Whole seconds, as a snapshot records them.
@@ -35,6 +35,14 @@ def load_cluster(
     if sources.snapshots:
         wanted.attach_dumped(state, now)
     return state, now
+
+
+def _warn_of_gaps(state: ClusterState) -> None:
+    if "Pod" in state.unread:
+        click.echo("warning: the dump has no pods, so every node looks empty", err=True)
+    elif missing := {pod.node for pod in state.pods() if pod.live} - {"", *state.nodes.index}:
+        names = printable(series(sorted(missing)))
+        click.echo(f"warning: the dump lacks nodes that its pods run on: {names}", err=True)
 
 
 def _list_cluster(
