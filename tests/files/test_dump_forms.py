@@ -212,6 +212,15 @@ def test_null_stands_for_a_field_that_is_left_out(write, tmp_path):
     assert contents(read(tmp_path, write([b.node("n1"), pod])).state) == contents(expected)
 
 
+@pytest.mark.parametrize("write", [json.dumps, to_yaml])
+def test_a_whole_number_may_have_a_point(write, tmp_path):
+    def state(priority):
+        return read(tmp_path, write([b.node("n1"), b.pod("p", "n1", priority=priority)])).state
+
+    assert contents(state(7.0)) == contents(state(7))
+    assert all(pod.problem for pod in state(7.5).pods())
+
+
 def record(**fields):
     return {
         "apiVersion": "restow/v1",

@@ -32,7 +32,7 @@ def _unite(info: inspect.Type) -> tuple[inspect.Type, ...]:
 
 def _fit(value: Any, choices: tuple[inspect.Type, ...]) -> Any:
     if isinstance(value, Bare):
-        return _settle(value, choices)
+        value = _settle(value, choices)
     for info in choices:
         if isinstance(value, dict) and isinstance(info, inspect.StructType):
             return {
@@ -46,6 +46,8 @@ def _fit(value: Any, choices: tuple[inspect.Type, ...]) -> Any:
             return [_fit(member, _unite(info.item_type)) for member in value]
         if value is None and isinstance(info, inspect.StrType):
             return ""
+        if isinstance(value, float) and isinstance(info, inspect.IntType) and value.is_integer():
+            return int(value)
     return _untyped(value)
 
 

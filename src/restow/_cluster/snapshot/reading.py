@@ -28,6 +28,8 @@ Tap = Callable[[Kind, bytes | memoryview], None]
 
 # YAML's flow style opens with a bracket too, but doesn't quote its keys.
 _JSON_START = re.compile(rb'[\s\[]*+(\{\s*+(["}/]|$)|[]/]|$)')
+# Tools other than kubectl write null for a field that is left out, and 1.0 for a whole number.
+_MENDABLE = re.compile("got `(null|float)`")
 _VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})")
 
 
@@ -156,8 +158,7 @@ class _Collector:
 
 def _read_record(kind: Kind, raw: bytes | memoryview) -> Record:
     found = read_object(kind, msgspec.Raw(raw))
-    if "got `null`" in getattr(found, "problem", ""):
-        # The API server takes null for a field that is left out, and so other tools write it.
+    if _MENDABLE.search(getattr(found, "problem", "")):
         return read_object(kind, msgspec.json.encode(fit(msgspec.json.decode(raw), kind.wire_type)))
     return found
 
