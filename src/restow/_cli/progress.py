@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from restow._base.phrases import printable
+
 _QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
 
@@ -49,5 +51,5 @@ class _Line:
     def _paint(self, text: str) -> None:
         # A line that wraps could not be erased.
         width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
-        sys.stderr.write("\r\x1b[K" + "".join(filter(str.isprintable, text))[:width])
+        sys.stderr.write("\r\x1b[K" + printable(text)[:width])
         sys.stderr.flush()

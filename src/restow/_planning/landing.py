@@ -26,6 +26,12 @@ PLACES_SHOWN = 10
 _ROUNDING = 1e-9  # chances are sums of fractions
 
 
+def best_first(nodes: Vector, chances: Chances) -> tuple[Vector, Chances]:
+    """Ties go by name, since the nodes are numbered in that order."""
+    order = np.lexsort((nodes, -chances.round(9)))
+    return nodes[order], chances[order]
+
+
 @dataclass(frozen=True, slots=True)
 class Wish:
     """What the earlier gates ask of a landing."""
@@ -124,10 +130,7 @@ class _Attempt:
             if self._may_pend() and not self.scene.preempts:
                 return Landing(self.replacement)
             return self._preemption() or Refusal(Cause.NO_ROOM, self._obstacles())
-        nodes, chances = self._chances(feasible)
-        # Best first, and ties by name: the nodes are in order of name.
-        order = np.lexsort((nodes, -chances.round(9)))
-        nodes, chances = nodes[order], chances[order]
+        nodes, chances = best_first(*self._chances(feasible))
         cured = wish.wanted[nodes]
         chance = float(chances[cured].sum())
         if chance < self.settings.min_cure_chance - _ROUNDING:

@@ -13,6 +13,10 @@ from restow._scheduling.outranked import priority_of
 from restow._scheduling.profiles import Schedulers
 
 
+def in_queue_order(pods: Iterable[Pod]) -> list[Pod]:
+    return sorted(pods, key=lambda pod: (-priority_of(pod), pod.created, pod.key))
+
+
 def book_pending(state: ClusterState, schedulers: Schedulers) -> list[Pod]:
     """Put each that fits on its likeliest node, in the scheduler's order, and return those."""
     return _book(state, schedulers, _queued(state))
@@ -71,10 +75,9 @@ def _queued(state: ClusterState) -> list[Pod]:
 
 
 def _book(state: ClusterState, schedulers: Schedulers, waiting: list[Pod]) -> list[Pod]:
-    waiting.sort(key=lambda pod: (-priority_of(pod), pod.created, pod.key))
     hopeless: set[Shape] = set()
     booked = []
-    for pod in waiting:
+    for pod in in_queue_order(waiting):
         node = pod.status.nominated_node
         if node not in state.nodes.index:
             if pod.shape in hopeless or pod.problem:

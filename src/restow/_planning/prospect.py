@@ -1,11 +1,9 @@
 """What the scheduler would do with one pod that has no node."""
 
-import numpy as np
-
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._planning.landing import PLACES_SHOWN
+from restow._planning.landing import PLACES_SHOWN, best_first
 from restow._planning.plan import Place
 from restow._scheduling.preemption import Candidate, Search, can_preempt
 from restow._scheduling.profiles import Profile
@@ -29,9 +27,9 @@ def landing_of(
     """The likeliest nodes, best first and ties by name."""
     if not feasible.any():
         return ()
-    nodes, chances = profile.chances(pod, state, feasible)
-    order = np.lexsort((nodes, -chances.round(9)))[:PLACES_SHOWN]
-    return tuple(Place(state.nodes.names[nodes[at]], float(chances[at])) for at in order)
+    nodes, chances = best_first(*profile.chances(pod, state, feasible))
+    shown = zip(nodes[:PLACES_SHOWN], chances, strict=False)
+    return tuple(Place(state.nodes.names[node], float(chance)) for node, chance in shown)
 
 
 def preemption_for(pod: Pod, state: ClusterState, profile: Profile) -> Candidate | None:

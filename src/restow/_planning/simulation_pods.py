@@ -14,10 +14,11 @@ from restow._cluster.records import Budget
 from restow._cluster.state import ClusterState
 from restow._planning.budgets import BudgetGate
 from restow._planning.departure import replaced_once_gone
+from restow._planning.pending import in_queue_order
 from restow._planning.plan import Move, Notice, Place
 from restow._planning.replacement import is_recreated, replacement_of
 from restow._planning.simulation_nodes import Fate, NodeChanges, belongs_to_node
-from restow._planning.simulation_queue import in_queue_order, place_waiting, why_pending
+from restow._planning.simulation_queue import place_waiting, why_pending
 from restow._scheduling.profiles import Schedulers
 
 _BUDGET = "PodDisruptionBudget"

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
+from restow._planning.pending import in_queue_order
 from restow._planning.plan import Place
 from restow._planning.prospect import hindrance, landing_of, preemption_for
 from restow._scheduling.profiles import Schedulers
@@ -17,10 +18,6 @@ class Placement(NamedTuple):
     pod: Pod
     landing: tuple[Place, ...]
     victims: list[Pod]  # preempted, and gone from the state
-
-
-def in_queue_order(pods: Iterable[Pod]) -> list[Pod]:
-    return sorted(pods, key=lambda pod: (-(pod.shape.priority or 0), pod.created, pod.key))
 
 
 def place_waiting(state: ClusterState, schedulers: Schedulers, now: float) -> Iterator[Placement]:
