@@ -14,7 +14,7 @@ from msgspec import inspect
 from restow._base.hints import closest, either, suggest
 from restow._base.nodes import Node, join_path
 from restow._base.problems import Finding, InvalidFileError, Problem, Severity
-from restow._base.scalars import describe, read_scalar
+from restow._base.scalars import describe, read_scalar, respelt
 
 T = TypeVar("T")
 
@@ -109,7 +109,8 @@ class Checker:
         try:
             return read_scalar(node, expected)
         except ValueError as error:
-            return self._fail(node, place, str(error))
+            fix = respelt(node, place.key)
+            return self._fail(node, place, f"{error}; write {fix}" if fix else str(error))
 
     def _sequence(self, node: Node, expected: _Sequence, place: _Place) -> Any:
         if not isinstance(node.value, list | None):

@@ -1,10 +1,12 @@
 """One scalar of a file, read as the type that is expected of it."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from msgspec import inspect
 
+from restow._base.clock import parse_duration
 from restow._base.documents import resolve_bare
 from restow._base.hints import quoted, suggest
 from restow._base.nodes import Node
@@ -39,6 +41,18 @@ def describe(node: Node) -> str:
     if isinstance(node.value, list):
         return "a list"
     return "an empty value" if node.value is None else quoted(node.text)
+
+
+def respelt(node: Node, key: str) -> str | None:
+    """The right form of a value that is written as other Kubernetes fields take it."""
+    if key.endswith("Selector") and node.entries:
+        labels = node.get("matchLabels").entries or node.entries
+        if all(value.text for value in labels.values()):
+            return quoted(",".join(f"{name}={value.text}" for name, value in labels.items()))
+    if key.endswith("Seconds") and isinstance(node.value, str):
+        with suppress(ValueError):
+            return f"{parse_duration(node.text):.0f}"
+    return None
 
 
 def _number(node: Node, expected: _Number) -> int | float:

@@ -127,6 +127,9 @@ def threshold_problems(key: str, thresholds: Mapping[str, float]) -> Iterator[Pr
         if resource not in _RESOURCES and not _EXTENDED_RESOURCE.search(resource):
             message = f"no node has this resource; {suggest(resource, _RESOURCES)}"
             yield Problem(f"{key}.{resource}", message, Severity.MISTAKE)
+    if 0 < (highest := max(thresholds.values(), default=0)) < 1:
+        message = f"are percentages, so {highest:g} is below 1%; did you mean {highest * 100:g}?"
+        yield Problem(key, message, Severity.ADVICE)
 
 
 def threshold_pair_problems(
