@@ -82,6 +82,17 @@ def test_a_reader_that_leaves_early_gets_no_traceback():
         assert (child.stderr.read(), child.wait()) == (b"", 141)
 
 
+def test_help_into_a_closed_pipe_gets_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe:
+        streams = {"stdout": pipe, "stderr": subprocess.PIPE}
+        result = subprocess.run(
+            [script(), "--help"], env=clean_environment(), check=False, **streams
+        )
+    assert (result.stderr, result.returncode) == (b"", 141)
+
+
 def test_ctrl_c_gets_no_traceback_and_numpy_starts_no_thread():
     # A shell's background jobs inherit an ignored SIGINT, and would pass that on.
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -67,12 +67,8 @@ def dispatch(name: str | None, arguments: list[str], program: str) -> int:
         return _fail(str(error))
     except (click.Abort, KeyboardInterrupt):
         return _INTERRUPTED
-    except BrokenPipeError:
-        _discard_output()
-        return _BROKEN_PIPE
     except OSError as error:
-        _discard_output()
-        return _fail(str(error))
+        return output_failure(error)
     except Exception as error:
         from restow._base.entry_points import installed_plugins_fault
 
@@ -80,6 +76,12 @@ def dispatch(name: str | None, arguments: list[str], program: str) -> int:
             return _fail(fault)
         raise
     return status
+
+
+def output_failure(error: OSError) -> int:
+    """The exit status after a closed pipe, which needs no message, or a full disk, which does."""
+    _discard_output()
+    return _BROKEN_PIPE if isinstance(error, BrokenPipeError) else _fail(str(error))
 
 
 def _invoke(command: click.Command, arguments: list[str], program: str) -> int:
