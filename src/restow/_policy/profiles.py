@@ -57,6 +57,7 @@ class ProfileReader(Generic[S]):
 
     def _configure(self, name: str, entry: Node) -> None:
         # Asking for a name that is not a built-in strategy searches the installed packages.
+        kind: type[PluginArgs] | None
         kind = DefaultEvictor if name == _EVICTOR else self.strategies.get(name)
         if kind is None:
             fault = (
