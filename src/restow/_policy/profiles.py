@@ -56,9 +56,7 @@ class ProfileReader(Generic[S]):
         return profile
 
     def _configure(self, name: str, entry: Node) -> None:
-        # Asking for a name that is not a built-in strategy searches the installed packages.
-        kind: type[PluginArgs] | None
-        kind = DefaultEvictor if name == _EVICTOR else self.strategies.get(name)
+        kind = self._plugin(name)
         if kind is None:
             fault = (
                 f"{quoted(name)} is not a plugin; {suggest(name, with_evictor(self.strategies))}"
@@ -80,6 +78,10 @@ class ProfileReader(Generic[S]):
             self._report(entry, "pluginConfig", f"{fault}; use a second profile", Severity.MISTAKE)
         else:
             self.configured[name] = Configured(args, node, entry)
+
+    def _plugin(self, name: str) -> type[PluginArgs] | None:
+        # Asking for a name that is not a built-in strategy searches the installed packages.
+        return DefaultEvictor if name == _EVICTOR else self.strategies.get(name)
 
     def _evictor(self) -> DefaultEvictor:
         args = self.configured[_EVICTOR].args if _EVICTOR in self.configured else None
