@@ -135,7 +135,10 @@ class NodeColumns:
         def repels(taint: Taint) -> bool:
             return taint.effect in HARD_EFFECTS and not tolerated(taint, tolerations)
 
-        return self.cached(("tolerated", tolerations), lambda: self.count_taints(repels) == 0)
+        return self.cached(("tolerated", tolerations), lambda: self.without_taints(repels))
+
+    def without_taints(self, counts: Callable[[Taint], bool]) -> Mask:
+        return ~self.count_taints(counts).astype(np.bool_)
 
     def _vector(self, values: Iterable[int]) -> Vector:
         return np.fromiter(values, dtype=np.int64, count=len(self))

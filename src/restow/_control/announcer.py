@@ -82,7 +82,7 @@ class Announcer:
         for assumption in filter(self._is_news, assumptions):
             log.info("Assuming", v=1, that=assumption)
         for band in bands:
-            for at in (band.under | band.over).nonzero()[0]:
+            for at in (band.under | band.over).nonzero()[0].tolist():
                 log.info(
                     "Node has been classified",
                     category="underutilized" if band.under[at] else "overutilized",

@@ -104,7 +104,8 @@ def _augment(
 ) -> None:
     """Find `start` a pod, if need be by passing pods along a chain of moves that have one."""
     wanted_by: dict[int, int] = {}
-    queue, seen = deque([start]), set()
+    seen: set[str] = set()
+    queue = deque([start])
     while queue:
         at = queue.popleft()
         if node := next((node for node in options[at] if free[node]), None):

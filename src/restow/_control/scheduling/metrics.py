@@ -1,5 +1,6 @@
 """The scheduler's series, under kube-scheduler's names so that its dashboards work."""
 
+from functools import partial
 from typing import Final, Literal
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -56,7 +57,7 @@ class SchedulerMetrics:
 
     def watch(self, queue: SchedulingQueue) -> None:
         for place in set(Place) - {Place.TAKEN}:
-            self._pending.labels(place).set_function(lambda at=place: queue.sizes[at])
+            self._pending.labels(place).set_function(partial(queue.sizes.__getitem__, place))
 
     def attempted(self, entry: Entry, result: Result, now: float) -> None:
         profile = entry.pod.shape.scheduler_name
