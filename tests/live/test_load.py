@@ -201,6 +201,17 @@ def test_the_plan_of_a_snapshot_is_the_live_one(cluster):
         assert read("nodes", cluster)["nodes"][0]["resources"]["cpu"]["used"] == 3400
 
 
+def test_a_kubectl_dump_with_metrics_stands_in_for_prometheus(cluster):
+    kinds = "nodes,pods,nodes.metrics.k8s.io,pods.metrics.k8s.io"
+    path = cluster.directory / "dump.json"
+    with metrics_apis(cluster, stage_hot_node(cluster)):
+        cache = f"--cache-dir={cluster.directory / 'discovery-with-metrics'}"
+        dumped = eventually(lambda: cluster.kubectl("get", kinds, "-A", "-ojson", cache), "a dump")
+    path.write_text(dumped)
+    flag = policy_flag(cluster, policy_document(load_aware(20, 50), steerByTaint=True))
+    assert len(printed("plan", flag, "--snapshot", path)["evictions"]) == 3
+
+
 def test_a_source_that_fails_skips_its_strategy_alone(cluster):
     use = stage_hot_node(cluster)
     cluster.stage(node("old", taints=["gone:NoSchedule"]), workload("stray", "old"))
