@@ -18,7 +18,7 @@ from restow._kube.lease import LeaderElector
 from restow._kube.listing import load_state
 from tests.support import faulty_proxy as faults
 from tests.support.access import UPSTREAM_RULES, rule, without
-from tests.support.builders import node, pod
+from tests.support.builders import budget, node, pod
 from tests.support.faulty_proxy import ALWAYS, FaultyProxy, answer, first
 from tests.support.processes import Child
 from tests.support.programs import program
@@ -146,6 +146,20 @@ def test_the_cache_says_that_it_is_stale_until_the_server_answers_again(proxy):
         assert cache.fresh
 
 
+def test_a_kind_that_was_readable_counts_as_forbidden_only_if_the_refusal_lasts(cluster, proxy):
+    budgets = "poddisruptionbudgets"
+    cluster.stage(budget("web", allowed=0))
+    with cache_of(proxy.kubeconfig, timeout=4) as cache:
+        eventually(lambda: proxy.open_watches(budgets))
+        brief = proxy.on(budgets, answer(403), times=2)  # A watch, and then a list.
+        assert cache.catch_up(0, PATIENCE)
+        assert (brief.fired, cache.state.unread) == (2, {})
+        assert list(cache.state.keys("PodDisruptionBudget")) == [("shop", "web")]
+        proxy.on(budgets, answer(403), times=ALWAYS)
+        assert cache.catch_up(0, PATIENCE)
+        assert cache.state.unread == {"PodDisruptionBudget": Unread.FORBIDDEN}
+
+
 def test_a_role_that_may_not_watch_is_served_by_lists(cluster):
     cluster.stage(node("n1"))
     with cache_of(cluster.kubeconfig_allowing([rule("", "nodes pods", ["list"])])) as cache:
@@ -226,6 +240,23 @@ def test_a_forbidden_lease_is_an_error_and_not_an_idle_standby(cluster):
     elector = elector_of(cluster.kubeconfig_allowing(without(UPSTREAM_RULES, "leases")))
     with pytest.raises(RestowError, match="no permission for the Lease kube-system/descheduler"):
         elector.wait_until_leading(threading.Event())
+
+
+def test_a_standby_outlives_a_brief_refusal_but_not_a_lasting_one(cluster, proxy):
+    give_up = threading.Event()
+    timer = threading.Timer(PATIENCE, give_up.set)
+    timer.daemon = True
+    timer.start()
+    with ExitStack() as leading:
+        assert leading.enter_context(elector_of(cluster.kubeconfig)).wait_until_leading(give_up)
+        proxy.on("leases", answer(403), skip=1, times=ALWAYS)
+        with pytest.raises(RestowError, match="no permission for the Lease"):
+            elector_of(proxy.kubeconfig).wait_until_leading(give_up)
+        proxy.mend()
+        proxy.on("leases", answer(403), skip=1)
+        proxy.on("leases", first(lambda _: leading.close()), skip=1)
+        with elector_of(proxy.kubeconfig) as standby:
+            assert standby.wait_until_leading(give_up)
 
 
 def test_back_offs_of_two_writers_are_merged(cluster, proxy):

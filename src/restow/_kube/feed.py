@@ -79,6 +79,7 @@ class Feed:
         self._changed = changed
         self._lists = lists
         self._version = ""
+        self._refused_at: float | None = None
         self._retired = threading.Event()
 
     def restart(self) -> None:
@@ -131,14 +132,23 @@ class Feed:
                     version = page.resource_version
             except ApiError as error:
                 unread, version = why_unread(self.kind, error), ""
+                if self._refusal_may_pass():
+                    raise
                 self._queue_page([], True, retired)
         with self._changed:
             _check(retired)
             self.delivery.list_ended, self.delivery.unread = True, unread
             self._version, self.unread, self.error = version, unread, None
-            self.heard_at = began_at
+            self.heard_at, self._refused_at = began_at, None
             self.level = not version or time.monotonic() - began_at < _PROBE_SECONDS
             self._changed.notify_all()
+
+    def _refusal_may_pass(self) -> bool:
+        """An API server that has just started refuses everyone, until it has read the roles."""
+        with self._changed:
+            was_read = bool(self.heard_at) and not self.unread
+            self._refused_at = self._refused_at or time.monotonic()
+            return was_read and time.monotonic() < self._refused_at + self._client.timeout
 
     def _queue_page(self, records: list[Record], first: bool, retired: threading.Event) -> None:
         with self._changed:

@@ -65,6 +65,7 @@ class LeaderElector:
         self._on_lost = on_lost
         self._seen, self._seen_at = _Spec(), 0.0
         self._leads_until = 0.0
+        self._refused_at: float | None = None
         self._closing = threading.Event()
         self._renewer = threading.Thread(target=self._renew, name="lease", daemon=True)
 
@@ -88,6 +89,7 @@ class LeaderElector:
         while not stop.is_set():
             try:
                 claimed_at = self._claim(self._renew_deadline / 2, lambda: not stop.is_set())
+                self._refused_at = None
             except StoppedError:
                 break
             except RestowError as error:
@@ -110,10 +112,13 @@ class LeaderElector:
         """A standby outlives an outage, but must not look healthy while it can never lead."""
         status = error.status if isinstance(error, ApiError) else 0
         if status == 403:
-            raise NoPermissionError(
-                f"no permission for the Lease {self._label}; "
-                f"grant get, create and update on leases ({error})"
-            )
+            # An API server that has just started refuses everyone, until it has read the roles.
+            self._refused_at = self._refused_at or time.monotonic()
+            if not answered or time.monotonic() > self._refused_at + self._renew_deadline:
+                raise NoPermissionError(
+                    f"no permission for the Lease {self._label}; "
+                    f"grant get, create and update on leases ({error})"
+                )
         if status in (404, 422) or not (answered or status >= 429):
             raise error
         log.error("Error acquiring the lease", err=error, lease=self._label)
