@@ -64,9 +64,11 @@ def test_evictions_that_keep_failing_fail_the_cycle_and_the_next_one_works(clust
     stage_tainted(cluster, apps=4)
     proxy.on(EVICTION, answer(429), times=ALWAYS)
     with running(proxy.kubeconfig) as run:
+        pauses = []
+        run.idle = pauses.append
         with pytest.raises(RestowError, match="evictions keep failing"):
             cycle(run)
-        assert len(asked(proxy)) == 3
+        assert (len(asked(proxy)), pauses) == (3, [2, 4])
         proxy.mend()
         assert cycle(run).evicted == 4
 

@@ -29,6 +29,7 @@ FIRST_BATCH: Final = 10
 # After this many refusals, the rest of a workload would most likely be refused too.
 _MOST_REFUSALS: Final = 3
 _MOST_FAILURES_IN_A_ROW: Final = 3
+_PAUSE_PER_FAILURE_SECONDS: Final = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +136,8 @@ class _LiveCycle:
             if time.monotonic() >= self._ends_at:
                 log.info("The cycle has reached restow.cycleTimeout; the next one will go on")
                 return "timed out"
+            if failures := len(self._failures_in_a_row):
+                self._run.idle(failures * _PAUSE_PER_FAILURE_SECONDS)
             if not all(verdict.went_well for verdict in verdicts):
                 size = FIRST_BATCH
             elif batch.evicted_count == len(moves):
