@@ -1,4 +1,5 @@
 import json
+import os
 
 import click
 import pytest
@@ -9,7 +10,7 @@ from restow._cli.main import descheduler
 from restow._control import process
 from restow._control.settings import Connection, Election, KeyPair, Serving, Tls
 from tests.deploy.helm import ROOT
-from tests.support.commands import run_restow
+from tests.support.commands import run_restow, start_restow
 
 EMPTY_POLICY = "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n"
 
@@ -163,6 +164,14 @@ def test_in_json_the_last_words_are_json_too(start, capsys):
 def test_it_wont_act_on_a_current_context_by_accident(policy):
     flags = ["--policy-config-file", policy, "--bind-address=127.0.0.1", "--secure-port=0"]
     assert "--kubeconfig" in run_restow("run", *flags, status=1).stderr
+
+
+def test_sigterm_during_start_up_is_a_clean_stop(tmp_path):
+    os.mkfifo(pipe := tmp_path / "policy.yaml")
+    flags = [f"--policy-config-file={pipe}", f"--kubeconfig={tmp_path}/none", "--secure-port=0"]
+    # The pipe opens once the process is reading it, and holds it there.
+    with start_restow("run", *flags) as child, pipe.open("w"):
+        assert child.terminate() == 0
 
 
 def test_the_version_line_is_upstreams():

@@ -13,6 +13,7 @@ from restow._base.clock import format_duration
 from restow._base.errors import RestowError
 from restow._cli.goflags import DURATION, comma_separated
 from restow._control.settings import Connection, Election, KeyPair, ProcessSettings, Serving, Tls
+from restow._control.signals import exit_on_signals
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -44,7 +45,8 @@ def process_options(*, port: int, election: Election) -> Decorator:
             for flag, why in click.get_current_context().meta.get(__name__, {}).items():
                 log.warning("Ignoring a flag", flag=flag, reason=why)
             try:
-                command(settings=settings, **flags)
+                with exit_on_signals():
+                    command(settings=settings, **flags)
             except RestowError as error:
                 if not logging.as_json:
                     raise
