@@ -31,7 +31,7 @@ class ServerContexts:
     def __init__(self, tls: Tls) -> None:
         self._tls = tls
         self._lock = threading.Lock()
-        self._self_signed = None if tls.key_pair else self_signed_pair()
+        self._self_signed = None if tls.key_pair else self_signed_pair(rsa_key=_needs_rsa(tls))
         self._stamps = self._file_stamps()
         self._context = self._build()
 
@@ -76,6 +76,12 @@ class ServerContexts:
         elif self._self_signed:
             load_key_pair(context, *self._self_signed)
         return context
+
+
+def _needs_rsa(tls: Tls) -> bool:
+    """Upstream's own certificate is RSA, so a list written for it may name no other suite."""
+    suites = " ".join(tls.cipher_suites)
+    return "_RSA_" in suites and "_ECDSA_" not in suites
 
 
 def _stamp(name: str) -> tuple[int, int] | None:
@@ -140,13 +146,17 @@ def _certificate_names(pair: KeyPair) -> list[str]:
     return names
 
 
-def self_signed_pair(name: str = "localhost") -> tuple[bytes, bytes]:
+def self_signed_pair(name: str = "localhost", *, rsa_key: bool = False) -> tuple[bytes, bytes]:
     """A new certificate and its key, in PEM."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-    key = ec.generate_private_key(ec.SECP256R1())
+    key = (
+        rsa.generate_private_key(65537, 2048)
+        if rsa_key
+        else ec.generate_private_key(ec.SECP256R1())
+    )
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     now = datetime.now(UTC)
     certificate = (
