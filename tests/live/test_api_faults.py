@@ -284,3 +284,13 @@ def test_back_offs_in_a_newer_format_are_left_as_they_are(cluster):
     store.save({"a": backoff.after_miss(None, time.time(), "it came back")})
     assert list(store.load()) == ["a"]
     assert cluster.api.get("ConfigMap", backoff.NAME, backoff.NAMESPACE)["data"] == newer["data"]
+
+
+def test_one_wait_renews_the_proofs_that_would_soon_fall_due(cluster):
+    with cache_of(cluster.kubeconfig) as cache:
+        assert cache.catch_up(0, PATIENCE)
+        began = time.monotonic()
+        overdue, nearly_due = cache._feeds[-2:]
+        overdue.heard_at, nearly_due.heard_at = began - 2 * PATIENCE, began - PATIENCE / 2
+        assert cache.catch_up(PATIENCE, PATIENCE)
+        assert min(overdue.heard_at, nearly_due.heard_at) > began

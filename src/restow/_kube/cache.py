@@ -20,6 +20,7 @@ from restow._kube.listing import server_version
 # Each list holds two pages in memory.
 _LISTS_AT_ONCE: Final = 2
 # A thread can't wait on a condition and on the stop event at once.
+_JUST_HEARD_SECONDS: Final = 1.0
 _STOP_POLL_SECONDS: Final = 0.25
 
 
@@ -115,15 +116,16 @@ class WatchCache:
         now = time.monotonic()
         since, ends_at = now - max_age, now + timeout
 
-        def doubtful() -> list[Feed]:
-            return [f for f in self._feeds if f.level and not f.unread and f.heard_at < since]
+        def doubtful(before: float = since) -> list[Feed]:
+            return [f for f in self._feeds if f.level and not f.unread and f.heard_at < before]
 
         def proved() -> bool:
             return not doubtful() and all(map(self._in_step, self._feeds))
 
         while True:
             with self._changed:
-                for feed in doubtful():
+                # All at once: proofs that fell due in turn would each take a wait of their own.
+                for feed in doubtful(max(since, now - _JUST_HEARD_SECONDS)) if doubtful() else ():
                     feed.restart()
                 done = proved()
             self.sync()
