@@ -294,3 +294,19 @@ def test_one_wait_renews_the_proofs_that_would_soon_fall_due(cluster):
         overdue.heard_at, nearly_due.heard_at = began - 2 * PATIENCE, began - PATIENCE / 2
         assert cache.catch_up(PATIENCE, PATIENCE)
         assert min(overdue.heard_at, nearly_due.heard_at) > began
+
+
+@pytest.mark.parametrize("fault", [None, *LIST_FAULTS.values()], ids=["none", *LIST_FAULTS])
+def test_a_long_list_is_streamed_and_paged_if_that_fails(cluster, proxy, monkeypatch, fault):
+    monkeypatch.setattr(listing, "STREAMED_ABOVE", 2)
+    if fault:
+        proxy.on(r"/pods\?resourceVersion=0", fault)
+
+    def lists_every_pod():
+        cluster.apiserver.forget_requests()
+        return pod_names(load_state(client_of(proxy.kubeconfig, timeout=2))) == NAMES
+
+    # The server's cache may be a moment behind the staging.
+    assert lists_every_pod() if fault else eventually(lists_every_pod, "the cache to fill")
+    paged = any("continue=" in each.uri for each in cluster.apiserver.requests())
+    assert paged == bool(fault)

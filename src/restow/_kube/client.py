@@ -135,15 +135,20 @@ class Client:
         self, path: str, query: Query, timeout: float, wanted: Wanted
     ) -> Iterator[list[bytes]]:
         """A watch's lines as they arrive. It is not retried."""
+        rest = b""
+        for received in self.chunks(path, query, timeout, wanted):
+            *whole, rest = (rest + received).split(b"\n")
+            if whole:
+                yield whole
+        if rest.strip():
+            raise TransportError(f"the watch of {path} ended in mid-line", sent=True)
+
+    def chunks(self, path: str, query: Query, timeout: float, wanted: Wanted) -> Iterator[bytes]:
+        """An answer's bytes as they arrive. It is not retried."""
         url = f"{path}?{urlencode(query)}"
         with self._transport.exchange("GET", url, None, timeout, wanted) as response:
-            rest = b""
             while received := response.read1(1 << 18):
-                *whole, rest = (rest + received).split(b"\n")
-                if whole:
-                    yield whole
-            if rest.strip():
-                raise TransportError(f"the watch of {path} ended in mid-line", sent=True)
+                yield received
 
     def allows(
         self,

@@ -1,9 +1,10 @@
 """List a kind page by page, and a whole cluster into a ClusterState.
 
-The server's JSON encoding is the slow part, so the next page is on its way while this one is
-decoded. No more than two pages are in memory at once.
+The server is the slow part, so the next page is on its way while this one is decoded. No more than
+two pages are in memory at once. A long list is streamed instead, and paged only if that fails.
 """
 
+import math
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -13,15 +14,18 @@ from typing import Final
 
 import msgspec
 
+from restow._base import log
 from restow._base.errors import RestowError
 from restow._cluster.ingest import read_object
 from restow._cluster.kinds import KINDS, Kind
 from restow._cluster.state import ClusterState, Unread
 from restow._kube.client import Client, Wanted, always
-from restow._kube.errors import ApiError, NoPermissionError
+from restow._kube.errors import ApiError, NoPermissionError, TransportError
+from restow._kube.streaming import StreamError, slices
 
 PAGE_SIZE = 500
 _MOST_RESTARTS: Final = 3
+STREAMED_ABOVE = 2500
 
 Progress = Callable[[str, int], None]
 
@@ -29,6 +33,7 @@ Progress = Callable[[str, int], None]
 class _ListMeta(msgspec.Struct, rename="camel"):
     resource_version: str = ""
     token: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int = 0
 
 
 class _List(msgspec.Struct):
@@ -54,6 +59,27 @@ class Page:
 
 
 def list_pages(client: Client, path: str, wanted: Wanted = always) -> Iterator[Page]:
+    try:
+        yield from _paged(client, path, wanted, at_most=STREAMED_ABOVE)
+    except _TooLongError:
+        try:
+            yield from _streamed(client, path, wanted)
+        except (ApiError, TransportError, StreamError) as error:
+            log.info("Listing page by page instead", v=2, path=path, err=error)
+            yield from _paged(client, path, wanted)
+
+
+class _TooLongError(Exception):
+    pass
+
+
+def _streamed(client: Client, path: str, wanted: Wanted) -> Iterator[Page]:
+    chunks = client.chunks(path, {"resourceVersion": "0"}, 2 * client.timeout, wanted)
+    for number, (items, version) in enumerate(slices(chunks)):
+        yield Page(items, number == 0, version)
+
+
+def _paged(client: Client, path: str, wanted: Wanted, at_most: float = math.inf) -> Iterator[Page]:
     def fetch(token: str) -> Future[bytes]:
         query = {"limit": str(PAGE_SIZE)} | ({"continue": token} if token else {})
         return _in_background(lambda: client.request("GET", path, query=query, wanted=wanted))
@@ -68,6 +94,8 @@ def list_pages(client: Client, path: str, wanted: Wanted = always) -> Iterator[P
                 raise
             restarts, first, coming = restarts + 1, True, fetch("")
             continue
+        if listed.metadata.remaining_item_count > at_most:
+            raise _TooLongError
         if listed.metadata.token:
             coming = fetch(listed.metadata.token)
         items = listed.items or []
