@@ -27,7 +27,8 @@ def write_json(objects, path):
 def write_yaml(objects, path):
     with path.open("w") as out:
         out.write("apiVersion: v1\nitems:\n")
-        out.writelines(ryaml.dumps([each]) for each in objects)
+        # By way of JSON, or parts that are shared would become anchors, which kubectl never writes.
+        out.writelines(ryaml.dumps([json.loads(json.dumps(each))]) for each in objects)
         out.write('kind: List\nmetadata:\n  resourceVersion: ""\n')
 
 
