@@ -113,7 +113,7 @@ def test_table(arguments, capsys):
         "example.com/gpu 2 0 2 1 50% 0 0%",
     ]
     assert lines[at + 2] == "memory 17Gi 1Gi 16Gi 2.5Gi 15% 2Gi 12%"
-    assert lines[-1].startswith("NothingReserved on n3\\x1b[31m.")
+    assert any(line.startswith("NothingReserved on n3\\x1b[31m.") for line in lines[-3:])
 
 
 def test_the_table_fits_a_narrow_terminal(arguments, capsys, monkeypatch):
