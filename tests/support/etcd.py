@@ -73,9 +73,15 @@ class Etcd:
             self._call("put", _pair(manifest))
 
     def stored_keys(self):
-        everything = {"key": _encode("/registry/"), "range_end": _encode("/registry0")}
-        found = self._call("range", {**everything, "keys_only": True})
-        return {base64.b64decode(pair["key"]).decode() for pair in found.get("kvs", [])}
+        # In pages, since etcd's gateway passes on no answer above 4 MiB.
+        page = {"range_end": _encode("/registry0"), "keys_only": True, "limit": 20_000}
+        keys, start = [], "/registry/"
+        while True:
+            found = self._call("range", {**page, "key": _encode(start)})
+            keys += [base64.b64decode(pair["key"]).decode() for pair in found.get("kvs", [])]
+            if not found.get("more"):
+                return set(keys)
+            start = keys[-1] + "\0"
 
     def delete(self, keys):
         for key in keys:
