@@ -1,6 +1,5 @@
 """`run --dry-run` against a real API server, beside a peer and beside merely listing everything."""
 
-import re
 import time
 
 from benchmarks.fleet import POLICY
@@ -10,8 +9,6 @@ from restow._cluster.kinds import KINDS
 from tests.support.commands import script
 
 DRY_RUN_EVICTION = "Evicted pod in dry run mode"
-PAGE_SIZE = 500
-NEXT_PAGE = re.compile(rb'"continue":"([^"]+)"')
 
 
 def dry_run_flags(cluster):
@@ -24,16 +21,11 @@ def dry_run_flags(cluster):
 
 
 def list_everything(api):
-    """The floor: fetch every page as JSON and drop it undecoded. Returns (seconds, requests)."""
-    started, requests = time.perf_counter(), 0
+    """The floor: each kind as JSON from the server's cache, undecoded. (seconds, requests)."""
+    started = time.perf_counter()
     for kind in KINDS.values():
-        query = {"limit": PAGE_SIZE}
-        while query:
-            page = api.open("GET", kind.path, **query).data
-            requests += 1
-            more = NEXT_PAGE.search(page, 0, 2000)
-            query = more and {"limit": PAGE_SIZE, "continue": more[1].decode()}
-    return time.perf_counter() - started, requests
+        api.open("GET", kind.path, resourceVersion=0).data  # noqa: B018
+    return time.perf_counter() - started, len(KINDS)
 
 
 def compare(cluster, node_count, arguments):
