@@ -14,6 +14,7 @@ from benchmarks.measuring import cpu_seconds, memory_mib
 from benchmarks.tables import print_table, share
 from tests.support.commands import run_restow, start_restow
 from tests.support.etcd import stored_key
+from tests.support.processes import free_port
 from tests.support.waiting import eventually
 
 BETWEEN_CYCLES = "Waiting for the next cycle"
@@ -23,7 +24,8 @@ MOST_ROUNDS = 10
 
 def report(cluster, node_count):
     interval = f"--descheduling-interval={3 + node_count // 250}s"
-    with start_restow("run", *dry_run_flags(cluster), interval, "--v=3") as process:
+    serving = ["--bind-address=127.0.0.1", f"--secure-port={free_port()}"]
+    with start_restow("run", *dry_run_flags(cluster), *serving, interval, "--v=3") as process:
         cycles = CycleLog(process)
         cycles.wait_for_end()  # of the start-up: the line also comes before the first cycle
         first_moves, first_cpu = cycles.wait_for_end(), cpu_seconds(process.pid)

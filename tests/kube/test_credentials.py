@@ -15,7 +15,7 @@ from urllib3.util import parse_url
 
 from restow._base.clock import format_time
 from restow._base.errors import RestowError
-from restow._control.certificates import self_signed_pair
+from restow._control.self_signed import self_signed_pair
 from restow._kube import kubeconfig
 from restow._kube.client import connect
 from restow._kube.credentials import Credentials

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from restow._base.errors import RestowError
-from restow._control.certificates import self_signed_pair
+from restow._control.self_signed import self_signed_pair
 from restow._control.server import MOST_CONNECTIONS, listening_address, serve
 from restow._control.settings import KeyPair, Serving, Tls
 from tests.process.probes import fetch, unverified

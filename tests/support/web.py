@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-from restow._control.certificates import self_signed_pair
+from restow._control.self_signed import self_signed_pair
 from restow._kube.tls import load_key_pair
 
 

@@ -7,11 +7,11 @@ change, as cert-manager renews them under a running process.
 import re
 import ssl
 import threading
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from restow._base import log
 from restow._base.errors import RestowError
+from restow._control.self_signed import self_signed_pair_from_child
 from restow._control.settings import KeyPair, Tls
 from restow._kube.tls import load_key_pair
 
@@ -31,7 +31,9 @@ class ServerContexts:
     def __init__(self, tls: Tls) -> None:
         self._tls = tls
         self._lock = threading.Lock()
-        self._self_signed = None if tls.key_pair else self_signed_pair(rsa_key=_needs_rsa(tls))
+        self._self_signed = (
+            None if tls.key_pair else self_signed_pair_from_child(rsa_key=_needs_rsa(tls))
+        )
         self._stamps = self._file_stamps()
         self._context = self._build()
 
@@ -144,33 +146,3 @@ def _certificate_names(pair: KeyPair) -> list[str]:
         if isinstance(extension.value, x509.SubjectAlternativeName):
             names += extension.value.get_values_for_type(x509.DNSName)
     return names
-
-
-def self_signed_pair(name: str = "localhost", *, rsa_key: bool = False) -> tuple[bytes, bytes]:
-    """A new certificate and its key, in PEM."""
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec, rsa
-
-    key = (
-        rsa.generate_private_key(65537, 2048)
-        if rsa_key
-        else ec.generate_private_key(ec.SECP256R1())
-    )
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    now = datetime.now(UTC)
-    certificate = (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .issuer_name(subject)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - timedelta(hours=1))
-        .not_valid_after(now + timedelta(days=3650))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    return certificate.public_bytes(pem), key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )

@@ -1,5 +1,6 @@
 """`restow run` from cycle to cycle: read the settings files, run a cycle, count it, wait."""
 
+import gc
 import socket
 import time
 from collections import Counter
@@ -99,6 +100,8 @@ class Daemon:
                 return
             if configuration := self._reconfigure(run):
                 self._try_cycle(run, configuration)
+                # A cycle's parts refer to each other, and would else add to the next one's peak.
+                gc.collect()
 
     def _reconfigure(self, run: Run) -> Configuration | None:
         """None if a file is broken. The old policy won't do: its owner has just disowned it."""
