@@ -51,7 +51,10 @@ def test_the_standby_finishes_the_work_of_a_leader_killed_in_a_wave(cluster, tmp
             assert LEADS not in standby.output()
             assert len(cluster.evicted()) < len(pods)
             standby.wait_for_output(CYCLE_END)
-    assert sorted(cluster.evicted()) == pods
+    assert cluster.placement().keys().isdisjoint(pods)
+    # The audit log may not show as granted the one eviction whose caller died before the answer.
+    evicted = cluster.evicted()
+    assert len(evicted) == len(set(evicted) & set(pods)) >= len(pods) - 1
 
 
 def test_a_leader_that_lost_the_lease_while_frozen_evicts_nothing(cluster, tmp_path):
