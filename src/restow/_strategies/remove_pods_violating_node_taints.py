@@ -90,6 +90,6 @@ class _Tainted(Suspects):
         rule = self._rule
         key = (rule.include_prefer_no_schedule, rule.included_taints, rule.excluded_taints)
         clear: Mask = nodes.cached(
-            ("clear of taints", key, tolerations, worst), lambda: nodes.count_taints(counts) == 0
+            ("clear of taints", key, tolerations, worst), lambda: nodes.without_taints(counts)
         )
         return clear
