@@ -1,5 +1,6 @@
 """The test control plane itself: other tests' conclusions rest on these."""
 
+import io
 import json
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 from tests.support.access import rule
 from tests.support.api import ApiError, is_ready, node_of
 from tests.support.commands import run
-from tests.support.processes import Child
+from tests.support.processes import Child, finished_lines
 from tests.support.waiting import eventually
 
 ROOM = {"cpu": "4", "memory": "8Gi", "pods": "110"}
@@ -50,6 +51,21 @@ def test_a_role_limits_its_user_and_requests_are_recorded(cluster):
         user.create(NODE)
     [write] = eventually(cluster.apiserver.writes)
     assert (write.verb, write.resource, write.status) == ("create", "nodes", 403)
+
+
+def test_a_line_that_is_being_written_is_not_read_in_halves():
+    class GrowingFile(io.RawIOBase):
+        arrivals = iter([b"one\ntw", b"", b"o\n"])  # the end of the file, and then more
+
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            data = next(self.arrivals, b"")
+            buffer[: len(data)] = data
+            return len(data)
+
+    assert finished_lines(io.BufferedReader(GrowingFile())) == [b"one"]
 
 
 def test_a_child_ends_when_its_parent_is_killed(request):

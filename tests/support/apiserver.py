@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.api import Api, ApiError
-from tests.support.processes import Child, free_port
+from tests.support.processes import Child, finished_lines, free_port
 from tests.support.programs import program
 
 AUDIT_POLICY = {
@@ -56,6 +56,7 @@ class ApiServer:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--audit-log-path={self._audit_log}",
+            "--audit-log-maxsize=1000000",  # MiB; a rotation would hide requests
             *self._write_settings(),
             *flags,
         ]
@@ -109,7 +110,7 @@ class ApiServer:
         """What everyone but the harness has asked since `forget_requests`."""
         with self._audit_log.open("rb") as log:
             log.seek(self._audit_start)
-            events = [json.loads(line) for line in log if line.endswith(b"\n")]
+            events = [json.loads(line) for line in finished_lines(log)]
         # A watch is logged when it starts and again when it ends.
         return list({event["auditID"]: _request(event) for event in events}.values())
 

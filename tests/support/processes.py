@@ -33,6 +33,12 @@ def scratch_directory():
     return directory
 
 
+def finished_lines(log):
+    """The whole lines that are left in a binary file that another process is writing."""
+    # One read: a second one could bring the rest of a half-written line as if it were a line.
+    return log.read().split(b"\n")[:-1]
+
+
 def clean_environment(**extra):
     """An environment with no credentials, proxies or terminal settings of the caller's."""
     return {"PATH": os.environ["PATH"], "HOME": str(_empty_home()), "LANG": "C.UTF-8", **extra}
