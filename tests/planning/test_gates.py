@@ -187,6 +187,17 @@ class TestRunning:
         assert self.names(cycle) == self.names(cycle) == ["a-0", "b-0"]
         assert [pod.terminating for pod in state.pods()] == [False] * 3
 
+    def test_a_proposal_can_be_broken_off_and_leaves_nothing_booked(self):
+        state, cycle = self.start(top={"maxNoOfPodsToEvictTotal": 2})
+
+        def stop(_):
+            raise InterruptedError
+
+        with pytest.raises(InterruptedError):
+            cycle.propose(10, NOW, stop)
+        assert [pod.terminating for pod in state.pods()] == [False] * 3
+        assert self.names(cycle) == ["a-0", "b-0"]
+
     def test_an_evicted_pod_is_not_offered_again_even_if_the_state_lags(self):
         _, cycle = self.start(top={"maxNoOfPodsToEvictTotal": 2})
         cycle.evicted(*cycle.propose(1, NOW))

@@ -110,7 +110,7 @@ class Cycle:
         self._around.notices[Notice("TooManyWaves", message)] = None
         return moves
 
-    def propose(self, limit: int, now: float) -> list[Move]:
+    def propose(self, limit: int, now: float, progress: Progress | None = None) -> list[Move]:
         """The next batch. The state is left as it was, and nothing counts until it is reported."""
         if self._elders is None:
             self._elders = {pod.uid for pod in self._state.pods()}
@@ -121,7 +121,7 @@ class Cycle:
             protections.refresh()
         with self._state.trial():
             self._pending = set(book_pending(self._state, self._schedulers))
-            return [booking.move for booking in self._next_wave(limit).bookings[:limit]]
+            return [booking.move for booking in self._next_wave(limit, progress).bookings[:limit]]
 
     def evicted(self, move: Move) -> None:
         self._gates.count(move)
@@ -155,7 +155,7 @@ class Cycle:
         self._around.notices[Notice("TooFewNodes", message)] = None
         return False
 
-    def _next_wave(self, limit: int | None, progress: Progress | None = None) -> Wave:
+    def _next_wave(self, limit: int | None, progress: Progress | None) -> Wave:
         self._waves += 1
         remembered = self._gates.refused_landings
         if len(remembered) <= _FEW_REFUSALS:
