@@ -1,6 +1,8 @@
 from prometheus_client import generate_latest
 
+from restow._control.cycle import CycleReport
 from restow._control.metrics import MOST_EVICTION_SERIES, SERIES_IDLE_SECONDS, Metrics
+from restow._planning.plan import Cause, Hold
 from tests.process.probes import samples
 
 
@@ -21,8 +23,8 @@ def test_upstreams_series_keep_their_names_and_labels():
     for prefix in ("descheduler", "descheduler_descheduler"):
         assert found[f"{prefix}_strategy_duration_seconds_sum"] == [(strategy, 0.2)]
         assert found[f"{prefix}_loop_duration_seconds_bucket"][-3:-1] == [
-            ({"le": "250.0"}, 0),
-            ({"le": "500.0"}, 1),
+            ({"le": "250"}, 0),
+            ({"le": "500"}, 1),
         ]
     [(build, _)] = found["descheduler_build_info"]
     assert set(build) == {"GoVersion", "AppVersion", "DeschedulerVersion", "GitBranch", "GitSha1"}
@@ -36,6 +38,14 @@ def test_a_cause_that_has_cleared_reads_zero():
     held = {labels["cause"]: value for labels, value in found["restow_held_pods"]}
     assert held == {"NoRoom": 0, "Pace": 3}
     assert found["restow_complaints"] == [({}, 3)]
+
+
+def test_a_complaint_that_other_moves_have_cured_is_not_counted():
+    holds = [
+        Hold(None, "default", "LowNodeUtilization", "full", Cause.NO_ROOM, "", standing=standing)
+        for standing in (True, False)
+    ]
+    assert CycleReport("settled", holds=holds).complaints_by_cause == {"NoRoom": 1}
 
 
 def test_series_are_bounded_and_no_eviction_goes_uncounted():

@@ -47,6 +47,10 @@ class CycleReport:
     def braked(self) -> bool:
         return self.ended == "braked"
 
+    @property
+    def complaints_by_cause(self) -> Counter[str]:
+        return Counter(hold.cause.value for hold in self.holds if hold.standing)
+
 
 def run_cycle(run: Run, policy: Policy[Strategy], schedulers: Schedulers) -> CycleReport:
     """A RestowError says that this cycle failed; a later one may work."""
@@ -147,7 +151,7 @@ class _LiveCycle:
 
     def _propose(self, size: int) -> list[Move]:
         self._run.catch_up()
-        moves = self._planner.propose(size, time.time())
+        moves = self._planner.propose(size, time.time(), lambda _: self._run.heed_stop())
         self._announcer.warnings(self._planner.warnings)
         return moves
 

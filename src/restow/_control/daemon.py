@@ -3,7 +3,6 @@
 import gc
 import socket
 import time
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -138,7 +137,7 @@ class Daemon:
         if report.ended == "stopped":
             return
         self._has_completed_a_cycle = True
-        self._metrics.holds(Counter(hold.cause.value for hold in report.holds))
+        self._metrics.holds(report.complaints_by_cause)
         if report.braked:
             self._metrics.brake()
         self._metrics.cycle("completed", time.monotonic() - started)

@@ -33,10 +33,21 @@ _EVICTION_LABELS = ("result", "strategy", "profile", "namespace", "node")
 _HISTOGRAM_PREFIXES = ("descheduler", "descheduler_descheduler")
 
 
+class _GoSpeltRegistry(CollectorRegistry):
+    """Go writes the bound `le="1"`, and Prometheus 2 takes `le="1.0"` for another series."""
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in super().collect():
+            for sample in metric.samples:
+                if "le" in sample.labels:
+                    sample.labels["le"] = sample.labels["le"].removesuffix(".0")
+            yield metric
+
+
 def process_registry() -> CollectorRegistry:
     """A registry with the process's own series: CPU, memory, open files."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    registry = CollectorRegistry()
+    registry = _GoSpeltRegistry()
     ProcessCollector(registry=registry)
     return registry
 
