@@ -114,3 +114,9 @@ def test_packing_needs_a_scheduler_that_packs(run, tmp_path, strategy, expected)
 def test_packing_under_an_unknown_scheduler_is_only_a_warning(run):
     status, _, err = run("validate", PACKING)
     assert (status, "--scheduler-config" in err) == (0, True)
+
+
+def test_a_faulty_scheduler_file_hides_no_problem_of_the_policy(run, tmp_path):
+    (tmp_path / "s.json").write_text(scheduler({"type": "Tightest"}))
+    status, _, err = run("validate", PACKING + "profile: []\n", "--scheduler-config", "s.json")
+    assert (status, "did you mean profiles?" in err, "s.json:1: " in err) == (1, True, True)

@@ -57,6 +57,9 @@ ARGS = [
     (LOW, "thresholds: {cpu: 2, pods: 2}, targetThresholds: {cpu: 5}", "error", "name pods too"),
     (LOW, PAIR + ", evictableNamespaces: {include: [a]}", "error", "only exclude"),
     (LOW, PAIR + ", namespaces: {exclude: [a]}", "error", "did you mean evictableNamespaces?"),
+    (LOW, PAIR + ", evictableNamespaces: {namespaces: {exclude: [a]}}", "error",
+     "put exclude straight under its parent"),
+    (EVICTOR, "namespaces: {exclude: [a]}", "error", "the args of each strategy that takes it"),
     (LOW, PAIR + ", nodeFit: true", "error", "belongs under the args of DefaultEvictor"),
     (LOW, PAIR + ", metricsUtilization: {metricsServer: true}", "mistake", "has no provider"),
     (LOW, PAIR + ", metricsUtilization: {source: Datadog}", "mistake", "not a source"),
@@ -237,3 +240,24 @@ def test_no_damage_crashes_the_reader_and_what_loads_survives_conversion(text, r
         policy.settings,
     )
     assert [each.evictor for each in again.profiles] == [each.evictor for each in policy.profiles]
+
+
+HINTS = {
+    "an object's metadata": (PLAIN + "metadata: {name: a}\n", "12: metadata", "not an object"),
+    "a chart's setting": (PLAIN + "schedule: '@daily'\n", "12: schedule", "not the policy"),
+    "a profile's name": (PLAIN + "name: a\n", "12: name", "belongs under profiles[], "),
+    "a named entry in a list of names": (
+        PLAIN.replace("[PodLifeTime]", "[{name: PodLifeTime}]"),
+        "11: profiles[0]",
+        'write just the name, "PodLifeTime"',
+    ),
+    "an example's dots": (PLAIN.replace("    plugins:", "      ...\n    plugins:"), "", "dots"),
+    "a Terraform directive": (PLAIN + "%{ endif }\n", "12", "Terraform template"),
+}
+
+
+@pytest.mark.parametrize(("text", "place", "words"), **table(HINTS))
+def test_a_common_slip_gets_its_own_fix(text, place, words):
+    (finding,) = findings(text)
+    assert finding.partition(" ")[2].startswith(place)
+    assert words in finding

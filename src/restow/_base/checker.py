@@ -165,7 +165,9 @@ class Checker:
         if match := closest(key, known, likeness=0.9):
             fix = f"did you mean {match}?"
         elif parents := [path for name, path in key_places(struct) if name == key]:
-            fix = f"it belongs under {either(parents)}"
+            fix = f"it belongs under {either(sorted(parents, key=len))}"
+        elif node.entries and node.entries.keys() <= set(known) and not _holds_anchor(node):
+            fix = f"remove it, and put {', '.join(node.entries)} straight under its parent"
         elif longer := [each for each in known if each.lower().endswith(key.lower() or " ")]:
             fix = f"did you mean {either(longer)}?"
         elif key in self.homes:

@@ -34,6 +34,8 @@ _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", 
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\.")
 _HINTS = {
     r"\{\{|\{%": "it looks like a template; render it first, as with helm template",
+    r"%\{": "it looks like a Terraform template; render it first",
+    r"^ +\.\.\.$": "remove the dots that stand for what an example left out",
     r"^ *\t": "indent with spaces, not tabs",
     "\N{NO-BREAK SPACE}": "replace the no-break spaces, as from a web page, with plain ones",
     r"^ *```": "remove the Markdown fence",

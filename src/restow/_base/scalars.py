@@ -49,6 +49,8 @@ def respelt(node: Node, key: str) -> str | None:
         labels = node.get("matchLabels").entries or node.entries
         if all(value.text for value in labels.values()):
             return quoted(",".join(f"{name}={value.text}" for name, value in labels.items()))
+    if key.endswith("]") and node.get("name").text:
+        return f"just the name, {quoted(node.get('name').text)}"
     if key.endswith("Seconds") and isinstance(node.value, str):
         with suppress(ValueError):
             return f"{parse_duration(node.text):.0f}"

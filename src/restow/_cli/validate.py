@@ -79,7 +79,10 @@ def _check(path: str, scheduler_config: str | None) -> tuple[list[Finding], list
 
     checker = Checker(display_name(path))
     lines = read_policy(read_documents(path), STRATEGIES, checker).lines
-    profiles = load_schedulers(scheduler_config).profiles.values()
+    try:
+        profiles = load_schedulers(scheduler_config).profiles.values()
+    except InvalidFileError as error:
+        return [*checker.ordered(), *error.findings], list(lines)
     if PACKING in lines and not any(profile.packs for profile in profiles):
         problem = packing_problem(scheduler_is_known=scheduler_config is not None)
         checker.report(Node(None, lines[PACKING]), PACKING, problem)

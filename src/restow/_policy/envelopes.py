@@ -12,19 +12,32 @@ from restow._base.checker import given_twice
 from restow._base.documents import MAX_BYTES, embedded_documents
 from restow._base.nodes import Node, join_path
 from restow._base.problems import Finding, InvalidFileError, Severity
-from restow._policy import v1alpha1
-from restow._policy.v1alpha2 import KIND, PolicyFile
+from restow._policy.parameters import Parameter, parameters_of
+from restow._policy.signs import (
+    OWN_KEYS,
+    VALUES_KEY,
+    has_header,
+    has_values_key,
+    is_fragment,
+    is_unmistakable,
+    why_none,
+)
 
-_VALUES_KEY = "deschedulerPolicy"
 _VERSION_KEY = "deschedulerPolicyAPIVersion"
-_BODY_KEYS = {*PolicyFile.__struct_encode_fields__, "strategies"} - {"apiVersion", "kind"}
-# Keys that only a policy has. A chart has a nodeSelector of its own, and may be called restow.
-_OWN_KEYS = {*_BODY_KEYS, *v1alpha1.EVICTOR_SWITCHES} - {"nodeSelector", "restow"}
-_FILE_KEY = re.compile(r"\.(ya?ml|json)$|^values(Content)?$|policy", re.IGNORECASE)
+_INLINE_VALUES = ("valuesObject", "values", "valuesContent")
+_OTHER_VALUES = ("valuesFrom", "valueFiles", "valuesFiles")
+_FILE_KEY = re.compile(r"\.(ya?ml|json)$|^(values(Content)?|patch)$|policy", re.IGNORECASE)
+_POLICY_PATH = re.compile(rf"(^|[./]){VALUES_KEY}(APIVersion)?($|[./\[])")
+_INSIDE_POLICY = re.compile(rf"([\w./-]{{0,200}}[./])?{VALUES_KEY}[./]\S+")
+_LITERAL_NAME = re.compile(r"^[\w.-]+=")
 _SURE_SIGN = re.compile(r"[dD]eschedulerPolicy|descheduler/v1alpha")
 _LIKELY_SIGN = re.compile(r"\b(profiles|strategies)\"?:")
 # An Argo CD Application in a ConfigMap, with values that hold a string, is three deep.
 _MAX_EMBEDDING = 4
+_MAX_PARAMETERS = 1000
+_NOT_APPLIED = (
+    "this override is not applied; pipe in the output of helm template or kustomize build"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +59,10 @@ def find_policy(documents: list[Node], file: str) -> Found:
         for number, document in enumerate(documents, 1)
         for policy in search.walk(document, _title(document) or f"document {number}")
     ]
+    # `deschedulerPolicy: {}` is how a chart is told that the ConfigMap comes from elsewhere.
+    found = [each for each in found if each.node.value != {}] or found
     if not found:
-        found = [Found(each, "a fragment") for each in documents if _is_fragment(each)]
+        found = [Found(each, "a fragment") for each in documents if is_fragment(each)]
         found += search.fragments
     if len(found) == 1:
         return replace(found[0], notes=tuple(search.notes))
@@ -55,8 +70,8 @@ def find_policy(documents: list[Node], file: str) -> Found:
         places = "; ".join(f"{each.where} on line {each.node.line}" for each in found[:10])
         message = f"has {len(found)} policies ({places}); keep one in the file"
     else:
-        message = _why_none(documents)
-    raise InvalidFileError(Finding(file, 0, "", message))
+        message = why_none(documents)
+    raise InvalidFileError(Finding(file, 0, "", message), *search.notes)
 
 
 class _Search:
@@ -68,18 +83,33 @@ class _Search:
         self._embedded_bytes = 0
 
     def walk(self, node: Node, where: str, path: str = "") -> Iterator[Found]:
-        if _has_header(node) or _is_unmistakable(node):
+        if has_header(node) or is_unmistakable(node):
             yield Found(node, f"{where}, {path}" if path else where)
             return
-        if node.text.startswith(f"{_VALUES_KEY}."):
-            message = "a parameter that overrides the values is not applied; use helm template"
-            self._note(node, node.text, message)
+        if path.endswith("helm") or "valuesContent" in node.entries or node.get("set").entries:
+            node = self._release(node, path)
+        elif "op" in node.entries:
+            node = _patched(node)
+        if _INSIDE_POLICY.fullmatch(node.text):
+            self._note(node, node.text, _NOT_APPLIED)
+        yield from self._items(node, where, path)
+        yield from self._entries(node, where, path)
+
+    def _items(self, node: Node, where: str, path: str) -> Iterator[Found]:
         for index, item in enumerate(node.items):
-            title = _title(item)
-            yield from self.walk(item, title or where, "" if title else f"{path}[{index}]")
+            if isinstance(item.value, str) and path.endswith(("literals", "patchesStrategicMerge")):
+                text = _LITERAL_NAME.sub("", item.text)
+                yield from self._string(replace(item, text=text), f"{where}, {path}[{index}]")
+            else:
+                title = _title(item)
+                yield from self.walk(item, title or where, "" if title else f"{path}[{index}]")
+
+    def _entries(self, node: Node, where: str, path: str) -> Iterator[Found]:
         for key, child in node.entries.items():
             below = join_path(path, key)
-            if key == _VALUES_KEY:
+            if key.startswith(f"{VALUES_KEY}."):
+                self._note(child, below, "is ignored; in a file, nest the keys that the dots join")
+            if key == VALUES_KEY:
                 found = [*self._values(child, node.entries.get(_VERSION_KEY), f"{where}, {below}")]
             elif isinstance(child.value, str) and (path.endswith("data") or _FILE_KEY.search(key)):
                 found = [*self._string(child, f"{where}, {below}")]
@@ -87,22 +117,66 @@ class _Search:
                 found = [*self.walk(child, where, below)]
             else:
                 continue
-            if found:
+            if found or key == VALUES_KEY:
                 self._check_holder(node, key, path)
             yield from found
+
+    def _release(self, release: Node, path: str) -> Node:
+        """The release with just the values that its tool hands to Helm."""
+        entries = dict(release.entries)
+        given = [key for key in _INLINE_VALUES if release.get(key).value is not None]
+        key = given[0] if given else "values"
+        if key == "valuesObject" and self._mentions_policy(release.get("values")):
+            place = join_path(path, "values")
+            message = "is ignored, because Argo CD takes valuesObject in its place; keep one"
+            if self._mentions_policy(entries[key]):
+                self._note(entries.pop("values"), place, message, Severity.ADVICE)
+            else:
+                key = "values"
+                self._note(entries[key], place, message)
+        parameters = [each for each in parameters_of(release) if _POLICY_PATH.search(each.name)]
+        if parameters:
+            entries[key] = self._overridden(release.get(key), parameters)
+            entries.pop("parameters", None)
+            entries.pop("set", None)
+        return replace(release, value=entries)
+
+    def _overridden(self, values: Node, parameters: list[Parameter]) -> Node:
+        if len(parameters) > _MAX_PARAMETERS:
+            message = f"more than the limit of {_MAX_PARAMETERS:,} parameters"
+            raise InvalidFileError(Finding(self._file, parameters[-1].value.line, "", message))
+        if isinstance(values.value, str):
+            values = next(iter(self._parse(values)), Node(None, values.line))
+        for parameter in parameters:
+            if parameter.is_readable:
+                values = parameter.applied_to(values)
+            else:
+                self._note(parameter.value, parameter.name, _NOT_APPLIED)
+        return values
+
+    def _mentions_policy(self, values: Node) -> bool:
+        if isinstance(values.value, str):
+            return VALUES_KEY in values.text and any(map(has_values_key, self._parse(values)))
+        return has_values_key(values)
 
     def _check_holder(self, holder: Node, key: str, path: str) -> None:
         """What was meant for the policy under `key`, and is lost before it is read."""
         child = holder.entries[key]
         if child.shadowed_line:
             self._note(child, join_path(path, key), given_twice(child))
-        if key == _VALUES_KEY or isinstance(child.value, str):
-            for stray in sorted(_OWN_KEYS & holder.entries.keys()):
+        if key == VALUES_KEY or isinstance(child.value, str):
+            for stray in sorted(OWN_KEYS & holder.entries.keys()):
                 message = f"is outside the policy, and ignored; indent it under {key}"
                 self._note(holder.entries[stray], join_path(path, stray), message)
+        if key in _INLINE_VALUES:
+            for other in (each for each in _OTHER_VALUES if holder.get(each).value):
+                message = "is not read, so whatever it adds to the policy is missing here"
+                self._note(holder.entries[other], join_path(path, other), message, Severity.ADVICE)
 
-    def _note(self, node: Node, key: str, message: str) -> None:
-        self.notes.append(Finding(self._file, node.line, key, message, Severity.MISTAKE))
+    def _note(
+        self, node: Node, key: str, message: str, severity: Severity = Severity.MISTAKE
+    ) -> None:
+        self.notes.append(Finding(self._file, node.line, key, message, severity))
 
     def _values(self, node: Node, version: Node | None, where: str) -> Iterator[Found]:
         policies = self._parse(node) if isinstance(node.value, str) else [_without_nulls(node)]
@@ -120,7 +194,7 @@ class _Search:
             if is_sure or self._embedded_bytes > MAX_BYTES:
                 raise
             return  # Another program's file, which need not be YAML.
-        self.fragments += [Found(each, where) for each in documents if _is_fragment(each)]
+        self.fragments += [Found(each, where) for each in documents if is_fragment(each)]
         self._embedding += 1
         for document in documents:
             yield from self.walk(document, where)
@@ -140,26 +214,13 @@ def _size(node: Node) -> int:
     return 16 + sum(map(_size, node.children()))
 
 
-def _has_header(node: Node) -> bool:
-    version = node.get("apiVersion").text
-    is_reference = "name" in node.entries and not _BODY_KEYS & node.entries.keys()
-    return not is_reference and (
-        version.startswith("descheduler/") or node.get("kind").text == KIND
-    )
-
-
-def _is_fragment(root: Node) -> bool:
-    """Whether a whole file, which holds no other policy, could be one with no header."""
-    is_object = root.get("apiVersion").text or root.get("kind").text
-    return not is_object and bool((_BODY_KEYS - {"nodeSelector"}) & root.entries.keys())
-
-
-def _is_unmistakable(node: Node) -> bool:
-    """Whether this can only be a policy's body, wherever it stands."""
-    points = {key for each in node.get("profiles").items for key in each.get("plugins").entries}
-    strategies = node.get("strategies").entries.keys()
-    is_body = points & {"deschedule", "balance"} or strategies & v1alpha1.STRATEGIES
-    return bool(is_body) and not node.get("apiVersion").text and not node.get(_VALUES_KEY).value
+def _patched(operation: Node) -> Node:
+    """A JSON patch's value under the key that it sets, if that is a whole policy or file."""
+    target = operation.get("path").text
+    key = target.rpartition("/")[2]
+    if not (key == VALUES_KEY or _FILE_KEY.search(key)) or _INSIDE_POLICY.fullmatch(target):
+        return operation
+    return replace(operation, value={key: operation.get("value")})
 
 
 def _without_nulls(node: Node) -> Node:
@@ -175,15 +236,3 @@ def _without_nulls(node: Node) -> Node:
 def _title(node: Node) -> str:
     kind, name = node.get("kind").text, node.get("metadata", "name").text
     return f"{kind} {name}" if kind and name else ""
-
-
-def _why_none(documents: list[Node]) -> str:
-    kinds = sorted({document.get("kind").text for document in documents} - {""})
-    if not documents:
-        return "is empty"
-    if "KubeDescheduler" in kinds:
-        return "a KubeDescheduler is not a policy; use the ConfigMap that its operator writes"
-    if {"HelmRelease", "Application", "HelmChart"} & set(kinds):
-        return f"sets no {_VALUES_KEY}, so the chart's own applies; render it with helm template"
-    seen = f" (it has {', '.join(kinds[:5])})" if kinds else ""
-    return f"has no policy{seen}; expected kind: {KIND}, a ConfigMap of one, or {_VALUES_KEY}"

@@ -15,11 +15,11 @@ from restow._base.problems import Problem, Severity
 from restow._base.scalars import describe
 from restow._base.textfile import FilePath, display_name
 from restow._cluster.selectors import parse_selector
-from restow._policy import v1alpha1, v1alpha2
+from restow._policy import chart_defaults, v1alpha1, v1alpha2
 from restow._policy.conflicts import conflicts
 from restow._policy.envelopes import Found, find_policy
 from restow._policy.export import export
-from restow._policy.homes import homes
+from restow._policy.homes import OUTSIDERS, homes
 from restow._policy.model import Limits, Policy
 from restow._policy.profiles import ProfileReader, S
 from restow._policy.settings import Settings
@@ -68,7 +68,8 @@ def read_policy(
     checker.findings += found.notes
     node, unknown_args = found.node, Severity.ERROR
     if _version(found, checker, require_header) == v1alpha1.API_VERSION:
-        checker.homes = v1alpha1.HOMES
+        checker.homes = v1alpha1.HOMES | OUTSIDERS
+        node = chart_defaults.completed(node, checker) if found.in_values else node
         node, unknown_args = v1alpha1.translate(node, checker), Severity.MISTAKE
     else:
         checker.homes = homes(strategies)

@@ -1,0 +1,75 @@
+"""Lay a release's parameters over its values, as `helm --set` does.
+
+Argo CD lists them under `parameters`, and a k3s HelmChart maps them under `set`.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from restow._base.nodes import Node, Scalar
+
+# The bounds are far above any policy's, and keep a hostile name from building a huge tree.
+_KEY = r"(?:[^.\[\\]|\\.)+"
+_INDEX = r"\[[0-9]{1,2}\]"
+_NAME = re.compile(rf"{_KEY}(?:\.{_KEY}|{_INDEX}){{0,20}}")
+_STEP = re.compile(rf"{_INDEX}|{_KEY}")
+_WORDS: dict[str, Scalar] = {"true": True, "false": False, "null": None}
+_INTEGER = re.compile(r"0|[-+][0-9]{1,18}|[1-9][0-9]{0,17}")
+
+
+class Parameter(NamedTuple):
+    name: str
+    value: Node
+    is_text: bool = False
+
+    @property
+    def is_readable(self) -> bool:
+        return bool(_NAME.fullmatch(self.name)) and not self.value.children()
+
+    def applied_to(self, values: Node) -> Node:
+        """A changed copy: an alias may share any part of the values."""
+        steps = [
+            int(step[1:-1]) if step.startswith("[") else _unescaped(step)
+            for step in _STEP.findall(self.name)
+        ]
+        return _set(values, steps, self._typed())
+
+    def _typed(self) -> Node:
+        text = self.value.text
+        if text.startswith("{") and text.endswith("}"):
+            items = re.split(r"(?<!\\),", text[1:-1])
+            return Node([self._scalar(item) for item in items], self.value.line)
+        return self._scalar(text)
+
+    def _scalar(self, written: str) -> Node:
+        text = _unescaped(written)
+        value = int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text.lower(), text)
+        return Node(text if self.is_text else value, self.value.line, text)
+
+
+def parameters_of(release: Node) -> Iterator[Parameter]:
+    for each in release.get("parameters").items:
+        is_text = each.get("forceString").value is True
+        yield Parameter(each.get("name").text, each.get("value"), is_text)
+    for name, value in release.get("set").entries.items():
+        yield Parameter(name, value)
+
+
+def _set(node: Node, steps: list[str | int], value: Node) -> Node:
+    if not steps:
+        return value
+    step, *rest = steps
+    blank = Node(None, value.line)
+    holder = node if node.children() else blank
+    if isinstance(step, str):
+        child = _set(holder.entries.get(step, blank), rest, value)
+        return replace(holder, value=holder.entries | {step: child})
+    items = holder.items + [blank] * (step + 1 - len(holder.items))
+    items[step] = _set(items[step], rest, value)
+    return replace(holder, value=items)
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text)
