@@ -1,4 +1,4 @@
-"""What a scheduler writes: bindings, conditions, preemptions and the claims of volumes."""
+"""What a scheduler writes: bindings, conditions, preemptions, and whatever its plugins ask."""
 
 import contextlib
 import time
@@ -6,27 +6,26 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from restow._base.clock import format_time
-from restow._base.errors import RestowError
 from restow._cluster.pod import Pod
-from restow._cluster.storage import Claim
 from restow._kube.client import Client, Wanted
 from restow._kube.errors import ApiError, TransportError
 
 _TRIES: Final = 3
+_JSON: Final = "application/json"
 _STRATEGIC: Final = "application/strategic-merge-patch+json"
-_SELECTED_NODE: Final = "volume.kubernetes.io/selected-node"
-_BOUND_BY_CONTROLLER: Final = "pv.kubernetes.io/bound-by-controller"
+_MERGE: Final = "application/merge-patch+json"
 
 
 class ClusterWriter:
-    """Safe on any thread. Every write names a UID or a version, so it can't hit a namesake."""
+    """Safe on any thread. Each write to a pod names its UID, so it can't hit a namesake."""
 
     def __init__(self, client: Client, wanted: Wanted) -> None:
         self._client, self._wanted = client, wanted
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
-        """Any call to the API server, with JSON as plain data. A PATCH is a strategic merge."""
-        return self._client.decode(self._send(method, path, body), dict, path)
+        """JSON as plain data. A PATCH is a merge patch, which custom resources take too."""
+        media = _MERGE if method == "PATCH" else _JSON
+        return self._client.decode(self._send(method, path, body, media), dict, path)
 
     def bind(self, pod: Pod, node: str) -> None:
         binding = {
@@ -81,45 +80,17 @@ class ClusterWriter:
             self._patch_status(victim, {"conditions": [condition]})
             self._send("DELETE", _path(victim), {"preconditions": {"uid": victim.uid}})
 
-    def give_volume(self, claim: Claim, volume: str) -> None:
-        """Point a volume at a claim, for the volume controller to complete the binding."""
-        path = f"/api/v1/persistentvolumes/{volume}"
-        latest = self.request("GET", path)
-        holder = latest["spec"].get("claimRef")
-        if holder is None:
-            reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "uid": claim.uid}
-            reference |= {"namespace": claim.namespace, "name": claim.name}
-            self._annotate(path, latest, _BOUND_BY_CONTROLLER, "yes", claimRef=reference)
-        elif (holder.get("namespace"), holder.get("name")) != (claim.namespace, claim.name):
-            raise RestowError(f'persistentvolume "{volume}" has been taken by another claim')
-
-    def select_node(self, claim: Claim, node: str) -> None:
-        """Ask the claim's provisioner for a volume that this node can reach."""
-        path = f"/api/v1/namespaces/{claim.namespace}/persistentvolumeclaims/{claim.name}"
-        latest = self.request("GET", path)
-        selected = latest["metadata"].get("annotations", {}).get(_SELECTED_NODE)
-        if selected is None:
-            self._annotate(path, latest, _SELECTED_NODE, node)
-        elif selected != node:
-            raise RestowError(f'persistentvolumeclaim "{claim.name}" has chosen node {selected}')
-
     def _is_on(self, pod: Pod, node: str) -> bool:
         with contextlib.suppress(ApiError, TransportError):
             latest = self.request("GET", _path(pod))
             return (latest["metadata"]["uid"], latest["spec"].get("nodeName")) == (pod.uid, node)
         return False
 
-    def _annotate(self, path: str, latest: Any, key: str, value: str, **spec: Any) -> None:
-        version = latest["metadata"]["resourceVersion"]
-        meta = {"resourceVersion": version, "annotations": {key: value}}
-        self._send("PATCH", path, {"metadata": meta, "spec": spec})
-
     def _patch_status(self, pod: Pod, status: dict[str, Any], **meta: str) -> None:
         body = {"metadata": {"uid": pod.uid, **meta}, "status": status}
-        self._send("PATCH", f"{_path(pod)}/status", body)
+        self._send("PATCH", f"{_path(pod)}/status", body, _STRATEGIC)
 
-    def _send(self, method: str, path: str, body: Any) -> bytes:
-        media = _STRATEGIC if method == "PATCH" else "application/json"
+    def _send(self, method: str, path: str, body: Any, media: str = _JSON) -> bytes:
         return self._client.request(
             method, path, body=body, content_type=media, wanted=self._wanted
         )

@@ -14,7 +14,6 @@ from restow._base.problems import Problem
 from restow._cluster.columns import Mask, NodeColumns, Vector
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._cluster.storage import Claim
 
 if TYPE_CHECKING:
     from restow._scheduling.judgement import Judgement
@@ -93,10 +92,6 @@ class Api(Protocol):
     def request(self, method: str, path: str, body: Any = None) -> Any: ...
 
     def bind(self, pod: Pod, node: str) -> None: ...
-
-    def give_volume(self, claim: Claim, volume: str) -> None: ...
-
-    def select_node(self, claim: Claim, node: str) -> None: ...
 
 
 def zeros(nodes: NodeColumns) -> Vector:

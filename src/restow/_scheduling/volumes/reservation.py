@@ -7,6 +7,7 @@ from restow._cluster.records import Record
 from restow._cluster.state import ClusterState
 from restow._cluster.storage import Claim, ClaimReference
 from restow._scheduling.framework import Api, Attempt
+from restow._scheduling.volumes.binding import give_volume, select_node
 from restow._scheduling.volumes.claims import CLAIM, VOLUME, volume_of
 from restow._scheduling.volumes.matching import Choice, choices, reach
 
@@ -25,9 +26,9 @@ class Reservation:
     def write(self, api: Api) -> None:
         for claim, volume in self.choices:
             if volume:
-                api.give_volume(claim, volume.name)
+                give_volume(api, claim, volume.name)
             else:
-                api.select_node(claim, self._node)
+                select_node(api, claim, self._node)
             self._written += 1
 
     def undo(self) -> None:
