@@ -186,4 +186,7 @@ def test_a_wrong_configuration_names_its_key(tmp_path):
     flags = ("--kubeconfig", tmp_path / "unread", "--scheduler-config", path)
     assert "minCandidateNodesPercentage: 101" in run_restow("schedule", *flags, status=1).stderr
     configuration(tmp_path, plugins={"filter": {"enabled": [{"name": "Coscheduling"}]}})
-    assert "Coscheduling" in run_restow("schedule", *flags, status=1).stderr
+    assert run_restow("schedule", *flags, status=1).stderr == (
+        f"error: {path}:1: profiles[0].plugins.filter.enabled[0].name: `restow schedule` can't run"
+        " the profile, as it enables the unknown plugin Coscheduling\n"
+    )

@@ -9,9 +9,9 @@ import pytest
 from restow._base.errors import RestowError
 from restow._scheduling.config import load_schedulers, parse_schedulers
 from restow._scheduling.profiles import Profile
-from tests.model.asking import HEADER, configured, schedulers_from
+from tests.model.asking import HEADER, configured, fits, schedulers_from
 from tests.model.random_clusters import scenario
-from tests.support.builders import cluster
+from tests.support.builders import cluster, node, pod, requires_node
 
 YAML_HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 
@@ -103,6 +103,35 @@ def test_a_profile_that_cannot_be_known_keeps_the_default_filters(cause, fields)
     assert cause in message
 
 
+def test_a_profile_that_cannot_be_known_keeps_the_rules_that_can():
+    profile = configured(
+        {"multiPoint": change("Coscheduling", "NodeLabel", off=["NodeResourcesFit"])},
+        NodeAffinity={"addedAffinity": requires_node("pool", "ours")["nodeAffinity"]},
+        NodeLabel={"absentLabels": ["retiring"]},
+    )
+    ours = {"pool": "ours"}
+    state = cluster(
+        node("good", labels=ours),
+        node("foreign"),
+        node("retiring", labels={**ours, "retiring": ""}),
+        node("small", cpu="1", labels=ours),
+    )
+    assert not profile.known
+    assert fits(state, pod("new", cpu="2"), profile) == "good"
+
+
+RUNNABLE = {
+    "a lock that is not used": "leaderElection: {leaderElect: false, resourceLock: endpoints}",
+    "zero for a default": "leaderElection: {leaderElect: true, retryPeriod: 0s}",
+    "args that nothing reads": "profiles: [{pluginConfig: [{name: ImageLocality, args: {a: 1}}]}]",
+}
+
+
+@pytest.mark.parametrize("text", RUNNABLE.values(), ids=list(RUNNABLE))
+def test_what_kube_scheduler_starts_with_is_accepted(text):
+    assert parse_schedulers(YAML_HEADER + text, "scheduler.yaml").profile("default-scheduler").known
+
+
 def test_a_misspelt_name_that_kube_scheduler_ignores_is_a_warning():
     profile = {
         "plugins": {"score": change(off=["ImageLocallity"])},
@@ -130,6 +159,9 @@ ERRORS = {
     "profile: []": "3: profile: unknown key; did you mean profiles?",
     "podInitialBackoffSeconds: 11": "podMaxBackoffSeconds: must be at least podInitial",
     "leaderElection: {retryPeriod: 2}": "3: leaderElection.retryPeriod:",
+    "leaderElection: {leaderElect: true, leaseDuration: 5s}": "leaseDuration: 5s must be above",
+    "leaderElection: {leaderElect: true, retryPeriod: 9s}": "renewDeadline: 10s must be above 1.2",
+    "leaderElection: {leaderElect: true, resourceLock: endpoints}": "resourceLock: must be leases",
     "profiles: [{schedulerName: a}, {}]": "3: profiles[1].schedulerName: is required",
     "profiles: [{schedulerName: a}, {schedulerName: a}]": "a is used twice",
     plugins("scores: {}"): "5: profiles[0].plugins.scores: is not an extension point; did you mean",

@@ -121,7 +121,10 @@ def test_a_policy_in_a_config_map_takes_the_name_it_is_given():
 
 
 def test_an_extender_makes_the_profile_unknown():
-    assert not profile_of(extenders=[{"urlPrefix": "http://127.0.0.1:1"}]).known
+    absent = {"name": "Stays", "argument": {"labelsPresence": {"labels": ["retiring"]}}}
+    profile = profile_of(extenders=[{"urlPrefix": "http://127.0.0.1:1"}], predicates=[absent])
+    assert not profile.known
+    assert fits(cluster(node("a"), node("b", labels={"retiring": ""})), pod("new"), profile) == "a"
 
 
 ERRORS = {

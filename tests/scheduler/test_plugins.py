@@ -5,8 +5,9 @@ import json
 import pytest
 
 from restow import plugins
+from tests.model.asking import HEADER
 from tests.scheduler.packages import MANUAL, documented_package, offer
-from tests.support.builders import flatten, node, workload
+from tests.support.builders import flatten, node, pod, workload
 from tests.support.commands import run_restow
 
 RETIRING = {"example.com/retiring": "yes"}
@@ -96,6 +97,38 @@ class Mine(Strategy, frozen=True):
     )
     result = run_restow("plan", *flags, stdin=policy_with("Mine"), env=env, status=1)
     assert "the plugin Mine failed at extras.py:6: KeyError: 'absent'" in result.stderr
+
+
+def explain_with(tmp_path, code, *objects, status=0):
+    env = offer(tmp_path, "scheduler_plugins", "Mine", code)
+    profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Mine"}]}}}
+    flags = ("--scheduler-config=-", "--snapshot", write_dump(tmp_path, objects), "-o", "json")
+    config = json.dumps({**HEADER, "profiles": [profile]})
+    return run_restow("explain", "shop/new", *flags, stdin=config, env=env, status=status)
+
+
+def test_a_filter_finds_the_notes_of_its_pre_filter_in_a_search_for_victims(tmp_path):
+    code = """
+class Mine(Plugin):
+    def pre_filter(self, attempt): attempt.notes["shunned"] = "a"
+    def filter(self, attempt):
+        yield Check([name != attempt.notes["shunned"] for name in attempt.nodes.names], "shunned")
+"""
+    full = [[node(name), pod(f"on-{name}", name, cpu="4", priority=0)] for name in "ab"]
+    result = explain_with(tmp_path, code, full, pod("new", priority=9))
+    assert json.loads(result.stdout)["victims"] == [{"pod": "shop/on-b", "node": "b"}]
+
+
+MISFITS = {
+    "def score(self, attempt, feasible): return 101": 'running Score plugin "Mine": it gave 101',
+    "name: str = 'x'": "can't have a field called name",
+}
+
+
+@pytest.mark.parametrize(("body", "complaint"), MISFITS.items(), ids=list(MISFITS.values()))
+def test_a_scheduler_plugin_that_breaks_the_interface_is_named(tmp_path, body, complaint):
+    code = f"class Mine(Plugin):\n    {body}"
+    assert complaint in explain_with(tmp_path, code, node("a"), pod("new"), status=1).stderr
 
 
 def test_the_manual_covers_every_public_name():

@@ -1,11 +1,13 @@
 """`restow schedule`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
 from restow._base import log
-from restow._base.errors import RestowError
+from restow._base.clock import format_duration
+from restow._base.problems import InvalidFileError
 from restow._cli.dispatch import examples
 from restow._cli.goflags import GoCommand
 from restow._cli.options import FILE
@@ -23,21 +25,22 @@ def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedule
     from restow._scheduling.config import load_schedulers
 
     schedulers = load_schedulers(path, unnamed="restow")
-    if not all(profile.known for profile in schedulers.profiles.values()):
-        causes = (message for _, message in schedulers.warnings)
-        raise RestowError("\n".join(["a profile needs something that Restow can't run", *causes]))
+    if doubts := schedulers.doubts:
+        refusal = "`restow schedule` can't run the profile, as"
+        raise InvalidFileError(*(replace(it, message=f"{refusal} {it.message}") for it in doubts))
     election, connection = (
         schedulers.settings.leader_election,
         schedulers.settings.client_connection,
     )
+    lease, renew, retry = map(format_duration, election.seconds())
     defaults = {
         "kubeconfig": connection.kubeconfig,
         "client_connection_qps": connection.qps,
         "client_connection_burst": connection.burst,
         "leader_elect": election.leader_elect,
-        "leader_elect_lease_duration": election.lease_duration,
-        "leader_elect_renew_deadline": election.renew_deadline,
-        "leader_elect_retry_period": election.retry_period,
+        "leader_elect_lease_duration": lease,
+        "leader_elect_renew_deadline": renew,
+        "leader_elect_retry_period": retry,
         "leader_elect_resource_name": election.resource_name,
         "leader_elect_resource_namespace": election.resource_namespace,
     }

@@ -6,12 +6,20 @@ from restow._base.errors import RestowError
 from restow._scheduling.framework import POINTS, Plugin
 
 _POINT_OF = {method: point[0].upper() + point[1:] for point, method in POINTS.items()}
+_POINT_OF |= {"normalize": "Normalize", "unreserve": "Unreserve"}
 
 
 def describe_failure(error: Exception) -> str:
-    cause = str(error) if isinstance(error, RestowError) else f"{type(error).__name__}: {error}"
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        plugin, point = frame.f_locals.get("self"), _POINT_OF.get(frame.f_code.co_name)
-        if point and isinstance(plugin, Plugin):
-            return f'running {point} plugin "{plugin.name}": {cause}'
-    return cause
+        plugin, method = frame.f_locals.get("self"), frame.f_code.co_name
+        if method in _POINT_OF and isinstance(plugin, Plugin):
+            return f"{running(plugin, method)}: {cause_of(error)}"
+    return cause_of(error)
+
+
+def running(plugin: Plugin, method: str) -> str:
+    return f'running {_POINT_OF[method]} plugin "{plugin.name}"'
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, RestowError) else f"{type(error).__name__}: {error}"

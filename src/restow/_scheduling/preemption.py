@@ -52,8 +52,11 @@ class Search:
         self._profile, self._pod, self._state = profile, pod, state
         self._outranked: Outranked = outranked_by(priority_of(pod), state)
         self._resolvable = judgement.resolvable
+        attempt = Attempt(pod, state, explaining=True)
+        for plugin in profile.plugins["preFilter"] if judgement.resolvable.any() else ():
+            plugin.pre_filter(attempt)  # its filter may rely on the notes that this leaves
         self._prospects = Prospects(
-            Attempt(pod, state, explaining=True),
+            attempt,
             profile.plugins["filter"],
             self._outranked,
             judgement.resolvable & self._outranked.present,
@@ -129,17 +132,20 @@ class Search:
             self._state.delete("Pod", each.namespace, each.name)
 
 
-def awaits_victims(pod: Pod, state: ClusterState, judgement: Judgement) -> bool:
-    """Whether the room from an earlier preemption is still being freed."""
+def awaited_victims(pod: Pod, state: ClusterState, judgement: Judgement) -> list[Pod]:
+    """The pods that still hold the room from an earlier preemption."""
     node = state.nodes.index.get(pod.status.nominated_node)
     if node is None or not judgement.resolvable[node]:
-        return False
-    return any(
-        other.terminating
-        and priority_of(other) < priority_of(pod)
-        and any(each.reason == PREEMPTED for each in other.status.conditions)
-        for other in state.pods_on(pod.status.nominated_node)
-    )
+        return []
+    neighbours = state.pods_on(pod.status.nominated_node)
+    lower = (each for each in neighbours if priority_of(each) < priority_of(pod))
+    return sorted(filter(is_preempted, lower), key=_importance)
+
+
+def is_preempted(pod: Pod) -> bool:
+    """A finished pod holds no room, however long a finalizer keeps it."""
+    marked = any(each.reason == PREEMPTED for each in pod.status.conditions)
+    return marked and pod.terminating and not pod.finished
 
 
 def _importance(pod: Pod) -> tuple[int, float, str]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from restow._base.clock import parse_duration
+from restow._base.problems import Finding
 from restow._cluster.columns import Mask, Vector
 from restow._cluster.load.source import Source
 from restow._cluster.pod import Pod
@@ -59,6 +60,21 @@ class Profile:
     def default(cls, name: str = DEFAULT_SCHEDULER, *, known: bool = True) -> "Profile":
         return cls(name, dict.fromkeys(POINTS, default_plugins()), DEFAULT_WEIGHTS, known=known)
 
+    def doubted(self) -> "Profile":
+        """Something unknown may do the work of a disabled default, so those that refuse return."""
+        plugins = dict(self.plugins)
+        for point in ("preFilter", "filter", "postFilter"):
+            by_name = {each.name: each for each in (*default_plugins(), *plugins[point])}
+            plugins[point] = tuple(by_name.values())
+        return Profile(
+            self.name,
+            plugins,
+            self.weights,
+            percentage=self.percentage,
+            known=False,
+            siblings=self._filters.scheduler_names,
+        )
+
     @property
     def packs(self) -> bool:
         """Whether its resource score favours full nodes."""
@@ -77,11 +93,12 @@ class Profile:
         return bool(self._filters.feasible(Attempt(pod, state), only=node)[node])
 
     def attempt(self, pod: Pod, state: ClusterState) -> Attempt:
-        """The attempt that this pod's filters began, with their notes, or else a new one."""
+        """The attempt in which this pod was filtered, so that plugins find their notes."""
         latest = self._latest
-        if latest and latest.pod is pod and latest.nodes is state.nodes:
-            return latest
-        return Attempt(pod, state)
+        if not (latest and latest.pod is pod and latest.nodes is state.nodes):
+            latest = self._latest = Attempt(pod, state)
+            self._filters.feasible(latest)
+        return latest
 
     def best(self, pod: Pod, state: ClusterState, feasible: Mask) -> Vector:
         """The nodes with the top total when every feasible node is scored."""
@@ -127,6 +144,7 @@ class Schedulers:
     profiles: dict[str, Profile]
     source: str = ""
     warnings: list[tuple[str, str]] = field(default_factory=list)
+    doubts: list[Finding] = field(default_factory=list)  # why some profile is not known
     settings: Settings = field(default_factory=Settings)
     _stranger: Profile = field(default_factory=lambda: Profile.default("", known=False))
 

@@ -70,6 +70,8 @@ BUILT_IN = {plugin.__name__: plugin for plugin in (*DEFAULTS, *OPTIONAL)}
 
 
 def _fault(plugin: type[Plugin]) -> str | None:
+    if taken := [name for name in plugin.__struct_fields__ if hasattr(Plugin, name)]:
+        return f"can't have a field called {taken[0]}, as Plugin uses that name"
     acts = any(map(plugin.defines, POINTS.values()))
     return None if acts else f"must define one of {', '.join(POINTS.values())}"
 

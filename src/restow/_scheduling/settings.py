@@ -4,13 +4,15 @@ A field that the file leaves out is None or empty, so that a flag's default can 
 """
 
 from collections.abc import Iterator
-from typing import Literal
 
 from msgspec import field
 
 from restow._base.clock import parse_duration
 from restow._base.problems import Problem
 from restow._scheduling.framework import Section
+
+# A renewal may come this much later than its period.
+_JITTER = 1.2
 
 
 def duration_problems(**texts: str) -> Iterator[Problem]:
@@ -27,16 +29,37 @@ class LeaderElection(Section):
     lease_duration: str = ""
     renew_deadline: str = ""
     retry_period: str = ""
-    resource_lock: Literal["leases"] = "leases"
+    resource_lock: str = "leases"
     resource_name: str = ""
     resource_namespace: str = ""
 
     def problems(self) -> Iterator[Problem]:
-        return duration_problems(
-            leaseDuration=self.lease_duration,
-            renewDeadline=self.renew_deadline,
-            retryPeriod=self.retry_period,
+        faults = list(
+            duration_problems(
+                leaseDuration=self.lease_duration,
+                renewDeadline=self.renew_deadline,
+                retryPeriod=self.retry_period,
+            )
         )
+        yield from faults
+        if faults or not self.leader_elect:
+            return
+        if self.resource_lock != "leases":
+            yield Problem("resourceLock", "must be leases")
+        lease, renew, retry = self.seconds()
+        if lease <= renew:
+            yield Problem("leaseDuration", f"{lease:g}s must be above renewDeadline, {renew:g}s")
+        if renew <= _JITTER * retry:
+            message = f"{renew:g}s must be above {_JITTER} times retryPeriod, {retry:g}s"
+            yield Problem("renewDeadline", message)
+
+    def seconds(self) -> tuple[float, float, float]:
+        """The three durations. As in Go, zero stands for the default."""
+        lease, renew, retry = (
+            parse_duration(text or "0s")
+            for text in (self.lease_duration, self.renew_deadline, self.retry_period)
+        )
+        return lease or 15, renew or 10, retry or 2
 
 
 class ClientConnection(Section):

@@ -9,6 +9,7 @@ from restow._base.checker import Checker
 from restow._base.hints import closest, suggest
 from restow._base.nodes import Node
 from restow._base.problems import Problem, Severity
+from restow._scheduling.contract import hold_to_contract
 from restow._scheduling.framework import POINTS, Plugin, Section
 from restow._scheduling.registry import BUILT_IN, DEFAULT_WEIGHTS, DEFAULTS, find_plugin
 
@@ -49,7 +50,7 @@ class Assembly:
     checker: Checker
     root: Node
     key: str
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[Problem] = field(default_factory=list)
 
     def build(
         self, sets: dict[str, PluginSet], configs: list[PluginConfig]
@@ -74,6 +75,9 @@ class Assembly:
     def _report(self, key: str, message: str, severity: Severity = Severity.ERROR) -> None:
         self.checker.report(self.root, "", Problem(f"{self.key}.{key}", message, severity))
 
+    def _doubt(self, key: str, cause: str) -> None:
+        self.doubts.append(Problem(f"{self.key}.{key}", cause))
+
     def _check_set(self, point: str, chosen: PluginSet) -> None:
         if point != _MULTI_POINT and point not in POINTS:
             hint = suggest(point, [_MULTI_POINT, *POINTS])
@@ -82,7 +86,7 @@ class Assembly:
         for at, entry in enumerate(chosen.enabled):
             key, kind = f"plugins.{point}.enabled[{at}].name", find_plugin(entry.name)
             if kind is None:
-                self.doubts.append(f"it enables the unknown plugin {_with_hint(entry.name)}")
+                self._doubt(key, f"it enables the unknown plugin {_with_hint(entry.name)}")
             elif point != _MULTI_POINT and not _acts_at(point, kind):
                 self._report(key, f"{entry.name} is not a {point} plugin")
             if any(entry.name == earlier.name for earlier in chosen.enabled[:at]):
@@ -101,11 +105,10 @@ class Assembly:
         if not names["bind"]:
             self._report("plugins.bind", "needs at least one plugin, such as DefaultBinder")
         for (earlier, later), dependants in _PREPARED.items():
-            self.doubts += (
-                f"{name} fails at {later} without its {earlier}"
-                for name in dependants
-                if name in names[later] and name not in names[earlier]
-            )
+            for name in dependants:
+                if name in names[later] and name not in names[earlier]:
+                    cause = f"{name} fails at {later} without its {earlier}"
+                    self._doubt(f"plugins.{earlier}", cause)
 
     def _configured(self, configs: list[PluginConfig]) -> dict[str, Plugin]:
         instances: dict[str, Plugin] = {}
@@ -134,8 +137,15 @@ class Assembly:
 
     def _instance(self, kind: type[Plugin], args: Node, key: str) -> dict[str, Plugin]:
         """Nothing if its arguments are unusable."""
-        plugin = self.checker.read(args, kind, key)
-        return {plugin.name: plugin} if plugin else {}
+        built_in = kind.__name__ in BUILT_IN
+        # kube-scheduler doesn't look at the `args` of a plugin that takes none.
+        unknown = Severity.MISTAKE if built_in and not kind.__struct_fields__ else Severity.ERROR
+        plugin = self.checker.read(args, kind, key, unknown)
+        if plugin is None:
+            return {}
+        if not built_in:
+            hold_to_contract(plugin)
+        return {plugin.name: plugin}
 
 
 def _with_hint(name: str) -> str:

@@ -4,8 +4,8 @@ from restow._base.checker import Checker
 from restow._base.nodes import Node
 from restow._base.problems import Problem, Severity
 from restow._scheduling.config import legacy_names as names
+from restow._scheduling.config.doubts import EXTENDER, add_profile
 from restow._scheduling.config.legacy_format import Policy, Predicate, Priority
-from restow._scheduling.config.modern import not_known
 from restow._scheduling.framework import POINTS, Plugin
 from restow._scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from restow._scheduling.plugins.node_label import NodeLabel
@@ -56,10 +56,9 @@ def read_policy(root: Node, checker: Checker, name: str) -> Schedulers | None:
     translation = _Translation(policy)
     for problem in translation.problems:
         checker.report(root, "", problem)
-    if policy.extenders:
-        warning = not_known(name, "it calls an extender")
-        return Schedulers({name: Profile.default(name, known=False)}, warnings=[warning])
-    return Schedulers({name: translation.profile(name)})
+    schedulers, doubts = Schedulers({}), [EXTENDER] if policy.extenders else []
+    add_profile(schedulers, translation.profile(name), doubts, root, checker.file)
+    return schedulers
 
 
 class _Translation:

@@ -10,6 +10,7 @@ from restow._base.nodes import Node
 from restow._base.problems import Problem
 from restow._cluster.shape import DEFAULT_SCHEDULER
 from restow._scheduling.config.assembly import Assembly, PluginConfig, PluginSet
+from restow._scheduling.config.doubts import EXTENDER, add_profile
 from restow._scheduling.framework import Section
 from restow._scheduling.profiles import Profile, Schedulers
 from restow._scheduling.settings import Settings
@@ -42,11 +43,6 @@ class _Configuration(Settings, kw_only=True):
                 yield Problem(f"profiles[{at}].schedulerName", f"{name} is used twice")
 
 
-def not_known(name: str, cause: str) -> tuple[str, str]:
-    consequence = "its pods are judged by the default filters alone"
-    return "UnknownScheduler", f"the profile of {name} is not known, as {cause}; {consequence}"
-
-
 def read_configuration(root: Node, checker: Checker) -> Schedulers | None:
     written = checker.read(root, _Configuration)
     if written is None:
@@ -57,16 +53,11 @@ def read_configuration(root: Node, checker: Checker) -> Schedulers | None:
     for at, (name, profile) in enumerate(zip(names, listed, strict=True)):
         assembly = Assembly(checker, root, f"profiles[{at}]")
         plugins, weights = assembly.build(profile.plugins, profile.plugin_config)
-        doubts = [*assembly.doubts, *["it calls an extender"] * bool(written.extenders)]
-        if doubts:
-            schedulers.warnings.append(not_known(name, " and ".join(dict.fromkeys(doubts))))
-            schedulers.profiles[name] = Profile.default(name, known=False)
-            continue
         own = profile.percentage_of_nodes_to_score
         percentage = written.percentage_of_nodes_to_score if own is None else own
-        schedulers.profiles[name] = Profile(
-            name, plugins, weights, percentage=percentage, siblings=names
-        )
+        built = Profile(name, plugins, weights, percentage=percentage, siblings=names)
+        doubts = [*assembly.doubts, EXTENDER] if written.extenders else assembly.doubts
+        add_profile(schedulers, built, doubts, root, checker.file)
     _check_one_queue(schedulers, names, checker, root)
     return schedulers
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from restow._base.problems import Problem
 from restow._scheduling.framework import Attempt, Nomination, Plugin
 from restow._scheduling.judgement import Judgement
-from restow._scheduling.preemption import Search, awaits_victims
+from restow._scheduling.preemption import Search, awaited_victims
 
 if TYPE_CHECKING:
     from restow._scheduling.profiles import Profile
@@ -34,7 +34,7 @@ class DefaultPreemption(Plugin):
         pod = attempt.pod
         if not pod.shape.may_preempt:
             return "preemption: not eligible due to preemptionPolicy=Never."
-        if awaits_victims(pod, attempt.state, judgement):
+        if awaited_victims(pod, attempt.state, judgement):
             why = "preemption: not eligible due to a terminating pod on the nominated node."
             return Nomination(pod.status.nominated_node, note=why)
         search = Search(profile, pod, attempt.state, judgement)
