@@ -3,6 +3,7 @@
 from tests.live.scheduling import (
     all_placed,
     configuration,
+    event,
     fetch,
     landing,
     ours,
@@ -10,7 +11,7 @@ from tests.live.scheduling import (
     scheduling,
 )
 from tests.scheduler.packages import documented_package, offer
-from tests.support.builders import NAMESPACE, node
+from tests.support.builders import NAMESPACE, node, pod
 from tests.support.waiting import eventually
 
 
@@ -107,3 +108,28 @@ def test_a_plugin_runs_at_every_point_and_its_failures_hold_up_one_pod_each(
     assert next(each for each in calls if each.endswith(":prefilter")) == "good:prefilter"
     released = {each.partition(":")[0] for each in calls if each.endswith(":unreserve")}
     assert released == {"raises-reserve", "raises-prebind", "refused-permit", "waits"}
+
+
+# It names its victim afresh at each attempt.
+STUBBORN = """
+class Stubborn(Plugin):
+    def post_filter(self, attempt, judgement, profile):
+        return Nomination("a", attempt.state.pods_on("a"), f"{len(attempt.nodes)} node(s) seen")
+"""
+
+
+def test_a_victim_that_is_named_again_is_not_preempted_again(cluster_without_scheduler, tmp_path):
+    cluster = cluster_without_scheduler
+    env = offer(tmp_path, "scheduler_plugins", "Stubborn", STUBBORN)
+    cluster.stage(node("a"), pod("victim", "a", cpu="4"))
+    change = {"enabled": [{"name": "Stubborn"}], "disabled": [{"name": "DefaultPreemption"}]}
+    flags = ("--scheduler-config", configuration(tmp_path, plugins={"multiPoint": change}))
+    with scheduling(cluster.kubeconfig, *flags, env=env):
+        with cluster.kubelet.paused():
+            cluster.stage(ours("new"))
+            event(cluster, "victim", "Preempted")
+            cluster.stage(node("b", cordoned=True))
+            eventually(lambda: "2 node(s) seen" in refusal(cluster, "new"))
+        assert landing(cluster, "new") == "a"
+    deleted = [each.key for each in cluster.apiserver.writes() if each.verb == "delete"]
+    assert deleted == ["shop/victim"]

@@ -11,6 +11,7 @@ from restow._control.scheduling.desk import Desk
 from restow._control.scheduling.placement import Placement
 from restow._scheduling.framework import Nomination, Wait
 from restow._scheduling.outranked import priority_of
+from restow._scheduling.preemption import is_preempted
 from restow._scheduling.profiles import Profile
 from restow._scheduling.queue import Entry
 
@@ -52,10 +53,10 @@ def _check_understood(pod: Pod, state: ClusterState) -> None:
 def _make_room(desk: Desk, entry: Entry, profile: Profile) -> None:
     pod, state = entry.pod, desk.state
     judgement = profile.judge(pod, state)
-    notes, nomination = [], Nomination("")
+    attempt, notes, nomination = profile.attempt(pod, state), [], Nomination("")
     for plugin in profile.plugins["postFilter"] if len(state.nodes) else ():
         desk.metrics.preemption_attempts.inc()
-        verdict = plugin.post_filter(profile.attempt(pod, state), judgement, profile)
+        verdict = plugin.post_filter(attempt, judgement, profile)
         if isinstance(verdict, Nomination):
             notes, nomination = [verdict.note], verdict
             break
@@ -64,8 +65,12 @@ def _make_room(desk: Desk, entry: Entry, profile: Profile) -> None:
     plugins = {refusal.plugin for refusal in judgement.refusals}
     desk.nominate(entry, nomination.node)
     if nomination.victims:
+        _displace_nominees(desk, pod, nomination.node)
+    # A plugin may name the same victims for as long as they take to go.
+    named = filter(None, map(state.current, nomination.victims))
+    if victims := [each for each in named if not (each.finished or is_preempted(each))]:
         desk.tell_unschedulable(entry, message)
-        _preempt(desk, entry, nomination, plugins)
+        _preempt(desk, entry, Nomination(nomination.node, victims), plugins)
     else:
         desk.unschedulable(entry, message, plugins)
 
@@ -77,7 +82,6 @@ def _preempt(desk: Desk, entry: Entry, nomination: Nomination, plugins: set[str]
     """
     pod, node = entry.pod, nomination.node
     desk.metrics.victims.observe(len(nomination.victims))
-    _displace_nominees(desk, pod, node)
     # A victim that is not yet bound only loses its place.
     victims = [
         each

@@ -46,6 +46,8 @@ class Desk:
 
     def errored(self, entry: Entry, error: Exception) -> None:
         if isinstance(error, StoppedError):
+            # A Lease that was renewed late may let the work go on after all.
+            self.queue.fail(entry, self.clock())
             return
         self.metrics.attempted(entry, "error", self.clock())
         if self.queue.holds(entry):

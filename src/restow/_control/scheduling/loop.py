@@ -34,6 +34,15 @@ _MOST_IN_FLIGHT: Final = 128
 _POD_BATCH: Final = 64
 _BATCH_SECONDS: Final = 0.05
 _LONGEST_SLEEP_SECONDS: Final = 1.0
+# Without claims, volumes, their classes or CSINodes, each pod that needs them is told instead.
+_IF_UNREAD: Final = {
+    "PodDisruptionBudget": "preemption respects no budget",
+    "Namespace": "a namespaceSelector sees only the names of namespaces",
+    "Service": "the pods of a Service are not spread by default",
+    "CSIDriver": "storage capacity is not checked",
+    "CSIStorageCapacity": "storage capacity is not checked",
+    "VolumeAttachment": "a volume that is still detaching counts against no limit",
+}
 
 
 class Refresh(NamedTuple):
@@ -82,8 +91,8 @@ def schedule(
         )
         loop = _Loop(desk, cache, schedulers, side_jobs, refreshes)
         log.info("Scheduling", profiles=list(schedulers.profiles), nodes=len(state.nodes))
-        if "PodDisruptionBudget" in state.unread:
-            log.warning("Preemption can't respect disruption budgets, which may not be listed")
+        for kind in sorted(state.unread.keys() & _IF_UNREAD):
+            log.warning("A kind can't be listed", kind=kind, consequence=_IF_UNREAD[kind])
         while not stop.is_set():
             loop.turn()
 

@@ -30,6 +30,8 @@ class Placement:
 
     def begin(self) -> None:
         self._desk.assumptions.assume(self._pod, self._node)
+        if self._pod.status.nominated_node not in ("", self._node):
+            self._desk.wakeups.note(ROOM)  # what was kept for it there
         try:
             holds = self._reserve_and_permit()
         except Exception as error:
@@ -86,6 +88,7 @@ class Placement:
     def _refuse(self, plugin: Plugin, reason: str) -> None:
         # Nobody saw the room taken, and a wake-up would set two refused pods chasing each other.
         self._release()
+        self._desk.nominate(self._entry, "")
         self._desk.unschedulable(
             self._entry, f"0/1 nodes are available: 1 {reason}.", [plugin.name]
         )

@@ -91,6 +91,13 @@ class Wakeups:
             self._queue.wake(lambda plugins: _care(plugins, causes), now)
         if newcomers:
             self._queue.wake(lambda plugins: not plugins <= _CAUSES.keys(), now)
+            # Default constraints count a pod's siblings, which are in its namespace.
+            namespaces = {shape.namespace for shape in newcomers}
+            self._queue.wake(
+                lambda plugins: "PodTopologySpread" in plugins,
+                now,
+                lambda pod: not pod.shape.spread and pod.namespace in namespaces,
+            )
             helped = cache(lambda shape: any(self._wants(shape, each) for each in newcomers))
             self._queue.wake(lambda it: _care(it, {COMPANY}), now, lambda pod: helped(pod.shape))
 
@@ -98,8 +105,6 @@ class Wakeups:
         return {(pod.uid, pod.status.nominated_node) for pod in self._state.nominated}
 
     def _wants(self, waiting: Shape, newcomer: Shape) -> bool:
-        if not waiting.spread and not waiting.terms:  # default constraints count its siblings
-            return waiting.namespace == newcomer.namespace
         wanted = [
             *(term.pods for term in waiting.terms if term.kind is TermKind.AFFINITY),
             *(each.counted(waiting.namespace) for each in waiting.spread if each.hard),

@@ -1,0 +1,85 @@
+"""The changes after which a refused pod is tried again, on a desk that writes nothing."""
+
+from unittest.mock import Mock
+
+import pytest
+
+from restow._control.scheduling.assumptions import Assumptions
+from restow._control.scheduling.decision import decide
+from restow._control.scheduling.desk import Desk
+from restow._control.scheduling.waits import Waits
+from restow._control.scheduling.wakeups import Wakeups
+from restow._kube.errors import StoppedError
+from restow._scheduling.framework import Plugin
+from restow._scheduling.profiles import Profile
+from restow._scheduling.queue import Place, SchedulingQueue
+from tests.support.builders import NAMESPACE, apart_from, cluster, node, pod, record, spread
+
+
+def desk_of(*objects):
+    state, queue = cluster(objects), SchedulingQueue(lambda _: 0, lambda _: False)
+    helpers = Assumptions(state), Wakeups(state, queue), Waits(state, float)
+    return Desk(state, queue, *helpers, Mock(), Mock(), Mock(), Mock(), clock=float)
+
+
+def take(desk, name):
+    desk.queue.put(desk.state.pod(NAMESPACE, name), 0)
+    return desk.queue.pop(0)
+
+
+NEWCOMERS = {
+    "default constraints count a sibling": ({}, "PodTopologySpread", True),
+    "also beside inter-pod terms": ({"affinity": apart_from("x")}, "PodTopologySpread", True),
+    "its own count only whom they select": (
+        {"topologySpreadConstraints": [spread("other")]},
+        "PodTopologySpread",
+        False,
+    ),
+    "a newcomer frees no room": ({}, "NodeResourcesFit", False),
+    "and lifts no one's anti-affinity": ({}, "InterPodAffinity", False),
+}
+
+
+@pytest.mark.parametrize(("spec", "plugin", "woken"), NEWCOMERS.values(), ids=list(NEWCOMERS))
+def test_a_pod_that_lands_wakes_those_whom_it_may_help(spec, plugin, woken):
+    desk = desk_of(node("a"), pod("waiting", **spec))
+    entry = take(desk, "waiting")
+    desk.queue.reject(entry, [plugin], 0)
+    with desk.wakeups.watching():
+        desk.state.put("Pod", record(pod("sibling", "a", labels={"app": "web"})))
+    desk.wakeups.wake(0)
+    assert (entry.place is not Place.UNSCHEDULABLE) == woken
+
+
+class Refusing(Plugin):
+    def permit(self, attempt, node):
+        return "not today"
+
+
+DEFAULT = Profile.default()
+REFUSING = Profile(DEFAULT.name, {**DEFAULT.plugins, "permit": [Refusing()]}, DEFAULT.weights)
+
+
+@pytest.mark.parametrize("profile", [DEFAULT, REFUSING], ids=["it goes elsewhere", "it is refused"])
+def test_the_room_kept_for_a_nominated_pod_is_offered_again(profile):
+    desk = desk_of(
+        [node("a"), pod("slow", "a", cpu="2"), node("b")],
+        pod("vip", cpu="4", priority=9, status={"nominatedNodeName": "a"}),
+        pod("small", cpu="1", nodeSelector={"kubernetes.io/hostname": "a"}),
+    )
+    small = take(desk, "small")
+    decide(desk, small, DEFAULT)
+    assert small.place is Place.UNSCHEDULABLE
+    decide(desk, take(desk, "vip"), profile)
+    desk.wakeups.wake(0)
+    assert desk.queue.pop(0) is small
+    decide(desk, small, DEFAULT)
+    assert desk.state.pod(NAMESPACE, "small").node == "a"
+
+
+def test_a_pod_whose_write_was_called_off_stays_in_the_queue():
+    desk = desk_of(node("a"), pod("new"))
+    entry = take(desk, "new")
+    desk.errored(entry, StoppedError())
+    assert desk.queue.pop(60) is entry
+    assert not desk.reporter.failed.called
