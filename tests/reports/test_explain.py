@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.builders import budget, node, pod, workload
+from tests.support.builders import budget, local_volume, mounting, node, pod, workload
 from tests.support.plans import policy_document
 
 TAINTS = policy_document({"RemovePodsViolatingNodeTaints": {}})
@@ -74,6 +74,8 @@ def test_a_policy_says_why_it_moves_or_stays(cli, pods, field, words):
 CAVEATS = {
     "a bare pod": (pod("p", "n2"), "NotReplaced"),
     "a gated pod": (pod("p", schedulingGates=[{"name": "quota"}]), "NotTried"),
+    "a pod that is being deleted": (pod("p", terminating=True), "NotTried"),
+    "a pod that ended without a node": (pod("p", phase="Failed"), "NotTried"),
     "another scheduler": (pod("p", schedulerName="volcano"), "Unpredictable"),
 }
 
@@ -100,7 +102,44 @@ def test_many_nodes_are_grouped_in_the_table_and_all_in_json(cli):
         ("default/web-0", 1, "did you mean shop/web-0?"),
         ("nowhere/nothing", 1, 'no pod "nowhere/nothing"\n'),
         ("web-0", 2, "NAMESPACE/POD"),
+        ("/web-0 -n shop", 2, "NAMESPACE/POD"),
+        ("shop/web-0 -n bank", 2, "is named in 'shop', but -n says 'bank'"),
+        ("web-0 -n bank", 1, "did you mean shop/web-0?"),
     ],
 )
 def test_a_wrong_name_gets_a_hint(cli, key, status, words):
     assert words in cli.run(f"explain {key}", [TAINTED, workload("web", "n2")], status=status)
+
+
+@pytest.mark.parametrize(
+    "words", ["web-0 -n shop", "pod/web-0 --namespace shop", "shop/web-0 -n shop"]
+)
+def test_a_pod_can_be_named_as_for_kubectl(cli, words):
+    assert cli.json(f"explain {words}", [TAINTED, workload("web", "n2")])["pod"] == "shop/web-0"
+
+
+def codes(explained):
+    return [each["code"] for each in explained["warnings"]]
+
+
+@pytest.mark.parametrize(("kind", "delayed"), [("ReplicaSet", True), ("StatefulSet", False)])
+def test_it_says_when_a_replacement_must_wait_for_the_old_pod(cli, kind, delayed):
+    objects = [node("n1"), workload("web", "n1", cpu="3", kind=kind)]
+    assert ("Delayed" in codes(cli.json("explain shop/web-0", objects))) == delayed
+
+
+def test_a_claim_that_does_not_exist_is_the_answer_and_not_a_doubt(cli):
+    objects = [node("n1"), local_volume("other", "n1"), pod("db", volumes=mounting("data"))]
+    explained = cli.json("explain shop/db", objects)
+    assert explained["message"].endswith('persistentvolumeclaim "data" not found.')
+    assert "Unpredictable" not in codes(explained)
+
+
+def test_a_nominated_pod_waits_for_the_victims_that_it_already_has(cli):
+    marked = {"conditions": [{"type": "DisruptionTarget", "reason": "PreemptionByScheduler"}]}
+    objects = [
+        [node("n1"), pod("cheaper", "n1", cpu="3", priority=0)],
+        [node("n2"), pod("going", "n2", cpu="3", priority=1, terminating=True, status=marked)],
+        pod("vip", cpu="2", priority=9, status={"nominatedNodeName": "n2"}),
+    ]
+    assert cli.json("explain shop/vip", objects)["victims"] == [{"pod": "shop/going", "node": "n2"}]

@@ -20,14 +20,17 @@ if TYPE_CHECKING:
     "explain",
     epilog=examples(
         "restow explain shop/web-5d8f-x2kqp",
-        "restow explain shop/db-0 --policy-config-file policy.yaml",
+        "restow explain db-0 -n shop --policy-config-file policy.yaml",
         "restow explain shop/db-0 --snapshot cluster.json -o json",
     ),
 )
-@click.argument("key", metavar="NAMESPACE/POD")
+@click.argument("key", metavar="[NAMESPACE/]POD")
+@click.option(
+    "-n", "--namespace", metavar="NAME", help="The namespace, for a pod named without it."
+)
 @source_options(policy="optional", predicts=True)
 @output_option("table", "json")
-def command(key: str, sources: Sources, output: str) -> None:
+def command(key: str, namespace: str | None, sources: Sources, output: str) -> None:
     """Show why each node takes or refuses a pod.
 
     A Pending pod is judged as it is, and a running pod as its replacement would be. With a policy,
@@ -37,9 +40,7 @@ def command(key: str, sources: Sources, output: str) -> None:
     from restow._planning.explanation import explain
     from restow._reports.printing import print_explanation
 
-    namespace, _, name = key.partition("/")
-    if not namespace or not name or "/" in name:
-        raise click.UsageError(f"Name the pod as NAMESPACE/POD, not as {key!r}.")
+    namespace, name = _split(key, namespace)
     inputs = load_inputs(sources)
     pod = _find(inputs.state, namespace, name)
     with progress("Planning") as show:
@@ -52,6 +53,16 @@ def command(key: str, sources: Sources, output: str) -> None:
             progress=lambda moves: show(f"{moves:,} moves"),
         )
     print_explanation(explanation, output)
+
+
+def _split(key: str, namespace: str | None) -> tuple[str, str]:
+    prefix, slash, name = key.rpartition("/")
+    if not name or "/" in prefix or (not prefix and (slash or not namespace)):
+        raise click.UsageError(f"Name the pod as NAMESPACE/POD or with -n, not as {key!r}.")
+    # `kubectl get -o name` prints pod/NAME.
+    if namespace and prefix not in ("", namespace, "pod", "pods"):
+        raise click.UsageError(f"The pod is named in {prefix!r}, but -n says {namespace!r}.")
+    return namespace or prefix, name
 
 
 def _find(state: "ClusterState", namespace: str, name: str) -> "Pod":

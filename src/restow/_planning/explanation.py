@@ -11,7 +11,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.budgets import BudgetGate
 from restow._planning.cycle import Progress
-from restow._planning.departure import departure
+from restow._planning.departure import departure, replaced_once_gone
 from restow._planning.doubts import doubt_about, unread_volume
 from restow._planning.load import usage_notices
 from restow._planning.notices import unread_notices
@@ -23,9 +23,11 @@ from restow._planning.replacement import is_recreated, replacement_of
 from restow._planning.workloads import Workloads
 from restow._policy.model import Policy
 from restow._scheduling.judgement import Judgement
-from restow._scheduling.preemption import Candidate
+from restow._scheduling.preemption import Candidate, awaited_victims
 from restow._scheduling.profiles import Profile, Schedulers
 from restow._strategies.base import Strategy
+
+_DELAYED = Notice("Delayed", "its replacement stays Pending until the old pod is gone")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +72,11 @@ def explain(
     """The state is left as it was."""
     candidate = replacement_of(pod, state, now) if pod.node else pod
     profile = schedulers.profile(candidate.shape.scheduler_name)
-    verdict = None
+    verdict, delayed = None, False
     if pod.node:
-        with departure(state, pod, candidate, profile):
+        with departure(state, pod, candidate, profile) as scene:
             hearing = _hear(candidate, state, profile)
+        delayed = scene.old_pod_gone and bool(hearing.landing) and not replaced_once_gone(pod)
         if policy:
             plan = make_plan(state, policy, schedulers, now, progress=progress)
             decisions: tuple[Move | Hold, ...] = (*plan.moves, *plan.holds)
@@ -82,7 +85,8 @@ def explain(
     else:
         hearing = _hear(candidate, state, profile)
     warnings = (
-        *_caveats(pod, state, profile),
+        *([_DELAYED] if delayed else []),
+        *_caveats(pod, state, profile, hearing.judgement),
         *(Notice(*each) for each in schedulers.warnings),
         *unread_notices(state),
         *usage_notices(state, schedulers),
@@ -99,9 +103,17 @@ def _hear(pod: Pod, state: ClusterState, profile: Profile) -> Hearing:
         nodes=nodes,
         judgement=judgement,
         landing=landing,
-        preemption=None if landing else preemption_for(pod, state, profile),
+        preemption=None if landing else _preemption(pod, state, profile, judgement),
         free={name: nodes.allocatable(name) - requested[name] for name in pod.shape.requests},
     )
+
+
+def _preemption(
+    pod: Pod, state: ClusterState, profile: Profile, judgement: Judgement
+) -> Candidate | None:
+    if victims := awaited_victims(pod, state, judgement):
+        return Candidate(pod.status.nominated_node, victims, violations=0)
+    return preemption_for(pod, state, profile)
 
 
 def _obstacles(
@@ -117,14 +129,20 @@ def _obstacles(
         yield refusal
 
 
-def _caveats(pod: Pod, state: ClusterState, profile: Profile) -> Iterator[Notice]:
+def _caveats(
+    pod: Pod, state: ClusterState, profile: Profile, judgement: Judgement
+) -> Iterator[Notice]:
     if pod.node and not is_recreated(pod, state):
         yield Notice("NotReplaced", "no controller would replace it; a copy of it is judged")
-    if not pod.node and (reason := hindrance(pod)):
+    if not pod.node and not pod.live:
+        yield Notice("NotTried", "it has ended" if pod.finished else "it is being deleted")
+    elif not pod.node and (reason := hindrance(pod)):
         yield Notice("NotTried", reason)
     if not profile.known:
         name = pod.shape.scheduler_name
         yield Notice("Unpredictable", f"its scheduler, {name}, is not known; scores are a guess")
     workload = Workloads(state).of(pod) if pod.node else None
-    for doubt in filter(None, (doubt_about(pod, workload), unread_volume(pod, state))):
+    # A claim that is known not to exist is the answer, and no cause for doubt.
+    unread = None if judgement.rejection else unread_volume(pod, state)
+    for doubt in filter(None, (doubt_about(pod, workload), unread)):
         yield Notice("Unpredictable", doubt)

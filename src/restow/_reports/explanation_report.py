@@ -6,6 +6,7 @@ import numpy as np
 
 from restow._base.clock import format_time
 from restow._base.phrases import count, series
+from restow._cluster.pod import Pod
 from restow._planning.explanation import Explanation, Hearing, Verdict
 from restow._planning.plan import Hold, Move
 from restow._reports import words
@@ -98,16 +99,12 @@ def print_explanation_table(terminal: Terminal, explanation: Explanation) -> Non
 
 def _headline(explanation: Explanation) -> str:
     pod, hearing = explanation.pod, explanation.hearing
-    opening = (
-        f"{pod.key} is on {pod.node}. A replacement" if pod.node else f"{pod.key} is Pending. It"
-    )
+    opening = _opening(pod)
     if preemption := hearing.preemption:
         victims = series([each.key for each in preemption.victims])
         return f"{opening} would get onto {preemption.node} by preempting {victims}."
     if not hearing.landing:
         return f"{opening} fits no node."
-    if pod.shape.gates:
-        opening = f"{pod.key} is gated. Once released, it"
     node, chance = words.whereabouts(hearing.landing)
     place = "come back there" if node == pod.node else f"land on {node}"
     return (
@@ -115,6 +112,16 @@ def _headline(explanation: Explanation) -> str:
         if chance
         else f"{opening} would {place}."
     )
+
+
+def _opening(pod: Pod) -> str:
+    if pod.node:
+        return f"{pod.key} is on {pod.node}. A replacement"
+    if not pod.live:
+        return f"{pod.key} will get no node. A copy of it"
+    if pod.shape.gates:
+        return f"{pod.key} is gated. Once released, it"
+    return f"{pod.key} is Pending. It"
 
 
 def _print_verdict(terminal: Terminal, verdict: Verdict) -> None:
