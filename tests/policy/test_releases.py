@@ -131,6 +131,8 @@ OVERLAYS = {
     "a generator's literal": nested(
         KUSTOMIZATION + "configMapGenerator:\n- literals:\n  - |", f"policy.yaml={PLAIN}"
     ),
+    "a file that is named like the key": CONFIG_MAP.replace("policy.yaml", "deschedulerPolicy.yaml")
+    + "---\nkind: Pod\nargs: [/etc/deschedulerPolicy.yaml]\n",
     "a chart's inline values": nested(KUSTOMIZATION + "helmCharts:\n- valuesInline:", VALUES),
     "a ConfigMap beside values that make way for it": f"deschedulerPolicy: {{}}\n---\n{CONFIG_MAP}",
 }

@@ -28,7 +28,7 @@ _INLINE_VALUES = ("valuesObject", "values", "valuesContent")
 _OTHER_VALUES = ("valuesFrom", "valueFiles", "valuesFiles")
 _FILE_KEY = re.compile(r"\.(ya?ml|json)$|^(values(Content)?|patch)$|policy", re.IGNORECASE)
 _POLICY_PATH = re.compile(rf"(^|[./]){VALUES_KEY}(APIVersion)?($|[./\[])")
-_INSIDE_POLICY = re.compile(rf"([\w./-]{{0,200}}[./])?{VALUES_KEY}[./]\S+")
+_INSIDE_POLICY = re.compile(rf"([\w./-]{{0,200}}[./])?{VALUES_KEY}[./](?!\S*(ya?ml|json)$)\S+")
 _LITERAL_NAME = re.compile(r"^[\w.-]+=")
 _SURE_SIGN = re.compile(r"[dD]eschedulerPolicy|descheduler/v1alpha")
 _LIKELY_SIGN = re.compile(r"\b(profiles|strategies)\"?:")
@@ -107,7 +107,7 @@ class _Search:
     def _entries(self, node: Node, where: str, path: str) -> Iterator[Found]:
         for key, child in node.entries.items():
             below = join_path(path, key)
-            if key.startswith(f"{VALUES_KEY}."):
+            if _INSIDE_POLICY.fullmatch(key):
                 self._note(child, below, "is ignored; in a file, nest the keys that the dots join")
             if key == VALUES_KEY:
                 found = [*self._values(child, node.entries.get(_VERSION_KEY), f"{where}, {below}")]
