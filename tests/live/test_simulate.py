@@ -122,3 +122,16 @@ def test_a_policy_fills_a_new_node_as_simulated(cluster):
     cluster.wait_for_ready(2, app="logs")
     run_once(cluster, quick)
     wait_for_layout(cluster, promised)
+
+
+def test_a_daemon_set_comes_to_an_opened_node_as_simulated(cluster):
+    cluster.stage(node("n1"), node("kept", taints=["kept:NoSchedule"]), pod("seed", "n1"))
+    start_daemons(cluster, 1)
+    report, _ = simulate(cluster, "--taint", "kept", "kept-")
+    added = [(each["pod"], each["landing"][0]["node"]) for each in report["displaced"]]
+    assert added == [(f"{NAMESPACE}/logs@kept", "kept")]
+
+    flags = ["--kubeconfig", cluster.kubeconfig]
+    with Child([program("kubectl"), "taint", "node", "kept", "kept-", *flags]):
+        cluster.wait_for_ready(2, app="logs")
+    assert sorted(map(node_of, cluster.pods(app="logs"))) == ["kept", "n1"]

@@ -10,6 +10,7 @@ from tests.support.builders import (
     apart_from,
     budget,
     node,
+    owner,
     pod,
     prefers_node,
     spread,
@@ -22,6 +23,8 @@ from tests.support.plans import policy_document
 TWO = [node("n1", zone="a", labels={"pool": "old"}), node("n2", zone="b")]
 DAEMON = {"kind": "DaemonSet", "tolerations": [{"operator": "Exists"}]}
 UNREACHABLE = toleration("node.kubernetes.io/unreachable:NoExecute")
+CORDON = "node.kubernetes.io/unschedulable:NoSchedule"
+DEAD = node("dead", ready=False, taints=["node.kubernetes.io/unreachable:NoExecute"])
 
 
 def fates(simulation):
@@ -37,6 +40,40 @@ def fates(simulation):
 CASES = {
     "a drain moves a workload": ("--drain n1", [workload("web", "n1 n2")], {"web-0": "n2"}),
     "a selector names nodes": ("--drain pool=old", [workload("web", "n1")], {"web-0": "n2"}),
+    "a list names nodes": (
+        "--drain n1,node/n2",
+        [workload("web", "n1 n2")],
+        {"web-0": "Pending", "web-1": "Pending"},
+    ),
+    "a cordon keeps a pod out": ("--cordon n1", [pod("p")], {"p": "n2"}),
+    "an uncordon lets a pod in": (
+        "--uncordon n3",
+        [node("n3", cpu="8", cordoned=True, taints=[CORDON]), pod("big", cpu="6")],
+        {"big": "n3"},
+    ),
+    "a drain of an unreachable node strands a StatefulSet's pod": (
+        "--drain dead",
+        [DEAD, workload("db", "dead", kind="StatefulSet"), workload("web", "dead")],
+        {"db-0": "NotReplaced", "web-0": "n1"},
+    ),
+    "its removal sets that pod free": (
+        "--remove dead",
+        [
+            DEAD,
+            workload("db", "dead", kind="StatefulSet", terminating=True),
+            workload("web", "dead", terminating=True),
+        ],
+        {"db-0": "n1"},
+    ),
+    "but not a pod that was being scaled away": (
+        "--remove dead",
+        [
+            DEAD,
+            workload("db", "n1", kind="StatefulSet"),
+            pod("db-1", "dead", owners=[owner("StatefulSet", "db")], terminating=True),
+        ],
+        {},
+    ),
     "a drain leaves DaemonSet, mirror and finished pods": (
         "--drain n1",
         [
@@ -182,6 +219,27 @@ def test_a_drain_names_the_flags_that_kubectl_would_need(cli):
     ]
 
 
+WARNINGS = {
+    "--label n1 pol-": ("NoChange", "take the label pol off n1 changes nothing"),
+    "--taint n1 gpu-": ("NoChange", "take the taint gpu off n1 changes nothing"),
+    "--drain dead": ("DrainHangs", "wait for ever on dead"),
+}
+
+
+@pytest.mark.parametrize("flags", WARNINGS)
+def test_a_change_that_would_not_do_what_it_says_draws_a_warning(cli, flags):
+    code, words = WARNINGS[flags]
+    warnings = cli.json(f"simulate {flags}", [TWO, DEAD, workload("web", "dead")])["warnings"]
+    assert [words in each["message"] for each in warnings if each["code"] == code] == [True]
+
+
+def test_the_model_of_a_new_node_is_a_healthy_one(cli):
+    pool = [node("a", labels={"pool": "x"}, ready=False), node("b", labels={"pool": "x"})]
+    assert cli.json("simulate --add-nodes 1 --like pool=x", pool)["changes"] == [
+        "add 1 node like b"
+    ]
+
+
 FULL = [node("n1"), workload("web", "n1 n1 n1 n1", cpu="1")]
 SLOW = LEVELLING | {"maxNoOfPodsToEvictTotal": 1}
 GROW = "simulate --add-nodes 2 --like n1"
@@ -244,6 +302,7 @@ MISTAKES = {
     "--label n1 disk": (2, "must be key=value"),
     "--label n1 disk=a/b": (2, "not a label value"),
     "--drain N1": (1, 'no node "N1"; did you mean n1?'),
+    "--drain n1,n9": (1, 'no node "n9"'),
     "--drain pool=new": (1, 'no node has the labels "pool=new"'),
     "--drain a=(": (1, "not a selector"),
     "--lose-zone c": (1, 'no zone "c"; use a or b'),

@@ -32,6 +32,8 @@ Pairs = tuple[tuple[str, str], ...]
 )
 @click.option("--like", "models", metavar="NODE", multiple=True, help="The model for --add-nodes.")
 @click.option("--drain", metavar="NODES", multiple=True, help="Drain nodes as kubectl drain does.")
+@click.option("--cordon", metavar="NODES", multiple=True, help="Close nodes to new pods.")
+@click.option("--uncordon", metavar="NODES", multiple=True, help="Open cordoned nodes again.")
 @click.option("--remove", metavar="NODES", multiple=True, help="Delete nodes, with no drain.")
 @click.option("--lose-zone", metavar="ZONE", multiple=True, help="Make a zone's nodes unreachable.")
 @click.option(
@@ -60,6 +62,8 @@ def command(
     numbers: tuple[int, ...],
     models: tuple[str, ...],
     drain: tuple[str, ...],
+    cordon: tuple[str, ...],
+    uncordon: tuple[str, ...],
     remove: tuple[str, ...],
     lose_zone: tuple[str, ...],
     taint: Pairs,
@@ -69,17 +73,25 @@ def command(
     """Try a change on a model of the cluster. Nothing real is touched.
 
     The pods that it displaces are placed as the scheduler would place them. With a policy, cycles
-    then run until nothing more moves. NODES is a node's name or a label selector, such as
-    pool=old. Every change may be given more than once.
+    then run until nothing more moves. NODES is a name, names with commas between them, or a label
+    selector such as pool=old. Every change may be given more than once.
     """
     from restow._cli.inputs import load_inputs
     from restow._planning.simulation import simulate
-    from restow._planning.simulation_scenario import Addition, LabelEdit, Scenario, TaintEdit
+    from restow._planning.simulation_scenario import (
+        Addition,
+        CordonEdit,
+        Edit,
+        LabelEdit,
+        Scenario,
+        TaintEdit,
+    )
     from restow._reports.printing import print_simulation
 
     if len(numbers) != len(models):
         raise click.UsageError("Give one --like NODE for each --add-nodes N.")
-    edits: list[LabelEdit | TaintEdit] = []
+    edits: list[Edit] = [CordonEdit(nodes, cordons=False) for nodes in uncordon]
+    edits += (CordonEdit(nodes, cordons=True) for nodes in cordon)
     for flag, parse, pairs in (
         ("--label", LabelEdit.parse, label),
         ("--taint", TaintEdit.parse, taint),

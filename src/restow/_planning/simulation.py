@@ -86,7 +86,7 @@ def simulate(
         assumptions=assumptions,
         moves=tuple(replace(move, pod=names.of(move.pod)) for move in cycles.moves),
         holds=tuple(replace(hold, pod=names.of(hold.pod)) for hold in (last.holds if last else ())),
-        warnings=(*upheaval.notices, *_news(warnings, changes.having(Fate.LOST))),
+        warnings=(*changes.notices, *upheaval.notices, *_news(warnings, changes.having(Fate.LOST))),
         nodes=frame.nodes,
         pod_count=pod_count,
         before={name: frame.earlier(column, 0) for name, column in before.items()},

@@ -17,9 +17,10 @@ from restow._cluster.pod import Pod, Status
 from restow._cluster.selectors import parse_selector
 from restow._cluster.state import ClusterState
 from restow._cluster.values import FrozenMap
-from restow._planning.simulation_scenario import Addition, Scenario
+from restow._planning.plan import Notice
+from restow._planning.simulation_daemons import pinned
+from restow._planning.simulation_scenario import Addition, CordonEdit, LabelEdit, Scenario
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 _UNREACHABLE = tuple(
     Taint("node.kubernetes.io/unreachable", "", effect) for effect in ("NoSchedule", "NoExecute")
 )
@@ -47,6 +48,9 @@ class Fate(StrEnum):
 class NodeChanges:
     descriptions: list[str] = field(default_factory=list)
     fates: dict[str, Fate] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)  # the real node that a new one is like
+    relabelled: set[str] = field(default_factory=set)
+    notices: list[Notice] = field(default_factory=list)
 
     def having(self, fate: Fate) -> list[str]:
         return sorted(name for name, own in self.fates.items() if own is fate)
@@ -54,6 +58,11 @@ class NodeChanges:
 
 def belongs_to_node(pod: Pod) -> bool:
     return pod.shape.is_daemon or pod.shape.is_static
+
+
+def is_unreachable(node: Node) -> bool:
+    """No kubelet is there to confirm that a pod has stopped."""
+    return not node.ready and any(taint in _UNREACHABLE for taint in node.taints)
 
 
 def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
@@ -73,10 +82,15 @@ def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
         _add(state, addition, changes)
     for edit in scenario.edits:
         names = _nodes_named(state, edit.nodes)
-        change(names, Fate.RELABELLED, edit.applied_to)
         changes.descriptions.append(edit.describe(series(names)))
+        records = (state.nodes.records[state.nodes.index[name]] for name in names)
+        if all(edit.applied_to(node) == node for node in records):
+            message = f"to {changes.descriptions[-1]} changes nothing, since that is so already"
+            changes.notices.append(Notice("NoChange", message))
+        change(names, Fate.RELABELLED, edit.applied_to)
+        changes.relabelled.update(names if isinstance(edit, LabelEdit) else ())
     if drained := _all_named(state, scenario.drained):
-        change(drained, Fate.DRAINED, _cordoned)
+        change(drained, Fate.DRAINED, CordonEdit("", cordons=True).applied_to)
         changes.descriptions.append(f"drain {series(drained)}")
     for zone in dict.fromkeys(scenario.lost_zones):
         names = _nodes_in(state, zone)
@@ -88,10 +102,6 @@ def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
     return changes
 
 
-def _cordoned(node: Node) -> Node:
-    return replace(node, unschedulable=True, taints=tuple(dict.fromkeys((*node.taints, _CORDON))))
-
-
 def _unreachable(node: Node) -> Node:
     """The Node object outlives an outage, so topology spread still counts its zone."""
     return replace(node, ready=False, taints=tuple(dict.fromkeys((*node.taints, *_UNREACHABLE))))
@@ -99,7 +109,11 @@ def _unreachable(node: Node) -> Node:
 
 def _add(state: ClusterState, addition: Addition, changes: NodeChanges) -> None:
     nodes = state.nodes
-    model = nodes.records[nodes.index[_nodes_named(state, addition.like)[0]]]
+    candidates = (nodes.records[nodes.index[name]] for name in _nodes_named(state, addition.like))
+    # A node that is down, or on its way in or out, may lack some of its DaemonSet pods.
+    model = min(
+        candidates, key=lambda node: (bool(node.problem), not node.ready, node.unschedulable)
+    )
     if model.problem:
         raise RestowError(f"the node {model.name} can't be understood: {model.problem}")
     residents = [pod for pod in state.pods_on(model.name) if pod.live and belongs_to_node(pod)]
@@ -110,11 +124,13 @@ def _add(state: ClusterState, addition: Addition, changes: NodeChanges) -> None:
         for load in state.loads.attached.values():
             load.add_idle_node(name)
         changes.fates[name] = Fate.ADDED
+        changes.models[name] = changes.models.get(model.name, model.name)
         for pod in residents:
             copy = f"{pod.name}@{name}"
             fresh = Status(qos=pod.status.qos)
             started = {"phase": "Running", "ready": True, "status": fresh, "condition_times": b""}
-            state.put("Pod", replace(pod, name=copy, uid=copy, node=name, **started))
+            shape = pinned(pod.shape, name) if pod.shape.node_rule.terms else pod.shape
+            state.put("Pod", replace(pod, name=copy, uid=copy, node=name, shape=shape, **started))
     kinds = Counter("DaemonSet pod" if pod.shape.is_daemon else "mirror pod" for pod in residents)
     pods = series([count(number, kind) for kind, number in sorted(kinds.items())])
     company = f" (with its {pods})" if pods else ""
@@ -143,8 +159,12 @@ def _nodes_named(state: ClusterState, text: str) -> list[str]:
     if text in nodes.index:
         return [text]
     if not set(text) & set("=!()"):
-        hint = f"; did you mean {match}?" if (match := closest(text, nodes.names)) else ""
-        raise RestowError(f"the cluster has no node {quoted(text)}{hint}")
+        # `kubectl get nodes -o name` prints node/NAME, one to a line.
+        names = [each.removeprefix("node/") for each in text.replace(",", " ").split()] or [text]
+        for name in (name for name in names if name not in nodes.index):
+            hint = f"; did you mean {match}?" if (match := closest(name, nodes.names)) else ""
+            raise RestowError(f"the cluster has no node {quoted(name)}{hint}")
+        return list(dict.fromkeys(names))
     try:
         selected = nodes.selected(parse_selector(text))
     except ValueError as error:

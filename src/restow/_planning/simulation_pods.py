@@ -17,7 +17,8 @@ from restow._planning.departure import replaced_once_gone
 from restow._planning.pending import in_queue_order
 from restow._planning.plan import Move, Notice, Place
 from restow._planning.replacement import is_recreated, replacement_of
-from restow._planning.simulation_nodes import Fate, NodeChanges, belongs_to_node
+from restow._planning.simulation_daemons import daemon_set_name, daemon_sets, drop_homeless, pinned
+from restow._planning.simulation_nodes import Fate, NodeChanges, belongs_to_node, is_unreachable
 from restow._planning.simulation_queue import place_waiting, why_pending
 from restow._scheduling.profiles import Schedulers
 
@@ -35,6 +36,7 @@ class Upset(StrEnum):
     NO_EXECUTE = "NoExecute"
     DRAINED = "Drained"
     PREEMPTED = "Preempted"
+    NODE_OPENED = "NodeOpened"  # to a DaemonSet, which makes a pod for it
 
 
 class Outcome(StrEnum):
@@ -54,7 +56,10 @@ class Displacement:
 
 
 class Upheaval:
-    """Plays the controllers, the scheduler and `kubectl drain` on the working state."""
+    """Plays the controllers, the scheduler and `kubectl drain` on the working state.
+
+    It is made before the nodes change, to see what they were like.
+    """
 
     def __init__(self, state: ClusterState, schedulers: Schedulers, now: float) -> None:
         self._state, self._schedulers, self._now = state, schedulers, now
@@ -64,6 +69,8 @@ class Upheaval:
         self._unborn: list[Displacement] = []  # those whose replacement waits for them to go
         self._leaving: list[Pod] = []
         self._budgets = {each: self._ready(each) for each in state.all(_BUDGET, Budget)}
+        self._first_nodes, self._daemon_sets = state.nodes, list(daemon_sets(state.pods()))
+        self._lost_daemons: dict[str, list[str]] = {}  # for each DaemonSet, the nodes
 
     def follow(self, changes: NodeChanges) -> None:
         state = self._state
@@ -71,15 +78,21 @@ class Upheaval:
             at = state.nodes.index.get(pod.node)
             if at is None or state.nodes.ready[at]:
                 self._leaving.append(pod)
+        drop_homeless(state, changes.having(Fate.REMOVED))
         for pod in in_queue_order(pod for pod in state.pods_on("") if pod.live):
             self._waiting[pod.key] = self._note(pod, Upset.WAS_PENDING)
         for name in changes.having(Fate.REMOVED):
             self._remove(name)
         for name in changes.having(Fate.LOST):
             self._lose(name)
-        for name in sorted(changes.fates.keys() & state.nodes.index.keys()):
-            if changes.fates[name] is not Fate.LOST:
-                self._enforce_rules(name)
+        gone = (Fate.LOST, Fate.REMOVED)
+        changed = sorted(name for name, fate in changes.fates.items() if fate not in gone)
+        for name in changed:
+            self._enforce_rules(name)
+        for key, nodes in self._lost_daemons.items():
+            message = f"the DaemonSet {key} would no longer run on {series(nodes)}"
+            self.notices.append(Notice("DaemonSetLeaves", message))
+        self._start_daemons(changed, changes)
         self.settle()
         self._drain(changes.having(Fate.DRAINED))
 
@@ -123,8 +136,17 @@ class Upheaval:
     def _remove(self, node: str) -> None:
         for pod in self._pods_on(node):
             self._state.delete("Pod", pod.namespace, pod.name)
-            if pod.live and not belongs_to_node(pod):
+            if not belongs_to_node(pod) and (pod.live or self._is_awaited(pod)):
                 self._replace(self._note(pod, Upset.NODE_REMOVED))
+
+    def _is_awaited(self, pod: Pod) -> bool:
+        """Whether a StatefulSet needs the name of this terminating pod, to make it again."""
+        owner = pod.shape.controller
+        if owner is None or pod.finished or not replaced_once_gone(pod):
+            return False
+        controller = self._state.controller_of(pod.shape)
+        live = sum(each.live for each in self._state.matching(owner))
+        return controller is None or live < controller.replicas
 
     def _lose(self, node: str) -> None:
         """No kubelet is left to confirm a deletion, so the old pods stay Terminating."""
@@ -153,6 +175,31 @@ class Upheaval:
             elif expelled or not pod.shape.node_rule.selector.matches(node.labels):
                 self._state.set_terminating(pod)
                 self._leaving.append(pod)
+                key = f"{pod.namespace}/{daemon_set_name(pod)}"
+                self._lost_daemons.setdefault(key, []).append(name)
+
+    def _start_daemons(self, changed: list[str], changes: NodeChanges) -> None:
+        first, nodes = self._first_nodes, self._state.nodes
+        for daemon_set in self._daemon_sets:
+            was_open, is_open = daemon_set.open_to(first), daemon_set.open_to(nodes)
+            fit = [name for name in changed if is_open[nodes.index[name]]]
+            origins = ((name, changes.models.get(name, name)) for name in fit)
+            opened = [
+                name
+                for name, origin in origins
+                if not was_open[first.index[origin]] and origin not in daemon_set.homes
+            ]
+            if not daemon_set.hides_a_rule(first):
+                for name in opened:
+                    pod = daemon_set.pod_for(name, self._now)
+                    self._state.put("Pod", pod)
+                    self._waiting[pod.key] = self._note(pod, Upset.NODE_OPENED)
+            elif unsure := sorted({*opened, *changes.relabelled.intersection(fit)}):
+                message = (
+                    f"the DaemonSet {daemon_set.key} chooses nodes by a rule that its pods don't "
+                    f"show, so whether it runs on {series(unsure)} is left as it is"
+                )
+                self.notices.append(Notice("DaemonSetUnknown", message))
 
     def _drain(self, nodes: list[str]) -> None:
         """Like kubectl, ask for every eviction at once, and again for those that are refused."""
@@ -161,6 +208,9 @@ class Upheaval:
         self._leaving += (pod for pod in pods if pod.finished)
         left = [pod for pod in pods if pod.live]
         self._warn_of_flags(left)
+        if stuck := sorted({pod.node for pod in pods if self._is_stranded(pod)}):
+            message = f"kubectl drain would wait for ever on {series(stuck)}: no kubelet answers"
+            self.notices.append(Notice("DrainHangs", message))
         while pods:
             gate, refused = BudgetGate(state), {}
             for pod in left:
@@ -196,11 +246,20 @@ class Upheaval:
     def _evict(self, displacement: Displacement) -> None:
         pod = displacement.pod
         self._state.set_terminating(pod)
-        self._leaving.append(pod)
-        if replaced_once_gone(pod):
-            self._unborn.append(displacement)
-        else:
+        stranded = self._is_stranded(pod)
+        if not stranded:
+            self._leaving.append(pod)
+        if not replaced_once_gone(pod):
             self._replace(displacement)
+        elif stranded:
+            displacement.outcome, displacement.detail = Outcome.NOT_REPLACED, _STUCK
+        else:
+            self._unborn.append(displacement)
+
+    def _is_stranded(self, pod: Pod) -> bool:
+        nodes = self._state.nodes
+        at = nodes.index.get(pod.node)
+        return at is not None and not pod.finished and is_unreachable(nodes.records[at])
 
     def _replace(self, displacement: Displacement) -> None:
         pod = displacement.pod
@@ -210,6 +269,8 @@ class Upheaval:
             displacement.detail = puzzle if pod.problem else "no controller will replace it"
             return
         replacement = replacement_of(pod, self._state, self._now)
+        if pod.shape.is_daemon:
+            replacement.shape = pinned(replacement.shape, pod.node)
         self._state.put("Pod", replacement)
         self._waiting[replacement.key] = displacement
 
@@ -218,7 +279,7 @@ class Upheaval:
             if displacement := self._waiting.pop(pod.key, None):
                 displacement.outcome, displacement.landing = Outcome.PLACED, landing
             for victim in victims:
-                if victim.live and not belongs_to_node(victim):
+                if victim.live and not victim.shape.is_static:
                     self._replace(self._note(victim, Upset.PREEMPTED))
 
     def _ready(self, budget: Budget) -> int:

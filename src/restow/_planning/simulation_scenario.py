@@ -12,6 +12,7 @@ from restow._cluster.selectors import Expression, Requirement
 from restow._cluster.values import FrozenMap
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 class Addition(NamedTuple):
@@ -76,11 +77,28 @@ class LabelEdit:
 
 
 @dataclass(frozen=True, slots=True)
+class CordonEdit:
+    nodes: str
+    cordons: bool
+
+    def applied_to(self, node: Node) -> Node:
+        """The taint follows the flag, as it does by the node controller's hand."""
+        tainted = TaintEdit(self.nodes, _CORDON, removes=not self.cordons).applied_to(node)
+        return replace(tainted, unschedulable=self.cordons)
+
+    def describe(self, names: str) -> str:
+        return f"{'cordon' if self.cordons else 'uncordon'} {names}"
+
+
+Edit = LabelEdit | TaintEdit | CordonEdit
+
+
+@dataclass(frozen=True, slots=True)
 class Scenario:
-    """Wherever nodes are named, a label selector may stand for a name."""
+    """Wherever nodes are named, a list of names or a label selector may stand for a name."""
 
     additions: tuple[Addition, ...] = ()
-    edits: tuple[LabelEdit | TaintEdit, ...] = ()
+    edits: tuple[Edit, ...] = ()
     drained: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     lost_zones: tuple[str, ...] = ()

@@ -30,6 +30,7 @@ _UPSET_TITLES = {
     Upset.NO_EXECUTE: "Expelled by a taint",
     Upset.DRAINED: "Drained",
     Upset.PREEMPTED: "Preempted",
+    Upset.NODE_OPENED: "Added by a DaemonSet",
 }
 
 
