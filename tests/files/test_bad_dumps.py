@@ -67,7 +67,17 @@ BAD = {
     "nothing": ("", "dump: empty"),
     "only comments": ("# nothing\n---\n", "dump: empty"),
     "only pods": (json.dumps(b.pod("p", "n1")), "dump: no nodes"),
-    "kubectl's table": ("NAME STATUS\nn1   Ready\n", "not a Kubernetes dump"),
+    "kubectl's table": (
+        "NAME STATUS\nn1   Ready\n",
+        "not a Kubernetes dump: it is kubectl's table",
+    ),
+    "a description": ("Name:    n1\nRoles:   <none>\nLabels:  a: b\n", "kubectl describe"),
+    "names": ("node/n1\nnode/n2\n", "it is a list of names"),
+    "a fenced dump": (f"```json\n{NODE_JSON}\n```\n", "Markdown fence"),
+    "a web page": ("<!DOCTYPE html>\n<html>", "download the raw file"),
+    "a pointer": ("version https://git-lfs.example/spec/v1\nsize 1\n", "git lfs pull"),
+    "kubectl's failure": ("error: no such type\n", 'the message "error: no such type"'),
+    "a warning before the dump": (f"Warning: old\n{NODE_JSON}\n", "without standard error"),
     "a policy with no header": ("profiles:\n- name: default\n", "not a Kubernetes dump"),
     "a policy": (
         "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n",

@@ -22,6 +22,7 @@ from restow._cluster.snapshot.json_reader import read_json
 from restow._cluster.snapshot.kinds import stored_kind
 from restow._cluster.snapshot.limits import DumpError
 from restow._cluster.snapshot.lists import Head, Item, Unpacker
+from restow._cluster.snapshot.mixups import mixup
 from restow._cluster.state import DEFAULT_VERSION, ClusterState, Unread
 
 Tap = Callable[[Kind, bytes | memoryview], None]
@@ -30,6 +31,7 @@ Tap = Callable[[Kind, bytes | memoryview], None]
 _JSON_START = re.compile(rb'[\s\[]*+(\{\s*+(["}/]|$)|[]/]|$)')
 # Tools other than kubectl write null for a field that is left out, and 1.0 for a whole number.
 _MENDABLE = re.compile("got `(null|float)`")
+_TELLING_BYTES = 80  # of a file's start, to know its form
 _VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})")
 
 
@@ -64,7 +66,9 @@ def _reporting(
 
 
 def _read_dump(chunks: Iterator[bytes], name: str, collector: "_Collector") -> None:
-    first = next(chunks, b"")
+    first = b""
+    while len(first) < _TELLING_BYTES and (chunk := next(chunks, b"")):
+        first += chunk
     unpacker = Unpacker(collector)
     try:
         if _JSON_START.match(first) and first.strip():
@@ -74,6 +78,8 @@ def _read_dump(chunks: Iterator[bytes], name: str, collector: "_Collector") -> N
 
             read_yaml(chain([first] if first else [], chunks), unpacker)
     except DumpError as error:
+        if instead := mixup(first):
+            raise RestowError(f"{name}: not a Kubernetes dump: {instead}") from None
         raise RestowError(f"{name}{f':{error.line}' if error.line else ''}: {error}") from None
     except RecursionError:
         raise RestowError(f"{name}: {limits.TOO_DEEP}") from None
