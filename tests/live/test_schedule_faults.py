@@ -12,7 +12,7 @@ from tests.live.scheduling import (
     scheduling,
     start_scheduler,
 )
-from tests.support.builders import NAMESPACE, node, pod
+from tests.support.builders import NAMESPACE, node, pod, uid
 from tests.support.faulty_proxy import (
     ALWAYS,
     POD_WATCH,
@@ -79,6 +79,22 @@ def test_a_binding_whose_answer_is_lost_keeps_its_room(cluster, proxy):
         event(cluster, "first", "Scheduled")
         assert "Too many pods" in refusal(cluster, "second")
     assert cluster.placement(NAMESPACE) == {"shop/first": "a", "shop/second": None}
+
+
+def test_a_victim_that_a_namesake_has_replaced_counts_as_gone(cluster, proxy):
+    cluster.stage(node("a"), pod("db-0", "a", cpu="4", priority=0), ours("vip", priority=9))
+
+    def replace_victim(_):
+        cluster.api.delete("Pod", "db-0", NAMESPACE, gracePeriodSeconds=0)
+        namesake = pod("db-0", schedulerName="nobody")
+        namesake["metadata"]["uid"] = uid("Pod", "another")
+        cluster.stage(namesake)
+
+    proxy.on(r"^PATCH .*/db-0/status", first(replace_victim))
+    with scheduling(proxy.kubeconfig) as child:
+        assert landing(cluster, "vip") == "a"
+        assert "Error scheduling pod" not in child.output()
+    assert cluster.placement(NAMESPACE) == {"shop/db-0": None, "shop/vip": "a"}
 
 
 def test_it_lists_again_when_a_watch_cannot_resume(cluster, proxy):

@@ -62,6 +62,7 @@ class Everywhere(Plugin):
         self.at("postbind", attempt.pod)
         path = f"/api/v1/namespaces/{attempt.pod.namespace}/pods/{attempt.pod.name}"
         api.request("PATCH", path, {"metadata": {"labels": {"seen-on": node}}})
+        api.request("PATCH", "/api/v1/nodes/a/status", {"status": {"conditions": []}})
 """
 
 
@@ -91,6 +92,8 @@ def test_a_plugin_runs_at_every_point_and_its_failures_hold_up_one_pod_each(
     with scheduling(cluster.kubeconfig, *flags, env=env) as child:
         home = landing(cluster, "good")
         eventually(lambda: fetch(cluster, "good")["metadata"].get("labels") == {"seen-on": home})
+        # A merge patch replaces a list. A strategic one, which custom resources refuse, would not.
+        eventually(lambda: not cluster.api.get("Node", "a")["status"].get("conditions"))
         assert landing(cluster, "raises-postbind")
         for point in raising:
             message = refusal(cluster, f"raises-{point.lower()}", "SchedulerError")

@@ -115,5 +115,7 @@ def _unless(*harmless: int) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if error.status not in harmless:
+        # A patch that meets a namesake is refused as an attempt to change its UID.
+        gone = error.status == 422 and "metadata.uid" in error.message
+        if (404 if gone else error.status) not in harmless:
             raise
