@@ -79,6 +79,20 @@ def test_several_profiles_and_the_settings():
     )
 
 
+def test_without_a_file_restows_own_scheduler_is_known_to_score_every_node():
+    schedulers = load_schedulers(None)
+    assert (schedulers.profile("restow").known, schedulers.profile("restow").percentage) == (
+        True,
+        100,
+    )
+    assert not schedulers.profile("volcano").known
+    assert not schedulers_from(HEADER).profile("restow").known
+    assert len(schedulers.assumptions(cluster(pod("theirs")))) == 1
+    assert schedulers.assumptions(cluster(pod("ours", schedulerName="restow")))[1:] == [
+        "restow runs the default profile of Kubernetes 1.34"
+    ]
+
+
 UNKNOWN = {
     "it calls an extender": {"extenders": [{"urlPrefix": "http://127.0.0.1:1"}]},
     "unknown plugin Coscheduling": {

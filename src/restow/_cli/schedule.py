@@ -23,8 +23,9 @@ def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedule
     if ctx.resilient_parsing:
         return None
     from restow._scheduling.config import load_schedulers
+    from restow._scheduling.profiles import OWN_NAME
 
-    schedulers = load_schedulers(path, unnamed="restow")
+    schedulers = load_schedulers(path, unnamed=OWN_NAME)
     if doubts := schedulers.doubts:
         refusal = "`restow schedule` can't run the profile, as"
         raise InvalidFileError(*(replace(it, message=f"{refusal} {it.message}") for it in doubts))

@@ -140,7 +140,8 @@ def _caveats(
         yield Notice("NotTried", reason)
     if not profile.known:
         name = pod.shape.scheduler_name
-        yield Notice("Unpredictable", f"its scheduler, {name}, is not known; scores are a guess")
+        guess = "scores are a guess unless --scheduler-config describes it in full"
+        yield Notice("Unpredictable", f"its scheduler, {name}, is not known; {guess}")
     workload = Workloads(state).of(pod) if pod.node else None
     # A claim that is known not to exist is the answer, and no cause for doubt.
     unread = None if judgement.rejection else unread_volume(pod, state)

@@ -25,6 +25,9 @@ from restow._scheduling.sampling import Chances, first_found, sample_size, windo
 from restow._scheduling.scoring import Scorer, Scorers
 from restow._scheduling.settings import Settings
 
+# What `restow schedule` answers to, unless a configuration names its profiles.
+OWN_NAME = "restow"
+
 
 class Profile:
     """`plugins` holds, for every extension point, the plugins that act there, in order."""
@@ -147,14 +150,18 @@ class Schedulers:
     doubts: list[Finding] = field(default_factory=list)  # why some profile is not known
     settings: Settings = field(default_factory=Settings)
     _stranger: Profile = field(default_factory=lambda: Profile.default("", known=False))
+    _own: Profile | None = None  # without a file, `restow schedule` too is taken to run as it comes
 
     @classmethod
     def default(cls, name: str = DEFAULT_SCHEDULER) -> "Schedulers":
-        return cls({name: Profile.default(name)})
+        own = Profile.default(OWN_NAME)
+        own.percentage = 100
+        return cls({name: Profile.default(name)}, _own=own)
 
     def profile(self, scheduler_name: str) -> Profile:
         """A scheduler that is not described gets the default plugins, and is not `known`."""
-        return self.profiles.get(scheduler_name, self._stranger)
+        own = self._own if scheduler_name == OWN_NAME else None
+        return self.profiles.get(scheduler_name) or own or self._stranger
 
     def load_sources(self) -> dict[Source, float]:
         """Where their `usage` plugins read load, and every how many seconds."""
@@ -168,7 +175,10 @@ class Schedulers:
     def assumptions(self, state: ClusterState) -> list[str]:
         version = "Kubernetes {}.{}".format(*state.version)
         if not self.source:
-            return [f"{name} runs the default profile of {version}" for name in self.profiles]
+            names = dict.fromkeys(self.profiles)
+            if self._own and any(each.shape.scheduler_name == OWN_NAME for each in state.cohorts):
+                names[OWN_NAME] = None
+            return [f"{name} runs the default profile of {version}" for name in names]
         return [
             f"{name} runs as {self.source} says, on {version}"
             for name, profile in self.profiles.items()
