@@ -164,6 +164,13 @@ def test_duration_cannot_change_a_query(duration):
         policy(load_aware(duration=duration))
 
 
+@pytest.mark.parametrize("port", ["99999", "9O90"])
+def test_a_wrong_port_is_reported_with_the_policy(port):
+    metrics = {"type": "prometheus", "address": f"http://127.0.0.1:{port}"}
+    (finding,) = policy(load_aware(metrics=metrics)).warnings
+    assert "has a port that is no number" in str(finding)
+
+
 def vector(*samples):
     return {"status": "success", "data": {"resultType": "vector", "result": samples}}
 
@@ -176,6 +183,7 @@ NONSENSE = {
     "no number": ((200, vector({"metric": {}, "value": [0, "x"]})), "did not answer as"),
     "an error in a 200": ((200, {"status": "error", "error": "tired"}), "failed the query: tired"),
     "a gateway's error": ((502, b"Bad\nGateway"), "answered 502: Bad Gateway"),
+    "an escape sequence": ((500, b"\x1b[2J"), r"answered 500: \x1b[2J"),
     "a redirect": ((302, b"", {"Location": "/login"}), "a redirect, which is not followed"),
     "cut short": ((200, b"{", {"Content-Length": 99}), "Prometheus at http://127.0.0.1"),
     "bad gzip": ((200, b"{}", {"Content-Encoding": "gzip"}), "can't be reached"),

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from restow._base.errors import RestowError
+from restow._base.phrases import printable
 from restow._cluster.columns import NodeColumns
 from restow._cluster.load.metrics_api import NODE_METRICS, POD_METRICS
 from restow._cluster.load.reading import PodSamples, Reading
@@ -35,7 +36,7 @@ class Answer:
 
     def _why_empty(self) -> str:
         if self.shares:
-            example = next(filter(None, self.shares[0].labels.values()), "")[:80]
+            example = printable(next(filter(None, self.shares[0].labels.values()), "")[:80])
             such = f', such as "{example}",' if example else ""
             return f"none of the metrics{such} has the name or address of a node"
         return {

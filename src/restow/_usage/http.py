@@ -13,6 +13,7 @@ from urllib3 import exceptions
 from restow import __version__
 from restow._base.clock import format_duration
 from restow._base.errors import RestowError
+from restow._base.phrases import printable
 from restow._kube.client import Wanted
 from restow._kube.credentials import Proof
 from restow._kube.deadline import Deadline
@@ -168,4 +169,4 @@ class Prometheus:
 
 
 def _quote(text: str) -> str:
-    return " ".join(text[:_QUOTED_AT_MOST].split())
+    return printable(" ".join(text[:_QUOTED_AT_MOST].split()))

@@ -8,6 +8,7 @@ from enum import StrEnum
 from urllib.parse import urlsplit
 
 from restow._base.problems import Problem, Severity
+from restow._cluster.quantity import CPU, MEMORY
 
 METRIC_RESOURCE = "MetricResource"
 # What a custom query's 1 stands for.
@@ -44,8 +45,16 @@ class Source:
         told = f"{self.address.rpartition('@')[2]} {self.window:g} {self.query}"
         return f"{self.api}-{zlib.crc32(told.encode()):08x}"
 
+    @property
+    def likely_resource(self) -> str:
+        """Where a dump's NodeMetrics stand in for a query, its words tell which it was about."""
+        words = self.query.lower()
+        return MEMORY if "mem" in words and CPU not in words else CPU
+
 
 KUBERNETES = Source(Api.METRICS)
+# That of a strategy which names none. It is never fetched, so only a dump gives it a reading.
+UNSET = Source(Api.METRICS, "unset")
 
 
 def promql_seconds(duration: str) -> float:
@@ -62,3 +71,8 @@ def url_problems(key: str, url: str) -> Iterator[Problem]:
         return
     if parts.scheme not in ("http", "https") or not parts.hostname:
         yield Problem(key, "must start with http:// or https:// and a host", Severity.MISTAKE)
+        return
+    try:
+        _ = parts.port
+    except ValueError:
+        yield Problem(key, "has a port that is no number up to 65535", Severity.MISTAKE)
