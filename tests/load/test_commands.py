@@ -70,6 +70,14 @@ def test_nodes_shows_real_use_where_it_is_known(command):
     assert report["nodes"][0]["resources"]["memory"]["used"] == GIB
 
 
+def test_an_old_dump_is_given_the_clock_that_it_needs(tmp_path, capsys):
+    words = ["nodes", "--snapshot", str(dump(tmp_path, SCENE)), "--now"]
+    assert restow([*words, format_time(NOW + 3600)]) == 0
+    assert f"give --now {format_time(NOW - 10)}" in capsys.readouterr().err
+    assert restow([*words, format_time(NOW - 10)]) == 0
+    assert not capsys.readouterr().err
+
+
 def test_a_simulated_node_is_idle(command):
     adding = ("simulate", "--add-nodes", "1", "--like", "n2")
     result = command(

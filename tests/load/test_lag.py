@@ -10,11 +10,13 @@ from restow._cluster.load.source import METRIC_RESOURCE, Api
 from restow._planning.planner import make_plan
 from restow._scheduling.profiles import Schedulers
 from tests.load.scenes import (
+    GIB,
     hot,
     load_aware,
     loaded,
     low_by_metrics,
     machine,
+    node_metrics,
     pod_metrics,
     using,
     warned,
@@ -62,6 +64,35 @@ def test_the_overhead_that_other_nodes_show_counts_even_then(plan):
     assert len(moved(plan([scene, pod_metrics("gone-0", 1)], load_aware()))) == 1
 
 
+def test_the_lag_of_many_nodes_is_not_taken_for_overhead(plan):
+    drained = [[machine(f"h{at}", 3600), using(f"w{at}", f"h{at} " * 9, 300)] for at in range(6)]
+    scene = [drained, machine("n2", 200), using("y", "n2", 200), pod_metrics("gone-0", 900)]
+    assert not moved(plan(scene, load_aware()))
+
+
+def test_a_small_nodes_system_memory_counts_where_other_nodes_show_as_much(plan):
+    bounds = {"thresholds": {"memory": 40}, "targetThresholds": {"memory": 80}}
+    sixteenth = GIB // 4
+
+    def moves(system_on_n2):
+        nodes = (
+            [node(name, memory="4Gi") for name in ("n1", "n2")],
+            node_metrics("n1", 0, 14 * sixteenth),
+            node_metrics("n2", 0, sixteenth + system_on_n2),
+        )
+        apps = using("web", "n1 " * 5, 0, uses_memory=2 * sixteenth)
+        return moved(
+            plan([nodes, apps, using("y", "n2", 0, uses_memory=sixteenth)], load_aware(**bounds))
+        )
+
+    assert (moves(GIB), moves(0)) == (["web-0"], [])
+
+
+def test_a_new_nodes_daemons_are_no_sign_of_a_move(plan):
+    daemon = [workload("logs", "n2", kind="DaemonSet", **JUST_BORN), pod_metrics("logs-0", 10)]
+    assert len(moved(plan([hot(*[300] * 9, reads=3000), COOL, daemon], load_aware()))) == 1
+
+
 GAINED = {
     "by its own sample": [using("x", "n2", 2000, **JUST_BORN)],
     "by its own sample, however old it looks": [using("x", "n2", 2000)],
@@ -92,6 +123,12 @@ def test_a_node_that_has_gained_a_pod_is_not_filled_again(plan, newcomer):
 def test_a_pod_without_a_sample_weighs_its_requests(plan):
     scene = [hot(None, None, None, None, reads=3600, asks="500m"), COOL]
     assert moved(plan(scene, load_aware())) == ["a-0", "b-0"]
+
+
+def test_its_destination_must_have_room_for_its_share_of_the_unexplained_load(plan):
+    scene = [hot(*[None] * 10, reads=3600, asks="100m"), machine("n2", 1000)]
+    # Each may use 360m, and n2 has 1800m to the target.
+    assert len(moved(plan(scene, load_aware()))) == 5
 
 
 @pytest.mark.parametrize("asks", ["10m", None])
@@ -130,6 +167,10 @@ class TestCustomQuery:
 
     def test_a_node_with_a_pod_younger_than_the_querys_range_takes_no_more(self):
         assert not moved(self.plan(workload("web", "n1 " * 9), workload("x", "n2", age=200)))
+
+    def test_a_new_daemon_does_not_make_its_siblings_nodes_rest(self):
+        logs = workload("logs", "n3 n1", kind="DaemonSet", each={0: JUST_BORN})
+        assert moved(self.plan(workload("web", "n1 " * 9), logs)) == ["web-0"]
 
     def test_a_node_rests_after_it_has_lost_a_pod(self):
         assert not moved(self.plan(workload("web", "n1 " * 9), resting=["n1"]))

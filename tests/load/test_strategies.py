@@ -2,6 +2,8 @@
 
 import pytest
 
+from restow._planning.load import load_sources
+from restow._scheduling.profiles import Schedulers
 from tests.load.scenes import (
     GIB,
     hot,
@@ -16,7 +18,8 @@ from tests.load.scenes import (
     warned,
 )
 from tests.support.builders import NOW, local_volume, mounting, node, pod
-from tests.support.plans import held, landings, moved
+from tests.support.plans import held, landings, moved, policy
+from tests.support.plans import plan as plan_without_load
 
 COOL = machine("n2", 200)
 BY_METRICS = low_by_metrics(source="KubernetesMetrics")
@@ -57,6 +60,23 @@ def test_lower_priority_goes_first_even_if_that_takes_more_pods(plan):
 def test_a_small_pod_of_low_priority_stays_if_a_large_one_must_go_anyway(plan):
     scene = [hot(900, 2650, reads=3600, priority=100), using("x", "n1", 50, priority=1), COOL]
     assert moved(plan(scene, load_aware())) == ["a-0"]
+
+
+def test_nor_does_it_go_for_the_sake_of_a_protected_one(plan):
+    protected = [pod("bare", "n1", priority=100), pod_metrics("bare", 790)]
+    scene = [hot(900, 1860, reads=3600, priority=100), using("x", "n1", 50, priority=1), protected]
+    assert moved(plan([scene, COOL], load_aware())) == ["a-0"]
+
+
+@pytest.mark.parametrize(
+    ("uses", "expected"),
+    [([1] * 10, []), ([400, 5, 5], ["a-0"]), ([20] * 4 + [300], ["e-0", "a-0", "b-0"])],
+    ids=["crumbs stay", "the one that matters goes", "and enough of many small ones"],
+)
+def test_a_node_that_cant_be_cured_is_not_stripped_for_nothing(plan, uses, expected):
+    hog = [pod("hog", "n1"), pod_metrics("hog", 3600 - sum(uses))]
+    result = plan([hot(*uses, reads=3600), hog, COOL], load_aware())
+    assert (moved(result), held(result)) == (expected, {"hog": "Protected"})
 
 
 def test_a_pod_that_waits_for_its_wave_is_not_replaced_by_smaller_ones(plan):
@@ -185,11 +205,7 @@ def test_a_node_whose_load_is_unknown_is_no_source_and_no_destination(plan, samp
     ("strategy", "nodes", "words"),
     [
         (load_aware(), [node("n1"), node("n2")], "LoadAware is skipped: the snapshot has no"),
-        (
-            load_aware(metrics={"type": None}),
-            [machine("n1", 3600), COOL],
-            "no metrics source is set",
-        ),
+        (load_aware(metrics={"type": None}), [node("n1"), node("n2")], "no metrics source is set"),
         (low_by_metrics("a.example/gpu", metricsServer=True), [hot(1), COOL], "does not measure"),
     ],
 )
@@ -208,6 +224,33 @@ def test_node_metrics_stand_in_for_a_query_which_moves_one_pod_a_node(plan):
     assert len(moved(plan(scene, strategy))) == 2
 
 
+def test_they_need_no_pod_metrics_for_that_as_the_query_needs_none(plan):
+    strategy = low_by_metrics("MetricResource", source="Prometheus", prometheus={"query": "cpu"})
+    (move,) = plan([hot(*[None] * 9, reads=3600), COOL], strategy).moves
+    assert move.reason == "n1 is at 90% by the Prometheus query, above the 70% target"
+
+
+class TestASourceThatIsNotSetUp:
+    SCENE = (hot(2700, 900), COOL)
+
+    def test_a_dump_stands_in_and_the_plan_says_that_a_run_would_not(self, plan):
+        result = plan(self.SCENE, load_aware(metrics={"type": None, "address": None}))
+        assert moved(result) == ["b-0"]
+        assert "a run would skip it: no metrics source is set" in warned(result, "NoMetricsSource")
+
+    @pytest.mark.parametrize(
+        ("strategy", "words"),
+        [
+            (load_aware(metrics={}), "no metrics source is set"),
+            (BY_METRICS, "metricsProviders has no entry with source: KubernetesMetrics"),
+        ],
+    )
+    def test_on_a_cluster_nothing_is_fetched_and_it_stays_asleep(self, strategy, words):
+        assert load_sources(policy(strategy), Schedulers.default()) == []
+        result = plan_without_load([node("n1"), node("n2")], strategy)
+        assert f"is skipped: {words}" in warned(result, "NoMetrics")
+
+
 def test_other_moves_for_balance_keep_off_a_node_that_they_would_overheat(plan):
     twins = [machine("n1", 1000), using("web", "n1 n1", 500), machine("n2", 2500)]
     assert len(moved(plan(twins, {"RemoveDuplicates": {}}))) == 1
@@ -223,6 +266,12 @@ class TestGettingPastTheScheduler:
         result = plan(self.SCENE, load_aware(), steerByTaint=False)
         assert (moved(result), held(result)["b-0"]) == ([], "WouldReturn")
         assert all("steerByTaint" in hold.detail for hold in result.holds)
+
+    def test_a_pod_that_tolerates_the_taint_is_said_to(self, plan):
+        scene = [hot(2700, 900, tolerations=[{"operator": "Exists"}]), self.SCENE[1:]]
+        result = plan(scene, load_aware())
+        assert held(result)["b-0"] == "WouldReturn"
+        assert "it tolerates restow/hot:PreferNoSchedule" in result.holds[-1].detail
 
     def test_steering(self, plan):
         assert landings(plan(self.SCENE, load_aware())) == {"n2"}

@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from restow._base.clock import format_time
 from restow._cluster.load.estimate import estimate
+from restow._cluster.load.reading import STALE_SECONDS
 from restow._cluster.load.source import KUBERNETES, Source
+from restow._cluster.load.stand_in import stand_in
 from restow._cluster.snapshot.writing import SnapshotWriter
 from restow._cluster.state import ClusterState
+from restow._planning.load import dump_only_sources
 
 if TYPE_CHECKING:
     from restow._kube.client import Client
@@ -24,9 +28,15 @@ class LoadWanted:
     policy: "Policy[Strategy] | None" = None
 
     def attach_dumped(self, state: ClusterState, now: float) -> None:
-        for source in self.sources:
-            state.loads.attached[source] = estimate(state, state.loads.stand_in(source), now)
+        sources = dict.fromkeys([*self.sources, *dump_only_sources(self.policy)])
+        readings = {source: stand_in(state, source, now) for source in sources}
+        for source, reading in readings.items():
+            state.loads.attached[source] = estimate(state, reading, now)
         state.loads.dumped.clear()
+        times = (sample.at for each in readings.values() for sample in each.nodes.values())
+        if 0 < (newest := max(times, default=0)) < now - STALE_SECONDS:
+            hint = f"to see the cluster as it was then, give --now {format_time(newest)}"
+            click.echo(f"warning: the dump's metrics are too old to use; {hint}", err=True)
 
     def attach_live(self, state: ClusterState, client: "Client") -> None:
         """A live sample's age goes by the real clock, whatever `--now` says."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from restow._cluster.load.source import Source
+from restow._cluster.load.source import UNSET, Source
 from restow._cluster.state import ClusterState
 from restow._planning.plan import Notice
 from restow._policy.model import Policy
@@ -11,8 +11,24 @@ from restow._strategies.base import Strategy
 
 
 def load_sources(policy: Policy[Strategy] | None, schedulers: Schedulers) -> list[Source]:
-    own = (strategy.load_source() for _, strategy in (policy.strategies() if policy else ()))
-    return list(dict.fromkeys([*filter(None, own), *schedulers.load_sources()]))
+    """Those to fetch. A strategy without its provider sleeps upstream, and must not wake here."""
+    own = (source for source, is_set_up in _strategy_sources(policy) if is_set_up)
+    return list(dict.fromkeys([*own, *schedulers.load_sources()]))
+
+
+def dump_only_sources(policy: Policy[Strategy] | None) -> list[Source]:
+    """Those that are not set up. A dump stands in for them all the same."""
+    return [source for source, is_set_up in _strategy_sources(policy) if not is_set_up]
+
+
+def _strategy_sources(policy: Policy[Strategy] | None) -> Iterator[tuple[Source, bool]]:
+    if policy is None:
+        return
+    for _, strategy in policy.strategies():
+        if source := strategy.load_source():
+            provider = getattr(strategy, "metrics_source", None)
+            provided = provider is None or policy.metrics_provider(provider) is not None
+            yield source, provided and source != UNSET
 
 
 def usage_notices(state: ClusterState, schedulers: Schedulers) -> Iterator[Notice]:

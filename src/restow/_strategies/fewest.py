@@ -8,6 +8,9 @@ from restow._cluster.pod import Pod
 
 Amounts = Sequence[int]  # one for each resource
 
+# Where the excess can't be cured, pods that would cut the shortfall by less than this part stay.
+_WORTHWHILE_PART = 10
+
 
 class Offer(NamedTuple):
     pod: Pod
@@ -17,8 +20,13 @@ class Offer(NamedTuple):
 def fewest(offers: Sequence[Offer], excess: Amounts) -> list[Offer]:
     """`offers` are in order of priority, and of equals the earlier is taken.
 
-    Where all of them together fall short, the answer is all that help.
+    Where all of them together fall short, the answer is those that make a difference.
     """
+    totals = (sum(offer.frees[at] for offer in offers) for at in range(len(excess)))
+    excess = [
+        min(amount, total - max(amount - total, 0) // _WORTHWHILE_PART)
+        for amount, total in zip(excess, totals, strict=True)
+    ]
     chosen: list[Offer] = []
     left = list(excess)
     for _, equals in groupby(offers, key=lambda offer: offer.pod.shape.priority or 0):

@@ -6,7 +6,14 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from restow._base.problems import Problem, Severity
-from restow._cluster.load.source import PROMQL_DURATION, Api, Source, promql_seconds, url_problems
+from restow._cluster.load.source import (
+    PROMQL_DURATION,
+    UNSET,
+    Api,
+    Source,
+    promql_seconds,
+    url_problems,
+)
 from restow._cluster.pod import Pod
 from restow._cluster.quantity import CPU, MEMORY
 from restow._cluster.selectors import EVERYTHING, LabelSelector, Selector, parse_selector
@@ -90,16 +97,20 @@ class LoadAware(Strategy, frozen=True, kw_only=True):
         for key in (key for key, is_on in lifted.items() if is_on):
             yield Problem(key, "has no effect here; set it on DefaultEvictor", Severity.MISTAKE)
 
-    def load_source(self) -> Source | None:
+    def load_source(self) -> Source:
         if self.metrics.type == "prometheus":
             return Source(Api.PROMETHEUS, self.metrics.address, promql_seconds(self.duration))
-        return Source(Api.ADAPTER) if self.metrics.type == "prometheus_adaptor" else None
+        return Source(Api.ADAPTER) if self.metrics.type == "prometheus_adaptor" else UNSET
 
     def start(self, view: View) -> Survey:
         source = self.load_source()
-        if source is None:
+        if source == UNSET:
             why = f"no metrics source is set; set metrics.type to {' or '.join(METRICS_TYPES)}"
-            return skipped(view, self.name, why)
+            dumped = view.state.loads.attached.get(source)
+            if dumped is None or dumped.failure:
+                return skipped(view, self.name, why)
+            message = f"{self.name} goes by the snapshot's metrics, but a run would skip it: {why}"
+            view.warn("NoMetricsSource", message)
         # For Volcano, a deviation of 0 below the mean turns that resource off.
         low = {
             resource: value

@@ -8,7 +8,7 @@ from restow._cluster.columns import Mask, Vector
 from restow._cluster.load.source import METRIC_RESOURCE, Api, Source
 from restow._cluster.load.tracking import Load
 from restow._cluster.pod import Pod
-from restow._cluster.quantity import CPU, MEMORY, PODS
+from restow._cluster.quantity import PODS
 from restow._cluster.selectors import EVERYTHING, Selector
 from restow._cluster.state import ClusterState
 from restow._strategies.gauge import Gauge, Percents, as_percent
@@ -94,8 +94,6 @@ class LoadGauge(Gauge):
         return f"{name} uses {as_percent(share)} of its {resource}"
 
     def _column(self, resource: str) -> str:
-        """Where a dump's NodeMetrics stand in for a query, its words tell which it was about."""
         if resource != METRIC_RESOURCE or self.load.api is Api.QUERY:
             return resource
-        words = self.source.query.lower()
-        return MEMORY if "mem" in words and CPU not in words else CPU
+        return self.source.likely_resource

@@ -1,23 +1,22 @@
-"""Relief by real load: few pods from each hot node, and a warning wherever load is not known."""
+"""Relief by real load: few pods from each hot node."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from restow._base.phrases import count
 from restow._cluster.columns import Mask
 from restow._cluster.load.source import Api
-from restow._cluster.placement import STEERING_TAINT
+from restow._cluster.placement import STEERING_TAINT, tolerated
+from restow._cluster.pod import Pod
 from restow._strategies.base import Survey
 from restow._strategies.complaint import Complaint
 from restow._strategies.fewest import Offer, fewest, less
-from restow._strategies.gauge import as_percent
 from restow._strategies.load_gauge import LoadGauge
+from restow._strategies.load_warnings import LoadWarnings
 from restow._strategies.relief import Aim, Relief
 from restow._strategies.view import View
 
-_NAMED_AT_MOST = 20
 _STEER = "; restow.steerByTaint, with the right to patch nodes, steers it away from hot nodes"
 
 
@@ -40,10 +39,9 @@ class _LoadRelief(Relief):
         super().__init__(view, gauge, aim)
         # With no pod loads, nobody can tell what one move has achieved before the next reading.
         self._one_pod_a_node = gauge.source.api is Api.QUERY and aim.node_limit is None
-        self._pods_at_start = {
-            name: self._live_pods(name) for name in self._names(self.hot_nodes())
-        }
-        self._warn()
+        hot = (view.state.nodes.names[at] for at in np.flatnonzero(self.hot_nodes()))
+        self._pods_at_start = {name: self._live_pods(name) for name in hot}
+        LoadWarnings(self, gauge).give()
 
     def complaints(self) -> Iterator[Complaint]:
         if failure := self.gauge.load.failure:
@@ -64,15 +62,16 @@ class _LoadRelief(Relief):
         excess = [gauge.excess(name, self.target[name], at) for name in resources]
         pods = sorted(self.candidates(at), key=lambda pod: pod.shape.priority or 0)
         offers = [Offer(pod, [gauge.weight(pod, name) for name in resources]) for pod in pods]
-        hint = "" if STEERING_TAINT in node.taints else _STEER
+        is_steered = STEERING_TAINT in node.taints
         while chosen := fewest(offers, excess):
-            for offer in chosen:
+            # A refusal changes the choice, so those that are certain come before any move.
+            for offer in sorted(chosen, key=lambda offer: not self.view.protected(offer.pod)):
                 offers.remove(offer)
                 helped = (name for name in reasons if offer.frees[resources.index(name)])
                 complaint = replace(
                     self.complaint(offer.pod, reasons[next(helped, next(iter(reasons)))]),
                     uncured="which would then be above the target, or whose load is not known",
-                    return_hint=hint,
+                    return_hint=_return_hint(offer.pod, is_steered=is_steered),
                 )
                 yield complaint
                 # A pod that only waits for a later wave needs no smaller ones in its place.
@@ -85,44 +84,8 @@ class _LoadRelief(Relief):
     def _live_pods(self, node: str) -> int:
         return sum(pod.live for pod in self.view.state.pods_on(node))
 
-    def _names(self, mask: Mask) -> list[str]:
-        return [self.view.state.nodes.names[at] for at in np.flatnonzero(mask)]
 
-    def _warn(self) -> None:
-        gauge, load = self.gauge, self.gauge.load
-        mine = self.view.listed & gauge.selected()
-        self._warn_of_few(
-            "NoMetrics",
-            [
-                f"{name} {load.faults[name]}: it is neither a source nor a destination"
-                for name in self._names(mine & ~gauge.known())
-            ],
-        )
-        lagging = [
-            f"{name} has a new pod whose use is not known yet: it is no destination for now"
-            for name in self._names(mine & gauge.known() & ~gauge.open())
-        ]
-        cool = mine & gauge.known() & ~self.hot_nodes()
-        for resource, percent in self.target.items():
-            seems_hot = cool & (gauge.used(resource) > gauge.ceiling(resource, percent))
-            lagging += (
-                self._unexplained(resource, at) for at in np.flatnonzero(seems_hot).tolist()
-            )
-        self._warn_of_few("LoadUnsettled", lagging)
-
-    def _unexplained(self, resource: str, at: int) -> str:
-        gauge, name = self.gauge, self.view.state.nodes.names[at]
-        if gauge.load.api is Api.QUERY:
-            return f"{name} reads above the target, but may have just lost a pod: it is no source"
-        read, room = gauge.used(resource)[at], gauge.room(resource)[at]
-        return (
-            f"{name} reads {as_percent(100 * read / room)} {resource}, but its pods explain only "
-            f"{as_percent(gauge.percent_at(resource, at))}, so it is no source: the reading lags, "
-            "pods lack metrics, or the load is not theirs"
-        )
-
-    def _warn_of_few(self, code: str, messages: list[str]) -> None:
-        for message in messages[:_NAMED_AT_MOST]:
-            self.view.warn(code, message)
-        if len(messages) > _NAMED_AT_MOST:
-            self.view.warn(code, f"and {count(len(messages) - _NAMED_AT_MOST, 'node')} like these")
+def _return_hint(pod: Pod, *, is_steered: bool) -> str:
+    if tolerated(STEERING_TAINT, pod.shape.tolerations):
+        return f"; it tolerates {STEERING_TAINT}, so restow.steerByTaint can't steer it"
+    return "" if is_steered else _STEER

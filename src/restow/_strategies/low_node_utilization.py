@@ -119,6 +119,9 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
             return skipped(view, self.name, "metricsUtilization.source names no metrics source")
         if source == KUBERNETES and (others := sorted(self.thresholds.keys() - _MEASURED)):
             return skipped(view, self.name, f"{KUBERNETES_METRICS} does not measure {others[0]}")
+        if source not in view.state.loads.attached:
+            why = f"metricsProviders has no entry with source: {self.metrics_source}"
+            return skipped(view, self.name, why)
         if source == KUBERNETES:
             aim = replace(aim, unbounded=tuple(sorted({"cpu", "memory"} - self.thresholds.keys())))
         return relieve_load(view, LoadGauge(view.state, source), aim)

@@ -25,6 +25,10 @@ LAG_SECONDS: Final = 60
 _WARM_UP_SECONDS: Final = 120
 # The share of a node that the system's own use may take without a pod to explain it.
 _MOST_OVERHEAD: Final = 0.1
+# The system's memory doesn't shrink with the node. A small one may be allowed this much, up to
+# this share, where other nodes show it.
+_SYSTEM_BYTES: Final = 1 << 30
+_MOST_SYSTEM_SHARE: Final = 0.3
 # A pod without a sample may explain this many times its requests. Any more, and moves that
 # each count for their requests would strip the node.
 _MOST_USE_PER_REQUEST: Final = 4
@@ -36,6 +40,7 @@ _RESIDENT = np.dtype(
         ("node", np.int32),
         ("born", np.float64),
         ("pending", np.bool_),
+        ("daemon", np.bool_),
         (CPU, np.int64),
         (MEMORY, np.int64),
     ]
@@ -57,6 +62,7 @@ def estimate(
     samples = [blank if name in faults else reading.nodes[name] for name in nodes.names] + [blank]
     census = _Census.of(state, samples, now)
     columns, unsettled = {}, np.zeros(len(samples), dtype=np.bool_)
+    known, has_pod_samples = np.append(~nodes.named(faults), False), False
     for resource in reading.resources:
         read = np.array([each.used.get(resource) or 0 for each in samples], dtype=np.int64)
         if reading.api is Api.QUERY:
@@ -67,7 +73,8 @@ def estimate(
         families = earlier.columns[resource].families if earlier else _UNKNOWN
         overhead = np.append(earlier.overhead(nodes, resource), 0) if earlier else 0 * read
         use = _PodUse(census, resource, reading, families)
-        columns[resource] = use.column(read, overhead, (room * _MOST_OVERHEAD).astype(np.int64))
+        columns[resource] = use.column(read, room * known, overhead)
+        has_pod_samples |= bool(use.measured.any())
         if resource == CPU:
             unsettled |= census.total(use.blind) > 0
     return Load(
@@ -79,6 +86,7 @@ def estimate(
         columns=columns,
         faults=faults,
         unsettled=frozenset(nodes.names[at] for at in np.flatnonzero(unsettled)),
+        has_pod_samples=has_pod_samples,
     )
 
 
@@ -101,6 +109,7 @@ class _Census:
                 at,
                 pod.started or pod.created,
                 pod.phase == "Pending",
+                pod.shape.is_daemon,
                 pod.shape.requests.get(CPU, 0),
                 pod.shape.requests.get(MEMORY, 0),
             )
@@ -114,6 +123,11 @@ class _Census:
         window = np.array([max(each.window, 1.0) for each in samples])[pods["node"]]
         age = read_at - pods["born"]
         return cls(pods, len(samples), now, age < window + LAG_SECONDS, (age / window).clip(0, 1))
+
+    @property
+    def arrived(self) -> Mask:
+        """The new pods that may have come from another node."""
+        return np.asarray(self.new & ~self.pods["daemon"])
 
     def total(self, amounts: Vector | Mask) -> Vector:
         """By node."""
@@ -138,9 +152,9 @@ class _PodUse:
         pods, new = census.pods, census.new
         keys, named_family, amounts = reading.pods.fresh(resource, census.now)
         self._sample = sample = Table(keys, amounts).look_up(pods["key"])
-        self._measured = measured = sample >= 0
+        self.measured = measured = sample >= 0
         gone = ~np.isin(keys, pods["key"], assume_unique=True)
-        self._pods_have_moved = bool(gone.any() or new.any())
+        self._pods_have_moved = bool(gone.any() or census.arrived.any())
         newcomers = pods["family"][new]
         self._families = _largest(
             np.concatenate((pods["family"][measured], named_family[gone], newcomers)),
@@ -158,27 +172,48 @@ class _PodUse:
         self._least = np.where(measured, sample, np.minimum(asked, self._most))
         self.blind = new & ~measured & (kin < 0) & (asked < GUESS[resource])
 
-    def column(self, read: Vector, earlier_overhead: Vector, most_overhead: Vector) -> Column:
-        census, measured = self._census, self._measured
+    def column(self, read: Vector, room: Vector, earlier_overhead: Vector) -> Column:
+        """`room` is 0 for a node whose load is not known."""
+        census, measured = self._census, self.measured
         explained = census.total(self._least)
-        overhead = earlier_overhead.clip(self._usual_overhead(read - explained)).clip(
-            max=most_overhead
-        )
+        overhead = earlier_overhead.clip(self._usual_overhead(read, room, explained))
+        overhead = overhead.clip(max=self._most_overhead(room))
         least = np.minimum(read, explained + overhead)
         if not self._pods_have_moved:
             doubt = (_MOST_USE_PER_REQUEST - 1) * census.total(self._least * ~measured)
-            least = np.where(read <= explained + doubt + most_overhead, read, least)
+            least = np.where(read <= explained + doubt + room * _MOST_OVERHEAD, read, least)
         shown = (np.maximum(self._sample, 0) * census.shown).astype(np.int64)
         most = read + census.total((self._most - shown) * census.new)
         held = census.total(self._most * (measured | census.new))
         most = np.where(held > read, np.maximum(most, held + overhead), most)
-        weights = np.stack((self._least, self._most), axis=1)
+        carried = np.maximum(self._most, self._with_share_of(read - explained - overhead))
+        weights = np.stack((self._least, carried), axis=1)
         return census.column(self._resource, read, np.stack((least, most)), weights, self._families)
 
-    def _usual_overhead(self, unexplained: Vector) -> int:
-        """The lower quartile, since on a node that has just lost pods it is lag instead."""
-        gaps = np.sort(unexplained[self._census.total(self._measured) > 0])
-        return max(0, int(gaps[(len(gaps) - 1) // 4])) if len(gaps) > 1 else 0
+    def _with_share_of(self, unexplained: Vector) -> Vector:
+        """Load that no sample explains may be that of the pods without one, and go with them."""
+        census, asked = self._census, self._least * ~self.measured
+        factor = 1 + unexplained.clip(0) / np.maximum(census.total(asked), 1)
+        by_pod = factor.clip(max=_MOST_USE_PER_REQUEST)[census.pods["node"]]
+        return np.asarray(asked * by_pod).round().astype(np.int64)
+
+    def _usual_overhead(self, read: Vector, room: Vector, explained: Vector) -> int:
+        """On nodes that have just lost pods the gap is lag instead, and they may be the many."""
+        sampled = (self._census.total(self.measured) > 0) & (room > 0)
+        if sampled.sum() < 2:
+            return 0
+        shares, gaps = read / np.maximum(room, 1), read - explained
+        cooler = sampled & (shares <= shares[room > 0].mean() + 1e-9)
+        return max(0, min(_lower_quartile(gaps[sampled]), _lower_quartile(gaps[cooler])))
+
+    def _most_overhead(self, room: Vector) -> Vector:
+        fixed = _SYSTEM_BYTES if self._resource == MEMORY else 0
+        most = np.clip(fixed, room * _MOST_OVERHEAD, room * _MOST_SYSTEM_SHARE)
+        return np.asarray(most).astype(np.int64)
+
+
+def _lower_quartile(amounts: Vector) -> int:
+    return int(np.sort(amounts)[(len(amounts) - 1) // 4]) if len(amounts) else 0
 
 
 def _by_equal_shares(census: _Census, read: Vector, resting: Vector) -> Column:
@@ -186,7 +221,7 @@ def _by_equal_shares(census: _Census, read: Vector, resting: Vector) -> Column:
     pods = census.pods
     counts = census.total(np.ones(len(pods), dtype=np.int64))
     shares = -(-read // np.maximum(counts, 1))[pods["node"]]
-    bereft = census.total(np.isin(pods["family"], pods["family"][census.new]) & ~census.new)
+    bereft = census.total(np.isin(pods["family"], pods["family"][census.arrived]) & ~census.new)
     least = np.where(bereft + resting > 0, 0, read)
     weights, families = np.stack((shares, shares), axis=1), _largest(pods["family"], shares)
     return census.column(METRIC_RESOURCE, read, np.stack((least, read)), weights, families)

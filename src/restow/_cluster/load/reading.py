@@ -49,6 +49,9 @@ class PodSamples:
         keys, first = np.unique(rows[usable, 0], return_index=True)
         return keys, rows[usable[first], 1], rows[usable[first], 2]
 
+    def any_fresh(self, now: float) -> bool:
+        return any(len(self.fresh(resource, now)[0]) for resource in (CPU, MEMORY))
+
 
 @dataclass(slots=True)
 class Reading:

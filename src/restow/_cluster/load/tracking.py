@@ -87,6 +87,7 @@ class Load:
     columns: Mapping[str, Column]
     faults: Mapping[str, str]
     unsettled: frozenset[str]  # they have a new pod whose use can't even be guessed
+    has_pod_samples: bool
     _places: tuple[Mapping[str, int], Vector, Mask] | None = None
 
     def known(self, nodes: NodeColumns) -> Mask:
@@ -177,10 +178,3 @@ class Loads:
             named = tag.partition("-")[0]
             self.dumped[tag] = Reading(Api(named) if named in tuple(Api) else Api.METRICS)
         return self.dumped[tag]
-
-    def stand_in(self, source: Source) -> Reading:
-        """What a dump has from this very source, or else from any that measures cpu and memory."""
-        others = sorted(tag for tag, it in self.dumped.items() if it.api is not Api.QUERY)
-        found = (self.dumped.get(tag) for tag in (source.tag, *others))
-        missing = Reading(failure="the snapshot has no NodeMetrics")
-        return next((each for each in found if each and each.nodes), missing)
