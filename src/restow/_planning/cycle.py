@@ -190,7 +190,7 @@ class Cycle:
         newborn = self._elders is not None and pod.uid not in self._elders
         return newborn or (bool(self._dealt_with) and (pod.key, pod.uid) in self._dealt_with)
 
-    def _objections(self, pod: Pod, mover: Complainant | None) -> Iterator[Mask]:
+    def _objections(self, pod: Pod, mover: Complainant | None) -> Iterator[tuple[str, Mask]]:
         for other in self._complainants:
             if other is not mover and (mask := other.survey.objects_to(pod)) is not None:
-                yield mask
+                yield f"where {other.names[1]} would then complain", mask

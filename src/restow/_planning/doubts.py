@@ -3,14 +3,17 @@
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._cluster.storage import Claim, PersistentVolume
+from restow._planning.ties import named_node
 from restow._planning.workloads import Workload
 
 
-def doubt_about(pod: Pod, workload: Workload | None) -> str | None:
+def doubt_about(pod: Pod, workload: Workload | None, state: ClusterState) -> str | None:
     if pod.shape.claims_devices:
         return "it claims a device, and their allocation is not modelled"
     if workload and workload.rolling:
         return f"{workload.name} is in mid-rollout, so its next pod may differ"
+    if (named := named_node(pod, state)) and named != pod.node:
+        return f"its template sets nodeName to {named}, so no scheduler checks that it fits"
     return None
 
 

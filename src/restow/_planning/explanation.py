@@ -20,6 +20,7 @@ from restow._planning.planner import make_plan
 from restow._planning.prospect import hindrance, landing_of, preemption_for
 from restow._planning.protections import Protections
 from restow._planning.replacement import is_recreated, replacement_of
+from restow._planning.ties import named_node
 from restow._planning.workloads import Workloads
 from restow._policy.model import Policy
 from restow._scheduling.judgement import Judgement
@@ -145,5 +146,7 @@ def _caveats(
     workload = Workloads(state).of(pod) if pod.node else None
     # A claim that is known not to exist is the answer, and no cause for doubt.
     unread = None if judgement.rejection else unread_volume(pod, state)
-    for doubt in filter(None, (doubt_about(pod, workload), unread)):
+    for doubt in filter(None, (doubt_about(pod, workload, state), unread)):
         yield Notice("Unpredictable", doubt)
+    if pod.node and named_node(pod, state) == pod.node:
+        yield Notice("Unpredictable", f"its template sets nodeName, so it returns to {pod.node}")

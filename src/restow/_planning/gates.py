@@ -41,7 +41,7 @@ class Gates:
         policy: Policy[Strategy],
         schedulers: Schedulers,
         workloads: Workloads,
-        objections: Callable[[Pod, Complainant | None], Iterable[Mask]],
+        objections: Callable[[Pod, Complainant | None], Iterable[tuple[str, Mask]]],
     ) -> None:
         self._state, self._schedulers, self._workloads = state, schedulers, workloads
         self._objections = objections
@@ -100,7 +100,7 @@ class Gates:
             return Refusal(Cause.PROTECTED, reason)
         refusals = [
             by.protections.too_few_replicas(pod),
-            self.limits.refusal(pod, by.names, complaint.node_limit),
+            self.limits.refusal(pod, by.names, complaint.node_limit, for_balance=for_balance),
             self._budgets.refusal(pod),
         ]
         if not pod.finished and (workload := self._workloads.of(pod)):
@@ -172,14 +172,15 @@ class Gates:
         wanted = cures & self._trusted
         if complaint.concern is not Concern.HEALTH:
             wanted[nodes.index[pod.node]] = False
+        objections: list[tuple[str, Mask]] = []
         if complaint.concern is Concern.BALANCE:
+            objections += self._objections(pod, by)
             # To go where a sibling has just left would be a return by another name.
             if workload and (left := self._left.get(workload.key)):
-                wanted &= ~nodes.named(left)
-            objections = [*self._objections(pod, by)]
+                objections.append(("which its workload has just left", nodes.named(left)))
             if (shape := next_shape(pod, self._state)).requests != pod.shape.requests:
                 # The cure was worked out for the old pod's size, so the mover is asked as well.
                 objections += self._objections(replace(pod, shape=shape), None)
-            for objection in objections:
+            for _, objection in objections:
                 wanted &= ~objection
-        return Wish(complaint, workload, cures, wanted, by.node_fit())
+        return Wish(complaint, workload, cures, wanted, objections, by.node_fit())

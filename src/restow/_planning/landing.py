@@ -1,5 +1,6 @@
 """The landing gate: where a replacement would go, and whether that is worth an eviction."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from restow._planning.doubts import doubt_about, unread_volume
 from restow._planning.pending import Backlog
 from restow._planning.plan import Cause, Place, Places, Refusal
 from restow._planning.replacement import is_recreated, replacement_of
+from restow._planning.ties import named_node, shared_disk
 from restow._planning.workloads import Workload
 from restow._policy.settings import Settings
 from restow._scheduling.profiles import Profile, Schedulers
@@ -40,6 +42,7 @@ class Wish:
     workload: Workload | None
     cures: Mask  # the nodes that cure the complaint
     wanted: Mask  # those of them with no other drawback
+    objections: Sequence[tuple[str, Mask]]  # a drawback in words, and the nodes that have it
     node_fit: Mask | None  # DefaultEvictor's: the pod must fit one of these
 
 
@@ -69,7 +72,7 @@ class LandingGate:
             return Landing(None)
         ailing = wish.complaint.concern is Concern.HEALTH and not pod.ready
         checked = self._settings.landing_check and recreated and not ailing
-        if checked and (doubt := doubt_about(pod, wish.workload)):
+        if checked and (doubt := doubt_about(pod, wish.workload, state)):
             return Refusal(Cause.UNPREDICTABLE, doubt)
         replacement = replacement_of(pod, state, now)
         profile = self._schedulers.profile(replacement.shape.scheduler_name)
@@ -111,7 +114,9 @@ class _Attempt:
             cures = feasible & self.wish.cures
             cures[self._source] = False
             if cures.any():
-                return Refusal(Cause.NO_GAIN, "any move that cures it would cause another problem")
+                at = int(cures.argmax())
+                name = self.state.nodes.names[at]
+                return Refusal(Cause.NO_GAIN, f"it fits {name}, {self._fault(at)}")
             return Refusal(Cause.NO_ROOM, "it fits no node that would cure it")
         choice = wanted if wanted.any() else feasible
         if not choice.any():
@@ -120,17 +125,19 @@ class _Attempt:
         return Landing(self.replacement, node, needs_own_room=self._needs_own_room(node))
 
     def predicted(self) -> Landing | Refusal:
-        feasible, wish = self.scene.feasible, self.wish
-        if unread := unread_volume(wish.complaint.pod, self.state):
-            # Wherever else the volume may or may not reach, it does reach this node.
-            feasible = feasible & self.state.nodes.named([wish.complaint.pod.node]) & wish.wanted
+        feasible, wish, pod = self.scene.feasible, self.wish, self.wish.complaint.pod
+        if confined := self._confinement():
+            feasible = feasible & self.state.nodes.named([pod.node]) & wish.wanted
             if not feasible.any():
-                return Refusal(Cause.UNPREDICTABLE, f"{unread}, and may tie it to its node")
+                return confined
         if not feasible.any():
             if self._may_pend() and not self.scene.preempts:
                 return Landing(self.replacement)
             return self._preemption() or Refusal(Cause.NO_ROOM, self._obstacles())
         nodes, chances = best_first(*self._chances(feasible))
+        strays = 1 - chances[nodes == self._source].sum() > _ROUNDING
+        if strays and (disk := shared_disk(pod, self.state)):
+            return Refusal(Cause.NO_GAIN, f"it couldn't start on another node: {disk}")
         cured = wish.wanted[nodes]
         chance = float(chances[cured].sum())
         if chance < self.settings.min_cure_chance - _ROUNDING:
@@ -145,6 +152,15 @@ class _Attempt:
             may_pend=False,
             cures=wish.wanted,
         )
+
+    def _confinement(self) -> Refusal | None:
+        """The answer for a pod that is sure of no node but its own, if that one won't do."""
+        pod = self.wish.complaint.pod
+        if named_node(pod, self.state):
+            return Refusal(Cause.WOULD_RETURN, f"its template sets nodeName to {pod.node}")
+        if unread := unread_volume(pod, self.state):
+            return Refusal(Cause.UNPREDICTABLE, f"{unread}, and may tie it to its node")
+        return None
 
     def _chances(self, feasible: Mask) -> tuple[Vector, Chances]:
         if self.profile.known:
@@ -165,34 +181,44 @@ class _Attempt:
         return Refusal(Cause.WOULD_PREEMPT, detail) if self.scene.preempts else None
 
     def _no_cure(self, nodes: Vector, chances: Chances, cure_chance: float) -> Refusal:
-        wish, records = self.wish, self.state.nodes.records
         odds = ""
         if cure_chance > 0:
             least = self.settings.min_cure_chance
             odds = f"; the chance of a cure, {cure_chance:.0%}, is below minCureChance, {least:.0%}"
         if self._source in nodes[chances >= chances[0] - _ROUNDING]:
             return Refusal(Cause.WOULD_RETURN, self._why_it_returns() + odds)
-        at = int(nodes[wish.wanted[nodes].argmin()])
-        if at == self._source:
-            fault = "its own node"
-        elif not records[at].ready:
-            fault = "which is not Ready"
-        elif wish.cures[at]:
-            fault = "where the move would cause another problem"
-        else:
-            fault = wish.complaint.uncured
+        at = int(nodes[self.wish.wanted[nodes].argmin()])
         verb = "may" if cure_chance > 0 else "would"
-        return Refusal(Cause.NO_GAIN, f"it {verb} land on {records[at].name}, {fault}{odds}")
+        detail = f"it {verb} land on {self.state.nodes.names[at]}, {self._fault(at)}"
+        return Refusal(Cause.NO_GAIN, detail + odds)
+
+    def _fault(self, at: int) -> str:
+        """Why a landing there is not wanted."""
+        if at == self._source:
+            return "its own node"
+        if not self.state.nodes.records[at].ready:
+            return "which is not Ready"
+        if not self.wish.cures[at]:
+            return self.wish.complaint.uncured
+        drawbacks = (words for words, nodes in self.wish.objections if nodes[at])
+        return next(drawbacks, "which holds a pod of unknown size")
 
     def _why_it_returns(self) -> str:
         name = self.wish.complaint.pod.node
         if np.count_nonzero(self.scene.feasible) == 1:
             return f"only {name} takes it: {self._obstacles()}"
+        cures = self.wish.cures.copy()
+        cures[self._source] = False
+        if cures.any() and not (cures & self.scene.feasible).any():
+            return f"no node that would cure it takes it: {self._obstacles(cures)}"
         return f"the scheduler would score no node above {name}" + self.wish.complaint.return_hint
 
-    def _obstacles(self) -> str:
+    def _obstacles(self, among: Mask | None = None) -> str:
         """The commonest reasons for which the scheduler refuses nodes."""
-        reasons = self.profile.judge(self.replacement, self.state).reason_counts()
-        ranked = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
+        among = self.state.nodes.everywhere if among is None else among
+        reasons: Counter[str] = Counter()
+        for refusal in self.profile.judge(self.replacement, self.state).refusals:
+            reasons[refusal.reason] += int(np.count_nonzero(refusal.nodes & among))
+        ranked = sorted((+reasons).items(), key=lambda item: (-item[1], item[0]))
         listed = ", ".join(f"{count} {reason}" for reason, count in ranked[:3])
         return listed or "no other node is Ready and within DefaultEvictor's nodeSelector"

@@ -31,8 +31,8 @@ def cluster_notices(state: ClusterState) -> Iterator[Notice]:
                 message = f"{node.name} can't be understood, so its {pods} held: {node.problem}"
                 yield Notice("Unreadable", message)
             else:
-                message = f"{node.name} is not Ready: its {pods} left to Kubernetes' own eviction"
-                yield Notice("NodeNotReady", message)
+                fate = f"its {pods} left to Kubernetes' own eviction" if count else "it has 0 pods"
+                yield Notice("NodeNotReady", f"{node.name} is not Ready: {fate}")
     yield from _few("Unreadable", _unreadable(state))
     yield from _few("EvictAnnotation", _evict_false(state))
     yield from unread_notices(state)

@@ -30,6 +30,8 @@ class PaceGate:
         allowed = self._settings.max_unavailable.of(workload.size)
         if unready and pod.ready and workload.ready - in_flight <= 1:
             return _pace(f"it is the last Ready pod of {name}", waits=workload.ready > 1)
+        if workload.missing and pod.ready:
+            return _pace(f"{name} lacks a replica already, so it may not get a replacement")
         if unready and pod.ready and not workload.newest_is_ready:
             return _pace(f"the newest pod of {name} is not Ready, so its replacement may not be")
         if workload.stuck_at is not None and ordinal(pod) > workload.stuck_at:

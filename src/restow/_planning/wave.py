@@ -11,7 +11,7 @@ from restow._planning.gates import Booking, Gates
 from restow._planning.landing import Landing
 from restow._planning.plan import Cause, Hold, Refusal
 from restow._planning.viewpoint import Complainant
-from restow._strategies.complaint import Complaint, Drain
+from restow._strategies.complaint import Complaint, Concern, Drain
 
 _NEWBORN = Refusal(Cause.PACE, "it arrived, or was tried, in this cycle")
 _NOT_EVICTABLE = Refusal(Cause.PROTECTED, "its namespace is not evictable")
@@ -31,6 +31,7 @@ class Wave:
 
     def fill(self, complainants: list[Complainant]) -> Iterator[int]:
         """Yields the number of moves after each complaint, so the caller may stop early."""
+        self.gates.limits.forget_promises()
         for by in complainants:
             began = time.perf_counter()  # for a metric; it decides nothing
             for complaint in by.survey.complaints():
@@ -107,3 +108,5 @@ class Wave:
         if key not in self.holds:
             hold = Hold(complaint.pod, *by.names, complaint.reason, refusal.cause, refusal.detail)
             self.holds[key] = hold, refusal.waits
+            if refusal.waits and complaint.concern is Concern.HARD_RULE:
+                self.gates.limits.promise(complaint.pod)

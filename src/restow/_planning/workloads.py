@@ -42,6 +42,7 @@ class Workload:
     key: str
     size: int
     ready: int
+    missing: int  # replicas that don't exist yet
     newest_is_ready: bool
     oldest: float  # when its oldest live pod was created
     rolling: bool
@@ -106,14 +107,16 @@ class Workloads:
             size = max(size, sum(not pod.planned for pod in pods))
         newest = max((pod.created for pod in live if not pod.planned), default=0.0)
         unready = [pod for pod in live if not (pod.ready or pod.planned)]
-        generations = {pod.shape.controller for pod in live}
+        generations: set[object] = {pod.shape.controller for pod in live}
+        if top is None and kind == "StatefulSet":
+            generations = {pod.shape.labels.get("controller-revision-hash") for pod in live}
         ordered = kind == "StatefulSet" and not (top and top.parallel)
         return Workload(
             key,
             size,
             ready=len(live) - len(unready),
-            # A replica that is missing altogether would be the newest.
-            newest_is_ready=size == len(live) and all(pod.created < newest for pod in unready),
+            missing=size - len(live),
+            newest_is_ready=all(pod.created < newest for pod in unready),
             oldest=min((pod.created for pod in live), default=0.0),
             rolling=bool(top and top.rolling) or max(len(generations), self._scaling[key]) > 1,
             stuck_at=min(map(ordinal, unready), default=None) if ordered else None,

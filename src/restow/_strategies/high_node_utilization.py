@@ -9,6 +9,7 @@ from msgspec import field
 from restow._base.problems import Problem
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
+from restow._cluster.quantity import PODS
 from restow._policy.args import EvictableNamespaces, Thresholds, threshold_problems
 from restow._strategies.base import Strategy, Survey
 from restow._strategies.complaint import Complaint, Drain
@@ -52,7 +53,7 @@ class _Packing(Survey):
         active = has_destination and len(idle) > rule.number_of_nodes
         emptiest_first = idle[np.argsort(fullness, kind="stable")] if active else ()
         self._sources = [nodes.names[at] for at in emptiest_first]
-        self._begun: set[str] = set()
+        self._pods_at_start = {name: self._pod_count(name) for name in self._sources}
 
     def complaints(self) -> Iterator[Drain]:
         view, rule = self._view, self._rule
@@ -60,7 +61,7 @@ class _Packing(Survey):
         idle = view.listed & self._gauge.within(rule.thresholds)
         stays = ~(view.state.nodes.named(self._sources) | idle)
         # A node that is half emptied has the first claim on room and limits.
-        for name in sorted(self._sources, key=lambda name: name not in self._begun):
+        for name in sorted(self._sources, key=lambda name: not self._begun(name)):
             pods = view.in_order(filter(rule.must_move, view.among(view.state.pods_on(name))))
             if not pods or self._gauge.exceeded(rule.thresholds, view.place(pods[0])):
                 continue
@@ -72,8 +73,6 @@ class _Packing(Survey):
             ]
             pinned = (pod for pod in pods if not rule.evictable_namespaces.admits(pod.namespace))
             yield Drain(name, complaints, next(pinned, None))
-            if any(map(view.moved, pods)):
-                self._begun.add(name)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         if not self._rule.must_move(pod):
@@ -93,6 +92,13 @@ class _Packing(Survey):
             under=self._idle,
             over=self._view.state.nodes.nowhere,
         )
+
+    def _begun(self, name: str) -> bool:
+        return self._pod_count(name) < self._pods_at_start[name]
+
+    def _pod_count(self, name: str) -> int:
+        at = self._view.state.nodes.index.get(name)
+        return 0 if at is None else int(self._gauge.used(PODS)[at])
 
     def _reason(self, at: int) -> str:
         thresholds = self._rule.thresholds

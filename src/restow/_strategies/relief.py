@@ -4,9 +4,11 @@ Whether there is anything to do, and the mean that deviations refer to, are fixe
 start. So one new node is filled to the target, and not just until it is no longer idle.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -61,15 +63,13 @@ class Relief(Survey):
             yield from self.relieve(at)
 
     def objects_to(self, pod: Pod) -> Mask | None:
-        if not self.aim.may_take(pod):
-            return None
         gauge, at = self.gauge, self.view.place(pod)
         wakes = self._idle_nodes >= self.aim.more_idle_nodes_than and self.view.listed[at]
         if not self.active and not (wakes and not gauge.exceeded(self.low, at, less=pod)):
             return None
         pushed_over = self.view.listed & gauge.known() & ~gauge.within(self.target, adding=pod)
-        if gauge.exceeded(self.target, at):
-            # It draws this complaint already, so only a node that has none yet is a loss.
+        if gauge.exceeded(self.target, at) or not self.aim.may_take(pod):
+            # The pod itself draws no new complaint, so only a node that has none yet is a loss.
             pushed_over &= gauge.within(self.target)
         return pushed_over
 
@@ -104,15 +104,25 @@ class Relief(Survey):
         )
 
     def relieve(self, at: int) -> Iterator[Complaint]:
-        reasons = self.reasons(at)
-        for pod in self.candidates(at):
-            # A pod that uses none of what is in excess would move for nothing.
-            helped = next((name for name in reasons if self.gauge.weight(pod, name)), None)
-            if helped is None:
-                continue
-            yield self.complaint(pod, reasons[helped])
-            if self.view.moved(pod) and not (reasons := self.reasons(at)):
-                return
+        gauge, reasons = self.gauge, self.reasons(at)
+        following: Counter[str] = Counter()  # what leaves in later waves
+        for _, equals in groupby(self.candidates(at), key=self.view.rank):
+            # No pod goes in place of those that are better spared and only wait their turn.
+            covered = {
+                name
+                for name, amount in following.items()
+                if amount >= gauge.excess(name, self.target[name], at)
+            }
+            for pod in equals:
+                # A pod that uses none of what is in excess would move for nothing.
+                helped = [name for name in reasons if gauge.weight(pod, name)]
+                if covered.issuperset(helped):
+                    continue
+                yield (complaint := self.complaint(pod, reasons[helped[0]]))
+                if complaint.waits:
+                    following.update({name: gauge.weight(pod, name) for name in helped})
+                elif self.view.moved(pod) and not (reasons := self.reasons(at)):
+                    return
 
     def reasons(self, at: int) -> dict[str, str]:
         """By resource, the worst excess first."""

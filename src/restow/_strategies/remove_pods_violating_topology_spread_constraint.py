@@ -13,6 +13,7 @@ from restow._cluster.selector_index import SelectorIndex
 from restow._cluster.shape import Shape
 from restow._strategies.base import ScopedStrategy, Survey
 from restow._strategies.complaint import Complaint, Concern
+from restow._strategies.domains import domain_name
 from restow._strategies.skew import Skew
 from restow._strategies.view import View
 
@@ -110,12 +111,12 @@ class _Skewed(Survey):
 
     def _complaint(self, pod: Pod, size: int, skew: Skew, others: list[Skew]) -> Complaint:
         constraint, source = skew.constraint, self._view.place(pod)
-        domain = self._view.state.nodes.records[source].labels[constraint.topology_key]
+        domain = domain_name(self._view.state.nodes.records[source].labels, constraint.topology_key)
         unit = constraint.topology_key.rpartition("/")[2]
         proviso = ", or worsen another constraint" if others else ""
         return Complaint(
             pod,
-            f"{unit} {domain} holds {size} of its pods and the emptiest {skew.fewest}; "
+            f"{domain} holds {size} of its pods and the emptiest {skew.fewest}; "
             f"maxSkew is {constraint.max_skew}",
             Concern.HARD_RULE if constraint.hard else Concern.BALANCE,
             cured_on=partial(self._levelling, pod, source, skew, others),

@@ -61,9 +61,9 @@ class Skew:
         left = self.counts.copy()
         left[own] -= counted
         sizes = left[self.domains]
-        fewest = np.zeros_like(left)
+        fewest, lowest = np.zeros_like(left), 0
         if len(sizes) >= self.constraint.min_domains:
-            lowest = sizes.min()
+            lowest = int(sizes.min())
             fewest += lowest
             if np.count_nonzero(sizes == lowest) == 1:
                 fewest += left == lowest
@@ -71,4 +71,6 @@ class Skew:
         # Skew can stay flat while a full domain gains from a less full one.
         uphill = (left >= self.counts[own]) & counted
         worse = (skew > self.constraint.max_skew) & ((skew > self.most - self.fewest) | uphill)
-        return np.where(self.eligible, worse.take(self.code), counted)
+        # On a node that the constraint ignores, the pod only leaves the count.
+        missed = int(left.max()) - lowest > max(self.constraint.max_skew, self.most - self.fewest)
+        return np.where(self.eligible, worse.take(self.code), missed)

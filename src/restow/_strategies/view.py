@@ -64,9 +64,10 @@ class View(ABC):
 
     def in_order(self, pods: Iterable[Pod]) -> list[Pod]:
         """Those that can best be spared first. Ties go by name, so a plan is repeatable."""
-        return sorted(pods, key=self._rank)
+        return sorted(pods, key=lambda pod: (self.rank(pod), pod.shape.namespace, pod.name))
 
-    def _rank(self, pod: Pod) -> tuple[object, ...]:
+    def rank(self, pod: Pod) -> tuple[int, ...]:
+        """The higher, the less the pod can be spared."""
         shape = pod.shape
         return (
             shape.priority is not None,
@@ -74,6 +75,4 @@ class View(ABC):
             _QOS_RANK.get(pod.status.qos, 1),
             shape.annotations.prefer_no_eviction is not None,
             self.only_replica(pod),
-            shape.namespace,
-            pod.name,
         )
