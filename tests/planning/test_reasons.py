@@ -31,6 +31,11 @@ HOLDS = {
         PREFERS,
         "no node that would cure it takes it: 1 Insufficient cpu",
     ),
+    "no node cures it": (
+        [nodes(2), load("n2", "800m"), workload("big", "n1", cpu="2100m", kind="StatefulSet")],
+        LOW,
+        "the scheduler would score no node above n1, and no other would cure it",
+    ),
     "another strategy objects": (
         [SPOT, workload("web", "n1 spot", **LIKES_SPOT)],
         PREFERS | DUPLICATES,

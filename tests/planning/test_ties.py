@@ -1,10 +1,10 @@
-"""What the scheduler doesn't see, and yet decides where a replacement runs."""
+"""What decides where a replacement runs, though the scheduler or Restow doesn't see it."""
 
 import pytest
 
 from restow._cluster.state import Unread
 from tests.planning.scenes import DUPLICATES, OLD, RETIRING, TAINTS, load, nodes
-from tests.support.builders import cluster, local_volume, mounting, workload
+from tests.support.builders import apart_from, cluster, local_volume, mounting, workload
 from tests.support.plans import held, landings, moved, plan
 
 
@@ -63,5 +63,21 @@ def test_the_rollout_of_a_stateful_set_that_was_not_read_shows_in_its_pods(revis
     *pods, _ = workload("db", "n1 n2", kind="StatefulSet", each=each)
     state = cluster(RETIRING, pods)
     state.unread["StatefulSet"] = Unread.FORBIDDEN
+    result = plan(state, TAINTS)
+    assert (held(result), len(result.moves)) == (holds, 1 - len(holds))
+
+
+@pytest.mark.parametrize(
+    ("labels", "holds"),
+    [
+        ({}, {}),
+        ({"kubernetes.io/metadata.name": "bank"}, {}),
+        ({"team": "money"}, {"web-0": "Unpredictable"}),
+    ],
+)
+def test_a_rule_about_labels_of_namespaces_needs_them_read(labels, holds):
+    rule = apart_from("db", namespaceSelector={"matchLabels": labels})
+    state = cluster(RETIRING, workload("web", "n1", affinity=rule))
+    state.unread["Namespace"] = Unread.ABSENT
     result = plan(state, TAINTS)
     assert (held(result), len(result.moves)) == (holds, 1 - len(holds))

@@ -1,4 +1,4 @@
-"""A pod that only waits for a later wave keeps its turn."""
+"""Whose turn it is to move. A pod that only waits for a later wave keeps its own."""
 
 import pytest
 
@@ -28,6 +28,12 @@ def test_no_pod_goes_in_place_of_one_that_is_better_spared(others):
 def test_an_equal_goes_at_once():
     result = plan([nodes(2), BATCH, workload("web", "n1 n1", cpu="500m", priority=0)], LOW)
     assert [(move.pod.name, move.wave) for move in result.moves] == [("batch-0", 1), ("web-0", 1)]
+
+
+def test_of_equals_the_pod_that_frees_most_of_the_excess_goes_first():
+    small = [workload(f"app{number}", "n1", cpu="50m") for number in range(4)]
+    objects = [nodes(2), load("n1", "1500m"), small, workload("web", "n1", cpu="1900m")]
+    assert moved(plan(objects, LOW)) == ["web-0"]
 
 
 def test_a_higher_priority_goes_for_what_the_waiting_pods_cannot_free():

@@ -1,5 +1,6 @@
 """What keeps a landing from being predicted."""
 
+from restow._cluster.placement import PodTerm, TermKind
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._cluster.storage import Claim, PersistentVolume
@@ -12,9 +13,17 @@ def doubt_about(pod: Pod, workload: Workload | None, state: ClusterState) -> str
         return "it claims a device, and their allocation is not modelled"
     if workload and workload.rolling:
         return f"{workload.name} is in mid-rollout, so its next pod may differ"
+    if "Namespace" in state.unread and any(map(_needs_namespace_labels, pod.shape.terms)):
+        return "its affinity selects namespaces by label, and namespaces were not read"
     if (named := named_node(pod, state)) and named != pod.node:
         return f"its template sets nodeName to {named}, so no scheduler checks that it fits"
     return None
+
+
+def _needs_namespace_labels(term: PodTerm) -> bool:
+    selector = term.pods.namespace_selector
+    keys = {each.key for each in selector.requirements} if selector else set()
+    return term.kind is not TermKind.PREFERENCE and bool(keys - {"kubernetes.io/metadata.name"})
 
 
 def unread_volume(pod: Pod, state: ClusterState) -> str | None:

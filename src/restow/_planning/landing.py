@@ -211,7 +211,9 @@ class _Attempt:
         cures[self._source] = False
         if cures.any() and not (cures & self.scene.feasible).any():
             return f"no node that would cure it takes it: {self._obstacles(cures)}"
-        return f"the scheduler would score no node above {name}" + self.wish.complaint.return_hint
+        hopeless = "" if cures.any() else ", and no other would cure it"
+        hint = self.wish.complaint.return_hint
+        return f"the scheduler would score no node above {name}{hopeless}{hint}"
 
     def _obstacles(self, among: Mask | None = None) -> str:
         """The commonest reasons for which the scheduler refuses nodes."""

@@ -107,13 +107,10 @@ class Relief(Survey):
         gauge, reasons = self.gauge, self.reasons(at)
         following: Counter[str] = Counter()  # what leaves in later waves
         for _, equals in groupby(self.candidates(at), key=self.view.rank):
+            excess = {name: gauge.excess(name, self.target[name], at) for name in reasons}
             # No pod goes in place of those that are better spared and only wait their turn.
-            covered = {
-                name
-                for name, amount in following.items()
-                if amount >= gauge.excess(name, self.target[name], at)
-            }
-            for pod in equals:
+            covered = {name for name in excess if following[name] >= excess[name]}
+            for pod in sorted(equals, key=partial(self._leaves, excess)):
                 # A pod that uses none of what is in excess would move for nothing.
                 helped = [name for name in reasons if gauge.weight(pod, name)]
                 if covered.issuperset(helped):
@@ -123,6 +120,11 @@ class Relief(Survey):
                     following.update({name: gauge.weight(pod, name) for name in helped})
                 elif self.view.moved(pod) and not (reasons := self.reasons(at)):
                     return
+
+    def _leaves(self, excess: Mapping[str, int], pod: Pod) -> float:
+        """How much of the excess the pod's move would leave. The less, the fewer pods must go."""
+        weight = self.gauge.weight
+        return sum(max(0, 1 - weight(pod, name) / amount) for name, amount in excess.items())
 
     def reasons(self, at: int) -> dict[str, str]:
         """By resource, the worst excess first."""
