@@ -121,6 +121,24 @@ def test_a_rotated_token_is_read_within_a_minute_and_a_missing_one_is_bridged(in
     assert credentials.current().authorization == "Bearer second"
 
 
+def test_a_pod_without_a_token_is_told_so(in_pod):
+    (in_pod / "token").unlink()
+    with pytest.raises(RestowError, match=r"no token in .*automountServiceAccountToken"):
+        find_target(None, None, writing=True)
+
+
+def test_a_rotated_authority_is_read_again(server, tmp_path):
+    authority = tmp_path / "ca.crt"
+    authority.write_bytes(self_signed_pair("retired")[0])
+    entry = {"certificate-authority-data": "", "certificate-authority": str(authority)}
+    server.on("", answer(200, b"trusted"))
+    with connect(server.kubeconfig(cluster=entry)) as client:
+        with pytest.raises(RestowError, match="cannot trust"):
+            client.request("GET", "/")
+        authority.write_bytes(server.certificate)
+        assert client.request("GET", "/") == b"trusted"
+
+
 def test_a_rejected_token_is_read_again_at_once(server, tmp_path):
     token = tmp_path / "token"
     token.write_text("old")

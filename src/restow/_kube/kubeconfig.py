@@ -108,6 +108,11 @@ def find_target(kubeconfig: str | None, context: str | None, *, writing: bool) -
     listed = [Path(part) for part in os.environ.get("KUBECONFIG", "").split(os.pathsep) if part]
     if not context and (writing or not listed) and (own := _from_pod()):
         return own
+    if writing and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        raise RestowError(
+            f"this pod has no token in {SERVICE_ACCOUNT_DIRECTORY}; set its "
+            "automountServiceAccountToken to true, or name the cluster with --kubeconfig FILE"
+        )
     if writing and not context:
         raise RestowError(
             "this command writes to a cluster and is not running in one; "

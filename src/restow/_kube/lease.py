@@ -67,7 +67,7 @@ class LeaderElector:
         self._leads_until = 0.0
         self._refused_at: float | None = None
         self._closing = threading.Event()
-        self._renewer = threading.Thread(target=self._renew, name="lease", daemon=True)
+        self._renewer = threading.Thread(target=self._keep, name="lease", daemon=True)
 
     def __enter__(self) -> Self:
         return self
@@ -84,11 +84,13 @@ class LeaderElector:
         return not ended and time.monotonic() < self._leads_until
 
     def wait_until_leading(self, stop: threading.Event) -> bool:
-        log.info("Attempting to acquire leader lease", lease=self._label, identity=self.identity)
+        log.info("Attempting to acquire leader lease", lock=self._label, identity=self.identity)
         answered = False
         while not stop.is_set():
+            # No answer to the first attempt ends the process, so that one is given longer.
+            timeout = self._renew_deadline / 2 if answered else self._client.timeout
             try:
-                claimed_at = self._claim(self._renew_deadline / 2, lambda: not stop.is_set())
+                claimed_at = self._claim(timeout, lambda: not stop.is_set())
                 self._refused_at = None
             except StoppedError:
                 break
@@ -99,7 +101,7 @@ class LeaderElector:
             if claimed_at is not None:
                 self._leads_until = claimed_at + self._renew_deadline
                 self._renewer.start()
-                log.info("Successfully acquired lease", lease=self._label)
+                log.info("Successfully acquired lease", lock=self._label)
                 return True
             stop.wait(self._retry_period * random.uniform(1, _JITTER))
         return False
@@ -121,7 +123,13 @@ class LeaderElector:
                 )
         if status in (404, 422) or not (answered or status >= 429):
             raise error
-        log.error("Error acquiring the lease", err=error, lease=self._label)
+        log.error("Error acquiring the lease", err=error, lock=self._label)
+
+    def _keep(self) -> None:
+        try:
+            self._renew()
+        except Exception as error:  # Else the process would look healthy, and never work again.
+            self._lose(f"renewing it failed: {error!r}")
 
     def _renew(self) -> None:
         pause = self._retry_period
@@ -133,7 +141,7 @@ class LeaderElector:
                 claimed_at = self._claim(left / 2, lambda: self.leading)
             except RestowError as error:
                 if not isinstance(error, StoppedError):
-                    log.error("Error renewing the lease", err=error, lease=self._label)
+                    log.error("Error renewing the lease", err=error, lock=self._label)
                 claimed_at = None
             if self._seen.holder_identity not in (self.identity, ""):
                 return self._lose(f"{self._seen.holder_identity} holds it")
@@ -144,7 +152,7 @@ class LeaderElector:
 
     def _lose(self, why: str) -> None:
         self.lost.set()
-        log.warning("Leader lost", lease=self._label, why=why)
+        log.warning("Leader lost", lock=self._label, why=why)
         if self._on_lost:
             self._on_lost()
 
@@ -179,9 +187,9 @@ class LeaderElector:
                 now = micro_time_now()
                 free = _Spec("", 1, now, now, lease.spec.lease_transitions)
                 if self._write(lease, free, _RELEASE_SECONDS, lambda: True):
-                    log.info("Released the lease", lease=self._label)
+                    log.info("Released the lease", lock=self._label)
         except RestowError as error:
-            log.error("Failed to release the lease", err=error, lease=self._label)
+            log.error("Failed to release the lease", err=error, lock=self._label)
 
     def _read(self, timeout: float, wanted: Callable[[], bool]) -> _Lease | None:
         path = f"{self._collection}/{self._name}"

@@ -82,6 +82,8 @@ class Transport:
                 raise ApiError(call, response.status, body, response.headers.get("Retry-After", ""))
             yield response
         except exceptions.HTTPError as error:
+            if isinstance(root_cause(error), ssl.SSLCertVerificationError):
+                self.close()  # The authority may have been rotated; a new pool reads it again.
             raise self._explain(error, call, timeout) from None
         finally:
             if response is not None:
