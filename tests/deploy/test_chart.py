@@ -190,6 +190,19 @@ def test_upstreams_values_for_a_cron_job():
     assert container(cron_job)["args"] == ["--policy-config-file=/policy-dir/policy.yaml", "--v=3"]
 
 
+def test_a_common_label_names_the_prometheus_job_as_upstreams_does():
+    objects = render(kind="Deployment", commonLabels={"jobLabel": "mine"}, **EXTRAS)
+    label = one(objects, "ServiceMonitor", "descheduler-servicemonitor")["spec"]["jobLabel"]
+    assert one(objects, "Service")["metadata"]["labels"][label] == "mine"
+
+
+def test_no_single_figure_of_the_dashboard_outlives_the_process():
+    panels = json.loads((CHART / "files" / "dashboard.json").read_text())["panels"]
+    # Over a range, a stat shows the last value that it finds, however old.
+    targets = [target for it in panels if it["type"] == "stat" for target in it["targets"]]
+    assert {target.get("instant") for target in targets} == {True}
+
+
 def test_nothing_of_the_deschedulers_selects_the_schedulers_pods():
     objects = render(kind="Deployment", scheduler=ON, service=ON)
     labels = pod_template(one(objects, "Deployment", "descheduler-scheduler"))["metadata"]["labels"]

@@ -5,6 +5,7 @@ import json
 from tests.support import builders as build
 from tests.support.commands import start_restow
 from tests.support.processes import free_port
+from tests.support.waiting import eventually
 
 HEADER = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy"}
 TAINTS = "RemovePodsViolatingNodeTaints"
@@ -19,13 +20,8 @@ MEND_TAINTS = {
 }
 CYCLE_END = "Number of evictions/requests"
 LEADS = "Successfully acquired lease"
-# Short enough to wait out, long enough to renew on a busy machine.
-QUICK_ELECTION = (
-    "--leader-elect",
-    "--leader-elect-lease-duration=6s",
-    "--leader-elect-renew-deadline=5s",
-    "--leader-elect-retry-period=500ms",
-)
+# A standby looks often, but the Lease lasts minutes: no stall of the machine loses it.
+ELECTION = ("--leader-elect", "--leader-elect-retry-period=500ms")
 
 
 def write_policy(path, body=MEND_TAINTS, **more):
@@ -62,8 +58,34 @@ def start(kubeconfig, policy, *flags, **options):
     return child
 
 
+def wait_until_in_force(cluster, role, account):
+    """The API server learns of a role and of its binding a moment after it has stored them."""
+    rule = role["rules"][0]
+    resource, _, subresource = rule["resources"][0].partition("/")
+    asked = {
+        "namespace": role["metadata"].get("namespace", ""),
+        "group": rule["apiGroups"][0],
+        "resource": resource,
+        "subresource": subresource,
+        "name": rule.get("resourceNames", [""])[0],
+        "verb": rule["verbs"][0],
+    }
+    spec = {
+        "user": "system:serviceaccount:{namespace}:{name}".format(**account),
+        "groups": ["system:serviceaccounts"],
+        "resourceAttributes": asked,
+    }
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    eventually(lambda: cluster.api.request("POST", path, {"spec": spec})["status"]["allowed"])
+
+
 def holder(cluster, name="descheduler", namespace="kube-system"):
     return cluster.api.get("Lease", name, namespace)["spec"].get("holderIdentity", "")
+
+
+def shorten_lease(cluster):
+    """Spare a standby the wait for a leader that can no longer renew."""
+    cluster.api.patch("Lease", "descheduler", {"spec": {"leaseDurationSeconds": 1}}, "kube-system")
 
 
 def events(cluster, reason):

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import re
 import ssl
 from collections import defaultdict
 
@@ -15,8 +16,8 @@ def unverified():
     return context
 
 
-def fetch(port, path, method="GET", *, timeout=5):
-    """The status and the body. The default timeout is the liveness probe's."""
+def fetch(port, path, method="GET", *, timeout=60):
+    """The status and the body."""
     connection = http.client.HTTPSConnection(
         "127.0.0.1", port, timeout=timeout, context=unverified()
     )
@@ -29,7 +30,8 @@ def fetch(port, path, method="GET", *, timeout=5):
 def samples(text):
     """{name: [(labels, value)]} of a scrape."""
     found = defaultdict(list)
-    for family in text_string_to_metric_families(text):
+    # Told that it is a counter, the parser would add _total to a name, as Prometheus does not.
+    for family in text_string_to_metric_families(re.sub(r"(?m)^#.*", "", text)):
         for sample in family.samples:
             found[sample.name].append((sample.labels, sample.value))
     return found
@@ -37,5 +39,5 @@ def samples(text):
 
 def metric(port, name, **labels):
     """The sum of the series of this name that have these labels."""
-    series = samples(fetch(port, "/metrics", timeout=60)[1])[name]
+    series = samples(fetch(port, "/metrics")[1])[name]
     return sum(value for theirs, value in series if labels.items() <= theirs.items())

@@ -52,6 +52,15 @@ def test_json_has_klogs_fields_and_a_pod_is_an_object(capsys):
 
 
 @pytest.mark.parametrize(
+    ("as_json", "end"), [(False, 'node="n1"'), (True, '"node":{"name":"n1"}}')]
+)
+def test_a_named_object_is_written_as_klog_writes_one(capsys, as_json, end):
+    log.configure(log.LogSettings(as_json=as_json))
+    log.info("Node has been classified", node=log.Named("n1"))
+    assert capsys.readouterr().err.endswith(end + "\n")
+
+
+@pytest.mark.parametrize(
     ("settings", "shown"),
     [
         (log.LogSettings(), 1),

@@ -1,13 +1,14 @@
-from prometheus_client import generate_latest
-
 from restow._control.cycle import CycleReport
-from restow._control.metrics import MOST_EVICTION_SERIES, SERIES_IDLE_SECONDS, Metrics
+from restow._control.daemon import ConfigurationFiles, Daemon
+from restow._control.metrics import MOST_EVICTION_SERIES, SERIES_IDLE_SECONDS, Metrics, exposition
+from restow._control.run import RunOptions
 from restow._planning.plan import Cause, Hold
+from tests.process.launch import TAINTS, write_policy
 from tests.process.probes import samples
 
 
 def scrape(metrics):
-    return samples(generate_latest(metrics.registry).decode())
+    return samples(exposition(metrics.registry).decode())
 
 
 def test_upstreams_series_keep_their_names_and_labels():
@@ -28,6 +29,24 @@ def test_upstreams_series_keep_their_names_and_labels():
         ]
     [(build, _)] = found["descheduler_build_info"]
     assert set(build) == {"GoVersion", "AppVersion", "DeschedulerVersion", "GitBranch", "GitSha1"}
+
+
+def test_the_old_name_of_the_eviction_counter_is_a_counter_too():
+    assert b"\n# TYPE descheduler_pods_evicted counter\n" in exposition(Metrics().registry)
+
+
+def test_the_sums_of_evictions_are_at_zero_before_the_first_cycle(tmp_path):
+    metrics = Metrics()
+
+    def sums():
+        return {labels["result"]: n for labels, n in scrape(metrics)["restow_evictions_total"]}
+
+    files = ConfigurationFiles(str(write_policy(tmp_path / "policy.yaml")), None)
+    Daemon(files, None, RunOptions(), metrics)
+    assert sums() == {"success": 0, "error": 0, "background": 0}
+    for result, node in (("success", "n1"), ("success", "n2"), ("a limit is reached", "n2")):
+        metrics.eviction(result, TAINTS, "default", "shop", node)
+    assert sums() == {"success": 2, "error": 0, "background": 0}
 
 
 def test_a_cause_that_has_cleared_reads_zero():

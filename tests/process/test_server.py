@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import urllib3
 
 from restow._base.errors import RestowError
 from restow._control.self_signed import self_signed_pair
@@ -42,12 +43,25 @@ def offers(port, pair, name=None):
         return connection.getpeercert(binary_form=True) == expected
 
 
-def test_the_paths_and_only_by_get():
+def test_the_paths_and_only_for_reading():
     with serving() as port:
         assert fetch(port, "/healthz") == fetch(port, "/healthz/Descheduler?verbose") == (200, "ok")
         assert fetch(port, "/metrics") == (200, "up 1\n")
         assert fetch(port, "/readyz")[0] == 404
         assert {fetch(port, "/metrics", method)[0] for method in ("DELETE", "POST")} == {405}
+
+
+def test_head_has_the_headers_of_get_and_no_body():
+    with serving() as port, handshake(port) as connection:
+        connection.sendall(b"HEAD /healthz HTTP/1.1\r\n\r\n")
+        head, _, body = connection.recv(1000).partition(b"\r\n\r\n")
+    assert (head[:12], b"Content-Length: 2" in head, body) == (b"HTTP/1.1 200", True, b"")
+
+
+def test_plain_http_is_told_what_is_wrong():
+    with serving() as port:
+        answer = urllib3.request("GET", f"http://127.0.0.1:{port}/metrics", timeout=60)
+    assert (answer.status, answer.data) == (400, b"This port speaks HTTPS only.\n")
 
 
 def test_metrics_can_be_turned_off():

@@ -25,7 +25,10 @@ groups:
           summary: Every replica is on standby.
           description: Another process holds the Lease, or the API server can't be reached.
       - alert: RestowBraked
-        expr: increase(restow_brakes_total[1h]) > 0
+        # The first cycle can brake before the first scrape, and so show no increase.
+        expr: >-
+          increase(restow_brakes_total[1h]) > 0
+          or (restow_brakes_total > 0 and time() - process_start_time_seconds < 3600)
         labels: {severity: warning}
         annotations:
           summary: A cycle was stopped because replacements did not land as predicted.
@@ -42,9 +45,9 @@ groups:
           summary: Over a tenth of replacements stay Pending, crash or return to their node.
           description: Compare `restow explain` for one of them with where it went.
       - alert: RestowEvictionsFailing
-        expr: sum by (job) (increase(descheduler_pods_evicted_total{result="error"}[15m])) > 0
-        for: 1h
+        expr: sum by (job) (increase(restow_evictions_total{result="error"}[1h])) > 0
+        for: 2h
         labels: {severity: info}
         annotations:
-          summary: The API server has been refusing evictions for an hour.
+          summary: The API server has refused evictions in each of the last two hours.
           description: The log's "Error evicting pod" lines name the budget, webhook or role.

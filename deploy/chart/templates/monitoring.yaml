@@ -25,6 +25,8 @@ apiVersion: {{ $monitor.apiVersion | default "monitoring.coreos.com/v1" }}
 kind: ServiceMonitor
 {{ include "restow.metadata" (dict "root" . "name" (print (include "restow.fullname" .) "-servicemonitor") "namespace" ($monitor.namespace | default .Release.Namespace) "labels" $monitor.additionalLabels) }}
 spec:
+  # As upstream's: a Service label of this name, from commonLabels, names the job.
+  jobLabel: jobLabel
   namespaceSelector:
     matchNames: [{{ include "restow.namespace" . | quote }}]
   selector:

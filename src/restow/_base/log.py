@@ -32,6 +32,10 @@ class LogSettings:
 _settings = LogSettings()
 
 
+class Named(str):
+    """An object with no namespace, where upstream's JSON has `{"name": ...}` and not a text."""
+
+
 def configure(settings: LogSettings) -> None:
     global _settings
     _settings = settings
@@ -96,6 +100,8 @@ def _json_line(
         if key == "pod" and isinstance(value, str) and "/" in value:
             namespace, _, name = value.partition("/")
             value = {"name": name, "namespace": namespace}
+        elif isinstance(value, Named):
+            value = {"name": value}
         entry.setdefault(key, _plain(value))
     return _compact(entry)
 

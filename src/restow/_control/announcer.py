@@ -85,8 +85,10 @@ class Announcer:
             for at in (band.under | band.over).nonzero()[0].tolist():
                 log.info(
                     "Node has been classified",
+                    plugin=band.strategy,
+                    ExtensionPoint="Balance",
                     category="underutilized" if band.under[at] else "overutilized",
-                    node=nodes[at],
+                    node=log.Named(nodes[at]),
                     usagePercentage=_percentages(band, at),
                 )
 
@@ -182,7 +184,9 @@ def _fields(move: Move) -> dict[str, str]:
 
 
 def _percentages(band: Band, at: int) -> dict[str, int]:
-    known = ((name, column[at]) for name, column in band.percent.items())
+    known = (
+        (name, column[at]) for name, column in band.percent.items() if name not in band.counted
+    )
     return {name: round(percent) for name, percent in known if math.isfinite(percent)}
 
 

@@ -72,7 +72,7 @@ class Daemon:
         self._files, self._timetable = files, timetable
         self._options, self._metrics = options, metrics
         self._has_completed_a_cycle = False
-        metrics.policy_read(valid=True)
+        self._announce(files.latest)
 
     def work(self, process: Process) -> None:
         with Run(
@@ -116,8 +116,14 @@ class Daemon:
             subject = Subject(namespace, name, "")
             run.events.record(subject, "Warning", "Load Config Error", "Warning", note)
             return None
-        self._metrics.policy_read(valid=True)
+        self._announce(configuration)
         return configuration
+
+    def _announce(self, configuration: Configuration) -> None:
+        """Its series are at 0 before a cycle moves them, on a standby and before a cron's match."""
+        self._metrics.policy_read(valid=True)
+        for profile, strategy in configuration.policy.strategies():
+            self._metrics.expect(strategy.name, profile.name)
 
     def _try_cycle(self, run: Run, configuration: Configuration) -> None:
         try:
@@ -130,8 +136,6 @@ class Daemon:
             self._metrics.cycle("failed", 0.0)
 
     def _cycle(self, run: Run, configuration: Configuration) -> None:
-        for profile, strategy in configuration.policy.strategies():
-            self._metrics.expect_landings(strategy.name, profile.name)
         started = time.monotonic()
         report = run_cycle(run, configuration.policy, configuration.schedulers)
         if report.ended == "stopped":

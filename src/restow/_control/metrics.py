@@ -15,6 +15,7 @@ from prometheus_client import (
     Metric,
     ProcessCollector,
     disable_created_metrics,
+    generate_latest,
 )
 from prometheus_client.registry import Collector
 
@@ -26,6 +27,8 @@ SERIES_IDLE_SECONDS: Final = 3600.0
 CycleResult = Literal["completed", "skipped", "failed"]
 
 _LANDING_RESULTS = ("predicted", "elsewhere", "missed")
+_EVICTION_RESULTS = ("success", "error", "background")
+_OLD_EVICTIONS = "descheduler_pods_evicted"
 _STRATEGY_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100)
 _LOOP_BUCKETS = (*_STRATEGY_BUCKETS, 250, 500)
 _EVICTION_LABELS = ("result", "strategy", "profile", "namespace", "node")
@@ -50,6 +53,12 @@ def process_registry() -> CollectorRegistry:
     registry = _GoSpeltRegistry()
     ProcessCollector(registry=registry)
     return registry
+
+
+def exposition(registry: CollectorRegistry) -> bytes:
+    """The page at /metrics. Agents drop an untyped series, or take it for a gauge."""
+    declared = f"# TYPE {_OLD_EVICTIONS} ".encode()
+    return generate_latest(registry).replace(declared + b"untyped", declared + b"counter")
 
 
 class _EvictionCounter(Collector):
@@ -85,9 +94,9 @@ class _EvictionCounter(Collector):
     def collect(self) -> Iterator[Metric]:
         with self._lock:
             series = list(self._series.items())
-        name = "descheduler_pods_evicted"
+        name = _OLD_EVICTIONS
         current = Metric(name, "Pods whose eviction was tried, by result.", "counter")
-        # The library names every counter *_total, so the old name goes untyped.
+        # The library names every counter *_total, so `exposition` gives the old name its type.
         old = Metric(name, f"The old name of {name}_total.", "unknown")
         for values, (count, _) in series:
             labels = dict(zip(_EVICTION_LABELS, values, strict=True))
@@ -114,6 +123,11 @@ class Metrics:
         self._complaints = self._gauge("complaints", "Complaints left after the last cycle.")
         self._policy_valid = self._gauge("policy_valid", "1 if the policy loaded when last read.")
         self._last_cycle = self._gauge("last_cycle_timestamp_seconds", "When one last completed.")
+        # Upstream's series, one for each node and namespace, mostly count just once, and rate()
+        # sees nothing of a series' first value.
+        self._eviction_sums = self._counter(
+            "evictions", "Evictions tried, in all namespaces.", "result", "strategy", "profile"
+        )
         self._landings = self._counter(
             "landings", "Replacements, by where they went.", "result", "strategy", "profile"
         )
@@ -126,8 +140,13 @@ class Metrics:
 
     def eviction(self, result: str, strategy: str, profile: str, namespace: str, node: str) -> None:
         self._evictions.add((result, strategy, profile, namespace, node))
+        if result in _EVICTION_RESULTS:
+            self._eviction_sums.labels(result, strategy, profile).inc()
 
-    def expect_landings(self, strategy: str, profile: str) -> None:
+    def expect(self, strategy: str, profile: str) -> None:
+        """Start a strategy's series at 0."""
+        for result in _EVICTION_RESULTS:
+            self._eviction_sums.labels(result, strategy, profile)
         for result in _LANDING_RESULTS:
             self._landings.labels(result, strategy, profile)
 

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from prometheus_client import CollectorRegistry, Gauge
 
 from restow._base import log
+from restow._control.metrics import exposition
 from restow._control.server import serve
 from restow._control.settings import Election, ProcessSettings
 from restow._control.signals import stop_on_signals
@@ -36,7 +37,7 @@ def run_process(
         stack.enter_context(stop_on_signals(stop))
         client = stack.enter_context(connect(**asdict(settings.connection), writing=True))
         if settings.serving:
-            port = stack.enter_context(serve(settings.serving, lambda: generate_latest(registry)))
+            port = stack.enter_context(serve(settings.serving, lambda: exposition(registry)))
             log.info("Serving securely", address=settings.serving.address, port=port)
         process = Process(client, stop, leading=lambda: True)
         if settings.election:

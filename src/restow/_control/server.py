@@ -24,6 +24,7 @@ MOST_CONNECTIONS: Final = 32
 _LONGEST_REQUEST_BYTES = 16 * 1024
 _SILENCE_SECONDS = 10.0
 _HEALTH_PATHS = frozenset({b"/healthz", b"/healthz/Descheduler"})
+_NOT_TLS = b"This port speaks HTTPS only.\n"
 _PLAIN_TEXT = "text/plain; charset=utf-8"
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -78,13 +79,17 @@ class _Server(socketserver.ThreadingTCPServer):
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         request.settimeout(_SILENCE_SECONDS)
-        # TLS takes over the socket that it wraps; the original stays, to cut the connection by.
-        with (
-            self._admitted(request),
-            request.dup() as plain,
-            self._contexts.current().wrap_socket(plain, server_side=True) as connection,
-        ):
-            connection.sendall(self._answer(_request_line(connection)))
+        with self._admitted(request):
+            if request.recv(1, socket.MSG_PEEK).isalpha():  # A handshake begins with no letter.
+                _request_line(request)
+                request.sendall(_response(HTTPStatus.BAD_REQUEST, _NOT_TLS))
+                return
+            # TLS takes over the socket that it wraps; the original stays, to cut the connection by.
+            with (
+                request.dup() as plain,
+                self._contexts.current().wrap_socket(plain, server_side=True) as connection,
+            ):
+                connection.sendall(self._answer(_request_line(connection)))
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         log.info("Dropped a connection", v=4, client=client_address[0], err=sys.exception())
@@ -106,9 +111,12 @@ class _Server(socketserver.ThreadingTCPServer):
         words = request_line.split()
         if len(words) != 3:
             return _response(HTTPStatus.BAD_REQUEST)
-        if words[0] != b"GET":
-            return _response(HTTPStatus.METHOD_NOT_ALLOWED)
-        path = words[1].partition(b"?")[0]
+        method, path = words[0], words[1].partition(b"?")[0]
+        if method == b"HEAD":
+            return b"".join(self._get(path).partition(b"\r\n\r\n")[:2])
+        return self._get(path) if method == b"GET" else _response(HTTPStatus.METHOD_NOT_ALLOWED)
+
+    def _get(self, path: bytes) -> bytes:
         if path in _HEALTH_PATHS:
             return _response(HTTPStatus.OK, b"ok")
         if path == b"/metrics" and self._render_metrics:
@@ -133,6 +141,6 @@ def _response(status: HTTPStatus, body: bytes = b"", content_type: str = _PLAIN_
     head = (
         f"HTTP/1.1 {status.value} {status.phrase}\r\n"
         f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
-        "Allow: GET\r\nConnection: close\r\n\r\n"
+        "Allow: GET, HEAD\r\nConnection: close\r\n\r\n"
     )
     return head.encode() + body
