@@ -16,6 +16,7 @@ from restow._kube.client import connect
 from restow._kube.events import EventRecorder, Subject
 from restow._kube.lease import LeaderElector
 from restow._kube.listing import load_state
+from tests.kube.hangs import follow_deadlines, hang_past_the_deadline
 from tests.support import faulty_proxy as faults
 from tests.support.access import UPSTREAM_RULES, rule, without
 from tests.support.builders import budget, node, pod
@@ -26,6 +27,13 @@ from tests.support.waiting import eventually
 
 NAMES = {f"p{number}" for number in range(7)}
 PATIENCE = 60
+
+
+@pytest.fixture(autouse=True)
+def _no_hurry(monkeypatch):
+    follow_deadlines(monkeypatch)
+    monkeypatch.setattr("restow._kube.events._FLUSH_SECONDS", PATIENCE)
+    monkeypatch.setattr("restow._kube.lease._RELEASE_SECONDS", PATIENCE)
 
 
 @pytest.fixture
@@ -55,7 +63,7 @@ def remove(cluster, name):
 LIST_FAULTS = {
     "429": answer(429, Retry_After=0),
     "500": answer(500),
-    "a hang": faults.hang,
+    "a hang": hang_past_the_deadline,
     "half a page": faults.cut_short,
 }
 
@@ -63,7 +71,7 @@ LIST_FAULTS = {
 @pytest.mark.parametrize("fault", LIST_FAULTS.values(), ids=list(LIST_FAULTS))
 def test_a_list_outlives_a_fault_in_its_middle(fault, proxy):
     broken = proxy.on(faults.NEXT_POD_PAGE, fault, skip=1)
-    state = load_state(client_of(proxy.kubeconfig, timeout=2))
+    state = load_state(client_of(proxy.kubeconfig))
     assert (broken.fired, pod_names(state), state.unread) == (1, NAMES, {})
 
 
@@ -135,10 +143,9 @@ def test_the_cache_learns_what_a_broken_watch_withheld(fault, lists, cluster, pr
 
 def test_the_cache_says_that_it_is_stale_until_the_server_answers_again(proxy):
     with cache_of(proxy.kubeconfig) as cache:
-        eventually(lambda: proxy.open_watches(faults.NODE_WATCH))
         proxy.on(faults.NODE_WATCH, answer(500), times=ALWAYS)
-        proxy.cut_watches(faults.NODE_WATCH)
-        eventually(lambda: "500" in cache.trouble)
+        # Again and again: a watch that was being opened escapes one cut.
+        eventually(lambda: proxy.cut_watches(faults.NODE_WATCH) or "500" in cache.trouble)
         assert not cache.fresh
         assert not cache.catch_up(PATIENCE, timeout=0.2)
         proxy.mend()
@@ -149,13 +156,16 @@ def test_the_cache_says_that_it_is_stale_until_the_server_answers_again(proxy):
 def test_a_kind_that_was_readable_counts_as_forbidden_only_if_the_refusal_lasts(cluster, proxy):
     budgets = "poddisruptionbudgets"
     cluster.stage(budget("web", allowed=0))
-    with cache_of(proxy.kubeconfig, timeout=4) as cache:
-        eventually(lambda: proxy.open_watches(budgets))
+    client = client_of(proxy.kubeconfig)
+    with WatchCache(client, threading.Event()) as cache:
+        # A probe that is still open would count as proof, and no refusal would be met.
+        eventually(lambda: proxy.open_watches(budgets + r".*timeoutSeconds=\d\d"))
         brief = proxy.on(budgets, answer(403), times=2)  # A watch, and then a list.
         assert cache.catch_up(0, PATIENCE)
         assert (brief.fired, cache.state.unread) == (2, {})
         assert list(cache.state.keys("PodDisruptionBudget")) == [("shop", "web")]
         proxy.on(budgets, answer(403), times=ALWAYS)
+        client.timeout = 4  # How long a refusal must last. A read that this cuts short is repeated.
         assert cache.catch_up(0, PATIENCE)
         assert cache.state.unread == {"PodDisruptionBudget": Unread.FORBIDDEN}
 
@@ -192,14 +202,17 @@ def test_events_fall_back_to_the_core_group(cluster):
     assert len(cluster.api.list("Event", "default", fieldSelector="reason=Why")) == 1
 
 
-def elector_of(kubeconfig, name="descheduler", **options):
-    return LeaderElector(client_of(kubeconfig), "kube-system", name, 4, 3, 0.2, **options)
+def elector_of(kubeconfig, name="descheduler", *, brief=False, **options):
+    """Only a Lease that the test waits out is brief: a stall of the machine loses no other."""
+    durations = (4, 3) if brief else (137, 107)
+    return LeaderElector(client_of(kubeconfig), "kube-system", name, *durations, 0.2, **options)
 
 
 def test_a_leader_that_is_cut_off_stops_leading_before_the_standby_starts(cluster, proxy):
     never, told = threading.Event(), threading.Event()
     upstream = cluster.kubeconfig_allowing(UPSTREAM_RULES)
-    with elector_of(proxy.kubeconfig, on_lost=told.set) as leader, elector_of(upstream) as standby:
+    leader = elector_of(proxy.kubeconfig, brief=True, on_lost=told.set)
+    with leader, elector_of(upstream) as standby:
         assert leader.wait_until_leading(never)
         proxy.on("leases", faults.hang, times=ALWAYS)
         assert standby.wait_until_leading(never)
@@ -218,7 +231,7 @@ def test_a_go_process_and_ours_take_turns_on_one_lease(cluster):
     def renewals():
         return sum(it.verb == "update" for it in cluster.apiserver.writes())
 
-    flags = "resource-name=shared lease-duration=2s renew-deadline=1500ms retry-period=200ms"
+    flags = "resource-name=shared lease-duration=137s renew-deadline=107s retry-period=200ms"
     go = [program("kube-scheduler"), f"--kubeconfig={cluster.kubeconfig}", "--secure-port=0"]
     go += [f"--leader-elect-{flag}" for flag in flags.split()]
     give_up = threading.Event()
@@ -226,7 +239,7 @@ def test_a_go_process_and_ours_take_turns_on_one_lease(cluster):
         with elector_of(cluster.kubeconfig, "shared") as ours:
             assert ours.wait_until_leading(give_up)
             stack.enter_context(Child(go)).wait_for_output("attempting to acquire leader lease")
-            enough = renewals() + 15  # Longer than its lease lasts.
+            enough = renewals() + 15  # Meanwhile it makes about as many attempts.
             eventually(lambda: renewals() >= enough)
             assert holder() == ours.identity
         theirs = eventually(holder)
@@ -234,6 +247,15 @@ def test_a_go_process_and_ours_take_turns_on_one_lease(cluster):
         with elector_of(cluster.kubeconfig, "shared") as ours:
             assert not ours.wait_until_leading(give_up)
         assert holder() == theirs
+
+
+def test_a_renewal_that_fails_in_any_way_ends_the_lead_and_says_so(cluster, monkeypatch):
+    told = threading.Event()
+    with elector_of(cluster.kubeconfig, on_lost=told.set) as leader:
+        assert leader.wait_until_leading(threading.Event())
+        monkeypatch.setattr(leader, "_claim", lambda *_: 1 / 0)
+        assert told.wait(PATIENCE)
+        assert not leader.leading
 
 
 def test_a_forbidden_lease_is_an_error_and_not_an_idle_standby(cluster):
@@ -251,7 +273,7 @@ def test_a_standby_outlives_a_brief_refusal_but_not_a_lasting_one(cluster, proxy
         assert leading.enter_context(elector_of(cluster.kubeconfig)).wait_until_leading(give_up)
         proxy.on("leases", answer(403), skip=1, times=ALWAYS)
         with pytest.raises(RestowError, match="no permission for the Lease"):
-            elector_of(proxy.kubeconfig).wait_until_leading(give_up)
+            elector_of(proxy.kubeconfig, brief=True).wait_until_leading(give_up)
         proxy.mend()
         proxy.on("leases", answer(403), skip=1)
         proxy.on("leases", first(lambda _: leading.close()), skip=1)
@@ -304,7 +326,7 @@ def test_a_long_list_is_streamed_and_paged_if_that_fails(cluster, proxy, monkeyp
 
     def lists_every_pod():
         cluster.apiserver.forget_requests()
-        return pod_names(load_state(client_of(proxy.kubeconfig, timeout=2))) == NAMES
+        return pod_names(load_state(client_of(proxy.kubeconfig))) == NAMES
 
     # The server's cache may be a moment behind the staging.
     assert lists_every_pod() if fault else eventually(lists_every_pod, "the cache to fill")

@@ -2,9 +2,12 @@
 
 import json
 import re
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from restow._control import batch
 from restow._planning.planner import make_plan
 from tests.live.scenes import (
     TAINTS,
@@ -17,14 +20,36 @@ from tests.live.scenes import (
     running,
     stage_tainted,
 )
+from tests.process.launch import wait_until_in_force
 from tests.support.access import UPSTREAM_RULES, rule, without
 from tests.support.builders import budget, node, workload
 from tests.support.commands import run_restow
 from tests.support.runs import logged_pods, policy_flag, run_once
 from tests.support.waiting import eventually
 
-# Long enough for a busy machine to create and bind a pod, which is all that these tests wait for.
-QUICKLY = {"settleTimeout": "3s"}
+
+@pytest.fixture
+def cycle_that_times_out(cluster, monkeypatch):
+    """A cycle whose settleTimeout runs out once every replacement has got as far as `stuck`."""
+
+    def play(stuck):
+        originals, skipped = {it["metadata"]["uid"] for it in cluster.pods()}, 0
+
+        def monotonic():
+            nonlocal skipped
+            pods = list(run.cache.state.pods())
+            new = [pod for pod in pods if pod.uid not in originals]
+            replaced = len(pods) == len(originals) and len(new) == evictions_counted(run, "success")
+            skipped += 3600 * (replaced and all(map(stuck, new)))
+            return time.monotonic() + skipped
+
+        monkeypatch.setattr(batch, "time", SimpleNamespace(monotonic=monotonic))
+        with running(cluster.kubeconfig) as run:
+            report = cycle(run)
+        monkeypatch.setattr(batch, "time", time)
+        return report
+
+    return play
 
 
 def live_plan(cluster):
@@ -48,7 +73,7 @@ def test_batches_double_and_every_eviction_is_logged_counted_and_recorded(cluste
     assert set(cluster.placement().values()) == {"n2"}
     logged = capsys.readouterr().err
     steps = "".join(word[0] for word in re.findall('"(Evicted pod|Replacement landed)"', logged))
-    assert [len(batch) for batch in re.findall("E+", steps)] == [10, 20, 2]
+    assert [len(each) for each in re.findall("E+", steps)] == [10, 20, 2]
     assert f'"Evicting pod" pod="shop/w0-0" reason="{TAINTS}"' in logged
     assert f'strategy="{TAINTS}" node="n1" profile="default" landing="n2 (100%)"' in logged
     assert logged.count('"Assuming"') == 1
@@ -60,7 +85,8 @@ def test_batches_double_and_every_eviction_is_logged_counted_and_recorded(cluste
 
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
-def test_a_budget_of_one_is_waited_for_and_never_run_into(kind, cluster):
+def test_a_budget_of_one_is_waited_for_and_never_run_into(kind, cluster, monkeypatch):
+    monkeypatch.setattr(batch, "_BUDGET_LAG_SECONDS", 60)
     stage_tainted(cluster, workload("web", "n1 n1 n1", kind=kind), budget("web", allowed=1))
     eventually(
         lambda: cluster.api.get("PodDisruptionBudget", "web", "shop")["status"]["expectedPods"]
@@ -120,7 +146,7 @@ def test_a_right_to_evict_in_one_namespace_is_used_there(cluster):
     stage_tainted(cluster, workload("api", "n1", namespace="bank"), apps=1)
     group = "rbac.authorization.k8s.io"
     meta = {"name": "evict", "namespace": "shop"}
-    cluster.api.create(
+    evicting = cluster.api.create(
         {"kind": "Role", "metadata": meta, "rules": [rule("", "pods/eviction", ["create"])]}
     )
     accounts = {"apiGroup": group, "kind": "Group", "name": "system:serviceaccounts"}
@@ -128,6 +154,7 @@ def test_a_right_to_evict_in_one_namespace_is_used_there(cluster):
     cluster.api.create(
         {"kind": "RoleBinding", "metadata": meta, "roleRef": role, "subjects": [accounts]}
     )
+    wait_until_in_force(cluster, evicting, {"namespace": "kube-system", "name": "any"})
     report = one_cycle(cluster.kubeconfig_allowing(without(UPSTREAM_RULES, "pods/eviction")))
     assert (cluster.evicted(), causes(report)) == (["shop/w0-0"], {"api-0": "Refused"})
 
@@ -145,7 +172,8 @@ def test_a_scheduler_that_packs_trips_the_brake_and_the_back_off_outlives_the_pr
     logged = run_once(cluster, policy)
     assert len(cluster.evicted()) == 10
     assert re.search(r'"The brake ends this cycle".* 10 returned.*--scheduler-config', logged)
-    assert '"Node has been classified" category="overutilized" node="n1"' in logged
+    by = 'plugin="LowNodeUtilization" ExtensionPoint="Balance"'
+    assert f'"Node has been classified" {by} category="overutilized" node="n1"' in logged
 
     stored = cluster.api.get("ConfigMap", "restow-backoff", "kube-system")["data"]["backoff.json"]
     resting = {key.rpartition("/")[2] for key in json.loads(stored)["workloads"]}
@@ -156,27 +184,31 @@ def test_a_scheduler_that_packs_trips_the_brake_and_the_back_off_outlives_the_pr
     assert again.isdisjoint(resting)
 
 
-def test_crashing_replacements_trip_the_brake(cluster, capsys):
+def test_crashing_replacements_trip_the_brake(cluster, cycle_that_times_out, capsys):
     stage_tainted(cluster, apps=12)
     cluster.kubelet.behave("crashing")
-    report = one_cycle(cluster.kubeconfig, restow=QUICKLY)
+    report = cycle_that_times_out(lambda pod: pod.status.restarts > 0)
     assert (report.braked, report.missed, len(cluster.evicted())) == (True, 10, 10)
     assert re.search("brake ends this cycle.*read the replacements' logs", capsys.readouterr().err)
 
 
-def test_replacements_that_never_become_ready_trip_the_brake_but_no_back_off(cluster, capsys):
+def test_replacements_that_never_become_ready_trip_the_brake_but_no_back_off(
+    cluster, cycle_that_times_out, capsys
+):
     stage_tainted(cluster, apps=22)
     cluster.kubelet.behave("never-ready")
-    report = one_cycle(cluster.kubeconfig, restow=QUICKLY)
+    report = cycle_that_times_out(lambda pod: pod.phase == "Running")
     assert (report.braked, report.missed, len(cluster.evicted())) == (True, 0, 20)
     assert re.search("brake ends this cycle.*raise restow.settleTimeout", capsys.readouterr().err)
     assert cluster.api.get("ConfigMap", "restow-backoff", "kube-system") is None
 
 
-def test_one_pending_replacement_rests_its_workload_and_a_live_plan_knows(cluster):
+def test_one_pending_replacement_rests_its_workload_and_a_live_plan_knows(
+    cluster, cycle_that_times_out
+):
     stage_tainted(cluster, workload("web", "n1 n1 n1"))
     cluster.scheduler.stop()
-    report = one_cycle(cluster.kubeconfig, restow=QUICKLY)
+    report = cycle_that_times_out(lambda pod: pod.phase == "Pending")
     assert (report.braked, report.missed, len(cluster.evicted())) == (False, 1, 1)
     assert len(causes(report)) == 2
     cluster.scheduler.start()

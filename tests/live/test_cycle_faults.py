@@ -6,6 +6,7 @@ import json
 import pytest
 
 from restow._base.errors import RestowError
+from tests.kube.hangs import follow_deadlines, hang_past_the_deadline
 from tests.live.scenes import causes, cycle, evictions_counted, one_cycle, running, stage_tainted
 from tests.support import faulty_proxy as faults
 from tests.support.access import UPSTREAM_RULES, without
@@ -18,7 +19,8 @@ EVICT_ONLY = {"descheduler.alpha.kubernetes.io/request-evict-only": ""}
 
 
 @pytest.fixture
-def proxy(cluster):
+def proxy(cluster, monkeypatch):
+    follow_deadlines(monkeypatch)
     with FaultyProxy.before(cluster) as started:
         yield started
 
@@ -37,7 +39,7 @@ WAVE_FAULTS = {
     "a 429 uses up no limit": (answer(429), 4, 3),
     "a 500 may have evicted": (answer(500), 3, 2),
     "a 410 is a refusal": (answer(410), 4, 3),
-    "a hang may have evicted": (faults.hang, 3, 2),
+    "a hang may have evicted": (hang_past_the_deadline, 3, 2),
     "a lost answer has evicted": (faults.carry_out_then(faults.drop), 3, 3),
 }
 
@@ -46,7 +48,7 @@ WAVE_FAULTS = {
 def test_a_fault_in_a_wave_passes_no_limit(fault, sent, evicted, cluster, proxy):
     stage_tainted(cluster, apps=5)
     proxy.on(EVICTION, fault, skip=1)
-    with running(proxy.kubeconfig, timeout=3) as run:
+    with running(proxy.kubeconfig) as run:
         cycle(run, maxNoOfPodsToEvictTotal=3)
     assert len(asked(proxy)) == sent
     assert len(cluster.evicted()) == len(set(cluster.evicted())) == evicted
@@ -104,23 +106,23 @@ def test_a_silent_watch_does_not_let_a_cured_complaint_be_acted_on(cluster, prox
     assert asked(proxy) == []
 
 
-def test_nothing_is_evicted_while_a_watch_is_down(cluster, proxy):
+def test_nothing_is_evicted_while_a_watch_is_down(cluster, proxy, monkeypatch):
     def lose_the_nodes(_):
         proxy.on(faults.NODE_WATCH, answer(500), times=ALWAYS)
-        proxy.cut_watches(faults.NODE_WATCH)
-        eventually(lambda: not run.cache.fresh)
+        # Again and again: a watch that was being opened escapes one cut.
+        eventually(lambda: proxy.cut_watches(faults.NODE_WATCH) or "500" in run.cache.trouble)
+        patience.setattr("restow._control.run._PATIENCE_IN_TIMEOUTS", 0)
 
     stage_tainted(cluster, apps=3)
     proxy.on(EVICTION, first(lose_the_nodes))
     with running(proxy.kubeconfig) as run:
-        run.opening_state()
-        eventually(lambda: proxy.open_watches(faults.NODE_WATCH))
-        run.client.timeout = 1
-        with pytest.raises(RestowError, match=r"cannot see the cluster as it is now: .*500"):
+        with (
+            monkeypatch.context() as patience,
+            pytest.raises(RestowError, match=r"cannot see the cluster as it is now: .*500"),
+        ):
             cycle(run)
         assert len(asked(proxy)) == 1
         proxy.mend()
-        run.client.timeout = 30
         assert cycle(run).evicted == 2
 
 
@@ -134,7 +136,7 @@ def test_the_rest_of_a_batch_is_dropped_when_its_complaint_is_cured(cluster, pro
     stage_tainted(cluster, apps=3)
     proxy.on(EVICTION, first(cure))
     with running(proxy.kubeconfig) as run:
-        cycle(run, restow={"settleTimeout": "10s"})
+        cycle(run)
     assert len(asked(proxy)) == 1
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.process.launch import (
     CYCLE_END,
+    ELECTION,
     LEADS,
-    QUICK_ELECTION,
     TAINTS,
     events,
     holder,
@@ -136,7 +136,7 @@ def test_a_failed_cycle_is_followed_by_a_good_one(cluster, policy):
 def test_a_leader_that_can_never_work_gives_up_the_lease_and_fails(cluster, policy, missing):
     stage_workloads(cluster, 1)
     kubeconfig = cluster.kubeconfig_allowing(without(UPSTREAM_RULES, missing))
-    with start(kubeconfig, policy, "--descheduling-interval=5m", *QUICK_ELECTION) as child:
+    with start(kubeconfig, policy, "--descheduling-interval=5m", *ELECTION) as child:
         assert child.wait() == 1
     assert LEADS in child.output()
     assert "error: no permission to" in child.output()

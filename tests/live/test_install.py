@@ -10,6 +10,7 @@ from tests.process.launch import (
     on_loopback,
     pods_with_events,
     stage_workloads,
+    wait_until_in_force,
 )
 from tests.process.probes import fetch
 from tests.support import builders as build
@@ -18,11 +19,30 @@ from tests.support.commands import script
 from tests.support.processes import Child, free_port
 
 ON = {"enabled": True}
+# A return is the one miss that needs no timeout to tell.
+ONLY_OLD = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["old"]}]}
+REQUIRED = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [ONLY_OLD]}}
+SENDS_PODS_BACK = {
+    "profiles": [
+        {
+            "schedulerName": "default-scheduler",
+            "plugins": {"multiPoint": {"disabled": [{"name": "TaintToleration"}]}},
+            "pluginConfig": [{"name": "NodeAffinity", "args": {"addedAffinity": REQUIRED}}],
+        }
+    ]
+}
 
 
 def install(cluster, release="descheduler", **values):
     where = ("--kubeconfig", cluster.kubeconfig, "--namespace", "ops", "--create-namespace")
     helm("upgrade", "--install", release, CHART, *where, values=values)
+    ours = {"labelSelector": f"app.kubernetes.io/instance={release}"}
+    for kind in ("Role", "ClusterRole"):
+        for binding in cluster.api.list(f"{kind}Binding", **ours):
+            role = cluster.api.get(
+                kind, binding["roleRef"]["name"], binding["metadata"].get("namespace")
+            )
+            wait_until_in_force(cluster, role, binding["subjects"][0])
 
 
 def run_as_installed(cluster, workload, directory, port):
@@ -58,13 +78,12 @@ def test_each_kind_installs_and_evicts_under_its_own_account(cluster, tmp_path, 
 
 def test_a_back_off_outlives_the_run_an_upgrade_and_a_second_release(cluster, tmp_path):
     stage_workloads(cluster, 1)
-    values = {"deschedulerPolicy": {"restow": {"settleTimeout": "1s"}}}
-    install(cluster, **values)
-    cluster.scheduler.stop()  # so the replacement stays Pending
+    install(cluster)
+    cluster.scheduler.start(SENDS_PODS_BACK)
     [workload] = cluster.api.list("CronJob", "ops")
     with run_as_installed(cluster, workload, tmp_path, 0) as child:
         assert child.wait() == 0
-    install(cluster, schedule="@hourly", **values)
+    install(cluster, schedule="@hourly")
     install(cluster, "second")
     assert "app0" in str(cluster.api.get("ConfigMap", backoff.NAME, backoff.NAMESPACE)["data"])
 

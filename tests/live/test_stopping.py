@@ -4,10 +4,11 @@ import signal
 
 from tests.process.launch import (
     CYCLE_END,
+    ELECTION,
     LEADS,
-    QUICK_ELECTION,
     holder,
     pods_with_events,
+    shorten_lease,
     stage_workloads,
     start,
     taint_old_node,
@@ -15,15 +16,16 @@ from tests.process.launch import (
 )
 from tests.process.probes import fetch, metric
 
-DAEMON = ("--descheduling-interval=300ms", *QUICK_ELECTION)
+DAEMON = ("--descheduling-interval=300ms", *ELECTION)
 CAMPAIGNS = "Attempting to acquire leader lease"
 
 
 def test_sigterm_in_a_wave_ends_it_flushes_events_and_frees_the_lease(cluster, tmp_path):
     pods = stage_workloads(cluster, 30)
-    # The rate limit draws the wave out, and leaves events waiting in their queue.
+    # The rate limit draws the first batch out, and with no kubelet there is no second.
     slowly = ("--client-connection-qps=8", "--client-connection-burst=1")
-    with start(cluster.kubeconfig, write_policy(tmp_path / "p"), *DAEMON, *slowly) as child:
+    policy = write_policy(tmp_path / "p")
+    with cluster.kubelet.paused(), start(cluster.kubeconfig, policy, *DAEMON, *slowly) as child:
         child.wait_for_output('"Evicted pod"', count=2)
         assert child.terminate() == 0
     before, _, after = child.output().partition('"Stopping"')
@@ -50,6 +52,7 @@ def test_the_standby_finishes_the_work_of_a_leader_killed_in_a_wave(cluster, tmp
                 leader.kill()
             assert LEADS not in standby.output()
             assert len(cluster.evicted()) < len(pods)
+            shorten_lease(cluster)
             standby.wait_for_output(CYCLE_END)
     assert cluster.placement().keys().isdisjoint(pods)
     # The audit log may not show as granted the one eviction whose caller died before the answer.
@@ -59,8 +62,11 @@ def test_the_standby_finishes_the_work_of_a_leader_killed_in_a_wave(cluster, tmp
 
 def test_a_leader_that_lost_the_lease_while_frozen_evicts_nothing(cluster, tmp_path):
     stage_workloads(cluster, 3, tainted=False)
-    with start(cluster.kubeconfig, write_policy(tmp_path / "p"), *DAEMON) as frozen:
-        frozen.wait_for_output(CYCLE_END)
+    brief = ("--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s")
+    with start(cluster.kubeconfig, write_policy(tmp_path / "p"), *DAEMON, *brief) as frozen:
+        # A stall of the machine may freeze it before we do.
+        ends = (CYCLE_END, "Leader lost")
+        frozen.wait_until(lambda: any(end in frozen.output() for end in ends), "a cycle")
         frozen.process.send_signal(signal.SIGSTOP)
         with start(cluster.kubeconfig, write_policy(tmp_path / "idle", {}), *DAEMON) as successor:
             successor.wait_for_output(LEADS)
