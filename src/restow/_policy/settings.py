@@ -43,7 +43,7 @@ class Settings(Section, frozen=True, kw_only=True):
     """Restow's own settings. Other deschedulers ignore them."""
 
     landing_check: bool = True
-    min_cure_chance: Annotated[float, Meta(gt=0.5, le=1)] = 0.9
+    min_cure_chance: Annotated[float, Meta(gt=0.5, le=1)] = 0.6
     allow_pending: bool = False
     max_unavailable: MaxUnavailable = MaxUnavailable(10, percent=True)
     settle_timeout: Duration = Duration(60)
