@@ -31,14 +31,14 @@ def fewest(offers: Sequence[Offer], excess: Amounts) -> list[Offer]:
     left = list(excess)
     for _, equals in groupby(offers, key=lambda offer: offer.pod.shape.priority or 0):
         tier = list(equals)
-        while tier := [offer for offer in tier if _share(offer.frees, left)]:
-            enough = [offer for offer in tier if _covers(offer.frees, left)]
-            if enough:
+        while any(shares := _shares(tier, left)):
+            best = shares.index(max(shares))
+            if _covers(tier[best].frees, left):
                 # The smallest that will do is the likeliest to find room elsewhere.
+                enough = (offer for offer in tier if _covers(offer.frees, left))
                 chosen.append(min(enough, key=lambda offer: _size(offer.frees, excess)))
                 return _without_needless(chosen, excess)
-            chosen.append(max(tier, key=lambda offer: _share(offer.frees, left)))
-            tier.remove(chosen[-1])
+            chosen.append(tier.pop(best))
             left = less(left, chosen[-1].frees)
     return chosen
 
@@ -63,10 +63,17 @@ def _covers(frees: Amounts, excess: Amounts) -> bool:
     return all(part >= amount for part, amount in zip(frees, excess, strict=True))
 
 
-def _share(frees: Amounts, excess: Amounts) -> float:
-    return sum(
-        min(1, part / amount) for part, amount in zip(frees, excess, strict=True) if amount > 0
-    )
+def _shares(offers: Sequence[Offer], excess: Amounts) -> list[float]:
+    """How much of the excess each would take off. All at once, since each refusal asks anew."""
+    shares = [0.0] * len(offers)
+    for at, amount in enumerate(excess):
+        if amount > 0:
+            parts = [offer.frees[at] for offer in offers]
+            shares = [
+                share + (part / amount if part < amount else 1)
+                for share, part in zip(shares, parts, strict=True)
+            ]
+    return shares
 
 
 def _size(frees: Amounts, excess: Amounts) -> float:
