@@ -5,8 +5,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from restow._planning.displacement import Outcome
 from restow._planning.simulation import simulate
-from restow._planning.simulation_pods import Outcome
 from restow._planning.simulation_scenario import Addition, Scenario, TaintEdit
 from restow._policy.load import parse_policy
 from restow._scheduling.profiles import Schedulers

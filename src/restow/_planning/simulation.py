@@ -13,13 +13,14 @@ import msgspec
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
+from restow._planning.displacement import Displacement
 from restow._planning.notices import cluster_notices
 from restow._planning.pace import YOUNG_SECONDS
 from restow._planning.plan import Move, Notice, Plan
 from restow._planning.planner import bands, make_plan, play_cycle, requested
 from restow._planning.simulation_frame import Frame
 from restow._planning.simulation_nodes import Fate, change_nodes
-from restow._planning.simulation_pods import Displacement, Upheaval
+from restow._planning.simulation_pods import Upheaval
 from restow._planning.simulation_scenario import Scenario
 from restow._policy.model import Policy
 from restow._scheduling.profiles import Schedulers

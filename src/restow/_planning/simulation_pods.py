@@ -2,57 +2,27 @@
 
 import dataclasses
 from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import StrEnum
 
 from msgspec.structs import replace
 
 from restow._base.phrases import count, series
-from restow._cluster.placement import PodMatch, Taint
+from restow._cluster.placement import Taint
 from restow._cluster.pod import Pod
-from restow._cluster.records import Budget
 from restow._cluster.state import ClusterState
 from restow._planning.budgets import BudgetGate
 from restow._planning.departure import replaced_once_gone
+from restow._planning.displacement import Displacement, Outcome, Upset
 from restow._planning.pending import in_queue_order
-from restow._planning.plan import Move, Notice, Place
+from restow._planning.plan import Move, Notice
 from restow._planning.replacement import is_recreated, replacement_of
+from restow._planning.simulation_budgets import BudgetController
 from restow._planning.simulation_daemons import daemon_set_name, daemon_sets, drop_homeless, pinned
 from restow._planning.simulation_nodes import Fate, NodeChanges, belongs_to_node, is_unreachable
 from restow._planning.simulation_queue import place_waiting, why_pending
 from restow._scheduling.profiles import Schedulers
 
-_BUDGET = "PodDisruptionBudget"
 _STUCK = "it stays Terminating until its node is deleted or marked out of service"
 _STAYS = "it tolerates an unreachable node for ever"
-
-
-class Upset(StrEnum):
-    """Why a pod needs a node."""
-
-    WAS_PENDING = "WasPending"
-    NODE_REMOVED = "NodeRemoved"
-    ZONE_LOST = "ZoneLost"
-    NO_EXECUTE = "NoExecute"
-    DRAINED = "Drained"
-    PREEMPTED = "Preempted"
-    NODE_OPENED = "NodeOpened"  # to a DaemonSet, which makes a pod for it
-
-
-class Outcome(StrEnum):
-    PLACED = "Placed"
-    PENDING = "Pending"
-    BLOCKED = "Blocked"  # it stays, and its node's drain never ends
-    NOT_REPLACED = "NotReplaced"
-
-
-@dataclass(slots=True)
-class Displacement:
-    pod: Pod
-    cause: Upset
-    outcome: Outcome = Outcome.PENDING
-    landing: tuple[Place, ...] = ()
-    detail: str = ""
 
 
 class Upheaval:
@@ -68,7 +38,7 @@ class Upheaval:
         self._waiting: dict[str, Displacement] = {}  # by the key of the pod that needs a node
         self._unborn: list[Displacement] = []  # those whose replacement waits for them to go
         self._leaving: list[Pod] = []
-        self._budgets = {each: self._ready(each) for each in state.all(_BUDGET, Budget)}
+        self._budgets = BudgetController(state)
         self._first_nodes, self._daemon_sets = state.nodes, list(daemon_sets(state.pods()))
         self._lost_daemons: dict[str, list[str]] = {}  # for each DaemonSet, the nodes
 
@@ -106,7 +76,7 @@ class Upheaval:
                 self._replace(displacement)
             self._leaving, self._unborn = [], []
             self._schedule()
-        self._recount_budgets()
+        self._budgets.recount()
 
     def carry_out(self, wave: Iterable[Move]) -> list[Move]:
         """Evict, and give each move the landing that the scheduler then chooses."""
@@ -281,20 +251,6 @@ class Upheaval:
             for victim in victims:
                 if victim.live and not victim.shape.is_static:
                     self._replace(self._note(victim, Upset.PREEMPTED))
-
-    def _ready(self, budget: Budget) -> int:
-        pods = self._state.matching(PodMatch(budget.selector, (budget.namespace,)))
-        return sum(pod.ready and pod.live for pod in pods)
-
-    def _recount_budgets(self) -> None:
-        """What the disruption controller would write, given the Ready pods won and lost."""
-        for budget, ready in self._budgets.items():
-            gained = self._ready(budget) - ready
-            spare = budget.allowed - max(0, budget.desired_healthy - budget.healthy) + gained
-            allowed = max(0, spare) if gained else budget.allowed
-            self._state.put(
-                _BUDGET, replace(budget, healthy=budget.healthy + gained, allowed=allowed)
-            )
 
 
 def _expelled_by(pod: Pod, taints: Iterable[Taint]) -> bool:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from restow._base.phrases import count, series
+from restow._planning.displacement import Displacement, Outcome, Upset
 from restow._planning.simulation import Simulation
-from restow._planning.simulation_pods import Displacement, Outcome, Upset
 from restow._reports import plan_table, words
 from restow._reports.plan_json import Entry, eviction_entry, landing_entries, plan_fields
 from restow._reports.spans import Span, Style
