@@ -1,6 +1,5 @@
 """The landing gate: where a replacement would go, and whether that is worth an eviction."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -135,8 +134,8 @@ class _Attempt:
                 return Landing(self.replacement)
             return self._preemption() or Refusal(Cause.NO_ROOM, self._obstacles())
         nodes, chances = best_first(*self._chances(feasible))
-        strays = 1 - chances[nodes == self._source].sum() > _ROUNDING
-        if strays and (disk := shared_disk(pod, self.state)):
+        disk = shared_disk(pod, self.state)
+        if disk and 1 - chances[nodes == self._source].sum() > _ROUNDING:
             return Refusal(Cause.NO_GAIN, f"it couldn't start on another node: {disk}")
         cured = wish.wanted[nodes]
         chance = float(chances[cured].sum())
@@ -217,10 +216,7 @@ class _Attempt:
 
     def _obstacles(self, among: Mask | None = None) -> str:
         """The commonest reasons for which the scheduler refuses nodes."""
-        among = self.state.nodes.everywhere if among is None else among
-        reasons: Counter[str] = Counter()
-        for refusal in self.profile.judge(self.replacement, self.state).refusals:
-            reasons[refusal.reason] += int(np.count_nonzero(refusal.nodes & among))
-        ranked = sorted((+reasons).items(), key=lambda item: (-item[1], item[0]))
+        reasons = self.profile.judge(self.replacement, self.state).reason_counts(among)
+        ranked = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
         listed = ", ".join(f"{count} {reason}" for reason, count in ranked[:3])
         return listed or "no other node is Ready and within DefaultEvictor's nodeSelector"

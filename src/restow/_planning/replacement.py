@@ -37,9 +37,13 @@ def next_shape(pod: Pod, state: ClusterState) -> Shape:
 
 def replacement_of(pod: Pod, state: ClusterState, now: float) -> Pod:
     """Unbound. Its name is one that no real pod can have."""
-    shape = next_shape(pod, state)
+    return planned_like(pod, f"{pod.name}~", next_shape(pod, state), now)
+
+
+def planned_like(pod: Pod, name: str, shape: Shape, now: float) -> Pod:
+    """Unbound, as the controller of `pod` would create it."""
     return Pod(
-        name=f"{pod.name}~",
+        name=name,
         uid="",
         shape=shape,
         footprint=shape.footprint,

@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from restow._cluster.columns import Mask, NodeColumns
 from restow._cluster.placement import NodeRule, NodeTerm
-from restow._cluster.pod import Pod, Status
+from restow._cluster.pod import Pod
 from restow._cluster.selectors import Requirement
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
+from restow._planning.replacement import planned_like
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,21 +35,11 @@ class DaemonSet:
 
     def hides_a_rule(self, nodes: NodeColumns) -> bool:
         """Whether it passes over a node that its pods show no reason to pass over."""
-        homes = nodes.named(name for name in self.homes if name in nodes.index)
-        return bool((self.open_to(nodes) & nodes.ready & ~homes).any())
+        return bool((self.open_to(nodes) & nodes.ready & ~nodes.named(self.homes)).any())
 
     def pod_for(self, node: str, now: float) -> Pod:
-        """Unbound, as the controller creates it."""
         shape = pinned(self.newest.shape, node)
-        return Pod(
-            name=f"{self.name}@{node}",
-            uid="",
-            shape=shape,
-            footprint=shape.footprint,
-            created=now,
-            status=Status(qos=self.newest.status.qos),
-            planned=True,
-        )
+        return planned_like(self.newest, f"{self.name}@{node}", shape, now)
 
 
 def daemon_sets(pods: Iterable[Pod]) -> Iterator[DaemonSet]:

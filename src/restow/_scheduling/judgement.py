@@ -49,10 +49,11 @@ class Judgement:
             return f"0/{len(self.feasible)} nodes are available: {self.rejection}."
         return summarize(len(self.feasible), self.reason_counts())
 
-    def reason_counts(self) -> Counter[str]:
+    def reason_counts(self, among: Mask | None = None) -> Counter[str]:
         counts: Counter[str] = Counter()
         for refusal in self.refusals:
-            counts[refusal.reason] += int(np.count_nonzero(refusal.nodes))
+            nodes = refusal.nodes if among is None else refusal.nodes & among
+            counts[refusal.reason] += int(np.count_nonzero(nodes))
         return +counts
 
     def reasons(self, node: int) -> list[str]:
