@@ -1,6 +1,7 @@
 """Keep every test away from the developer's own clusters, and offer a real control plane."""
 
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,6 +24,8 @@ settings.load_profile("repeatable")
 
 
 def pytest_configure():
+    # With PYTHONDONTWRITEBYTECODE, every run and every worker would compile all the tests again.
+    sys.dont_write_bytecode = False
     os.environ["RESTOW_TEST_CACHE"] = str(cache_directory())
     os.environ["HOME"] = str(scratch_directory())
     for name in list(os.environ):
