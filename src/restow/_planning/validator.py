@@ -32,6 +32,7 @@ from restow._planning.parking import Obstacle
 from restow._planning.plan import Cause, How, Move, NodeSet, Order, Refusal
 from restow._planning.under_way import under_way
 from restow._planning.workloads import Workload
+from restow._scheduler_model.placing import Placer
 from restow._strategies.framework.proposals import Complaint, Concern, Proposal
 
 _NOT_EVICTABLE = Refusal(Cause.PROTECTED, "its namespace is not evictable")
@@ -59,7 +60,7 @@ def assume_landed(facts: Facts, booking: Booking) -> Pod | None:
     state, pod, replacement = facts.state, booking.pod, booking.replacement
     state.delete("Pod", pod.namespace, pod.name)
     if landed := replacement and replace(replacement, phase="Running", ready=True):
-        state.put("Pod", landed)
+        landed = Placer(facts.schedulers).bind(landed, landed.node, state)
     settle_comeback(state, pod, replacement)
     recount_budgets(state, pod, recreated=replacement is not None)
     if booking.move.workload and not (pod.ready and replacement):
@@ -165,8 +166,8 @@ class Validator:
         if landing.needs_own_room:
             state.delete("Pod", pod.namespace, pod.name)
         if replacement := landing.replacement:
-            replacement.node = move.booked_on or ""
-            state.put("Pod", replacement)
+            placer = Placer(self._facts.schedulers)
+            replacement = placer.bind(replacement, move.booked_on or "", state)
         if workload:
             self._in_flight.add(workload.key)
             if not (pod.ready and replacement):
@@ -329,6 +330,7 @@ class Validator:
             wanted[nodes.index[pod.node]] = False
         node_fit = None if complaint.ailing else by.node_fit()
         request = LandingRequest(complaint, workload, cures, wanted, [], node_fit)
+        request.blind = complaint.forced
         for name, why in self._suspects.items() if pod.ready else ():
             request.bar(why, nodes.named([name]))
         if complaint.concern is Concern.BALANCE and wanted.any():

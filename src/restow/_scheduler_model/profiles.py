@@ -75,7 +75,7 @@ class Profile:
     def doubted(self) -> "Profile":
         """Something unknown may do the work of a disabled default, so those that refuse return."""
         plugins = dict(self.plugins)
-        for point in ("preFilter", "filter", "postFilter"):
+        for point in ("preFilter", "filter", "postFilter", "reserve"):
             by_name = {each.name: each for each in (*default_plugins(), *plugins[point])}
             plugins[point] = tuple(by_name.values())
         return Profile(

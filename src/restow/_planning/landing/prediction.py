@@ -50,6 +50,7 @@ class LandingRequest:
     strays: Mask | None = None  # after a refusal, the unwanted nodes where it might have landed
     first: bool = False  # the old pod runs on until the replacement is available
     barred: Mask | None = None  # where it must have no chance at all of landing
+    blind: bool = False  # a doubt doesn't refuse the move; the filters alone judge it then
 
     def bar(self, drawback: str, nodes: Mask) -> None:
         self.object(drawback, nodes)
@@ -74,6 +75,7 @@ class Landing(Struct, frozen=True):
     first: bool = False
     declined: str = ""  # why it doesn't start first
     comeback: Comeback = Comeback(Order.NEVER)
+    feasible: Mask | None = None  # the nodes that passed the filters for the replacement
 
 
 class LandingGate:
@@ -92,7 +94,7 @@ class LandingGate:
         ailing = request.complaint.ailing
         checked = self._settings.landing_check and recreated and not ailing
         if checked and (doubt := doubt_about(pod, request.workload, state)):
-            if not request.complaint.forced:
+            if not request.blind:
                 return Refusal(Cause.UNPREDICTABLE, doubt)
             checked = False
         replacement = replacement_of(pod, state, now)
@@ -109,7 +111,7 @@ class LandingGate:
                 )
             if isinstance(verdict, Refusal):
                 return verdict
-            landings.append(verdict)
+            landings.append(replace(verdict, feasible=scene.feasible))
         if not recreated:
             return Landing(None)
         return replace(_combined(*landings), comeback=comeback, first=first)

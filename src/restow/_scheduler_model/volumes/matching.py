@@ -36,7 +36,9 @@ class Supply(NamedTuple):
 
 def choices(attempt: Attempt, node: int) -> list[VolumeChoice]:
     """For the pod's unbound claims, on a node that passed the filter."""
-    found = supply(attempt, delayed_claims(attempt))
+    if not (claims := delayed_claims(attempt)):
+        return []
+    found = supply(attempt, claims)
     return [
         VolumeChoice(claim, found.volumes[chosen[node]] if chosen[node] >= 0 else None)
         for claim, chosen in zip(found.claims, found.chosen, strict=True)

@@ -1,0 +1,178 @@
+"""The placer: where the scheduler would put a pod, and what the pod takes when it gets there.
+
+Plans, drains, `simulate` and `explain` all place pods through this module, so that they agree.
+It changes nothing but the state that it is given, so a trial of that state undoes all of it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from restow._cluster.columns import Mask, Vector
+from restow._cluster.pod import Pod
+from restow._cluster.shape import Shape
+from restow._cluster.state import ClusterState
+from restow._scheduler_model.framework import Attempt
+from restow._scheduler_model.preemption.outranked import priority_of
+from restow._scheduler_model.preemption.search import Candidate, Search, can_preempt
+from restow._scheduler_model.profiles import Profile, Schedulers
+from restow._scheduler_model.registry import BUILT_IN
+from restow._scheduler_model.sampling import Chances
+from restow._scheduler_model.unknowns import named_node, why_unknown
+
+# As kube-scheduler does by default, stop looking for victims after this many candidate nodes.
+_ENOUGH_CANDIDATES = 100
+
+
+class Odds(NamedTuple):
+    """The nodes where a pod may land, by index: the likeliest first, and ties by name."""
+
+    nodes: Vector
+    chances: Chances  # NaN where they can't be known
+
+
+@dataclass(slots=True)
+class Placement:
+    """The scheduler's answer for one pod. It holds only until the state changes.
+
+    The filters have run. Scores and victims cost more, so they are worked out when asked for.
+    """
+
+    pod: Pod
+    state: ClusterState
+    profile: Profile
+    feasible: Mask  # the nodes that pass the filters
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the filters and scores don't tell where this pod will go, if they don't."""
+        return why_unknown(self.pod, self.state)
+
+    def odds(self, among: Mask | None = None) -> Odds:
+        """The chance of each node, if the scheduler chooses `among` these feasible ones."""
+        feasible = self.feasible if among is None else among
+        nodes, chances = self.profile.chances(self.pod, self.state, feasible)
+        order = np.lexsort((nodes, -chances.round(9)))
+        return Odds(nodes[order], chances[order] if self.profile.known else chances * np.nan)
+
+    def best(self, among: Mask | None = None) -> Vector:
+        """The nodes with the top score. This is cheaper than `odds`, as it ignores sampling."""
+        return self.profile.best(self.pod, self.state, self.feasible if among is None else among)
+
+    def preempts(self) -> bool:
+        """Whether the pod fits nowhere, and the scheduler would delete others to make room."""
+        return not self.feasible.any() and can_preempt(self.profile, self.pod, self.state)
+
+    def preemption(self) -> Candidate | None:
+        """The node and the victims that the scheduler would choose, if it preempts."""
+        if not self.preempts():
+            return None
+        judgement = self.profile.judge(self.pod, self.state)
+        search = Search(self.profile, self.pod, self.state, judgement)
+        return search.best(0.0, lambda nodes: _ENOUGH_CANDIDATES)
+
+
+class Scheduled(NamedTuple):
+    """A pod that `run_queue` has given a node."""
+
+    pod: Pod  # as the state now holds it
+    odds: Odds
+    victims: list[Pod]  # preempted for it, and gone from the state
+
+
+@dataclass(frozen=True, slots=True)
+class Placer:
+    schedulers: Schedulers
+
+    def try_place(self, pod: Pod, state: ClusterState) -> Placement:
+        """Ask where a pod would go. The pod must not be counted on any node of the state."""
+        profile = self.schedulers.profile(pod.shape.scheduler_name)
+        return Placement(pod, state, profile, profile.feasible(pod, state))
+
+    def bind(self, pod: Pod, node: str, state: ClusterState) -> Pod:
+        """Put a copy of the pod on the node, reserve its volumes there, and return the copy.
+
+        With "" for a node, the pod joins the queue. Only built-in plugins get to reserve: one
+        from another package may act outside the state, where no trial could undo it.
+        """
+        if node in state.nodes.index:
+            attempt = Attempt(pod, state)
+            for plugin in self.schedulers.profile(pod.shape.scheduler_name).plugins["reserve"]:
+                if type(plugin) is BUILT_IN.get(plugin.name):
+                    plugin.reserve(attempt, node)
+        bound = replace(pod, node=node)
+        state.put("Pod", bound)
+        return bound
+
+    def run_queue(
+        self, state: ClusterState, pods: Iterable[Pod] | None = None, *, guess: bool = False
+    ) -> list[Scheduled]:
+        """Bind each waiting pod, or each of `pods`, to its likeliest node, in the queue's order.
+
+        A pod whose landing can't be known stays in the queue. With `guess` it is bound all the
+        same, for a caller that must not give away room which the pod may take.
+        """
+        waiting, scheduled = in_queue_order(queued(state) if pods is None else pods), []
+        while waiting:
+            left: list[Pod] = []
+            hopeless: set[Shape] = set()
+            for pod in waiting:
+                # A nomination or an ephemeral claim sets a pod apart from others of its shape.
+                typical = not (pod.status.nominated_node or pod.shape.volumes.ephemeral)
+                skip = typical and pod.shape in hopeless
+                if not skip and (placed := self._schedule(pod, state, guess=guess)):
+                    scheduled.append(placed)
+                    continue
+                left.append(pod)
+                if typical:
+                    hopeless.add(pod.shape)
+            # One pod's arrival can satisfy another's affinity, so the rest are tried again.
+            waiting = left if len(left) < len(waiting) else []
+        return scheduled
+
+    def will_fit(self, pod: Pod, node: str, state: ClusterState) -> bool:
+        """Whether the pod fits this node once the pods that are terminating there have gone."""
+        if node not in state.nodes.index:
+            return False
+        with state.trial():
+            for leaving in [each for each in state.pods_on(node) if each.terminating]:
+                state.delete("Pod", leaving.namespace, leaving.name)
+            profile = self.schedulers.profile(pod.shape.scheduler_name)
+            return profile.fits(pod, state, state.nodes.index[node])
+
+    def _schedule(self, pod: Pod, state: ClusterState, *, guess: bool) -> Scheduled | None:
+        if (doubt := why_unknown(pod, state)) and not guess:
+            return None
+        placement, nodes = self.try_place(pod, state), state.nodes
+        odds, victims = None, []
+        if pod.origin and (node := named_node(pod, state)):
+            if node not in nodes.index:
+                return None
+        elif placement.feasible.any():
+            odds = placement.odds()
+            node = nodes.names[odds.nodes[0]]
+        elif self.will_fit(pod, pod.status.nominated_node, state):
+            node = pod.status.nominated_node
+        # Victims free room, so they are never chosen on a guess.
+        elif not doubt and placement.profile.known and (preemption := placement.preemption()):
+            node, victims = preemption.node, preemption.victims
+        else:
+            return None
+        for victim in victims:
+            state.delete("Pod", victim.namespace, victim.name)
+        odds = odds or Odds(np.array([nodes.index[node]]), np.ones(1))
+        if doubt:
+            odds = Odds(odds.nodes, odds.chances * np.nan)
+        return Scheduled(self.bind(pod, node, state), odds, victims)
+
+
+def queued(state: ClusterState) -> list[Pod]:
+    """The pods that wait for a node, except those that are gated or can't be understood."""
+    return [pod for pod in state.pods_on("") if pod.live and not (pod.shape.gates or pod.problem)]
+
+
+def in_queue_order(pods: Iterable[Pod]) -> list[Pod]:
+    return sorted(pods, key=lambda pod: (-priority_of(pod), pod.created, pod.key))
