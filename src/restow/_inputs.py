@@ -16,11 +16,9 @@ from restow._base.clock import format_time
 from restow._base.errors import RestowError
 from restow._base.phrases import closest, quoted, series
 from restow._base.textfile import display_name
-from restow._cluster.journal import Journal, MoveRecord
 from restow._cluster.kinds import KINDS, read_object
 from restow._cluster.load.reading import STALE_SECONDS
 from restow._cluster.load.source import KUBERNETES, Source
-from restow._cluster.load_estimate import estimate, stand_in
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._config.checker import Checker
@@ -38,9 +36,12 @@ from restow._scheduler_model.config import load_schedulers
 from restow._scheduler_model.profiles import Schedulers
 from restow._snapshots.reading import read_snapshots
 from restow._snapshots.writing import SnapshotWriter
+from restow._stored.config_map import journal_of, stored_of
+from restow._stored.journal import Journal, MoveRecord
 from restow._strategies import STRATEGIES
 from restow._strategies.consolidate import Consolidate
 from restow._strategies.framework.strategy import Strategy
+from restow._usage.estimate import estimate, stand_in
 
 CONSOLIDATING = (
     "nodes may be fenced (restow.fence: true)",
@@ -141,7 +142,7 @@ def _list_cluster(
 
         state = capture(client, writer, report) if writer else load_state(client, report)
         clock = ServerClock(client)
-        state.stored = JournalStore(client, clock).load()
+        state.attach(JournalStore(client, clock).load())
         for source in loads:
             if not writer:
                 # A live sample's age goes by the real clock, whatever `--now` says.
@@ -174,7 +175,7 @@ def load_journal(sources: Sources) -> tuple[Journal, float]:
     """With the time. Of a live cluster nothing else is read."""
     if sources.snapshots:
         state, now, *_ = load_inputs(sources)
-        stored = state.stored
+        stored = stored_of(state)
     else:
         from restow._kube.client import ServerClock, connect
         from restow._kube.journal import JournalStore
@@ -188,7 +189,7 @@ def load_journal(sources: Sources) -> tuple[Journal, float]:
 
 
 def load_demo(scene: str, save_to: Path | None) -> Inputs:
-    from restow._cluster import demo
+    from restow._app import demo_clusters as demo
 
     state, writer = ClusterState(), SnapshotWriter()
     manifests, policy = demo.SCENES[scene]
@@ -234,7 +235,7 @@ def find_subject(state: ClusterState, named: Named) -> Pod | tuple[str, MoveReco
         raise RestowError(f"the cluster has no {quoted(f'{named.kind}/{named.name}')}{hint}")
     if state.pod(named.namespace, named.name) is None:
         key = f"{named.namespace}/{named.name}"
-        if moves := [move for move in state.journal.moves if move.pod.key == key]:
+        if moves := [move for move in journal_of(state).moves if move.pod.key == key]:
             return moves[-1].workload, moves[-1]
         # Without -n, deploy/web reads as a pod in a namespace called deploy.
         if workloads_named(state, as_workload := Named("", named.namespace, named.name)):

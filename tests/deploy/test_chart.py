@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from restow import __version__
-from restow._cluster import stored
 from restow._cluster.kinds import KINDS
+from restow._stored import config_map as stored
 from tests.deploy.helm import (
     CHART,
     ROOT,

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager, suppress
 
-from restow._cluster.fence import FENCE_KEY
+from restow._cluster.node import FENCE_KEY
 from tests.live.scenes import policy_of
 from tests.support import builders as make
 from tests.support.api import ApiError, is_ready, node_of

@@ -8,7 +8,6 @@ import pytest
 
 from restow._base.clock import SYSTEM_CLOCK
 from restow._base.errors import RestowError
-from restow._cluster import stored
 from restow._cluster.state import Unread
 from restow._kube import feed, listing
 from restow._kube.cache import WatchCache
@@ -17,6 +16,7 @@ from restow._kube.events import EventRecorder, Subject
 from restow._kube.journal import JournalStore
 from restow._kube.lease import LeaderElector
 from restow._kube.listing import load_state
+from restow._stored import config_map as stored
 from tests.kube.hangs import follow_deadlines, hang_past_the_deadline
 from tests.support import faulty_proxy as faults
 from tests.support.access import UPSTREAM_RULES, rule, without

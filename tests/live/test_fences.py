@@ -5,9 +5,10 @@ import time
 
 import pytest
 
-from restow._cluster.fence import FENCE_ANNOTATION, FENCE_KEY, Fence, Purpose, instant
+from restow._cluster.node import FENCE_ANNOTATION, FENCE_KEY
 from restow._kube.client import connect
 from restow._kube.steering import lift_all, set_fence, set_steered, tolerate
+from restow._stored.fence import Fence, Purpose, fence_of, instant
 from tests.planning.scenes import HIGH, TAINTS, load, nodes
 from tests.support.api import node_of
 from tests.support.builders import node, pod, pod_spec, record, taint, workload
@@ -108,7 +109,7 @@ def test_only_the_pod_that_is_given_the_toleration_passes_and_all_can_be_lifted(
     with connect(str(cluster.kubeconfig), None, writing=True) as client:
         set_fence(client, "n1", fence)
         set_steered(client, "n1", True)
-        assert record({"kind": "Node"} | cluster.api.get("Node", "n1")).fence == fence
+        assert fence_of(record({"kind": "Node"} | cluster.api.get("Node", "n1"))) == fence
         cluster.stage(pod("other"), pod("chosen"))
         chosen = record({"kind": "Pod"} | cluster.api.get("Pod", "chosen", "shop"))
         assert tolerate(client, chosen, fence.toleration)

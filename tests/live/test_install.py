@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from restow._cluster import stored
+from restow._stored import config_map as stored
 from tests.deploy.helm import CHART, ROOT, WORKLOADS, container, helm, pod_template, render
 from tests.process.launch import (
     CYCLE_END,

@@ -10,9 +10,9 @@ import pytest
 from restow._cli.main import restow
 from restow._cluster.kinds import KINDS
 from restow._cluster.quantity import read_amounts
-from restow._cluster.stored import Backoff, Stored, config_map
 from restow._kube import listing
 from restow._snapshots.reading import read_snapshots
+from restow._stored.config_map import Backoff, Stored, config_map
 from tests.snapshots.dumps import contents
 from tests.support import builders as b
 from tests.support.access import UPSTREAM_RULES, without

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from restow._cluster.fence import FENCE_KEY
-from restow._cluster.journal import MoveRecord
+from restow._cluster.node import FENCE_KEY
 from restow._kube.client import always, connect
 from restow._kube.eviction import Outcome
 from restow._kube.listing import load_state
@@ -20,6 +19,8 @@ from restow._planning.cycle import Cycle
 from restow._policy.settings import Settings
 from restow._rebalancer.released import terms_of
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import journal_of, stored_of
+from restow._stored.journal import MoveRecord
 from tests.live.releases import (
     NODES,
     document,
@@ -52,7 +53,7 @@ ONE = {"maxNoOfPodsToEvictTotal": 1}
 
 
 def fates(run):
-    moves = run.cache.state.journal.moves
+    moves = journal_of(run.cache.state).moves
     return {move.workload.rpartition("/")[2]: move.fate.value for move in moves}
 
 
@@ -106,7 +107,7 @@ def test_a_replacement_that_fails_is_undone_and_is_a_miss(cluster):
             patience = "3s" if app in ("pending", "refused", "kept") else "60s"
             report = cycle(run, **moving(app, settleTimeout=patience))
             assert (report.missed, report.evicted, fates(run)[app]) == (1, 0, fate)
-            assert f"shop/Deployment/{app}" in run.cache.state.backoffs
+            assert f"shop/Deployment/{app}" in stored_of(run.cache.state).backoffs
             lift_brake(run)
     assert sorted(cluster.placement()) == sorted(f"shop/{app}-0" for app in misses)
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from restow._cluster.fence import FENCE_KEY
+from restow._cluster.node import FENCE_KEY
 from tests.deploy.helm import helm
 from tests.live.releases import document, guarded, never_short, nodes_of, stage
 from tests.live.test_install import install

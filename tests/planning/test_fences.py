@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from restow._cluster.fence import FENCE_ANNOTATION, FENCE_KEY, Fence, Purpose, instant
+from restow._cluster.node import FENCE_ANNOTATION, FENCE_KEY
 from restow._planning.fences.life import review
 from restow._planning.planner import make_plan
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.fence import Fence, Purpose, fence_of, fences_of, instant
 from restow._strategies.framework.proposals import Fencing
 from restow.plugins import Complaint, Goal, Proposal, Strategy
 from tests.planning.scenes import HIGH, LOW, SPREAD, TAINTS, load, nodes, packing_scheduler
@@ -49,7 +50,7 @@ def raised(result):
 
 
 def left_standing(result):
-    return {result.nodes.names[at]: it.purpose.value for at, it in result.nodes.fences.items()}
+    return {result.nodes.names[at]: it.purpose.value for at, it in fences_of(result.nodes).items()}
 
 
 def test_a_fence_turns_a_return_into_a_cure_and_is_lifted_afterwards():
@@ -57,7 +58,7 @@ def test_a_fence_turns_a_return_into_a_cure_and_is_lifted_afterwards():
     result = plan(state, LOW, fence=True)
     assert (len(result.moves), landings(result), raised(result)) == (1, {"n2"}, {"n1"})
     assert left_standing(result) == {}
-    assert not state.nodes.fences
+    assert not fences_of(state.nodes)
 
 
 def test_a_plan_shows_the_nodes_that_it_fences(cli):
@@ -190,7 +191,7 @@ def test_an_emptied_node_stays_fenced_and_a_soft_fence_steers():
     result = plan_with(Clear(), [nodes(3), workload("a", "n1 n1", **HOMESICK)], fence=True)
     assert result.moves[1].booked_on == "n2"
     assert left_standing(result) == {"n1": "Empty", "n3": "Later"}
-    assert result.nodes.fences[0].expires == NOW + 1800
+    assert fences_of(result.nodes)[0].expires == NOW + 1800
 
 
 def test_a_proposal_is_tried_without_its_fences_where_they_are_not_allowed():
@@ -266,10 +267,15 @@ def test_a_fence_whose_annotation_is_spoilt_has_expired(annotation):
     written = fenced("n1")
     written["metadata"]["annotations"] = {FENCE_ANNOTATION: annotation}
     read = record(written)
-    assert (read.problem, read.taints, read.fence.closes, read.fence.expires) == ("", (), True, 0)
+    assert (read.problem, read.taints, fence_of(read).closes, fence_of(read).expires) == (
+        "",
+        (),
+        True,
+        0,
+    )
 
 
 def test_so_has_one_whose_taint_a_person_took_off():
     written = fenced("n1")
     written["spec"]["taints"] = []
-    assert (record(written).fence.closes, record(written).fence.expires) == (False, 0)
+    assert (fence_of(record(written)).closes, fence_of(record(written)).expires) == (False, 0)

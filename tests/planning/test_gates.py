@@ -5,11 +5,11 @@ from collections import Counter
 import pytest
 
 from restow._cluster.state import Unread
-from restow._cluster.stored import Backoff
 from restow._planning.cycle import Cycle
 from restow._planning.plan import Cause, Refusal
 from restow._planning.planner import MOST_WAVES
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import Backoff, stored_of
 from tests.planning.scenes import DUPLICATES, OLD, RETIRING, TAINTS, nodes
 from tests.support.builders import NOW, budget, cluster, node, owner, record, workload
 from tests.support.plans import held, moved, plan, policy
@@ -154,7 +154,7 @@ def test_an_only_replica_moves_after_its_equals_and_is_marked():
 def test_a_workload_rests_until_its_backoff_ends():
     for until, expected in ((NOW + 1, {"web-0": "Backoff"}), (NOW, {})):
         state = cluster(RETIRING, workload("web", "n1"))
-        state.backoffs["shop/ReplicaSet/web"] = Backoff(until, 600, "it came back")
+        stored_of(state).backoffs["shop/ReplicaSet/web"] = Backoff(until, 600, "it came back")
         assert held(plan(state, TAINTS)) == expected
 
 

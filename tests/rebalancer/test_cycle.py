@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from restow._cluster.stored import Stored, after_miss, config_map
 from restow._kube.errors import ApiError
+from restow._stored.config_map import Stored, after_miss, config_map
 from tests.planning.scenes import DUPLICATES, RETIRING, TAINTS
 from tests.rebalancer.imagined import ImaginedCluster
 from tests.support.builders import NOW, node, owner, spread, workload

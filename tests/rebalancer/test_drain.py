@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from restow._cluster.fence import Purpose
 from restow._planning.drain import DrainRequest
 from restow._rebalancer.drain import Drainer
 from restow._reports.drain_report import DrainPrinter
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import journal_of
+from restow._stored.fence import Purpose
 from tests.planning.scenes import load, nodes
 from tests.planning.test_fences import agent, fenced
 from tests.rebalancer.imagined import ImaginedCluster, KilledError
@@ -189,7 +190,10 @@ def test_the_rebalancer_s_taints_and_record_are_left_alone():
     hot = node("n3", taints=["restow/hot:PreferNoSchedule"])
     world = ImaginedCluster(nodes(2), hot, fenced("n4", Purpose.MOVE), workload("web", "n1 n2"))
     assert drain(world).ended == "emptied"
-    assert ([name for name, _ in world.patches], world.state.journal.last_cycle) == (["n1"], None)
+    assert ([name for name, _ in world.patches], journal_of(world.state).last_cycle) == (
+        ["n1"],
+        None,
+    )
 
 
 POOL = [

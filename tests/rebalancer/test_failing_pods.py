@@ -9,11 +9,11 @@ import pytest
 
 from restow._base.clock import format_time
 from restow._base.errors import RestowError
-from restow._cluster.journal import Fate
-from restow._cluster.stored import config_map
 from restow._kube.errors import ApiError, TransportError
 from restow._planning.cycle import Cycle
 from restow._planning.planner import steered_nodes
+from restow._stored.config_map import config_map, journal_of
+from restow._stored.journal import Fate
 from tests.planning.scenes import LOW, TAINTS
 from tests.rebalancer.imagined import ImaginedCluster, KilledError
 from tests.support.builders import NOW, manifest, node, workload
@@ -123,7 +123,7 @@ def test_the_moves_that_another_process_has_made_and_ended_count_before_the_next
     def overtaken():
         found = opening()
         world.cycle(TAINTS, maxMovesPerHour=2)
-        world.state.stored = found
+        world.state.attach(found)
         return found
 
     run.journal.load = overtaken
@@ -211,7 +211,7 @@ def test_a_workload_that_reads_ready_between_crashes_is_still_down(ready_for, pr
     world.starts = lambda app, node: crash_loop(ready_for)
     runs(world, 30, apart=170, minReady=proof)
     assert len(world.evicted) == lost
-    assert {it.fate for it in world.state.journal.moves} == {Fate.CRASHING}
+    assert {it.fate for it in journal_of(world.state).moves} == {Fate.CRASHING}
 
 
 def test_a_crash_soon_after_a_move_has_ended_well_is_a_miss_for_the_next_run_too():
@@ -219,7 +219,7 @@ def test_a_crash_soon_after_a_move_has_ended_well_is_a_miss_for_the_next_run_too
     world.starts = lambda app, node: [(2, "ready"), (60, "crashing")]
     reports = runs(world, 3)
     assert [(it.missed, it.braked) for it in reports] == [(0, False), (2, True), (0, True)]
-    assert [it.is_open for it in world.state.journal.moves] == [True, True]
+    assert [it.is_open for it in journal_of(world.state).moves] == [True, True]
 
 
 def test_slow_starts_delay_moves_and_stop_none():
@@ -249,7 +249,7 @@ def test_only_replicas_go_down_a_few_at_a_time(setting, most):
     world = ImaginedCluster(RETIRING, singles(14))
     world.starts = lambda app, node: [(20, "ready")]
     assert (world.cycle(TAINTS, **setting).evicted, world.most_down) == (14, most)
-    assert {move.down_seconds for move in world.state.journal.moves} == {20}
+    assert {move.down_seconds for move in journal_of(world.state).moves} == {20}
 
 
 def pause(namespace, value="true"):
@@ -299,7 +299,7 @@ def test_an_outage_whose_owner_has_left_only_a_failed_pod_ends_after_a_day():
     for seconds, is_open in ((3600, True), (86_400, False)):
         world.idle(seconds)
         world.cycle({})
-        assert [it.is_open for it in world.state.journal.moves] == [is_open]
+        assert [it.is_open for it in journal_of(world.state).moves] == [is_open]
 
 
 def test_ages_go_by_the_api_servers_clock():
@@ -349,7 +349,9 @@ def test_the_limits_hold_however_often_the_process_is_killed(seed):
 
     def failed():
         # A degraded workload may lose one more pod for a hard rule, so pace is held until a miss.
-        return {it.pod.name.partition("-")[0] for it in world.state.journal.moves if it.fate.missed}
+        return {
+            it.pod.name.partition("-")[0] for it in journal_of(world.state).moves if it.fate.missed
+        }
 
     for _ in range(25):
         world.on_step, steps_left = step, chance.choice([4, 8, 16, 150]) + chance.randrange(8)
@@ -364,5 +366,7 @@ def test_the_limits_hold_however_often_the_process_is_killed(seed):
     assert all(
         later - earlier >= 3600 for earlier, later in zip(times, times[hourly:], strict=False)
     )
-    assert {it.pod.name for it in world.state.journal.moves} >= {name for _, name in world.evicted}
-    assert Fate.UNKNOWN not in {it.fate for it in world.state.journal.moves}
+    assert {it.pod.name for it in journal_of(world.state).moves} >= {
+        name for _, name in world.evicted
+    }
+    assert Fate.UNKNOWN not in {it.fate for it in journal_of(world.state).moves}

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from restow._cluster.fence import Purpose
 from restow._kube.errors import ApiError
+from restow._stored.fence import Purpose, fence_of
 from tests.planning.scenes import HIGH, LOW, TAINTS, load, nodes
 from tests.planning.test_fences import HOMESICK, HOT, IDLE, agent, fenced
 from tests.rebalancer.imagined import ImaginedCluster, KilledError
@@ -13,7 +13,9 @@ from tests.support.builders import node, pod, workload
 
 
 def standing(world):
-    return {it.name: it.fence.purpose.value for it in world.state.nodes.records if it.fence}
+    return {
+        it.name: fence_of(it).purpose.value for it in world.state.nodes.records if it.fence_mark
+    }
 
 
 def newcomers(world):

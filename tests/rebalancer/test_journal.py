@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from restow._cluster.journal import Fate, Journal, Lessons, MoveRecord
 from restow._cluster.pod import PodRef
-from restow._cluster.stored import Stored, after_miss, config_map, stored_in
 from restow._cluster.wire import Owner
 from restow._kube.journal import JournalStore
+from restow._stored.config_map import Stored, after_miss, config_map, stored_in
+from restow._stored.journal import Fate, Journal, Lessons, MoveRecord
 from tests.rebalancer.imagined import ImaginedCluster
 from tests.support.builders import NOW
 

@@ -6,11 +6,12 @@ import json
 import pytest
 
 from restow._base import log
-from restow._cluster.journal import Fate
 from restow._kube.cache import Change
 from restow._kube.errors import ApiError
 from restow._rebalancer.run import RunOptions
 from restow._rebalancer.taint_ages import forget_lifted
+from restow._stored.config_map import journal_of
+from restow._stored.journal import Fate
 from tests.planning.scenes import RETIRING, TAINTS
 from tests.rebalancer.imagined import ImaginedCluster
 from tests.support.builders import NOW, budget, custom_owner, node, record, workload
@@ -56,7 +57,7 @@ def brokers(on="n1 n1 n1"):
 
 
 def fates(world):
-    return [(move.how, move.fate) for move in world.state.journal.moves]
+    return [(move.how, move.fate) for move in journal_of(world.state).moves]
 
 
 @pytest.mark.parametrize("answer", ANSWERS.values(), ids=list(ANSWERS))

@@ -9,10 +9,11 @@ import pytest
 
 from restow._base.clock import format_time
 from restow._base.errors import RestowError
-from restow._cluster.release import DELETION_COST, HASH_LABEL, released_pods, surplus_pods
 from restow._kube.errors import ApiError, TransportError
 from restow._planning.status import overview
 from restow._rebalancer.cycle import end_released
+from restow._stored.config_map import journal_of
+from restow._stored.release import DELETION_COST, HASH_LABEL, released_pods, surplus_pods
 from tests.planning.scenes import LOW, RETIRING, TAINTS, load
 from tests.planning.test_fences import HOMESICK
 from tests.rebalancer.imagined import ImaginedCluster, KilledError, merged
@@ -69,7 +70,7 @@ class WithReplicaSets(ImaginedCluster):
         return pod.ready, int(cost), pod.created
 
     def results(self):
-        return [move.fate.value for move in self.state.journal.moves]
+        return [move.fate.value for move in journal_of(self.state).moves]
 
     def half_made(self):
         return [pod.name for pod in (*released_pods(self.state), *surplus_pods(self.state))]
@@ -117,7 +118,7 @@ def test_a_fence_stands_until_the_replacement_has_a_node():
     report = world.cycle(LOW, fence=True, **FIRST)
     assert (report.evicted, report.missed, world.went_down) == (1, 0, set())
     assert [name for name, _ in world.patches] == ["n1", "api-0", "n1"]
-    assert not any(each.fence for each in world.state.nodes.records)
+    assert not any(each.fence_mark for each in world.state.nodes.records)
 
 
 def killed_in_mid_move(world):
@@ -134,7 +135,7 @@ def killed_in_mid_move(world):
 
 def test_status_calls_for_a_person_once_a_move_is_overdue():
     world = killed_in_mid_move(web())
-    world.state.stored = world.process().journal.load()
+    world.state.attach(world.process().journal.load())
     for seconds, expected in ((60, False), (3600, True)):
         attention = overview(world.state, None, world.time + seconds).attention()
         assert any("restow undo" in each for each in attention) == expected

@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from restow._cluster.journal import Fate, MoveRecord
 from restow._cluster.pod import PodRef
 from restow._planning.plan import Move, NodeSet, Place
 from restow._policy.settings import Settings
 from restow._rebalancer.verdicts import Flight, judge
+from restow._stored.journal import Fate, MoveRecord
 from tests.support.builders import (
     NOW,
     cluster,

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from restow._cli.main import restow
-from restow._cluster.journal import Journal, MoveRecord
 from restow._cluster.pod import PodRef
-from restow._cluster.stored import Backoff, Stored, config_map
 from restow._snapshots import writing
+from restow._stored.config_map import Backoff, Stored, config_map, journal_of, stored_of
+from restow._stored.journal import Journal, MoveRecord
 from tests.snapshots.dumps import as_list, contents, read, sample
 from tests.support import builders as b
 
@@ -66,8 +66,8 @@ def test_a_snapshot_has_all_that_is_read_and_nothing_private(
     assert again.state.pod("shop", "not-understood").problem
     assert contents(again.state) == contents(original)
     assert again.state.unread == original.unread
-    assert (again.taken_at, again.state.backoffs) == (b.NOW, BACKOFFS)
-    assert again.state.journal == JOURNAL
+    assert (again.taken_at, stored_of(again.state).backoffs) == (b.NOW, BACKOFFS)
+    assert journal_of(again.state) == JOURNAL
 
 
 def test_a_failure_prints_no_half_of_a_snapshot(tmp_path, capsys):

@@ -7,6 +7,7 @@ import pytest
 
 from restow._base.clock import format_time
 from restow._scheduler_model.config import load_schedulers
+from restow._stored.config_map import journal_of
 from tests.planning.scenes import (
     DUPLICATES,
     HIGH,
@@ -64,7 +65,7 @@ def test_a_transient_taint_must_have_stood(keys, ages, moves):
         tainted["spec"]["taints"][0]["timeAdded"] = format_time(NOW - ages["added"])
     state = cluster(tainted, node("n2"), workload("web", "n1"))
     if "seen" in ages:
-        state.journal.taints_seen[f"n1/{keys[0]}"] = NOW - ages["seen"]
+        journal_of(state).taints_seen[f"n1/{keys[0]}"] = NOW - ages["seen"]
     result = plan(state, TAINTS, transientTaintAge=ages.get("least", "10m"))
     assert bool(result.moves) == moves
     assert all("transientTaintAge" in hold.detail for hold in result.holds)

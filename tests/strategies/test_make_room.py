@@ -11,6 +11,7 @@ from restow._config.problems import InvalidFileError
 from restow._planning.explanation import explain
 from restow._planning.planner import play_cycle
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.fence import fences_of
 from tests.planning.scenes import LOW
 from tests.support.builders import (
     NOW,
@@ -185,7 +186,7 @@ MOVES = {
 def test_it_frees_a_node(objects, moves, places):
     result = make_room(objects)
     assert (moved(result), placed(result)) == (moves, places)
-    assert not result.nodes.fences
+    assert not fences_of(result.nodes)
 
 
 def test_no_replacement_takes_the_room_that_another_waiting_pod_needs():

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow._cluster.journal import Fate, Journal, MoveRecord
 from restow._cluster.load.reading import NodeSample, Reading
 from restow._cluster.load.source import METRIC_RESOURCE, LoadApi
-from restow._cluster.load_estimate import estimate
 from restow._cluster.pod import PodRef
-from restow._cluster.stored import Stored, config_map
 from restow._planning.planner import make_plan
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import Stored, config_map, stored_of
+from restow._stored.journal import Fate, Journal, MoveRecord
+from restow._usage.estimate import estimate
 from tests.support.builders import NOW, cluster, node, workload
 from tests.support.plans import held, moved, policy
 from tests.usage.scenes import (
@@ -188,7 +188,7 @@ class TestCustomQuery:
             MoveRecord(id=it, at=NOW - 30, pod=PodRef("shop", "", "", it), fate=Fate.DONE)
             for it in resting
         ]
-        state.stored.journal = Journal(moves=moves)
+        stored_of(state).journal = Journal(moves=moves)
         state.loads.attached[source] = estimate(state, reading, NOW)
         return make_plan(state, self.POLICY, Schedulers.default(), NOW)
 

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from restow._base.errors import RestowError
 from restow._cluster.load.source import METRIC_RESOURCE, LoadApi, Source
-from restow._cluster.load_estimate import estimate
 from restow._kube.client import Client
 from restow._kube.connection import kubeconfig
 from restow._kube.connection.kubeconfig import Cluster, Target, User
 from restow._planning.planner import make_plan
 from restow._scheduler_model.profiles import Schedulers
 from restow._usage import http
+from restow._usage.estimate import estimate
 from restow._usage.fetch import fetch
 from tests.support.builders import cluster, node, pod, record
 from tests.support.plans import policy

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from restow._cluster.fence import Fence
 from restow._cluster.node import Node
 from restow._cluster.placement import (
     HARD_EFFECTS,
@@ -85,7 +84,9 @@ class NodeColumns:
             codes.setdefault(node.taints, len(codes)) for node in self.records
         )
         self._taint_sets = list(codes)
-        self.fences = {at: node.fence for at, node in enumerate(self.records) if node.fence}
+        self.fence_taints = {
+            at: it.fence_mark.taint for at, it in enumerate(self.records) if it.fence_mark
+        }
         self._cache, self._fenced_cache = Recent(_CACHED_AT_MOST), Recent(_CACHED_AT_MOST)
 
     def __len__(self) -> int:
@@ -97,30 +98,32 @@ class NodeColumns:
 
     def cached_with_fences(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on the fences too."""
-        cache = self._fenced_cache if self.fences else self._cache
+        cache = self._fenced_cache if self.fence_taints else self._cache
         return cache.get(key, lambda: _read_only(compute()))
 
     def refenced(self, changed: Sequence[Node]) -> "NodeColumns":
         """With these records, which differ from the present ones only in their fence."""
-        other = self._with_fences(dict(self.fences))
+        other = self._with_fences(dict(self.fence_taints))
         other.records = list(self.records)
         for node in changed:
             other.records[at := self.index[node.name]] = node
-            if node.fence:
-                other.fences[at] = node.fence
+            if node.fence_mark:
+                other.fence_taints[at] = node.fence_mark.taint
             else:
-                other.fences.pop(at, None)
+                other.fence_taints.pop(at, None)
         return other
 
     @property
     def unfenced(self) -> "NodeColumns":
         """To judge a rule by: a fence must draw no complaint."""
-        return self._with_fences({}) if self.fences else self
+        return self._with_fences({}) if self.fence_taints else self
 
     @property
     def closed(self) -> Mask:
         """Cordoned, or behind a fence."""
-        fenced = (self.names[at] for at, fence in self.fences.items() if fence.closes)
+        fenced = (
+            self.names[at] for at, it in self.fence_taints.items() if it.effect == "NoSchedule"
+        )
         return self.cached_with_fences("closed", lambda: self.unschedulable | self.named(fenced))
 
     def where(self, test: Callable[[Node], bool]) -> Mask:
@@ -159,8 +162,8 @@ class NodeColumns:
         # Thousands of nodes share a few taint sets, so judge each set once.
         per_set = [sum(map(counts, taints)) for taints in self._taint_sets]
         totals = np.array(per_set, dtype=np.int64)[self._taint_code]
-        if self.fences:
-            totals[[at for at, it in self.fences.items() if it.effect and counts(it.taint)]] += 1
+        if self.fence_taints:
+            totals[[at for at, it in self.fence_taints.items() if it.effect and counts(it)]] += 1
         return totals
 
     def tolerated_by(self, tolerations: tuple[Toleration, ...]) -> Mask:
@@ -175,9 +178,9 @@ class NodeColumns:
     def without_taints(self, counts: Callable[[Taint], bool]) -> Mask:
         return ~self.count_taints(counts).astype(np.bool_)
 
-    def _with_fences(self, fences: dict[int, Fence]) -> "NodeColumns":
+    def _with_fences(self, fences: dict[int, Taint]) -> "NodeColumns":
         other = copy(self)
-        other.fences, other._fenced_cache = fences, Recent(_CACHED_AT_MOST)
+        other.fence_taints, other._fenced_cache = fences, Recent(_CACHED_AT_MOST)
         return other
 
     def _vector(self, values: Iterable[int]) -> Vector:

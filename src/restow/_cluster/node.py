@@ -6,12 +6,14 @@ from datetime import datetime
 from msgspec import field
 
 from restow._cluster import wire
-from restow._cluster.fence import FENCE_ANNOTATION, FENCE_KEY, Fence, read_fence
 from restow._cluster.placement import Taint
 from restow._cluster.quantity import read_amounts
 from restow._cluster.shape import read_labels
 from restow._cluster.values import FrozenMap, Labels, Resources, Value, share
 
+# cluster-autoscaler leaves taints with this prefix out of its node templates.
+FENCE_KEY = "status-taint.cluster-autoscaler.kubernetes.io/restow"
+FENCE_ANNOTATION = "restow/fence"
 _NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
@@ -21,6 +23,13 @@ class Image(Value, frozen=True, rename="camel"):
     size_bytes: int = 0
 
 
+class FenceMark(Value, frozen=True):
+    """A fence as it is written on a node. `_stored.fence` reads what it means."""
+
+    taint: Taint  # an empty one if there is only the annotation
+    annotation: str
+
+
 class Node(Value, frozen=True, kw_only=True):
     name: str
     namespace: str = ""
@@ -28,7 +37,7 @@ class Node(Value, frozen=True, kw_only=True):
     labels: Labels = field(default_factory=FrozenMap)
     taints: tuple[Taint, ...] = ()  # without that of the fence, so that nothing complains of it
     tainted_at: tuple[tuple[Taint, float], ...] = ()  # where a transient one says when it came
-    fence: Fence | None = None
+    fence_mark: FenceMark | None = None
     unschedulable: bool = False
     ready: bool = True
     failed_at: float | None = None  # when it stopped being Ready, if that is known
@@ -101,6 +110,14 @@ class WireNode(wire.Wire):
     status: _NodeStatus = field(default_factory=_NodeStatus)
 
 
+def _fence_mark(taints: tuple[Taint, ...], annotation: str | None) -> FenceMark | None:
+    ours = (each for each in taints if each.key == FENCE_KEY)
+    taint = min(ours, key=lambda each: each.effect == "PreferNoSchedule", default=None)
+    if taint is None and annotation is None:
+        return None
+    return FenceMark(taint or Taint(), annotation or "")
+
+
 def read_node(written: WireNode) -> Node:
     meta, status = written.metadata, written.status
     failures = [c for c in status.conditions or () if c.type == "Ready" and c.status != "True"]
@@ -111,7 +128,7 @@ def read_node(written: WireNode) -> Node:
         created=wire.seconds(meta.creation_timestamp) or 0.0,
         labels=read_labels(meta.labels),
         taints=share(tuple(each for each in taints if each.key != FENCE_KEY)),
-        fence=read_fence(taints, meta.annotations.fence if meta.annotations else None),
+        fence_mark=_fence_mark(taints, meta.annotations.fence if meta.annotations else None),
         tainted_at=tuple((it, at.timestamp()) for it, at in added.items() if at and it.transient),
         unschedulable=written.spec.unschedulable,
         ready=not failures,

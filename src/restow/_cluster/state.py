@@ -16,16 +16,13 @@ from msgspec.structs import replace
 from restow._cluster.cohorts import Cohorts, Query
 from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.controller import Controller
-from restow._cluster.fence import Fence
-from restow._cluster.journal import Journal
 from restow._cluster.load.tracking import Loads
-from restow._cluster.node import Node
+from restow._cluster.node import FenceMark, Node
 from restow._cluster.occupancy import Occupancy
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.records import Budget, Namespace, Record, Service, Unreadable
 from restow._cluster.selectors import SelectorIndex
 from restow._cluster.shape import Shape
-from restow._cluster.stored import Backoff, Stored
 from restow._cluster.versions import DEFAULT_VERSION
 
 _R = TypeVar("_R")
@@ -52,7 +49,6 @@ class ClusterState:
     def __init__(self) -> None:
         self.version = DEFAULT_VERSION
         self.unread: dict[str, Unread] = {}
-        self.stored = Stored()
         self.loads = Loads()
         self.cohorts = Cohorts(self.namespace_labels)
         self.nominated: dict[Pod, None] = {}  # unbound pods that wait for room on a chosen node
@@ -63,6 +59,7 @@ class ClusterState:
         self._pods: dict[str, dict[str, Pod]] = {}
         self._pods_by_node: dict[str, dict[Pod, None]] = {}
         self._selectors: defaultdict[str, SelectorIndex[_Key]] = defaultdict(SelectorIndex)
+        self._attached: dict[type, Any] = {}
         self._columns: NodeColumns | None = None
         self._occupancy: Occupancy | None = None
         # Each step is a function and its arguments: a closure would take five times the room.
@@ -91,16 +88,17 @@ class ClusterState:
                 self.loads.change(pod, -1 if terminating else 1)
             self.on_rollback(ClusterState.set_terminating, self, pod, not terminating)
 
-    def set_fences(self, fences: Mapping[str, Fence | None]) -> None:
+    def mark_fences(self, fences: Mapping[str, FenceMark | None]) -> None:
         """Unlike `put`, it keeps the columns and all that is cached on them."""
         nodes = self.nodes
         named = (nodes.records[nodes.index[name]] for name in fences if name in nodes.index)
-        if earlier := [node for node in named if node.fence != fences[node.name]]:
-            changed = [replace(node, fence=fences[node.name]) for node in earlier]
+        if earlier := [node for node in named if node.fence_mark != fences[node.name]]:
+            changed = [replace(node, fence_mark=fences[node.name]) for node in earlier]
             self._records["Node"][""].update({node.name: node for node in changed})
             self._columns = nodes.refenced(changed)
             self.revisions["Node"] += 1
-            self.on_rollback(ClusterState.set_fences, self, {it.name: it.fence for it in earlier})
+            marks = {node.name: node.fence_mark for node in earlier}
+            self.on_rollback(ClusterState.mark_fences, self, marks)
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:
@@ -173,13 +171,16 @@ class ClusterState:
             terminating=terminating,
         )
 
-    @property
-    def backoffs(self) -> dict[str, Backoff]:
-        return self.stored.backoffs
+    def attach(self, value: object) -> None:
+        """Carry a value of a higher layer, such as the journal, in place of any of its type."""
+        self._attached[type(value)] = value
 
-    @property
-    def journal(self) -> Journal:
-        return self.stored.journal
+    def attached(self, of_type: type[_R]) -> _R:
+        """The attached value of this type, which starts as an empty one."""
+        if of_type not in self._attached:
+            self.attach(of_type())
+        value: _R = self._attached[of_type]
+        return value
 
     @property
     def nodes(self) -> NodeColumns:

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from restow._base import log
 from restow._base.clock import Clock
 from restow._base.errors import RestowError
-from restow._cluster.journal import Journal, MoveRecord
-from restow._cluster.stored import (
+from restow._kube.client import Client, Wanted, always
+from restow._kube.errors import ApiError
+from restow._stored.config_map import (
     BACKOFF_KEY,
     JOURNAL_KEY,
     NAME,
@@ -22,8 +23,7 @@ from restow._cluster.stored import (
     Stored,
     config_map,
 )
-from restow._kube.client import Client, Wanted, always
-from restow._kube.errors import ApiError
+from restow._stored.journal import Journal, MoveRecord
 
 _COLLECTION: Final = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
 _PATH: Final = f"{_COLLECTION}/{NAME}"

@@ -8,10 +8,10 @@ from restow._base.errors import RestowError
 from restow._base.phrases import quoted
 from restow._cluster.kinds import KINDS
 from restow._cluster.records import PAUSE_REASON, PAUSED, Pause, WireNamespace, read_namespace
-from restow._cluster.stored import NAMESPACE, pause_scope
 from restow._kube.client import Client, ServerClock
 from restow._kube.errors import ApiError, NoPermissionError
 from restow._kube.journal import JournalStore
+from restow._stored.config_map import NAMESPACE, pause_scope
 
 
 def pause(client: Client, namespace: str, seconds: float | None, reason: str | None) -> str:

@@ -7,12 +7,12 @@ import msgspec
 
 from restow._cluster.kinds import KINDS, read_object
 from restow._cluster.pod import Pod
-from restow._cluster.release import DELETION_COST, HASH_LABEL, LOWEST_COST, Release
 from restow._cluster.shape import RELEASED, SURPLUS
 from restow._kube.client import Client, Wanted
 from restow._kube.editing import Edited, EditedMeta, edit, fetch, pod_path
 from restow._kube.errors import ApiError, TransportError
 from restow._kube.eviction import Answer, Outcome
+from restow._stored.release import DELETION_COST, HASH_LABEL, LOWEST_COST, Release
 
 _Change = Callable[[EditedMeta], dict[str, Any] | None]
 

@@ -10,14 +10,15 @@ from urllib.parse import quote
 import msgspec
 
 from restow._base.errors import RestowError
-from restow._cluster.fence import FENCE_ANNOTATION, FENCE_KEY, Fence
 from restow._cluster.kinds import KINDS
+from restow._cluster.node import FENCE_ANNOTATION, FENCE_KEY
 from restow._cluster.placement import STEERING_TAINT, Taint, Toleration
 from restow._cluster.pod import Pod
 from restow._kube.client import Client, Wanted, always
 from restow._kube.editing import Edited, Patch, edit, pod_path
 from restow._kube.errors import ApiError, NoPermissionError
 from restow._kube.listing import list_pages
+from restow._stored.fence import Fence
 
 _NODES: Final = KINDS["Node"].path
 

@@ -7,12 +7,10 @@ from typing import ClassVar, Final, Literal, NamedTuple
 from msgspec.structs import replace
 
 from restow._base.clock import format_time
-from restow._cluster.journal import MoveRecord
 from restow._cluster.node_names import all_named
 from restow._cluster.placement import Taint, tolerated
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._cluster.stored import BACKOFF_KEY, PLACE
 from restow._planning.gates.restraint import pause_or_window
 from restow._planning.landing.comeback import comeback_of, is_recreated, moved_by_webhook
 from restow._planning.plan import Cause, Hold, Notice, Plan
@@ -23,6 +21,8 @@ from restow._policy.evictor import DefaultEvictor
 from restow._policy.model import Policy, PolicyProfile
 from restow._policy.settings import Settings
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import BACKOFF_KEY, PLACE, journal_of
+from restow._stored.journal import MoveRecord
 from restow._strategies.framework.proposals import Complaint, Concern
 from restow._strategies.framework.strategy import Strategy
 from restow._strategies.framework.view import View
@@ -193,7 +193,7 @@ def _overruled(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice
     pauses = (pause_or_window(state, Settings(), now, each) for each in namespaces)
     for pause in dict.fromkeys(filter(None, pauses)):
         yield Notice(Cause.PAUSED, f"{pause.detail}; a drain goes ahead all the same")
-    last = state.journal.last_cycle
+    last = journal_of(state).last_cycle
     if last and last.window_opens and last.window_opens > now:
         opens = format_time(last.window_opens)
         yield Notice(
@@ -232,7 +232,7 @@ def _may_pass(hold: Hold, pod: Pod, state: ClusterState, workloads: Workloads) -
     # Such as the move of a process that died, or an outage that waits for an autoscaler's node.
     unended = any(
         it.workload == hold.workload or (hold.cause is Cause.OUTAGE and it.outage)
-        for it in state.journal.moves
+        for it in journal_of(state).moves
         if it.is_open and not it.fate.missed
     )
     return unsettled or lagging or unended or hold.cause is Cause.REFUSED

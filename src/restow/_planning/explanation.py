@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from restow._cluster.columns import Mask, NodeColumns, Vector
-from restow._cluster.journal import MoveRecord
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.cycle import Progress
@@ -31,6 +30,7 @@ from restow._policy.model import Policy
 from restow._scheduler_model.judgement import Judgement
 from restow._scheduler_model.preemption.search import Candidate, awaited_victims
 from restow._scheduler_model.profiles import Profile, Schedulers
+from restow._stored.journal import MoveRecord
 from restow._strategies.framework.proposals import Concern
 from restow._strategies.framework.strategy import Strategy
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from restow._cluster.kinds import KINDS
-from restow._cluster.release import released_pods
 from restow._cluster.state import ClusterState, Unread
 from restow._planning.plan import Notice
+from restow._stored.config_map import stored_of
+from restow._stored.release import released_pods
 
 _NAMED_AT_MOST = 20
 _RELEASED = "serves until its replacement is available; `restow undo` ends that move by hand"
@@ -38,7 +39,7 @@ def cluster_notices(state: ClusterState) -> Iterator[Notice]:
     yield from _few("Unreadable", _unreadable(state))
     yield from _few("Released", (f"{pod.key} {_RELEASED}" for pod in released_pods(state)))
     yield from unread_notices(state)
-    for why in state.stored.unreadable.values():
+    for why in stored_of(state).unreadable.values():
         yield Notice("Unreadable", f"{why}; it is left as it is, and a run begins as after a brake")
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restow._cluster.columns import Mask, NodeColumns, Vector
-from restow._cluster.fence import Fence
 from restow._cluster.pod import PodRef
+from restow._stored.fence import Fence
 from restow._strategies.framework.proposals import Band, Emptied, Goal, Kept, Placed
 
 PLACES_SHOWN = 10

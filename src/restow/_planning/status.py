@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from restow._base.clock import format_time
-from restow._cluster.fence import Fence
-from restow._cluster.journal import ADVICE, Brake, CycleRecord, Journal, MoveRecord
 from restow._cluster.pod import Pod
 from restow._cluster.records import Namespace, Pause
-from restow._cluster.release import release_of, released_pods
 from restow._cluster.state import ClusterState
-from restow._cluster.stored import Backoff
 from restow._planning.gates.restraint import suspect_nodes
 from restow._planning.plan import Hold, Move, Plan
 from restow._planning.workloads import is_down, name_of, workload_key
 from restow._policy.calendar import next_opening
 from restow._policy.settings import Settings
+from restow._stored.config_map import Backoff, journal_of, stored_of
+from restow._stored.fence import Fence, fences_of
+from restow._stored.journal import ADVICE, Brake, CycleRecord, Journal, MoveRecord
+from restow._stored.release import release_of, released_pods
 
 _SHORT_KINDS = {
     "deploy": "deployment",
@@ -69,7 +69,7 @@ class Overview:
 
 
 def overview(state: ClusterState, settings: Settings | None, now: float) -> Overview:
-    journal, lessons, nodes = state.journal, state.stored.lessons(), state.nodes
+    journal, lessons, nodes = journal_of(state), stored_of(state).lessons(), state.nodes
     opens = journal.last_cycle.window_opens if journal.last_cycle else None
     if settings:
         opens = next_opening(settings.windows, settings.freezes, now)
@@ -80,13 +80,15 @@ def overview(state: ClusterState, settings: Settings | None, now: float) -> Over
         brake=lessons.brake,
         pauses={it.name: it.pause for it in spaces if it.pause and it.pause.until > now},
         window_opens=opens if opens and opens > now else None,
-        backoffs={key: it for key, it in sorted(state.backoffs.items()) if it.until > now},
+        backoffs={
+            key: it for key, it in sorted(stored_of(state).backoffs.items()) if it.until > now
+        },
         in_flight=list(journal.in_flight()),
         down=[it for it in lessons.outages if not it.in_flight and is_down(state, it, now)],
         suspects=suspect_nodes(state, lessons),
-        fences={nodes.names[at]: it for at, it in sorted(nodes.fences.items()) if it.effect},
+        fences={nodes.names[at]: it for at, it in sorted(fences_of(nodes).items()) if it.effect},
         released=sorted(released_pods(state), key=lambda pod: pod.key),
-        doubt=state.stored.doubt,
+        doubt=stored_of(state).doubt,
     )
 
 
@@ -131,12 +133,12 @@ class WorkloadStory:
 
 def workloads_named(state: ClusterState, named: Named) -> list[str]:
     present = (workload_key(state, cohort.shape) or "" for cohort in state.cohorts)
-    keys = {*present, *(move.workload for move in state.journal.moves)}
+    keys = {*present, *(move.workload for move in journal_of(state).moves)}
     return sorted(filter(named.is_workload, keys - {""}))
 
 
 def moves_of(state: ClusterState, workload: str | None) -> list[MoveRecord]:
-    return [move for move in state.journal.moves if workload and move.workload == workload]
+    return [move for move in journal_of(state).moves if workload and move.workload == workload]
 
 
 def story_of(
@@ -146,7 +148,7 @@ def story_of(
     decisions = {each.pod.key: each for each in decided}
     own = (it for it in state.cohorts if workload and workload_key(state, it.shape) == workload)
     pods = sorted((pod for cohort in own for pod in cohort.pods), key=lambda pod: pod.name)
-    backoff = state.backoffs.get(workload)
+    backoff = stored_of(state).backoffs.get(workload)
     return WorkloadStory(
         workload=workload,
         as_of=now,

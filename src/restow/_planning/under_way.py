@@ -5,11 +5,12 @@ Until such a pod has gone it is not asked for again, and it uses up the limits o
 
 from typing import Final
 
-from restow._cluster.journal import MoveRecord
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._planning.plan import How
+from restow._stored.config_map import journal_of
+from restow._stored.journal import MoveRecord
 
 # For so long after a request, its pod need show no sign of moving.
 _EXPIRY_SECONDS: Final = 600
@@ -24,7 +25,7 @@ def is_marked(shape: Shape) -> bool:
 
 def under_way(state: ClusterState) -> dict[Pod, bool]:
     """Each with whether it is sure to go: a webhook that only refused may have done nothing."""
-    requests = (it for it in state.journal.in_flight() if it.how == How.REQUEST)
+    requests = (it for it in journal_of(state).in_flight() if it.how == How.REQUEST)
     found = {pod: not it.unsure for it in requests if (pod := state.current(it.pod))}
     marked = (cohort for cohort in state.cohorts if is_marked(cohort.shape))
     found |= {pod: True for cohort in marked for pod in cohort.pods}

@@ -33,6 +33,7 @@ from restow._planning.plan import Cause, How, Move, NodeSet, Order, Refusal
 from restow._planning.under_way import under_way
 from restow._planning.workloads import Workload
 from restow._scheduler_model.placing import Placer
+from restow._stored.config_map import stored_of
 from restow._strategies.framework.proposals import Complaint, Concern, Proposal
 
 _NOT_EVICTABLE = Refusal(Cause.PROTECTED, "its namespace is not evictable")
@@ -80,7 +81,7 @@ class Validator:
         self.leaving = [pod for pod, sure in moving.items() if sure]  # as good as booked
         self._pace = PaceGate(state, settings, self._in_flight, memory.left, moving)
         self._start_first = StartFirstGate(state, settings, facts.now, memory, self._in_flight)
-        lessons = state.stored.lessons()
+        lessons = stored_of(state).lessons()
         self._restraint = RestraintGate(
             state, settings, facts.now, lessons, facts.workloads, memory.spent, self._in_flight
         )

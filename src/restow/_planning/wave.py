@@ -4,9 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from restow._cluster.fence import Fence
 from restow._cluster.pod import Pod
-from restow._cluster.release import released_pods
 from restow._planning.active_strategy import ActiveStrategy, Facts
 from restow._planning.landing.pending import book_pending
 from restow._planning.landing.ties import Ties
@@ -15,6 +13,8 @@ from restow._planning.parking import Obstacle
 from restow._planning.plan import Cause, Refusal
 from restow._planning.validator import Booking, Validator
 from restow._policy.model import Limits
+from restow._stored.fence import Fence
+from restow._stored.release import released_pods
 from restow._strategies.framework.proposals import Complaint, Concern, Proposal, Refused
 
 _NEWBORN = Refusal(Cause.PACE, "it arrived, or was tried, in this cycle")

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from restow._cluster.controller import Controller
 from restow._cluster.job import Job
-from restow._cluster.journal import Fate, MoveRecord
 from restow._cluster.placement import PodMatch
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.wire import Owner
+from restow._stored.config_map import journal_of
+from restow._stored.journal import Fate, MoveRecord
 
 _CONTROLLERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _REST_SECONDS = 600
@@ -162,7 +163,7 @@ class Workloads:
         if Counter(pod.shape.owner and pod.shape.owner.name for pod in live) != Counter(wanted):
             return False
         young = {it.uid for it in live if not it.planned and self._now - it.created < _REST_SECONDS}
-        moves = self._state.journal.moves if young else ()
+        moves = journal_of(self._state).moves if young else ()
         return young <= {move.replacement.uid for move in moves if move.replacement}
 
     def _sum_up(self, key: str) -> Workload:

@@ -8,14 +8,14 @@ from typing import Any, Final, Literal
 from restow._base import log
 from restow._base.clock import format_duration, format_time
 from restow._cluster.controller import Controller
-from restow._cluster.journal import ADVICE, MISSES, Brake, Fate, MoveRecord
-from restow._cluster.stored import NAME, NAMESPACE, Backoff
 from restow._kube.events import Subject
 from restow._planning.gates.limits import PER_NAMESPACE, PER_NODE, TOTAL
 from restow._planning.plan import Author, Cause, Hold, How, Move, Notice
 from restow._policy.model import Policy
 from restow._rebalancer.run import Run
 from restow._rebalancer.verdicts import Verdict
+from restow._stored.config_map import NAME, NAMESPACE, Backoff
+from restow._stored.journal import ADVICE, MISSES, Brake, Fate, MoveRecord
 from restow._strategies.framework.proposals import Band
 from restow._strategies.framework.strategy import Strategy
 

@@ -8,9 +8,7 @@ from typing import Final
 
 from restow._base import log
 from restow._base.errors import RestowError
-from restow._cluster.journal import CycleRecord, Fate
 from restow._cluster.state import ClusterState
-from restow._cluster.stored import NAMESPACE
 from restow._kube.errors import StoppedError
 from restow._planning.cycle import Cycle
 from restow._planning.duration import LARGEST_BATCH
@@ -27,6 +25,8 @@ from restow._rebalancer.follower import Follower, has_left, stuck_newcomers
 from restow._rebalancer.run import Run
 from restow._rebalancer.sender import Sender
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import NAMESPACE, journal_of, stored_of
+from restow._stored.journal import CycleRecord, Fate
 from restow._strategies.framework.strategy import Strategy
 
 _MOST_FAILURES_IN_A_ROW: Final = 3
@@ -68,7 +68,7 @@ def run_cycle(run: Run, policy: Policy[Strategy], schedulers: Schedulers) -> Cyc
         state = run.opening_state()
         if not (run.options.dry_run or policy.settings.by_hand):
             run.fences.open(run.cache, schedulers)
-        stored, now = state.stored, run.clock.now()
+        stored, now = stored_of(state), run.clock.now()
         # Also with no doubt yet: that the journal can't be written shows only at the first move.
         stored.inferred = tuple(stuck_newcomers(state, stored.journal.moves, policy.settings, now))
         run.load.open(state, policy, schedulers, run.stay_current)
@@ -128,7 +128,7 @@ class LiveExecutor:
         self._announcer.opening(
             schedulers.assumptions(state), self._cycle.bands(), state.nodes.names
         )
-        self._brake = state.stored.lessons().brake
+        self._brake = stored_of(state).lessons().brake
         self._must_risk_outage = False
         self._trust, self._ended = 1, "settled"
         self._landed = self._missed = 0
@@ -193,7 +193,7 @@ class LiveExecutor:
     def _free_places(self) -> int:
         """A slow start holds up no other workload, but unproven moves mustn't pile up either."""
         unproven = sum(record.pod.ready for record in self._follower.awaited())
-        if self._state.stored.lessons().wary:
+        if stored_of(self._state).lessons().wary:
             return 1 - unproven
         return min(self._trust, 2 * self._trust - unproven, LARGEST_BATCH - unproven)
 
@@ -215,7 +215,7 @@ class LiveExecutor:
         sent = {pod.uid for pod in batch.sent}
 
         def settled() -> bool:
-            flying = {record.pod.uid for record in self._state.journal.in_flight()}
+            flying = {record.pod.uid for record in journal_of(self._state).in_flight()}
             return sent.isdisjoint(flying) and sent.isdisjoint(self._lingering())
 
         if not self._wait(settled, ends_at):
@@ -291,7 +291,7 @@ class LiveExecutor:
         if any(verdict.fate.missed for verdict in verdicts):
             self._trust = 1
             self._run.journal.try_sync()
-            if (brake := self._state.stored.lessons().brake) and brake != self._brake:
+            if (brake := stored_of(self._state).lessons().brake) and brake != self._brake:
                 self._brake = brake
                 self._announcer.brake(brake)
 
@@ -307,7 +307,7 @@ class LiveExecutor:
 
     def _close(self) -> CycleReport:
         now, settings, announcer = self._clock.now(), self._policy.settings, self._announcer
-        brake = self._state.stored.lessons().brake
+        brake = stored_of(self._state).lessons().brake
         resting = brake is not None and brake.until > now
         ended = "braked" if resting and self._ended in ("settled", "timed out") else self._ended
         evicted, requested = announcer.evicted.total(), announcer.requested.total()

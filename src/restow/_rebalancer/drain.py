@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from restow._base import log
 from restow._base.errors import RestowError
-from restow._cluster.journal import MoveRecord
 from restow._cluster.node import Node
 from restow._kube.client import connect
 from restow._kube.errors import StoppedError
@@ -28,6 +27,8 @@ from restow._rebalancer.cycle import run_cycle
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import journal_of
+from restow._stored.journal import MoveRecord
 
 _LOOK_SECONDS: Final = 0.2
 _FIRST_PAUSE_SECONDS: Final = 2.0
@@ -78,7 +79,7 @@ class Drainer:
         self._state = run.opening_state()
         self._drain = request.strategy(self._state, run.own_pod)
         self._holds: dict[str, Hold] = {}
-        self._earlier = {record.id for record in self._state.journal.moves}
+        self._earlier = {record.id for record in journal_of(self._state).moves}
         self._told: dict[str, MoveRecord] = {}
 
     def drain(self) -> DrainOutcome:
@@ -161,7 +162,7 @@ class Drainer:
         return remaining(self._drain, self._state, self._holds.values())
 
     def _tell(self) -> None:
-        for record in self._state.journal.moves:
+        for record in journal_of(self._state).moves:
             if record.id in self._earlier or record.pod.node not in self._drain.nodes:
                 continue
             told, self._told[record.id] = self._told.get(record.id), record

@@ -7,10 +7,8 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from restow._cluster.journal import HOUR, LONGEST_REST_SECONDS, MISSES, Fate, MoveRecord
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.state import ClusterState
-from restow._cluster.stored import LONGEST_REASON, after_miss
 from restow._cluster.wire import Owner
 from restow._kube.errors import StoppedError
 from restow._planning.plan import How, Move, Order
@@ -23,6 +21,8 @@ from restow._rebalancer.announcer import Announcer, eviction_annotations
 from restow._rebalancer.handover import Ending, Handovers
 from restow._rebalancer.run import Run
 from restow._rebalancer.verdicts import Flight, Verdict, failure_of, judge, relapses
+from restow._stored.config_map import LONGEST_REASON, after_miss, journal_of, stored_of
+from restow._stored.journal import HOUR, LONGEST_REST_SECONDS, MISSES, Fate, MoveRecord
 from restow._strategies.framework.strategy import Strategy
 
 # Pods' times are whole seconds, and ours is the server's only to within two.
@@ -84,7 +84,7 @@ class Follower:
         """The moves in flight that were surely made, and that should end before long."""
         settings, now = self._settings, self._run.clock.now()
         since = now - settings.settle_timeout - settings.start_timeout
-        flying = self._state.journal.in_flight()
+        flying = journal_of(self._state).in_flight()
         made = (record for record in flying if record.at > since and self._was_made(record))
         # A webhook takes its own time, which a later cycle can wait out as well as this one.
         return [
@@ -117,7 +117,7 @@ class Follower:
 
     def _handed_over(self, ending: Ending) -> Verdict:
         pod, terms, move, fate, replacement = ending
-        record = next((it for it in self._state.journal.moves if it.id == terms.id), None)
+        record = next((it for it in journal_of(self._state).moves if it.id == terms.id), None)
         record = record or MoveRecord(
             id=terms.id or pod.uid,
             at=terms.at or self._run.clock.now(),
@@ -147,7 +147,7 @@ class Follower:
 
     def _note_departures(self) -> None:
         now = self._run.clock.now()
-        for record in list(self._state.journal.in_flight()):
+        for record in list(journal_of(self._state).in_flight()):
             if not self._was_made(record):
                 # Its process died first, unless it is just about to make it.
                 if now > record.at + self._settings.settle_timeout:
@@ -166,14 +166,14 @@ class Follower:
         self._end(Verdict(Flight(record), None, Fate.CALLED_OFF))
         if record.workload:
             why = f"a webhook refused the eviction of {record.pod.name}, and did not move it"
-            earlier = self._state.backoffs.get(record.workload)
+            earlier = stored_of(self._state).backoffs.get(record.workload)
             self._store.rest(record.workload, after_miss(earlier, now, why))
 
     def _ended(self) -> list[Verdict]:
         state, now = self._state, self._run.clock.now()
         by_owner: defaultdict[Owner, list[Flight]] = defaultdict(list)
         verdicts = []
-        for record in filter(self._was_made, state.journal.in_flight()):
+        for record in filter(self._was_made, journal_of(state).in_flight()):
             flight = Flight(record, self._own.get(record.id))
             if self.handovers.holds(record.pod.uid):
                 continue
@@ -181,7 +181,7 @@ class Follower:
                 by_owner[record.owner].append(flight)
             else:
                 verdicts.append(Verdict(flight, None, Fate.DONE))
-        claimed = {it.replacement.uid for it in state.journal.moves if it.replacement}
+        claimed = {it.replacement.uid for it in journal_of(state).moves if it.replacement}
         for owner, flights in by_owner.items():
             newcomers = list(_born_since(state, owner, flights[0].record, claimed))
             if all(it.record.same_name for it in flights):
@@ -206,7 +206,7 @@ class Follower:
         self._store.note(
             replace(record, fate=fate, ended_at=round(now, 3), replacement=replacement)
         )
-        earlier = self._state.backoffs.get(record.workload)
+        earlier = stored_of(self._state).backoffs.get(record.workload)
         if fate.missed:
             backoff = after_miss(
                 earlier, now, f"the replacement of {record.pod.name} {MISSES[fate]}"
@@ -218,7 +218,7 @@ class Follower:
 
     def _note_recoveries(self) -> None:
         state, now, floor = self._state, self._run.clock.now(), self._settings.min_ready
-        for record in [it for it in state.journal.moves if it.is_open and not it.in_flight]:
+        for record in [it for it in journal_of(state).moves if it.is_open and not it.in_flight]:
             # Where its owner can't be read, only time tells that a workload has been deleted.
             vanished = now > record.at + LONGEST_REST_SECONDS and not (
                 record.owner and any(pod.live for pod in state.matching(record.owner))

@@ -13,9 +13,7 @@ from msgspec.structs import replace
 from restow._base import log
 from restow._base.clock import Clock
 from restow._base.errors import RestowError
-from restow._cluster.journal import Fate
 from restow._cluster.pod import Pod
-from restow._cluster.release import Release, release_of, released_pods, surplus_pods
 from restow._cluster.state import ClusterState
 from restow._kube import releasing
 from restow._kube.client import Client, Wanted
@@ -24,6 +22,8 @@ from restow._kube.eviction import Answer, Outcome, evict
 from restow._planning.plan import Move
 from restow._planning.workloads import is_available
 from restow._rebalancer.released import Standing, is_spared, standing
+from restow._stored.journal import Fate
+from restow._stored.release import Release, release_of, released_pods, surplus_pods
 
 _RETRY_SECONDS: Final = 0.5
 _LONGEST_RETRY_SECONDS: Final = 5.0

@@ -5,14 +5,15 @@ from typing import Final
 
 from restow._base.clock import Clock
 from restow._cluster.load.source import Source
-from restow._cluster.load_estimate import estimate
 from restow._cluster.state import ClusterState
 from restow._kube.client import Client, Wanted
 from restow._kube.journal import JournalStore
 from restow._planning.load_sources import load_sources
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import journal_of
 from restow._strategies.framework.strategy import Strategy
+from restow._usage.estimate import estimate
 
 # Until then, the moves that have been counted since a reading say more than a new one would.
 REREAD_SECONDS: Final = 60.0
@@ -57,6 +58,6 @@ class CycleLoad:
         now, attached = self._clock.now(), state.loads.attached
         attached[source] = estimate(state, answer.about(state.nodes), now, attached.get(source))
         names = sorted({name for load in attached.values() for name in load.unexplained})
-        earlier = state.journal.unexplained
+        earlier = journal_of(state).unexplained
         if (unexplained := {name: earlier.get(name, int(now)) for name in names}) != earlier:
             self._journal.update(unexplained=unexplained)

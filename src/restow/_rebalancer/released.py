@@ -6,16 +6,16 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from restow._cluster.controller import Controller
-from restow._cluster.journal import Fate, MoveRecord
 from restow._cluster.placement import PodMatch
 from restow._cluster.pod import Pod
-from restow._cluster.release import HASH_LABEL, Release, deployment_of, released_pods
 from restow._cluster.state import ClusterState
 from restow._planning.plan import Move
 from restow._planning.validator import Booking
 from restow._planning.workloads import is_available, min_ready
 from restow._policy.settings import Settings
 from restow._rebalancer.verdicts import failure_of
+from restow._stored.journal import Fate, MoveRecord
+from restow._stored.release import HASH_LABEL, Release, deployment_of, released_pods
 
 _MOST_NODES_NAMED: Final = 100
 

@@ -114,7 +114,7 @@ class Run:
                 self._watching = True
             self.catch_up(_MAX_AGE_AT_START_SECONDS)
             state = self.cache.state
-        state.stored = self.journal.load()
+        state.attach(self.journal.load())
         note_taints(self.journal, state, self.clock.now())
         return state
 

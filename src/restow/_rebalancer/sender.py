@@ -7,9 +7,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from restow._base import log
-from restow._cluster.journal import MoveRecord
 from restow._cluster.pod import Pod
-from restow._cluster.release import Release
 from restow._kube.errors import NoPermissionError, StoppedError
 from restow._kube.eviction import Answer, Outcome, evict
 from restow._planning.cycle import Cycle
@@ -22,6 +20,9 @@ from restow._rebalancer.batch import Batch
 from restow._rebalancer.follower import Follower
 from restow._rebalancer.released import terms_of
 from restow._rebalancer.run import NO_RIGHT_TO_EVICT, Run
+from restow._stored.config_map import journal_of
+from restow._stored.journal import MoveRecord
+from restow._stored.release import Release
 
 # After this many refusals, the rest of a workload would most likely be refused too.
 _MOST_REFUSALS: Final = 3
@@ -53,11 +54,11 @@ class Sender:
             if each.move.how is How.START_FIRST
         }
         journal.note(*self._unmade.values())
-        known, doubt = {record.id for record in self._state.journal.moves}, journal.stored.doubt
+        known, doubt = {record.id for record in journal_of(self._state).moves}, journal.stored.doubt
         try:
             journal.sync()
             # The batch was planned without another process's moves, or a doubt, that show only now.
-            news = any(record.id not in known for record in self._state.journal.moves)
+            news = any(record.id not in known for record in journal_of(self._state).moves)
             if not news and (doubt or not journal.stored.doubt):
                 all(self._start(batch, booking) for booking in bookings)
         finally:

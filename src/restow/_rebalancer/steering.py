@@ -6,7 +6,6 @@ from typing import Final
 from restow._base import log
 from restow._base.clock import Clock
 from restow._base.errors import RestowError
-from restow._cluster.fence import Fence
 from restow._cluster.node import Node
 from restow._cluster.placement import tolerated
 from restow._cluster.state import ClusterState
@@ -20,6 +19,7 @@ from restow._planning.plan import FenceChange
 from restow._planning.planner import steered_nodes
 from restow._planning.validator import Booking
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.fence import Fence, fence_of, fences_of
 
 _SEEN_WITHIN_SECONDS: Final = 10.0
 _LOOK_SECONDS: Final = 0.05
@@ -143,10 +143,10 @@ class FenceKeeper(_NodeWriter):
         self._cycle = cycle
         if problem := self._apply(cache, cycle.fence_changes):
             cycle.memory.fences_frozen = problem
-        if bookings and (nodes := cache.state.nodes).fences:
+        if bookings and fences_of(nodes := cache.state.nodes):
             # Each was predicted behind all of them, whichever move carried them.
             self._prepared_at = self._clock.monotonic()
-            standing = frozenset(nodes.names[at] for at in nodes.fences)
+            standing = frozenset(nodes.names[at] for at in fences_of(nodes))
             self._relied_on |= {each.pod.uid: standing for each in bookings}
         return not problem
 
@@ -181,7 +181,7 @@ class FenceKeeper(_NodeWriter):
         self._unseen.clear()
 
     def _review(self, state: ClusterState, in_use: Collection[str] = ()) -> dict[str, FenceChange]:
-        if not (self._schedulers and state.nodes.fences):
+        if not (self._schedulers and fences_of(state.nodes)):
             return {}
         return review(state, self._schedulers, self._clock.now(), in_use)
 
@@ -199,7 +199,7 @@ class FenceKeeper(_NodeWriter):
                 self._unseen.difference_update(changes)
             else:
                 problem = "a fence was written, and the node does not show it"
-        if problem or any(fence.effect for fence in state.nodes.fences.values()):
+        if problem or any(fence.effect for fence in fences_of(state.nodes).values()):
             self._due = self._clock.monotonic() + (_RETRY_SECONDS if problem else TEND_SECONDS)
         return problem
 
@@ -231,7 +231,7 @@ class FenceKeeper(_NodeWriter):
 
 def _fence_on(state: ClusterState, name: str) -> Fence | None:
     node = state.get("Node", Node, "", name)
-    return node.fence if node else None
+    return fence_of(node) if node else None
 
 
 def _shows(state: ClusterState, name: str, fence: Fence | None) -> bool:

@@ -6,12 +6,12 @@ from typing import Final
 
 from restow._base.clock import SYSTEM_CLOCK
 from restow._base.errors import RestowError
-from restow._cluster.journal import Fate
 from restow._cluster.kinds import KINDS
 from restow._kube.cache import WatchCache
 from restow._kube.client import Client, ServerClock, always
 from restow._kube.steering import lift_all
 from restow._rebalancer.handover import Handovers
+from restow._stored.journal import Fate
 
 _NEEDED: Final = frozenset({"Node", "Pod", "Deployment", "ReplicaSet"})
 _LOOK_SECONDS: Final = 0.1

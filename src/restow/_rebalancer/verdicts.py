@@ -10,12 +10,13 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from restow._cluster.journal import LONGEST_REST_SECONDS, Fate, MoveRecord
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.plan import PLACES_SHOWN, Move
 from restow._planning.workloads import is_available, is_down, min_ready, wants_more
 from restow._policy.settings import Settings
+from restow._stored.config_map import journal_of
+from restow._stored.journal import LONGEST_REST_SECONDS, Fate, MoveRecord
 
 _STARTING: Final = frozenset({"", "ContainerCreating", "PodInitializing"})
 _NO_IMAGE: Final = frozenset(
@@ -104,7 +105,7 @@ def failure_of(pod: Pod) -> Fate | None:
 def relapses(state: ClusterState, settings: Settings, now: float) -> list[Verdict]:
     """Moves that seemed to have ended well. Without a probe, a pod is Ready until it crashes."""
     since, verdicts = now - settings.start_timeout, []
-    for record in state.journal.moves:
+    for record in journal_of(state).moves:
         lately = record.ended_at > since and record.fate is Fate.AVAILABLE and record.pod.ready
         pod = state.current(record.replacement) if lately and record.replacement else None
         failing = pod and not pod.ready and pod.live and not pod.shape.runs_once

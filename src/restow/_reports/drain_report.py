@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from restow._base.clock import format_duration
 from restow._base.phrases import count, printable, series
-from restow._cluster.journal import MISSES, Fate, MoveRecord
 from restow._planning.drain import DrainOutcome, Rehearsal, Remaining
 from restow._planning.plan import How
 from restow._reports.documents import Entry, eviction_entry, warning_entries, write_document
@@ -13,6 +12,7 @@ from restow._reports.plan_report import print_caveats, print_moves
 from restow._reports.status_report import move_entry
 from restow._reports.tables import Column, Row, print_table
 from restow._reports.terminal import Span, Style, Terminal
+from restow._stored.journal import MISSES, Fate, MoveRecord
 
 _BEGINNINGS = {
     How.EVICT: "evicted from {node}",

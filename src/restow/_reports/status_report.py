@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from restow._base.clock import format_duration, format_time
 from restow._base.phrases import count
-from restow._cluster.journal import MISSES, CycleRecord, Fate, MoveRecord
 from restow._cluster.pod import Pod
-from restow._cluster.stored import Backoff, pause_scope
 from restow._planning.plan import Hold, Move
 from restow._planning.status import Overview, WorkloadStory
 from restow._reports import words
 from restow._reports.documents import Entry, eviction_entry, held_entry, write_document
 from restow._reports.tables import Column, Row, print_table
 from restow._reports.terminal import Span, Style, Terminal
+from restow._stored.config_map import Backoff, pause_scope
+from restow._stored.journal import MISSES, CycleRecord, Fate, MoveRecord
 
 _RECENT_MOVES = 10
 

@@ -9,7 +9,6 @@ from restow._base.clock import Clock
 from restow._cluster.kinds import ONLY_FOR_MOVES
 from restow._cluster.load.reading import Reading
 from restow._cluster.load.source import Source
-from restow._cluster.load_estimate import estimate
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._cluster.versions import untested
@@ -27,6 +26,7 @@ from restow._scheduler.reporter import Reporter
 from restow._scheduler.wakeups import REFRESH, ROOM, Wakeups
 from restow._scheduler_model.contract import describe_failure
 from restow._scheduler_model.profiles import Schedulers
+from restow._usage.estimate import estimate
 
 _BINDERS: Final = 16
 _EVENT_WRITERS: Final = 8

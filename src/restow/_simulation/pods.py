@@ -11,7 +11,6 @@ from restow._base.phrases import count, series
 from restow._cluster.placement import PodMatch, Taint
 from restow._cluster.pod import Pod
 from restow._cluster.records import Budget
-from restow._cluster.release import as_released
 from restow._cluster.state import ClusterState
 from restow._planning.gates.budgets import BudgetGate
 from restow._planning.landing.comeback import (
@@ -30,6 +29,7 @@ from restow._simulation.availability import Availability, workload_of
 from restow._simulation.daemons import daemon_set_name, daemon_sets, drop_pods_waiting_for, pinned
 from restow._simulation.nodes import NodeChanges, NodeFate, is_unreachable
 from restow._simulation.queue import place_waiting, started_on
+from restow._stored.release import as_released
 
 _BUDGET = "PodDisruptionBudget"
 _STUCK = "it stays Terminating until its node is deleted or marked out of service"

@@ -19,7 +19,6 @@ from restow._cluster.load.metrics_api import ObjectMetrics
 from restow._cluster.node import Node
 from restow._cluster.records import Record
 from restow._cluster.state import ClusterState, Unread
-from restow._cluster.stored import stored_in
 from restow._cluster.versions import DEFAULT_VERSION
 from restow._snapshots import items
 from restow._snapshots.bundles import files_in, starts_as_dump, without_logs
@@ -27,6 +26,7 @@ from restow._snapshots.fitting import fit
 from restow._snapshots.items import DumpError, DumpItem, Head, Unpacker
 from restow._snapshots.json_reader import read_json
 from restow._snapshots.writing import RECORD_KIND, RECORD_VERSION, STORED_KINDS, SnapshotRecord
+from restow._stored.config_map import stored_in, stored_of
 
 Tap = Callable[[Kind, bytes | memoryview], None]
 
@@ -157,7 +157,7 @@ class _Collector:
             if self._tap:
                 self._tap(kind, raw)
         elif head.kind == "ConfigMap":
-            self._state.stored = stored_in(bytes(item.json(dict))) or self._state.stored
+            self._state.attach(stored_in(bytes(item.json(dict))) or stored_of(self._state))
         elif head.kind == RECORD_KIND and head.api_version.startswith("restow/"):
             self._take_record(head, item)
 

@@ -11,13 +11,13 @@ from typing import IO, Any
 import msgspec
 
 from restow._base.clock import format_time
-from restow._cluster.journal import Journal
 from restow._cluster.kinds import KINDS, Kind
 from restow._cluster.load.metrics_api import NODE_METRICS, POD_METRICS
 from restow._cluster.state import ClusterState, Unread
-from restow._cluster.stored import config_map
 from restow._config.documents import as_yaml
 from restow._snapshots.fitting import fit
+from restow._stored.config_map import config_map, journal_of, stored_of
+from restow._stored.journal import Journal
 
 # What every cycle lists, and what `restow snapshot` saves besides where the server has it.
 STORED_KINDS = KINDS | {kind.name: kind for kind in (NODE_METRICS, POD_METRICS)}
@@ -70,8 +70,8 @@ class SnapshotWriter:
             forbidden=[name for name in KINDS if about.unread.get(name) is Unread.FORBIDDEN],
         )
         own: list[Any] = [record]
-        if about.backoffs or about.journal != Journal():
-            own.append(config_map(about.stored.data()))
+        if stored_of(about).backoffs or journal_of(about) != Journal():
+            own.append(config_map(stored_of(about).data()))
         batches = self._all_batches(list(map(msgspec.json.encode, own)))
         out.writelines(_as_yaml(batches) if yaml else _as_json(batches))
 

@@ -9,6 +9,7 @@ from restow._cluster.node import Node
 from restow._cluster.placement import STEERING_TAINT, Taint, Toleration, tolerated
 from restow._cluster.pod import Pod
 from restow._config.problems import Problem, Severity
+from restow._stored.config_map import journal_of
 from restow._strategies.framework.proposals import Complaint, Concern
 from restow._strategies.framework.strategy import ScopedStrategy, Survey, Suspects
 from restow._strategies.framework.view import View
@@ -86,7 +87,7 @@ class _Tainted(Suspects):
         least = self.view.settings.transient_taint_age
         if not (least and taint.transient):
             return ""
-        seen = self.view.state.journal.taints_seen.get(f"{node.name}/{taint.key}")
+        seen = journal_of(self.view.state).taints_seen.get(f"{node.name}/{taint.key}")
         since = dict(node.tainted_at).get(taint, seen)
         if since is not None and self.view.now - since >= least:
             return ""

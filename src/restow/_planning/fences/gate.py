@@ -8,9 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from restow._cluster.columns import NodeColumns
-from restow._cluster.fence import Fence, Purpose, instant
 from restow._cluster.pod import Pod
-from restow._cluster.stored import NAMESPACE
 from restow._planning.active_strategy import Facts
 from restow._planning.fences.life import Daemons, put_up
 from restow._planning.gates.restraint import pause_or_window
@@ -19,6 +17,8 @@ from restow._planning.memory import Memory
 from restow._planning.parking import Obstacle
 from restow._planning.plan import Cause, Fences, Refusal
 from restow._scheduler_model.preemption.outranked import priority_of
+from restow._stored.config_map import NAMESPACE
+from restow._stored.fence import Fence, Purpose, fences_of, instant, set_fences
 from restow._strategies.framework.proposals import Complaint, Fencing, Proposal
 
 SETTING: Final = "fence"
@@ -80,7 +80,7 @@ class FenceGate:
         return verdict
 
     def _steering(self) -> list[int]:
-        return [at for at, it in self._state.nodes.fences.items() if it.purpose is Purpose.MOVE]
+        return [at for at, it in fences_of(self._state.nodes).items() if it.purpose is Purpose.MOVE]
 
     def _steer(
         self, request: LandingRequest, refusal: Refusal, judge: Callable[[], Landing | Refusal]
@@ -138,10 +138,10 @@ class FenceGate:
         """
         nodes = self._state.nodes
         stays = nodes.everywhere
-        for each in waiting if nodes.fences else ():
+        for each in waiting if fences_of(nodes) else ():
             known = isinstance(each.cured_on, np.ndarray) and isinstance(each.may_fence, np.ndarray)
             stays = stays & each.may_fence & ~each.cures(nodes) if known else nodes.nowhere
-        self._state.set_fences({nodes.names[at]: None for at in self._steering() if not stays[at]})
+        set_fences(self._state, {nodes.names[at]: None for at in self._steering() if not stays[at]})
         self.raise_for(proposal)
 
     def _behind(self, proposal: Proposal, attempt: Callable[[], _T | Obstacle]) -> _T | Obstacle:
@@ -222,7 +222,7 @@ class FenceGate:
 
     def _fence_on(self, name: str) -> Fence | None:
         nodes = self._state.nodes
-        return nodes.fences.get(nodes.index[name])
+        return fences_of(nodes).get(nodes.index[name])
 
 
 def _with_objections(refusal: Refusal, objections: Iterable[Refusal | None]) -> Refusal:

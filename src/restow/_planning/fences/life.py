@@ -6,7 +6,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from restow._cluster.fence import FENCE_KEY, Fence, Purpose, instant
+from restow._cluster.node import FENCE_KEY
 from restow._cluster.placement import Taint, tolerated
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
@@ -16,6 +16,7 @@ from restow._planning.landing.pending import in_queue_order, queued
 from restow._planning.plan import FenceChange
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.fence import Fence, Purpose, fences_of, instant, set_fences
 
 REST_SECONDS: Final = 24 * 3600
 # A DaemonSet that has made no new pod for this long waits for a person, as with OnDelete.
@@ -26,7 +27,7 @@ _ANY_FENCE: Final = Taint(FENCE_KEY, effect="NoSchedule")
 def put_up(state: ClusterState, fences: Iterable[tuple[str, Fence | None]]) -> None:
     """Set these in the state, and give the pod that one keeps room for its toleration."""
     by_node = dict(fences)
-    state.set_fences(by_node)
+    set_fences(state, by_node)
     for fence in by_node.values():
         if fence and fence.pod and (pod := waiting_for(state, fence)):
             tolerations = pod.shape.tolerations
@@ -47,7 +48,7 @@ def review(
     """By node, the fences that can't stay as they are. Moves still rely on those `in_use`."""
     nodes, daemons = state.nodes, Daemons(state, now)
     changes: dict[str, FenceChange] = {}
-    for at, fence in sorted(nodes.fences.items()):
+    for at, fence in sorted(fences_of(nodes).items()):
         name = nodes.names[at]
         if fence.expires <= now:
             changes[name] = FenceChange(_rest(fence, now), "it has expired", gave_way=fence.emptied)
@@ -58,7 +59,7 @@ def review(
         elif name not in in_use and (change := _when_idle(state, schedulers, now, name, fence)):
             changes[name] = change
     with state.trial():
-        state.set_fences({name: change.fence for name, change in changes.items()})
+        set_fences(state, {name: change.fence for name, change in changes.items()})
         for name, pod in _needed(state, schedulers):
             changes[name] = FenceChange(None, f"{pod.key} fits no other node", gave_way=True)
     return changes
@@ -98,8 +99,8 @@ def _will_fit(state: ClusterState, schedulers: Schedulers, pod: Pod, name: str) 
 def _needed(state: ClusterState, schedulers: Schedulers) -> Iterator[tuple[str, Pod]]:
     """The closed nodes that Pending pods need, as few as will do. It changes the state."""
     hopeless: set[Shape] = set()
-    for pod in in_queue_order(queued(state)) if state.nodes.fences else ():
-        closed = {at: it for at, it in state.nodes.fences.items() if it.closes}
+    for pod in in_queue_order(queued(state)) if fences_of(state.nodes) else ():
+        closed = {at: it for at, it in fences_of(state.nodes).items() if it.closes}
         if not closed:
             return
         if pod.problem or pod.shape in hopeless:
@@ -108,14 +109,14 @@ def _needed(state: ClusterState, schedulers: Schedulers) -> Iterator[tuple[str, 
         feasible = profile.feasible(pod, state)
         with state.trial():
             if shut_out := not feasible.any():
-                state.set_fences({names[at]: None for at in closed if _yields(closed[at], pod)})
+                set_fences(state, {names[at]: None for at in closed if _yields(closed[at], pod)})
                 feasible = profile.feasible(pod, state)
             at = int(profile.best(pod, state, feasible)[0]) if feasible.any() else None
         if at is None:
             hopeless.add(pod.shape)
             continue
         if shut_out and at in closed and _yields(closed[at], pod):
-            state.set_fences({names[at]: None})
+            set_fences(state, {names[at]: None})
             yield names[at], pod
         state.put("Pod", replace(pod, node=names[at]))
 

@@ -9,6 +9,7 @@ from restow._planning.memory import Ledger
 from restow._planning.plan import Cause, Refusal
 from restow._planning.workloads import Workload, ordinal, workload_key
 from restow._policy.settings import Settings
+from restow._stored.config_map import journal_of, stored_of
 
 # A pod this young beside a much older sibling is probably the replacement from an earlier run.
 YOUNG_SECONDS = 600
@@ -24,7 +25,7 @@ class PaceGate:
         under_way: Iterable[Pod],
     ) -> None:
         self._state, self._settings, self._in_flight, self._left = state, settings, in_flight, left
-        self._moving = {move.workload for move in state.journal.in_flight() if move.pod.ready}
+        self._moving = {move.workload for move in journal_of(state).in_flight() if move.pod.ready}
         self._moving |= {workload_key(state, pod.shape) or "" for pod in under_way}
 
     def awaits(self, workload: Workload) -> Refusal | None:
@@ -67,7 +68,7 @@ class PaceGate:
 def backoff_refusal(
     state: ClusterState, pod: Pod, workload: Workload, now: float, *, for_balance: bool
 ) -> Refusal | None:
-    backoff = state.backoffs.get(workload.key)
+    backoff = stored_of(state).backoffs.get(workload.key)
     if backoff and backoff.until > now:
         detail = f"{workload.name} rests until {format_time(backoff.until)}: {backoff.reason}"
         return Refusal(Cause.BACKOFF, detail)

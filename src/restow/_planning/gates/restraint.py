@@ -7,16 +7,16 @@ from typing import Final
 
 from restow._base.clock import format_time
 from restow._base.phrases import count
-from restow._cluster.journal import Lessons, MoveRecord
 from restow._cluster.pod import Pod
 from restow._cluster.records import Namespace, Pause
 from restow._cluster.state import ClusterState
-from restow._cluster.stored import NAMESPACE, pause_scope
 from restow._planning.memory import Ledger
 from restow._planning.plan import Cause, Refusal
 from restow._planning.workloads import Workloads, is_down, name_of
 from restow._policy.calendar import next_opening
 from restow._policy.settings import Settings
+from restow._stored.config_map import NAMESPACE, journal_of, pause_scope
+from restow._stored.journal import Lessons, MoveRecord
 
 OUTAGES: Final = "outages"  # their key among the moves in flight
 _LEAST_OUTAGES: Final = 3
@@ -58,7 +58,7 @@ def stalled_nodes(state: ClusterState, settings: Settings, now: float) -> dict[s
     """
     waiting: defaultdict[str, list[MoveRecord]] = defaultdict(list)
     due = now - settings.settle_timeout
-    for move in state.journal.in_flight():
+    for move in journal_of(state).in_flight():
         for pod in state.matching(move.owner) if move.owner and move.at < due else ():
             if pod.live and pod.phase == "Pending" and (pod.started or pod.created) < due:
                 waiting[pod.node].append(move)
@@ -94,7 +94,7 @@ class RestraintGate:
         self._state, self._settings, self._now, self._lessons = state, settings, now, lessons
         self._workloads, self._spent, self._in_flight = workloads, spent, in_flight
         self._by_namespace: dict[str, Refusal | None] = {}
-        self._earlier_in_hour = state.journal.moves_in_hour(now) - spent["total"]
+        self._earlier_in_hour = journal_of(state).moves_in_hour(now) - spent["total"]
         floor = settings.min_ready
         lasting = (it for it in lessons.outages if it.in_flight or is_down(state, it, now, floor))
         self._down = {each.workload: each.in_flight for each in lasting}

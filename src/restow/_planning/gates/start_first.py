@@ -8,13 +8,6 @@ from restow._cluster.controller import Controller
 from restow._cluster.kinds import KINDS
 from restow._cluster.pod import Pod
 from restow._cluster.records import Budget, NetworkPolicy, PodAutoscaler, Service
-from restow._cluster.release import (
-    HASH_LABEL,
-    deployment_of,
-    released_labels,
-    released_pods,
-    surplus_pods,
-)
 from restow._cluster.selectors import Selector, SelectorIndex
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -25,6 +18,14 @@ from restow._planning.memory import Ledger, Memory
 from restow._planning.plan import Cause, Notice, Refusal
 from restow._planning.workloads import Workload, workload_key
 from restow._policy.settings import Settings
+from restow._stored.config_map import journal_of
+from restow._stored.release import (
+    HASH_LABEL,
+    deployment_of,
+    released_labels,
+    released_pods,
+    surplus_pods,
+)
 
 SETTING = "startFirst"
 _EVERYWHERE = "*"
@@ -63,7 +64,9 @@ class StartFirstGate:
         mid_move = (*released_pods(state), *surplus_pods(state))
         self._busy = {workload_key(state, pod.shape) for pod in mid_move}
         lately = (
-            it for it in state.journal.moves if it.in_flight or it.ended_at > now - _LATELY_SECONDS
+            it
+            for it in journal_of(state).moves
+            if it.in_flight or it.ended_at > now - _LATELY_SECONDS
         )
         self._stirred = {each.pod.namespace for each in lately}
         self._by_shape: dict[Shape, str | None] = {}

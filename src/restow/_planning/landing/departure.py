@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
-from restow._cluster.release import as_released
 from restow._cluster.state import ClusterState
 from restow._planning.landing.pending import Backlog
 from restow._planning.plan import Order
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._scheduler_model.preemption.search import can_preempt
 from restow._scheduler_model.profiles import Profile
+from restow._stored.release import as_released
 
 
 @dataclass(frozen=True, slots=True)

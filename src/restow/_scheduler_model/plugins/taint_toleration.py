@@ -43,7 +43,7 @@ def _naming_taints(attempt: Attempt, refused: Mask) -> Iterator[Check]:
         node = attempt.nodes.records[at]
         first = next(
             taint
-            for taint in (*node.taints, *([node.fence.taint] if node.fence else ()))
+            for taint in (*node.taints, *([node.fence_mark.taint] if node.fence_mark else ()))
             if taint.effect in HARD_EFFECTS and not tolerated(taint, attempt.shape.tolerations)
         )
         names.setdefault(f"{{{first.key}: {first.value}}}", []).append(node.name)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restow._cluster.columns import Mask, NodeColumns
-from restow._cluster.fence import Purpose
 from restow._cluster.pod import Pod
+from restow._stored.fence import Purpose
 
 
 class Concern(Enum):

@@ -6,9 +6,10 @@ from itertools import chain
 
 from restow._base.clock import format_duration, format_time
 from restow._cluster.columns import Vector
-from restow._cluster.fence import Purpose
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
+from restow._stored.config_map import journal_of
+from restow._stored.fence import Purpose, fence_of
 from restow._strategies.framework.view import View, weightless
 
 # A node with none of these is in one pool with all others like it.
@@ -43,11 +44,11 @@ def movers_on(view: View, name: str) -> list[Pod]:
 
 def is_handed_over(node: Node) -> bool:
     """Emptied, and waiting for an autoscaler."""
-    return bool(node.fence and node.fence.emptied)
+    return bool((fence := fence_of(node)) and fence.emptied)
 
 
 def is_resting(node: Node) -> bool:
-    return bool(node.fence and node.fence.purpose is Purpose.REST)
+    return bool((fence := fence_of(node)) and fence.purpose is Purpose.REST)
 
 
 def is_leaving(node: Node) -> bool:
@@ -63,7 +64,7 @@ class Objections:
         self._rests = {_pool(node): node for node in resting}
         self._arrivals = {
             move.landed_on: move.replacement.key
-            for move in view.state.journal.moves
+            for move in journal_of(view.state).moves
             if move.strategy == "Consolidate" and view.now - move.at < _SETTLE_SECONDS
             if move.replacement and view.state.current(move.replacement)
         }
@@ -75,7 +76,7 @@ class Objections:
         return self._min_age > max(self._view.now - node.created, 0)
 
     def _as_it_is(self, node: Node) -> Iterator[str]:
-        fence = node.fence
+        fence = fence_of(node)
         if fence and fence.emptied:
             yield f"it is empty, and fenced for an autoscaler until {format_time(fence.expires)}"
         if is_leaving(node):
@@ -99,8 +100,8 @@ class Objections:
                 yield f"{pod.key} is annotated do-not-disrupt"
 
     def _lately(self, node: Node) -> Iterator[str]:
-        if (rested := self._rests.get(_pool(node))) and rested.fence:
-            until = format_time(rested.fence.expires)
+        if (rested := self._rests.get(_pool(node))) and (rest := fence_of(rested)):
+            until = format_time(rest.expires)
             yield f"its pool rests until {until}, since nothing removed the empty {rested.name}"
         if self.is_young(node):
             yield f"it is younger than minNodeAge, {format_duration(self._min_age)}"

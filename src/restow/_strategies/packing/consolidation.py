@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from restow._cluster.columns import Mask
-from restow._cluster.fence import Purpose
 from restow._cluster.pod import Pod
 from restow._policy.settings import MaxUnavailable
+from restow._stored.fence import Purpose, fences_of
 from restow._strategies.framework.proposals import (
     Complaint,
     Emptied,
@@ -132,7 +132,9 @@ class Consolidation(Survey):
     def _search_again(self) -> bool:
         if not self._stale or self._searches >= _MOST_SEARCHES:
             return False
-        steering = any(it.purpose is Purpose.MOVE for it in self._view.state.nodes.fences.values())
+        steering = any(
+            it.purpose is Purpose.MOVE for it in fences_of(self._view.state.nodes).values()
+        )
         if steering or any(
             movers_on(self._view, it) for it in self._now if it not in self._doubted
         ):

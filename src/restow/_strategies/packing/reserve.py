@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from restow._cluster.columns import Mask, NodeColumns, Vector
-from restow._cluster.fence import Purpose
 from restow._cluster.pod import Pod
+from restow._stored.fence import Purpose, fences_of, set_fences
 from restow._strategies.framework.view import View
 from restow._strategies.packing.packer import Packer, column, destinations, follows_others, headroom
 from restow._strategies.packing.seats import MOST_SEATS, Amounts, Seats, Spot, holds
@@ -150,8 +150,8 @@ class Reserve:
     def _open_up(self) -> None:
         """In a trial: the fences that steer other pods are gone when a seat is taken."""
         nodes = self._view.state.nodes
-        steering = (at for at, fence in nodes.fences.items() if fence.purpose is Purpose.MOVE)
-        self._view.state.set_fences({nodes.names[at]: None for at in steering})
+        steering = (at for at, fence in fences_of(nodes).items() if fence.purpose is Purpose.MOVE)
+        set_fences(self._view.state, {nodes.names[at]: None for at in steering})
 
     def _renumber(self, nodes: NodeColumns) -> None:
         seats = self._seats

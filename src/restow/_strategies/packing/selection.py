@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from restow._cluster.columns import Mask
-from restow._cluster.fence import Purpose
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import parse_selector
+from restow._stored.fence import Purpose, fences_of
 from restow._strategies.framework.proposals import Kept
 from restow._strategies.framework.view import View
 from restow._strategies.packing.candidates import (
@@ -138,7 +138,9 @@ class Stocktaking:
 
     def _fenced(self, purpose: Purpose) -> Mask:
         nodes = self._view.state.nodes
-        names = (nodes.names[at] for at, fence in nodes.fences.items() if fence.purpose is purpose)
+        names = (
+            nodes.names[at] for at, fence in fences_of(nodes).items() if fence.purpose is purpose
+        )
         return self._optional & nodes.named(names)
 
     def _least(self, optional: Mask) -> int:

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from restow._base.phrases import count
 from restow._cluster.columns import Mask, Vector
-from restow._cluster.fence import Purpose
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.requests import Footprint
 from restow._cluster.shape import Shape
 from restow._scheduler_model.preemption.outranked import priority_of
+from restow._stored.fence import Purpose, fences_of, set_fences
 from restow._strategies.framework.proposals import (
     Complaint,
     Fencing,
@@ -228,7 +228,7 @@ class WaitingPods(Survey):
     def _want(self, pod: Pod) -> Want:
         offered = self._offered.items()
         made = [goal.node for each, goal in offered if goal.pod == pod.key and self._has_left(each)]
-        fences = self._state.nodes.fences.items()
+        fences = fences_of(self._state.nodes).items()
         kept = [self._state.nodes.names[at] for at, fence in fences if fence.pod == pod.key]
         return Want(pod, self._most_moves - len(made), (kept or made or [""])[-1])
 
@@ -257,13 +257,14 @@ class WaitingPods(Survey):
             pods = state.pods() if node is None else state.pods_on(node)
             for pod in [pod for pod in pods if pod.terminating and pod.node]:
                 state.delete("Pod", pod.namespace, pod.name)
-            state.set_fences(
+            set_fences(
+                state,
                 {
                     nodes.names[at]: None
-                    for at, fence in nodes.fences.items()
+                    for at, fence in fences_of(nodes).items()
                     if node in (None, nodes.names[at])
                     if fence.purpose is Purpose.MOVE or self._is_ours(fence.pod)
-                }
+                },
             )
             yield
 

@@ -17,6 +17,7 @@ from restow._cluster.load.source import METRIC_RESOURCE, WHOLE_METRIC, LoadApi, 
 from restow._cluster.load.tracking import GUESS, Load, LoadColumn, Table, family_of, room_of
 from restow._cluster.quantity import CPU, MEMORY
 from restow._cluster.state import ClusterState
+from restow._stored.config_map import journal_of
 
 # From a pod's start until a sample can show it: a scrape or two.
 LAG_SECONDS: Final = 60
@@ -103,7 +104,7 @@ def _by_journal(state: ClusterState, samples: list[NodeSample]) -> tuple[Mask, M
 
     A gap that was there a whole window before the sample, with no move since, is no lag.
     """
-    index, journal = state.nodes.index, state.journal
+    index, journal = state.nodes.index, journal_of(state)
     resting, steady = np.zeros((2, len(samples)), dtype=np.bool_)
     begins = [each.at - each.window - LAG_SECONDS for each in samples]
     for move in journal.moves:

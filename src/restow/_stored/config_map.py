@@ -12,7 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from restow._base.clock import format_time, parse_time
-from restow._cluster.journal import (
+from restow._cluster.state import ClusterState
+from restow._stored.journal import (
     FIRST_REST_SECONDS,
     HOUR,
     LONGEST_REST_SECONDS,
@@ -146,6 +147,15 @@ class Stored:
         return {
             key: _encode(it).decode() for key, it in parts.items() if key not in self.unreadable
         }
+
+
+def stored_of(state: ClusterState) -> Stored:
+    """What was read from the ConfigMap along with this state. `state.attach` replaces it."""
+    return state.attached(Stored)
+
+
+def journal_of(state: ClusterState) -> Journal:
+    return stored_of(state).journal
 
 
 class _ConfigMap(msgspec.Struct):

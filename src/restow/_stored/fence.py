@@ -3,19 +3,19 @@
 The two are all that another process needs to tell whether the fence should still stand.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Final
+from functools import lru_cache
+from typing import Annotated
 
 import msgspec
 
+from restow._cluster.columns import NodeColumns
+from restow._cluster.node import FENCE_KEY, FenceMark, Node
 from restow._cluster.placement import Taint, Toleration
+from restow._cluster.state import ClusterState
 from restow._cluster.values import Value
-
-# cluster-autoscaler leaves taints with this prefix out of its node templates.
-FENCE_KEY: Final = "status-taint.cluster-autoscaler.kubernetes.io/restow"
-FENCE_ANNOTATION: Final = "restow/fence"
 
 
 class Purpose(StrEnum):
@@ -69,15 +69,31 @@ def instant(seconds: float) -> datetime:
     return datetime.fromtimestamp(int(seconds), UTC)
 
 
-def read_fence(taints: Iterable[Taint], annotation: str | None) -> Fence | None:
-    """What has been tampered with reads as a fence that expired long ago."""
-    ours = (each for each in taints if each.key == FENCE_KEY)
-    taint = min(ours, key=lambda each: each.effect == "PreferNoSchedule", default=None)
-    if taint is None and annotation is None:
-        return None
-    taint = taint or Taint()
+def fence_of(node: Node) -> Fence | None:
+    return _read(node.fence_mark) if node.fence_mark else None
+
+
+def fences_of(nodes: NodeColumns) -> dict[int, Fence]:
+    """The fences that stand, by the node's index."""
+    return {at: fence for at in nodes.fence_taints if (fence := fence_of(nodes.records[at]))}
+
+
+def set_fences(state: ClusterState, fences: Mapping[str, Fence | None]) -> None:
+    """Put up fences in the model, by node name. None takes a node's fence down."""
+    state.mark_fences({name: _mark(fence) if fence else None for name, fence in fences.items()})
+
+
+@lru_cache(maxsize=8192)
+def _mark(fence: Fence) -> FenceMark:
+    return FenceMark(fence.taint if fence.effect else Taint(), fence.annotation)
+
+
+@lru_cache(maxsize=8192)
+def _read(mark: FenceMark) -> Fence:
+    """A fence that has been tampered with reads as one that expired long ago."""
+    taint = mark.taint
     try:
-        fence = msgspec.json.decode(annotation or "", type=Fence)
+        fence = msgspec.json.decode(mark.annotation, type=Fence)
     except msgspec.DecodeError:
         fence = None
     if fence is None or fence.purpose.effect != taint.effect or taint.value not in ("", fence.id):

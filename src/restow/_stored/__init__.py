@@ -1,0 +1,1 @@
+"""What Restow stores in a cluster: the journal, back-offs, fences and released pods."""
