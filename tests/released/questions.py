@@ -15,6 +15,7 @@ INPUTS = Path(__file__).with_name("inputs")
 PLAN = "plan --snapshot snapshot.json --policy-config-file"
 EXPLAIN = "explain --snapshot snapshot.json"
 SIMULATE = "simulate --snapshot snapshot.json"
+KILLED = "--snapshot killed.json --now {killed_at}"
 # Each is run in a release's folder, with `-o json`.
 COMMANDS = {
     "plan": f"{PLAN} ../inputs/policy.yaml",
@@ -35,6 +36,12 @@ COMMANDS = {
     "explain with the manual's plugins": f"{EXPLAIN} shop/priced"
     " --scheduler-config package/scheduler.yaml",
     "plan with the reading strategy": f"{PLAN} ../inputs/policy-reader.yaml",
+    "validate every setting": "validate settings.yaml",
+    "convert every setting": "convert settings.yaml",
+    "plan by every setting": f"{PLAN} settings.yaml --now 2099-12-24T13:30:00Z",
+    "history in mid-move": f"history {KILLED}",
+    "status in mid-move": f"status {KILLED}",
+    "plan under pauses": f"plan {KILLED} --policy-config-file ../inputs/policy-taints.yaml",
 }
 SERVING = "--bind-address=127.0.0.1"
 
@@ -102,6 +109,8 @@ def scrape(port):
 
 def ask_run(cluster, restow, backoffs):
     """One cycle on the scene, under a stored back-off that still lasts."""
+    # Without the journal, whose bearing on a cycle would depend on the day of the test.
+    backoffs = backoffs | {"data": {"backoff.json": backoffs["data"]["backoff.json"]}}
     stored = re.sub(r'(until\\":\\")\d{4}', r"\g<1>2104", json.dumps(backoffs))
     cluster.stage(scene(), json.loads(stored))
     port = free_port()

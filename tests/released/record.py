@@ -1,6 +1,7 @@
 """Record a release's fixtures: python -m tests.released.record CHECKOUT
 
-CHECKOUT is a checkout of the release, installed in its own `.venv`.
+CHECKOUT is a checkout of the release, installed in its own `.venv`. The folder is named by its
+commit, since two releases may have one version number.
 """
 
 import json
@@ -8,8 +9,10 @@ import re
 import sys
 from pathlib import Path
 
+import yaml
+
 from tests.live.scheduling import ours
-from tests.released import questions
+from tests.released import mid_move, questions
 from tests.support.builders import flatten, pod
 from tests.support.commands import run
 from tests.support.control_plane import ControlPlane
@@ -70,10 +73,20 @@ def save_snapshots(cluster, restow, backoffs, folder):
         (folder / f"snapshot.{form}").write_text(saved)
 
 
+def copy_settings(schema, folder):
+    """The release keeps its own copy of the policy, since the input grows with later settings."""
+    text = (questions.INPUTS / "policy-settings.yaml").read_text()
+    known = json.loads(schema.read_text())["definitions"]["Settings"]["properties"]
+    missing = known.keys() - yaml.safe_load(text)["restow"].keys()
+    assert not missing, f"add {', '.join(sorted(missing))} to inputs/policy-settings.yaml"
+    (folder / "settings.yaml").write_text(text)
+
+
 def main(checkout):
     restow, python = checkout / ".venv/bin/restow", checkout / ".venv/bin/python"
-    folder = HERE / output(restow, "--version").split()[-1]
+    folder = HERE / output("git", "-C", checkout, "rev-parse", "--short=7", "HEAD").strip()
     copy_package(checkout / "docs/plugins.md", folder / "package")
+    copy_settings(checkout / "docs/policy.schema.json", folder)
     recorded = {"surface": json.loads(output(python, "-P", HERE / "surface.py"))}
     with ControlPlane() as cluster:
         backoffs = recorded["backoffs"] = stored_backoffs(cluster, restow)
@@ -82,8 +95,12 @@ def main(checkout):
         recorded["run"] = questions.ask_run(cluster, restow, backoffs)
         cluster.reset()
         recorded["schedule"] = questions.ask_schedule(cluster, restow, folder)
+        cluster.reset()
+        killed = mid_move.kill_in_mid_move(cluster, restow)
+        (folder / "killed.json").write_text(as_lines(killed, 2) + "\n")
     recorded["answers"] = {}
-    for name, words in questions.COMMANDS.items():
+    for name, template in questions.COMMANDS.items():
+        words = template.format(killed_at=killed["killedAt"])
         command = [restow, *words.split(), "-o", "json"]
         result = run(command, cwd=folder, env=questions.with_plugins(folder))
         assert result.stdout, result.stderr

@@ -84,6 +84,15 @@ def test_old_files_and_plugins_give_the_old_answers(release, name, cli, monkeypa
     assert lost(old, questions.answer(printed)) == []
 
 
+@pytest.mark.parametrize(
+    "policy",
+    [path for release in RELEASES for path in release.glob("settings.yaml")],
+    ids=lambda path: path.parent.name,
+)
+def test_no_setting_of_a_release_has_become_unknown(policy, cli):
+    assert json.loads(cli.run(["validate", str(policy), "-o", "json"]))["problems"] == []
+
+
 @each_release
 def test_run_obeys_a_stored_backoff_and_serves_the_old_metrics(release, cluster):
     today = questions.ask_run(cluster, script(), recorded(release, "backoffs"))

@@ -1,0 +1,1 @@
+"""Our fleet's own placement rules."""
