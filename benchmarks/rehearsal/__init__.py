@@ -1,0 +1,1 @@
+"""Drain random tight clusters, and see whether each drain ends as its dry run said."""
