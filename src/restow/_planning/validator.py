@@ -106,7 +106,7 @@ class Validator:
                 return Obstacle(complaint.pod, refusal)
         # One strategy may have several complaints against a pod, each with its own cure.
         cures = ((it.pod.name, it.pod.namespace, it.uncured) for it in proposal.complaints)
-        asked = (by, proposal.attempt, *cures)
+        asked = (by, *cures)
         parking = self._memory.parking
         if obstacle := parking.recall(self._state, asked, proposal):
             return obstacle._replace(pod=self._state.current(obstacle.pod) or obstacle.pod)
@@ -117,7 +117,7 @@ class Validator:
         if isinstance(outcome, Obstacle) and proposal.in_turn:
             waits = outcome.refusal.waits or self._memory.moves_hold_room()
             return Obstacle(outcome.pod, outcome.refusal._replace(waits=waits))
-        if isinstance(outcome, Obstacle) and not outcome.refusal.waits:
+        if isinstance(outcome, Obstacle) and not (outcome.refusal.waits or proposal.fences):
             parking.refused[asked] = outcome
         return outcome
 

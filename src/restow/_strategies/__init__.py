@@ -1,4 +1,4 @@
-"""Every strategy, built in or installed, by the name that a policy gives it."""
+"""The registry of strategies, built in or installed, by the name that a policy gives them."""
 
 from restow._base.entry_points import Registry
 from restow._strategies.consolidate import Consolidate

@@ -1,6 +1,6 @@
 """RemoveDuplicates: spread the replicas of one workload that share a node."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -64,14 +64,8 @@ class _Duplicates(Survey):
         )
 
     def complaints(self) -> Iterator[Complaint]:
-        view = self._view
-        for group in view.unparked(self._crowded):
-            pods = []
-            for complaint in self._surplus_of(group):
-                pods.append(complaint.pod)
-                yield complaint
-            if not any(not pod.planned for pod in view.unparked(pods)):
-                view.park(group)
+        for group in self._crowded:
+            yield from self._surplus_of(group)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         if not self._rule.covers(pod.shape):
@@ -91,7 +85,8 @@ class _Duplicates(Survey):
 
     def _surplus_of(self, group: _Group) -> Iterator[Complaint]:
         pods = [pod for pod in self._view.among(self._members(group)) if pod.live]
-        if len({pod.node for pod in pods}) == len(pods):
+        on_node = Counter(pod.node for pod in pods)
+        if not any(self._view.unparked(pod for pod in pods if on_node[pod.node] > 1)):
             return
         # Protected pods don't count against the others. Judged apart, they still show as held.
         sides: tuple[defaultdict[str, list[Pod]], ...] = (defaultdict(list), defaultdict(list))
@@ -116,7 +111,7 @@ class _Duplicates(Survey):
         crowded = (name for name, pods in by_node.items() if len(pods) > allowance)
         for name in sorted(crowded, key=lambda name: (-len(by_node[name]), name)):
             here = len(by_node[name])
-            for pod in view.in_order(by_node[name]):
+            for pod in view.due(view.in_order(by_node[name])):
                 yield Complaint(
                     pod,
                     f"{name} holds {here} of its {size} replicas; its share is {allowance}",

@@ -28,9 +28,10 @@ class RemovePodsViolatingInterPodAntiAffinity(ScopedStrategy, frozen=True, kw_on
 
 
 class _Clashing(Suspects):
-    def in_turn(self, pods: Iterable[Pod]) -> Iterable[Pod]:
-        """Either pod of a pair may go."""
-        return self.view.by_gain(pods)
+    def to_judge(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+        """Prefer the pod whose move cures other complaints too, since either of a pair may go."""
+        view = self.view
+        return view.due(view.by_gain(view.among(filter(None, map(view.state.current, pods)))))
 
 
 def _hard_terms(shape: Shape) -> Iterator[PodTerm]:

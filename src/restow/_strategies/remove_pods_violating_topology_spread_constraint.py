@@ -88,11 +88,9 @@ class _Skewed(Survey):
         )
 
     def complaints(self) -> Iterator[Complaint]:
-        for rule in self._view.unparked(self._broken):
+        for rule in self._broken:
             if Skew.of(self._view, *rule).broken:
                 yield from self._level(*rule)
-            else:
-                self._view.park(rule)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         return self._worsened(pod, self._counting.selecting(pod.namespace, pod.shape.labels))
@@ -116,12 +114,12 @@ class _Skewed(Survey):
 
     def _level(self, shape: Shape, constraint: Spread) -> Iterator[Complaint]:
         view = self._view
-        pods = view.in_order(view.unparked(self._carriers(shape, constraint)))
+        pods = view.in_order(self._carriers(shape, constraint))
         places = np.array([view.place(pod) for pod in pods], dtype=np.int64)
         index = {pod: at for at, pod in enumerate(pods)}
         untried = np.ones(len(pods), dtype=np.bool_)
-        moved = True
-        while moved and (skew := Skew.of(view, shape, constraint)).broken:
+        changed = True
+        while changed and (skew := Skew.of(view, shape, constraint)).broken:
             others = [Skew.of(view, shape, each) for each in shape.spread if each != constraint]
             sizes = skew.size_at(places)
             elsewhere = sum((other.size_at(places) for other in others), np.zeros_like(sizes))
@@ -129,7 +127,9 @@ class _Skewed(Survey):
             if not over.any():
                 self._warn_of_strangers(shape, skew)
             excess = np.flatnonzero(untried & over)
-            moved = False
+            if not any(view.unparked(pods[at] for at in excess)):
+                return
+            changed, unbound = False, len(view.state.pods_on(""))
             # The fullest domains first. The sort is stable, so equals keep their order.
             fullness = sizes * (elsewhere.max(initial=0) + 1) + elsewhere
             order = excess[np.argsort(-fullness[excess], kind="stable")].tolist()
@@ -137,8 +137,9 @@ class _Skewed(Survey):
             for pod in chain.from_iterable(view.by_gain(pods[at] for at in it) for _, it in levels):
                 at = index[pod]
                 untried[at] = False
-                yield self._complaint(pods[at], int(sizes[at]), skew, others)
-                if moved := view.moved(pods[at]):
+                yield self._complaint(pod, shape, int(sizes[at]), skew)
+                # The counts also change if the planner has bound a Pending pod meanwhile.
+                if changed := view.moved(pod) or unbound != len(view.state.pods_on("")):
                     break
 
     def _warn_of_strangers(self, shape: Shape, skew: Skew) -> None:
@@ -162,27 +163,29 @@ class _Skewed(Survey):
             if alike and self._in_scope(cohort.shape):
                 yield from (pod for pod in self._view.among(cohort.pods) if pod.live)
 
-    def _complaint(self, pod: Pod, size: int, skew: Skew, others: list[Skew]) -> Complaint:
+    def _complaint(self, pod: Pod, shape: Shape, size: int, skew: Skew) -> Complaint:
         constraint, source = skew.constraint, self._view.place(pod)
         domain = self._view.domain_name(source, constraint.topology_key)
         unit = constraint.topology_key.rpartition("/")[2]
-        proviso = ", or worsen another constraint" if others else ""
+        proviso = ", or worsen another constraint" if len(shape.spread) > 1 else ""
         return Complaint(
             pod,
             f"{domain} holds {size} of its pods and the emptiest {skew.fewest}; "
             f"maxSkew is {constraint.max_skew}",
             Concern.HARD_RULE if constraint.hard else Concern.BALANCE,
-            cured_on=partial(self._levelling, pod, source, skew, others),
+            cured_on=partial(self._levelling, pod, shape, constraint),
             uncured=f"which would spread its pods no better by {unit}{proviso}",
             needs_fit=self._needs_fit,
         )
 
-    def _levelling(self, pod: Pod, source: int, skew: Skew, others: list[Skew]) -> Mask:
-        cured = skew.improved_from(source)
-        for other in others:
-            if other.constraint.selector.matches(pod.shape.labels):
-                cured &= ~other.worsened_from(source)
-        if not skew.constraint.hard:
+    def _levelling(self, pod: Pod, shape: Shape, constraint: Spread) -> Mask:
+        """Return the nodes where the pod would lessen this skew and worsen no other."""
+        source = self._view.place(pod)
+        cured = Skew.of(self._view, shape, constraint).improved_from(source)
+        for other in shape.spread:
+            if other != constraint and other.selector.matches(pod.shape.labels):
+                cured &= ~Skew.of(self._view, shape, other).worsened_from(source)
+        if not constraint.hard:
             # A move for balance must spare the constraints of other pods that count this one.
             counting = self._counting.selecting(pod.namespace, pod.shape.labels)
             foreign = (rule for rule in counting if rule[1] not in self._ruled(pod.shape).spread)

@@ -1,1 +1,1 @@
-"""What a strategy is, what it sees and what it says."""
+"""The contract between the planner and a strategy."""

@@ -1,4 +1,4 @@
-"""What a strategy says: which pods are badly placed, why, and which nodes would cure them."""
+"""The values that a strategy returns: badly placed pods, why, and the nodes that cure them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from restow._stored.fence import Purpose
 
 
 class Concern(Enum):
-    """A move for balance may raise no new complaint; the other two may."""
+    """Says why a pod should move. Only a move for balance must raise no new complaint."""
 
     HARD_RULE = "hard rule"
     HEALTH = "health"
@@ -23,9 +23,9 @@ class Concern(Enum):
 
 @dataclass(slots=True)
 class Complaint:
-    """A proposal of one move.
+    """Asks for one pod to be moved, and names the nodes where it would be well placed.
 
-    `cured_on` may be a function, which is called only if the cheaper gates let the pod by. None
+    `cured_on` may be a function, which is called only if the pod passes the cheaper gates. None
     means any node, and for a health complaint that includes the pod's own.
     """
 
@@ -37,17 +37,17 @@ class Complaint:
     return_hint: str = ""  # added to a WouldReturn hold
     needs_fit: bool = False  # it must fit a node that cures it, even without the landing check
     node_limit: int | None = None  # this strategy's own limit for the pod's node
-    # The nodes that may be fenced if the replacement would else land there. True is its own.
+    # The nodes that may be fenced to keep the replacement off them. True means the pod's own.
     may_fence: Mask | bool = False
-    sure: bool = False  # no chance of a landing that doesn't cure it is taken
-    too_soon: str = ""  # why it may yet pass by itself
+    sure: bool = False  # refuse the move if the replacement might land where it is not cured
+    too_soon: str = ""  # if set, the pod stays, because the problem may pass by itself
     forced: bool = False  # a person insists: no protection or doubt stops it
-    tolerable: Mask | None = None  # not aimed at, but a run counts a landing there as no miss
+    tolerable: Mask | None = None  # nodes that are no cure, but where a landing is not a miss
     waits: bool = False  # set by the gates: it was refused only until a later wave
 
     @property
     def ailing(self) -> bool:
-        """The pod does no work, so nothing is lost with it."""
+        """Whether the pod has finished or is unhealthy, so that evicting it loses no work."""
         return self.pod.finished or (self.concern is Concern.HEALTH and not self.pod.ready)
 
     def cures(self, nodes: NodeColumns) -> Mask:
@@ -56,7 +56,7 @@ class Complaint:
 
 
 class Goal(NamedTuple):
-    """A node to empty or, with the key of a waiting `pod`, to make room on."""
+    """Names a node to empty or, if `pod` is the key of a Pending pod, to make room on."""
 
     node: str
     pod: str = ""
@@ -69,7 +69,7 @@ class Goal(NamedTuple):
 
 
 class Fencing(NamedTuple):
-    """A node to fence, where `restow.fence` allows it."""
+    """Asks for a node to be fenced, if `restow.fence` allows it."""
 
     node: str
     purpose: Purpose = Purpose.MOVE
@@ -79,19 +79,18 @@ class Fencing(NamedTuple):
 
 @dataclass(slots=True)
 class Proposal:
-    """Moves that stand or fall together. One with a goal is taken up again until it is done."""
+    """Asks for moves that stand or fall together. One with a goal is resumed until it is done."""
 
     complaints: Sequence[Complaint]
     goal: Goal | None = None
-    pinned: Pod | None = None  # it would have to go too, but the strategy's arguments spare it
-    fences: Sequence[Fencing] = ()  # they go up together, also if there is no complaint
+    pinned: Pod | None = None  # a pod that must go too, but that the strategy's arguments spare
+    fences: Sequence[Fencing] = ()  # raised together, even if there are no complaints
     in_turn: bool = False  # a move that can't land yet waits for those under way to end
-    attempt: int = 0  # a refused landing is remembered for a while, unless this changes
     refused: "Refused | None" = None  # set by the gates, unless it passed or only waits
 
 
 class Refused(NamedTuple):
-    """The pod that stopped a proposal, why, and the setting that stands in the way, if one does."""
+    """Names the pod that stopped a proposal, why, and the setting in the way, if there is one."""
 
     pod: Pod
     detail: str
@@ -100,11 +99,11 @@ class Refused(NamedTuple):
 
 class Emptied(NamedTuple):
     node: str
-    price: float | None = None  # of an hour
+    price: float | None = None  # per hour
 
 
 class Kept(NamedTuple):
-    """A node that stays, with the key of the pod that keeps it, if one does."""
+    """Says why a node is not emptied, with the key of the pod that keeps it, if one does."""
 
     node: str
     pod: str
@@ -112,7 +111,7 @@ class Kept(NamedTuple):
 
 
 class Placed(NamedTuple):
-    """A waiting pod, by its key, and the node where room was made for it."""
+    """Names a Pending pod, by its key, and the node where room was made for it."""
 
     pod: str
     node: str
@@ -123,7 +122,7 @@ Percents = NDArray[np.float64]
 
 @dataclass(frozen=True, slots=True)
 class Band:
-    """A utilization strategy's view of the nodes, in percent, for a report."""
+    """Reports each node's utilization against a strategy's thresholds, in percent."""
 
     profile: str
     strategy: str
@@ -135,4 +134,4 @@ class Band:
     judged: Mask
     under: Mask
     over: Mask
-    counted: tuple[str, ...] = ()  # the resources whose figures are counts instead
+    counted: tuple[str, ...] = ()  # the resources whose figures are counts, not percentages

@@ -13,7 +13,7 @@ from restow._strategies.framework.view import View
 
 @dataclass(frozen=True, slots=True)
 class Skew:
-    """A constraint's counts at one moment. `counts` is by domain code."""
+    """Holds a constraint's pod counts at one moment. `counts` is indexed by domain code."""
 
     constraint: Spread
     eligible: Mask
@@ -47,16 +47,16 @@ class Skew:
         return self.most - self.fewest > self.constraint.max_skew
 
     def size_at(self, nodes: Vector) -> Vector:
-        """The count of each of these nodes' domains."""
+        """Return, for each of these nodes, how many pods its domain holds."""
         return self.counts.take(self.code[nodes]) * self.eligible.take(nodes)
 
     def improved_from(self, source: int) -> Mask:
-        """The nodes whose domain would then hold fewer than the source's does now."""
+        """Return the nodes whose domain, with one more pod, holds fewer than the source's."""
         emptier: Mask = self.counts + 1 < self.counts[self.code[source]]
         return self.eligible & emptier.take(self.code)
 
     def worsened_from(self, source: int) -> Mask:
-        """The nodes where a pod from `source` would break the constraint, or break it further."""
+        """Return the nodes where a pod from `source` would break the constraint, or worsen it."""
         own, counted = self.code[source], bool(self.eligible[source])
         left = self.counts.copy()
         left[own] -= counted

@@ -1,4 +1,4 @@
-"""What every strategy is: its arguments, and the complaints that it draws from a cluster."""
+"""The base classes of strategies. A Strategy holds arguments, and a Survey one cycle's work."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -23,34 +23,36 @@ from restow._strategies.framework.view import View
 
 
 class Survey:
-    """One strategy during one cycle. It keeps what is fixed, or costly to find, at the start.
+    """Runs one strategy for one cycle, and keeps what is fixed or costly to find at its start.
 
-    What it sees later includes moves that may yet be undone, so it may park but not strike off.
+    The state includes moves that may yet be undone, so a survey must not forget a pod because it
+    seems to have moved. Between two complaints, the planner may also delete the terminating pods of
+    earlier moves and bind Pending pods.
     """
 
     def complaints(self) -> Iterator[Complaint | Proposal]:
-        """Asked once a wave. Each is judged, and perhaps booked, before the next is asked for."""
+        """Yield one wave's complaints. The planner judges each before it asks for the next."""
         return iter(())
 
     def resume(self, goal: Goal) -> Proposal | None:
-        """What is left to do, now that some of the moves towards this goal have been made."""
+        """Return the moves that are left of a proposal that has begun, or None."""
         proposals = (each for each in self.complaints() if isinstance(each, Proposal))
         return next((each for each in proposals if each.goal == goal), None)
 
     def objects_to(self, pod: Pod) -> Mask | None:
-        """The nodes where this pod would draw a complaint, if another strategy moved it."""
+        """Return the nodes where this strategy would complain of the pod, if it were moved."""
         return None
 
     def gain(self, pod: Pod) -> float:
-        """How much of a complaint, from 0 to 1, would go if another strategy moved this pod."""
+        """Return how much of a complaint, from 0 to 1, another strategy's move would cure."""
         return 0.0
 
     def results(self) -> Iterable[Emptied | Kept | Placed]:
-        """Asked once, when all of a plan's moves are in the state."""
+        """Report what the strategy achieved, once all of a plan's moves are in the state."""
         return ()
 
     def hot_nodes(self) -> Mask | None:
-        """The nodes whose real load is above this strategy's target."""
+        """Return the nodes whose real load is above this strategy's target."""
         return None
 
     def band(self) -> Band | None:
@@ -58,28 +60,28 @@ class Survey:
 
 
 class Strategy(StrategyArgs, frozen=True, kw_only=True):
-    """The class name is the plugin's name, the fields its `args`.
+    """Finds badly placed pods. The class name is the plugin's name, and the fields its `args`.
 
     Set `extension_point`, and define `complaints`, or `start` to remember things between waves.
     """
 
     @property
     def metrics_source(self) -> str | None:
-        """The entry of the policy's `metricsProviders` that it needs, if any."""
+        """The entry of the policy's `metricsProviders` that the strategy needs, if any."""
         return None
 
     def load_source(self) -> Source | None:
-        """Where it reads real load, if it does."""
+        """Return where the strategy reads real load, if it does."""
         return None
 
     def complaints(self, view: View) -> Iterator[Complaint | Proposal]:
         raise NotImplementedError(f"{self.name} must define complaints or start")
 
     def start(self, view: View) -> Survey:
-        return _Afresh(self, view)
+        return _StatelessSurvey(self, view)
 
 
-class _Afresh(Survey):
+class _StatelessSurvey(Survey):
     def __init__(self, strategy: Strategy, view: View) -> None:
         self._strategy, self._view = strategy, view
 
@@ -91,7 +93,7 @@ Judge = Callable[[Pod], Complaint | None]
 
 
 class Suspects(Survey):
-    """For a rule about single pods: search once, and in each wave judge only what was found."""
+    """Applies a rule about single pods: it searches once, and each wave rechecks what it found."""
 
     def __init__(self, view: View, *rounds: tuple[Iterable[Pod], Judge]) -> None:
         self.view = view
@@ -99,20 +101,18 @@ class Suspects(Survey):
 
     def complaints(self) -> Iterator[Complaint]:
         for suspects, judge in self._rounds:
-            latest = (self.view.state.current(pod) for pod in self.view.due(suspects.values()))
-            for pod in self.in_turn(self.view.among(pod for pod in latest if pod)):
-                if complaint := judge(pod):
-                    yield complaint
+            yield from filter(None, map(judge, self.to_judge(suspects.values())))
 
-    def in_turn(self, pods: Iterable[Pod]) -> Iterable[Pod]:
-        return pods
+    def to_judge(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+        """Yield the latest record of each pod that is still there and worth judging."""
+        return self.view.among(filter(None, map(self.view.state.current, self.view.due(pods))))
 
     def gain(self, pod: Pod) -> float:
         return any(judge(pod) for suspects, judge in self._rounds if pod.key in suspects)
 
 
 class ScopedStrategy(Strategy, frozen=True, kw_only=True):
-    """A strategy whose victims can be narrowed by namespace and by label."""
+    """A strategy whose pods can be narrowed by namespace and by label."""
 
     namespaces: Namespaces = Namespaces()
     label_selector: LabelSelector | None = None
@@ -121,7 +121,7 @@ class ScopedStrategy(Strategy, frozen=True, kw_only=True):
         yield from label_selector_problems("labelSelector", self.label_selector)
 
     def scope(self) -> Callable[[Shape], bool]:
-        """The test of whether pods of a shape may be named."""
+        """Return a test of whether the pods of a shape are in the strategy's scope."""
         selector, admits = self._selector(), self.namespaces.admits
         return lambda shape: admits(shape.namespace) and selector.matches(shape.labels)
 
@@ -131,7 +131,7 @@ class ScopedStrategy(Strategy, frozen=True, kw_only=True):
         return (part for part in parts if in_scope(part.shape))
 
     def pods(self, view: View) -> Iterator[Pod]:
-        """The pods in scope on listed nodes, finished ones included."""
+        """Yield the pods in scope on listed nodes, finished ones included."""
         return view.among(pod for cohort in self.cohorts(view) for pod in cohort.pods)
 
     def _selector(self) -> Selector:

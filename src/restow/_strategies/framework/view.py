@@ -1,4 +1,4 @@
-"""What a strategy sees of a cycle: the working state, the clock, and whom it may name."""
+"""What a strategy sees of a cycle: the working state, the clock, and the planner's answers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
@@ -32,7 +32,7 @@ _IN_EVERY_CLUSTER = {
 
 
 class View(ABC):
-    """The state holds the moves booked so far. A strategy changes it only inside a trial."""
+    """Shows a strategy the cluster with the moves booked so far. Change it only in a trial."""
 
     def __init__(self, state: ClusterState, profile: str, node_selector: Selector) -> None:
         self.state = state
@@ -42,7 +42,7 @@ class View(ABC):
     @property
     @abstractmethod
     def now(self) -> float:
-        """Seconds since the epoch."""
+        """The cycle's time, in seconds since the epoch."""
 
     @property
     @abstractmethod
@@ -55,54 +55,60 @@ class View(ABC):
 
     @abstractmethod
     def scheduler(self, shape: Shape) -> Profile:
-        """The model of the scheduler that places such a pod."""
+        """Return the model of the scheduler profile that places pods of this shape."""
 
     @abstractmethod
     def park(self, subject: Hashable) -> None:
-        """Set something aside that draws no complaint, until a wave would otherwise be empty."""
+        """Hide a subject from `unparked` until a wave would otherwise be empty.
+
+        This can change a plan, so it is only for other packages: no built-in strategy calls it.
+        """
 
     @abstractmethod
     def unparked(self, subjects: Iterable[Subject]) -> Iterator[Subject]:
-        """Without what was parked, and the pods that have moved or were refused outright."""
+        """Yield the subjects that are not parked. Pods sure to be refused may be left out."""
 
     @abstractmethod
     def due(self, pods: Iterable[Pod]) -> Iterator[Pod]:
-        """Nor the pods that would only be told to wait again. Take one at a time."""
+        """Yield pods like `unparked`, but also skip those that are sure to be told to wait.
+
+        Any move can change the answer of either method, so take one pod at a time.
+        """
 
     @abstractmethod
     def protected(self, pod: Pod) -> bool:
-        """Whether the profile's evictor would refuse the pod. The gates ask again anyway."""
+        """Say whether the profile's evictor would refuse the pod. The gates ask again anyway."""
 
     @abstractmethod
     def only_replica(self, pod: Pod) -> bool: ...
 
     @abstractmethod
     def waits(self, pod: Pod) -> bool:
-        """Whether a complaint of this wave has the pod waiting for a later one."""
+        """Say whether a complaint in this wave has left the pod waiting for a later wave."""
 
     @abstractmethod
     def gain(self, pod: Pod) -> float:
-        """How many complaints of other strategies would go with the pod. A part counts too."""
+        """Return how many complaints of other strategies a move would cure, parts included."""
 
     @abstractmethod
     def hindrance(self, pod: Pod) -> str | None:
-        """Why no wave of this cycle could move the pod for balance, wherever it would land."""
+        """Say why this cycle can't move the pod for balance, wherever it would land."""
 
     @abstractmethod
     def replacement(self, pod: Pod) -> Pod:
-        """The unbound pod that would come in its place."""
+        """Return the unbound pod that its controller would create in place of this one."""
 
     @abstractmethod
     def feasible(self, pod: Pod) -> Mask:
-        """The Ready nodes that pass the scheduler's filters for an unbound pod."""
+        """Return the Ready nodes that pass the scheduler's filters for an unbound pod."""
 
     @abstractmethod
     def doubt(self, pod: Pod) -> str | None:
-        """Why an unbound pod might go on waiting on a node that passes the filters."""
+        """Say why an unbound pod might stay Pending even though a node passes the filters."""
 
     @abstractmethod
     def objections(self, pod: Pod) -> Mask | None:
-        """Where other strategies would complain of this bound pod. None if none ever would."""
+        """Return the nodes where other strategies would complain of this bound pod, or None."""
 
     @abstractmethod
     def warn(self, code: str, message: str) -> None:
@@ -115,11 +121,11 @@ class View(ABC):
         return nodes.cached(("listed", selector), lambda: nodes.ready & nodes.selected(selector))
 
     def place(self, pod: Pod) -> int:
-        """The index of a bound pod's node in the columns."""
+        """Return the index of a bound pod's node in `state.nodes`."""
         return self.state.nodes.index[pod.node]
 
     def among(self, pods: Iterable[Pod]) -> Iterator[Pod]:
-        """Those of the pods that are on listed nodes and are not terminating."""
+        """Yield those of the pods that are on listed nodes and are not terminating."""
         nodes, listed = self.state.nodes, self.listed
         names = nodes.cached(
             ("listed names", self.node_selector),
@@ -128,24 +134,24 @@ class View(ABC):
         return (pod for pod in pods if pod.node in names and not pod.terminating)
 
     def pods(self) -> Iterator[Pod]:
-        """Every pod on a listed node that is not terminating, finished ones included."""
+        """Yield every pod on a listed node that is not terminating, finished ones included."""
         return self.among(self.state.pods())
 
     def moved(self, pod: Pod) -> bool:
-        """After a complaint has been yielded: whether the gates let it through."""
+        """Say whether the pod is leaving or gone, as it is once a complaint has passed."""
         return pod.terminating or self.state.current(pod) is None
 
     def in_order(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Those that can best be spared first. Ties go by name, so a plan is repeatable."""
+        """Sort pods by `rank`. Ties go by name, so that a plan is repeatable."""
         return sorted(pods, key=lambda pod: (self.rank(pod), pod.shape.namespace, pod.name))
 
     def by_gain(self, pods: Iterable[Pod]) -> Iterator[Pod]:
-        """For pods that are `in_order`: of equals, first those that cure other complaints too."""
+        """Reorder sorted pods of equal rank, so that those with more `gain` come first."""
         for _, equals in groupby(pods, key=self.rank):
             yield from sorted(equals, key=lambda pod: -self.gain(pod))
 
     def rank(self, pod: Pod) -> tuple[int, ...]:
-        """The higher, the less the pod can be spared."""
+        """Return a sort key that puts the pods which can best be spared first."""
         shape = pod.shape
         return (
             self.is_starting(pod),
@@ -164,13 +170,13 @@ class View(ABC):
         return waits <= _STARTING and self.now - pod.created < self.settings.start_timeout
 
     def domain_name(self, at: int, key: str) -> str:
-        """How a reason names a node's topology domain: `zone a`, or just `n1` for a host."""
+        """Name a node's topology domain for a message: `zone a`, or just `n1` for a host."""
         value = self.state.nodes.records[at].labels[key]
         return value if key == HOSTNAME else f"{key.rpartition('/')[2]} {value}"
 
 
 def weightless(pod: Pod) -> Pod:
-    """To ask every filter but that of resources."""
+    """Return a copy of the pod that requests nothing, to run every filter but that of resources."""
     nothing = replace(pod.footprint, requests=FrozenMap({PODS: 1}), inputs=None)
     return replace(pod, footprint=nothing, shape=replace(pod.shape, footprint=nothing))
 

@@ -205,10 +205,7 @@ class Consolidation(Survey):
             )
             for pod in reserve.hardest_first(pods)
         ]
-        self._latest = (
-            name,
-            Proposal(complaints, Goal(name), fences=self._fences, attempt=self._searches),
-        )
+        self._latest = name, Proposal(complaints, Goal(name), fences=self._fences)
         return self._latest[1]
 
     def _fences_without_moves(self) -> Iterator[Proposal]:

@@ -20,6 +20,7 @@ from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.quantity import PODS
 from restow._cluster.shape import Shape
+from restow._cluster.state import ClusterState
 from restow._cluster.wire import Owner
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._strategies.framework.view import View, weightless
@@ -122,7 +123,7 @@ class RoomSearch:
             for each in kept:
                 self.apply(each)
             for want in wants:
-                if (kind := (_needs(want.pod.shape), want[1:])) in hopeless:
+                if (kind := (_needs(self._state, want.pod.shape), want[1:])) in hopeless:
                     continue
                 if clearing := self._for_waiting(want, allowance):
                     found.append(clearing)
@@ -356,7 +357,8 @@ def lacking_everywhere(view: View, pod: Pod) -> str | None:
     return next((name for name, wanted, total in spare if wanted > total), None)
 
 
-def _needs(shape: Shape) -> Hashable:
-    """The pods of different Jobs are often alike in all that decides where they fit."""
+def _needs(state: ClusterState, shape: Shape) -> Hashable:
+    """Return all that decides where a pod fits. The pods of different Jobs often share it."""
     rules = shape.node_rule, shape.tolerations, shape.terms, shape.spread, shape.host_ports
-    return shape.namespace, shape.priority, shape.footprint, shape.volumes, rules
+    others = frozenset(state.cohorts.terms_matching(shape)), shape.scheduler_name
+    return shape.namespace, shape.priority, shape.footprint, shape.volumes, rules, others

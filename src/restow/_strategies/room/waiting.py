@@ -59,21 +59,20 @@ class WaitingPods(Survey):
         self._in_scope, self._spared = in_scope, spared
         self._patience, self._most_moves = patience, most_moves
         self._spare_steps = STEPS_A_CYCLE
-        # These five are by the key of the waiting pod.
+        # These five are by the key of the Pending pod.
         self._layout: dict[str, Clearing] = {}
         self._refusals: defaultdict[str, list[tuple[Clearing, Refused]]] = defaultdict(list)
-        self._given_up: dict[str, int] = {}  # and how many moves had been made by then
+        self._given_up: set[str] = set()
         self._helped: dict[str, Pod] = {}
         self._warned: set[str] = set()
         self._offered: dict[PodRef, Goal] = {}  # each pod with what it was last named for
-        self._culprits: set[str] = set()  # the keys of pods that the gates would not move
-        self._failures: Counter[str] = Counter()  # by node
+        self._moves_before_tries = 0  # the moves made before the oldest failure that is remembered
 
     def complaints(self) -> Iterator[Proposal]:
-        waiting = self._waiting()
-        self._layout = {key: it for key, it in self._layout.items() if key in waiting}
         busy: dict[str, Clearing] = {}
-        for _ in range(_MOST_REFUSALS + 2 if waiting else 0):
+        for _ in range(_MOST_REFUSALS + 2):
+            waiting = self._waiting()  # the planner may have bound some since the last round
+            self._layout = {key: it for key, it in self._layout.items() if key in waiting}
             fresh = self._search(waiting)
             if not (yield from self._offer(busy, fresh)):
                 break
@@ -82,7 +81,7 @@ class WaitingPods(Survey):
         if busy or any(pod and pod.terminating and not pod.finished for pod in leaving):
             return
         for key, pod in waiting.items():
-            if key not in self._layout:
+            if key not in self._layout and pod in self._state.pods_on(""):
                 yield from self._explain(pod)
 
     def resume(self, goal: Goal) -> Proposal | None:
@@ -119,28 +118,28 @@ class WaitingPods(Survey):
 
     def _search(self, waiting: dict[str, Pod]) -> set[str]:
         """Add to the layout those that are not in it, if there is new hope for any."""
-        made = self._moves_made()
+        if not self._layout and (made := self._moves_made()) != self._moves_before_tries:
+            # The others have been served and the cluster has changed, so failures may not recur.
+            self._moves_before_tries = made
+            self._given_up.clear()
+            self._refusals.clear()
         wants = [
             self._want(pod)
             for key, pod in waiting.items()
-            if key not in self._layout and len(self._refusals[key]) < _MOST_REFUSALS
-            # Once the others are served, a pod that was given up gets another look.
-            if key not in self._given_up or (self._given_up[key] < made and not self._layout)
+            if key not in self._layout and key not in self._given_up
+            if len(self._refusals[key]) < _MOST_REFUSALS
         ]
         if not wants:
             return set()
         with self._settled():
-            search = RoomSearch(self._view, self._may_move)
+            search = RoomSearch(self._view, self._movable())
             for clearing in self._layout.values():
                 search.apply(clearing._replace(shifts=self._unmade(clearing)))
             found = {each.pod.key: each for each in search.lay_out(wants, self._spare_steps)}
         self._spare_steps = max(STEPS_A_CYCLE // 10, self._spare_steps - search.steps)
         self._layout |= found
-        for key in (want.pod.key for want in wants):
-            self._given_up[key] = made
-            if key in found:
-                del self._given_up[key]
-                self._helped[key] = waiting[key]
+        self._given_up |= {want.pod.key for want in wants} - found.keys()
+        self._helped |= {key: waiting[key] for key in found}
         return set(found)
 
     def _offer(
@@ -163,7 +162,7 @@ class WaitingPods(Survey):
                 refused = (yield from self._try(rest)) if rest and rest.shifts else None
                 if rest is None or refused:
                     if rest and refused and key in fresh:
-                        self._learn(rest, refused)
+                        self._refusals[key].append((rest, refused))
                     del self._layout[key]
                     lost = priority_of(clearing.pod) if lost is None else lost
                     continue
@@ -180,11 +179,6 @@ class WaitingPods(Survey):
             # The scheduler can't be steered, so this pod is served at the cost of the others.
             yield (proposal := self._proposal(clearing, alone=True))
         return proposal.refused
-
-    def _learn(self, clearing: Clearing, refused: Refused) -> None:
-        self._refusals[clearing.pod.key].append((clearing, refused))
-        self._culprits.add(refused.pod.key)
-        self._failures[refused.pod.node] += 1
 
     def _explain(self, pod: Pod) -> Iterator[Proposal]:
         if refusals := self._refusals[pod.key]:
@@ -213,9 +207,10 @@ class WaitingPods(Survey):
         shares = {name: free(state, name) / amount for name, amount in asked.items() if amount}
         at = int(np.where(among, np.min(list(shares.values()), axis=0), -np.inf).argmax())
         lacking = [name for name, share in shares.items() if share[at] < 1]
+        may_move = self._movable()
         for each in self._view.in_order(state.pods_on(state.nodes.names[at])):
             holds = each.live and any(each.shape.requests.get(name) for name in lacking)
-            if holds and self._may_move(each) and not each.planned:
+            if holds and may_move(each) and not each.planned:
                 outranks = priority_of(each) > priority_of(pod)
                 if why := "its priority is higher" if outranks else self._view.hindrance(each):
                     yield f"; {each.lineage} can't leave {each.node}: {why}"
@@ -232,11 +227,17 @@ class WaitingPods(Survey):
         kept = [self._state.nodes.names[at] for at, fence in fences if fence.pod == pod.key]
         return Want(pod, self._most_moves - len(made), (kept or made or [""])[-1])
 
-    def _may_move(self, pod: Pod) -> bool:
-        shape = pod.shape
-        if shape.is_daemon or shape.namespace in self._spared or self._failures[pod.node] > 2:
-            return False
-        return not (self._culprits and pod.key in self._culprits)
+    def _movable(self) -> Callable[[Pod], bool]:
+        """Return a test of which pods a search may move, so that it repeats no refused try."""
+        refused = [it.pod for tries in self._refusals.values() for _, it in tries]
+        keys, by_node = {pod.key for pod in refused}, Counter(pod.node for pod in refused)
+        return lambda pod: (
+            not (
+                pod.shape.is_daemon
+                or pod.shape.namespace in self._spared
+                or (keys and (pod.key in keys or by_node[pod.node] > 2))
+            )
+        )
 
     def _has_left(self, pod: Pod | PodRef) -> bool:
         now = self._state.current(pod)

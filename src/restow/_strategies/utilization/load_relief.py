@@ -60,7 +60,7 @@ class _LoadRelief(Relief):
         reasons = self.reasons(at)
         resources = list(reasons)
         excess = [gauge.excess(name, self.target[name], at) for name in resources]
-        pods = sorted(self.candidates(at), key=self._tier)
+        pods = sorted(self.view.in_order(self.candidates(at)), key=self._tier)
         offers = [
             Offer(pod, [gauge.weight(pod, name) for name in resources], self._tier(pod))
             for pod in pods

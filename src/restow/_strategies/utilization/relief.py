@@ -59,13 +59,10 @@ class Relief(Survey):
         excess = np.max(
             [gauge.percent(name)[over] - to for name, to in self.target.items()], axis=0
         )
-        view, names = self.view, self.view.state.nodes.names
-        for name in view.unparked(names[at] for at in over[np.argsort(-excess, kind="stable")]):
-            own = list(self._movable(name))
-            if not own:
-                view.park(name)
-            elif not all(map(view.waits, own)):
-                yield from self.relieve(view.state.nodes.index[name])
+        for at in over[np.argsort(-excess, kind="stable")].tolist():
+            pods = self.candidates(at)
+            if any(self.view.unparked(pods)) and not all(map(self.view.waits, pods)):
+                yield from self.relieve(at)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         gauge, at = self.gauge, self.view.place(pod)
@@ -100,12 +97,9 @@ class Relief(Survey):
         )
 
     def candidates(self, at: int) -> list[Pod]:
-        """The pods of a node, in the order in which they are offered."""
-        return self.view.in_order(self._movable(self.view.state.nodes.names[at]))
-
-    def _movable(self, node: str) -> Iterator[Pod]:
-        pods = self.view.unparked(self.view.state.pods_on(node))
-        return (pod for pod in pods if pod.live and self.aim.may_take(pod))
+        """Return the pods of a node that the strategy's arguments let it move."""
+        pods = self.view.state.pods_on(self.view.state.nodes.names[at])
+        return [pod for pod in pods if pod.live and self.aim.may_take(pod)]
 
     def complaint(self, pod: Pod, reason: str) -> Complaint:
         return Complaint(
@@ -126,7 +120,9 @@ class Relief(Survey):
         for pod in [pod for pod in pods if view.waits(pod)]:
             pods.remove(pod)
             excess = self._less(excess, pod)
-        for _, equals in groupby(pods, key=view.rank):
+        if not (excess and any(view.unparked(pods))):
+            return
+        for _, equals in groupby(view.in_order(pods), key=view.rank):
             untried = list(equals)
             while excess and untried:
                 chosen = yield from self._next(untried, excess, reasons)
