@@ -19,6 +19,7 @@ from restow._planning.plan import Author, Notice, Refusal
 from restow._planning.workloads import Workloads
 from restow._policy.model import Policy, PolicyProfile
 from restow._policy.settings import Settings
+from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Profile, Schedulers
 from restow._strategies.framework.proposals import Complaint, Concern
 from restow._strategies.framework.strategy import Strategy, Survey
@@ -80,6 +81,10 @@ class _ProfileView(View):
     def settings(self) -> Settings:
         return self._facts.policy.settings
 
+    @property
+    def placer(self) -> Placer:
+        return Placer(self._facts.schedulers)
+
     def scheduler(self, shape: Shape) -> Profile:
         return self._facts.schedulers.profile(shape.scheduler_name)
 
@@ -115,8 +120,7 @@ class _ProfileView(View):
         return replacement_of(pod, self.state, self.now)
 
     def feasible(self, pod: Pod) -> Mask:
-        profile = self._facts.schedulers.profile(pod.shape.scheduler_name)
-        return profile.feasible(pod, self.state) & self.state.nodes.ready
+        return self.placer.try_place(pod, self.state).feasible & self.state.nodes.ready
 
     def doubt(self, pod: Pod) -> str | None:
         if not self._facts.schedulers.profile(name := pod.shape.scheduler_name).known:

@@ -19,6 +19,7 @@ from restow._cluster.state import ClusterState
 from restow._cluster.values import FrozenMap
 from restow._policy.evictor import SYSTEM_CRITICAL_PRIORITY, PriorityThreshold
 from restow._policy.settings import Settings
+from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Profile
 
 Subject = TypeVar("Subject", bound=Hashable)
@@ -52,6 +53,11 @@ class View(ABC):
     @property
     @abstractmethod
     def settings(self) -> Settings: ...
+
+    @property
+    @abstractmethod
+    def placer(self) -> Placer:
+        """The placer, through which a search puts pods on nodes in a trial."""
 
     @abstractmethod
     def scheduler(self, shape: Shape) -> Profile:
