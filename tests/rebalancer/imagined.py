@@ -99,7 +99,9 @@ class ImaginedCluster(Clock):
     def idle(self, seconds):
         self.on_step()
         # Nothing happens between two events, so a long wait takes few steps.
-        until = self.time + max(seconds, 1)
+        self._advance(self.time + max(seconds, 1))
+
+    def _advance(self, until):
         while self._agenda and self._agenda[0][0] <= until:
             self.time, _, action, arguments = heapq.heappop(self._agenda)
             action(*arguments)
