@@ -10,7 +10,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from restow._planning.plan import How
-from restow._stored.fence import Purpose
+from restow._stored.fence import Purpose, fence_of, fences_of, set_fences
 from restow._stored.release import HASH_LABEL
 from tests.rebalancer.controlled import controller_of, scheduling_queue, unscheduled_copy
 from tests.support.builders import NAMESPACE, NOW, cluster, flatten, record
@@ -65,13 +65,13 @@ class BatchPlayer:
         fences = {
             node.name: None
             for node in state.nodes.records
-            if (fence := node.fence)
+            if (fence := fence_of(node))
             and (
                 node.name in booked or not (fence.purpose is Purpose.EMPTY or fence.pod in waiting)
             )
         }
-        state.set_fences(fences | {name: it for move in batch for name, it in move.fences})
-        for fence in state.nodes.fences.values():
+        set_fences(state, fences | {name: it for move in batch for name, it in move.fences})
+        for fence in fences_of(state.nodes).values():
             if fence.pod in waiting:
                 pod = state.pod(*fence.pod.split("/"))
                 shape = replace(pod.shape, tolerations=(*pod.shape.tolerations, fence.toleration))
