@@ -71,6 +71,8 @@ class _Maker(PodMaker):
             cordoned=self.chance(0.08),
             resources={name: room for name, room in extras.items() if self.chance(0.7)},
         )
+        if made["spec"]["unschedulable"]:  # as the node controller does
+            made["spec"]["taints"].append(taint("node.kubernetes.io/unschedulable:NoSchedule"))
         held = (image for image in words.IMAGES.items() if self.chance(0.4))
         made["status"]["images"] = [{"names": [image], "sizeBytes": size} for image, size in held]
         return made

@@ -12,7 +12,6 @@ from restow._cluster.state import ClusterState
 from restow._planning.gates.protections import Protections
 from restow._planning.landing.comeback import in_gang
 from restow._planning.landing.doubts import doubt_about
-from restow._planning.landing.pending import hindrance
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.memory import Memory
 from restow._planning.plan import Author, Notice, Refusal
@@ -21,6 +20,7 @@ from restow._policy.model import Policy, PolicyProfile
 from restow._policy.settings import Settings
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Profile, Schedulers
+from restow._scheduler_model.unknowns import why_not_tried
 from restow._strategies.framework.proposals import Complaint, Concern
 from restow._strategies.framework.strategy import Strategy, Survey
 from restow._strategies.framework.view import Subject, View
@@ -127,7 +127,7 @@ class _ProfileView(View):
             return f"its scheduler, {name}, is not known"
         if in_gang(pod.shape):
             return "it runs only with its whole gang"
-        return hindrance(pod) or doubt_about(pod, None, self.state)
+        return why_not_tried(pod) or doubt_about(pod, None, self.state)
 
     def objections(self, pod: Pod) -> Mask | None:
         masks = [mask for each in self.rivals if (mask := each.objects_to(pod)) is not None]

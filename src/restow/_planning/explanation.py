@@ -6,7 +6,7 @@ A Pending pod is judged as it is, and a bound pod as its replacement.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.cycle import Progress
@@ -15,21 +15,22 @@ from restow._planning.gates.comeback import comeback_refusal
 from restow._planning.gates.protections import Protections
 from restow._planning.landing.comeback import comeback_of, is_recreated
 from restow._planning.landing.departure import departure
-from restow._planning.landing.doubts import doubt_about, named_node, unread_volume
-from restow._planning.landing.pending import hindrance, landing_of, preemption_for
+from restow._planning.landing.doubts import doubt_about
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.load_sources import usage_notices
 from restow._planning.memory import Ledger
 from restow._planning.notices import unread_notices
-from restow._planning.plan import Cause, Hold, How, Move, Notice, Order, Place, Refusal
+from restow._planning.plan import Cause, Hold, How, Move, Notice, Order, Place, Places, Refusal
 from restow._planning.planner import make_plan
 from restow._planning.room import Room, room_for
 from restow._planning.status import moves_of
 from restow._planning.workloads import Workloads, workload_key
 from restow._policy.model import Policy
 from restow._scheduler_model.judgement import Judgement
+from restow._scheduler_model.placing import Placement, Placer
 from restow._scheduler_model.preemption.search import Candidate, awaited_victims
 from restow._scheduler_model.profiles import Profile, Schedulers
+from restow._scheduler_model.unknowns import named_node, unread_volume, why_not_tried
 from restow._stored.journal import MoveRecord
 from restow._strategies.framework.proposals import Concern
 from restow._strategies.framework.strategy import Strategy
@@ -91,12 +92,12 @@ def explain(
             obstacles = () if first else _obstacles(pod, state, policy, now)
             verdict = Ruling(decision, tuple(dict.fromkeys(obstacles)))
         order = comeback_of(pod, state).order
-        with departure(state, pod, candidate, profile, order, first=first) as scene:
-            hearing = _hear(candidate, state, profile, scene.feasible)
+        with departure(state, pod, candidate, Placer(schedulers), order, first=first) as scene:
+            hearing = _hear(scene.placement)
         delayed = scene.old_pod_gone and bool(hearing.landing) and order is not Order.ONCE_GONE
     else:
-        hearing = _hear(candidate, state, profile, profile.feasible(candidate, state))
-        if pod.live and not (hearing.landing or hearing.preemption or hindrance(pod)):
+        hearing = _hear(Placer(schedulers).try_place(candidate, state))
+        if pod.live and not (hearing.landing or hearing.preemption or why_not_tried(pod)):
             room = room_for(pod, state, policy, schedulers, now, progress)
     warnings = (
         *([_DELAYED] if delayed else []),
@@ -110,26 +111,25 @@ def explain(
     return Explanation(pod, now, hearing, verdict, assumptions, warnings, moves, room)
 
 
-def _hear(pod: Pod, state: ClusterState, profile: Profile, feasible: Mask) -> Hearing:
-    judgement = profile.judge(pod, state)
-    landing = landing_of(pod, state, profile, feasible)
+def _hear(placement: Placement) -> Hearing:
+    pod, state = placement.pod, placement.state
+    judgement = placement.profile.judge(pod, state)
+    landing = tuple(Places(state.nodes.names, *placement.odds()))
     nodes, requested = state.nodes, state.occupancy.requested
     return Hearing(
         candidate=pod,
         nodes=nodes,
         judgement=judgement,
         landing=landing,
-        preemption=None if landing else _preemption(pod, state, profile, judgement),
+        preemption=None if landing else _preemption(placement, judgement),
         free={name: nodes.allocatable(name) - requested[name] for name in pod.shape.requests},
     )
 
 
-def _preemption(
-    pod: Pod, state: ClusterState, profile: Profile, judgement: Judgement
-) -> Candidate | None:
-    if victims := awaited_victims(pod, state, judgement):
-        return Candidate(pod.status.nominated_node, victims, violations=0)
-    return preemption_for(pod, state, profile)
+def _preemption(placement: Placement, judgement: Judgement) -> Candidate | None:
+    if victims := awaited_victims(placement.pod, placement.state, judgement):
+        return Candidate(placement.pod.status.nominated_node, victims, violations=0)
+    return placement.preemption()
 
 
 def _obstacles(
@@ -155,7 +155,7 @@ def _caveats(
         yield Notice("NotReplaced", f"{why}; a copy of it is judged")
     if not pod.node and not pod.live:
         yield Notice("NotTried", "it has ended" if pod.finished else "it is being deleted")
-    elif not pod.node and (reason := hindrance(pod)):
+    elif not pod.node and (reason := why_not_tried(pod)):
         yield Notice("NotTried", reason)
     if not profile.known:
         name = pod.shape.scheduler_name

@@ -127,12 +127,6 @@ def blend(usual: Sequence[Place], other: Sequence[Place], chance: float) -> tupl
     return tuple(Place(*each) for each in ranked[:PLACES_SHOWN])
 
 
-def best_first(nodes: Vector, chances: Chances) -> tuple[Vector, Chances]:
-    """Ties go by name, since the nodes are numbered in that order."""
-    order = np.lexsort((nodes, -chances.round(9)))
-    return nodes[order], chances[order]
-
-
 @lru_cache(maxsize=32)
 def _recent(bits: bytes) -> bytes:
     """Thousands of moves in a row may be cured on the same nodes."""

@@ -62,7 +62,7 @@ class AssumingExecutor:
         put_up(self._facts.state, ((name, change.fence) for name, change in changes.items()))
 
     def _schedule(self) -> None:
-        for pod in book_pending(self._facts.state, self._facts.schedulers):
+        for pod in book_pending(self._facts.state, self._facts.schedulers, guess=False):
             self._memory.leave_alone(pod)
 
 

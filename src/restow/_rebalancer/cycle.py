@@ -13,7 +13,6 @@ from restow._kube.errors import StoppedError
 from restow._planning.cycle import Cycle
 from restow._planning.duration import LARGEST_BATCH
 from restow._planning.gates.restraint import pause_of
-from restow._planning.landing.pending import queued
 from restow._planning.plan import Cause, Hold
 from restow._planning.planner import make_plan
 from restow._planning.validator import Booking
@@ -24,6 +23,7 @@ from restow._rebalancer.batch import Batch
 from restow._rebalancer.follower import Follower, has_left, stuck_newcomers
 from restow._rebalancer.run import Run
 from restow._rebalancer.sender import Sender
+from restow._scheduler_model.placing import queued
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import NAMESPACE, journal_of, stored_of
 from restow._stored.journal import CycleRecord, Fate

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._planning.landing.comeback import row_of
+from restow._planning.landing.comeback import usual_comeback
 from restow._planning.workloads import workload_key
 
 
@@ -38,7 +38,7 @@ class Availability:
         self._before = self._available.copy()
 
     def recount(self) -> None:
-        """Call once the replacements that have a node are Ready."""
+        """Count the available replicas anew. Call it once the placed replacements are Ready."""
         state = self._state
         nodes = self._ready_nodes = set(compress(state.nodes.names, state.nodes.ready))
         self._available: Counter[str] = Counter()
@@ -52,7 +52,7 @@ class Availability:
                 self._available.update(workload_of(state, pod) for pod in pods)
 
     def stop(self, pod: Pod) -> None:
-        """Call while the pod is still as it was."""
+        """Count the pod as down. Call it before the state changes the pod."""
         if pod.ready and pod.node in self._ready_nodes and pod.live and _is_replica(pod):
             self.lose(workload_of(self._state, pod), pod.node)
 
@@ -68,7 +68,7 @@ class Availability:
             self._available[workload] += 1
 
     def changed(self) -> list[Replicas]:
-        """Those that stay down come first, then those that go down, then by the share lost."""
+        """List the workloads whose count changed: outages first, then by the share lost."""
         found = []
         for workload in self._before | self._available:
             before, after = self._before[workload], self._available[workload]
@@ -80,10 +80,10 @@ class Availability:
 
 
 def _is_replica(pod: Pod) -> bool:
-    """A node's own pods serve only that node, and one that runs once serves no one. A VM does."""
-    row = row_of(pod.shape)
-    runs_once = row.runs_once if pod.shape.owner else pod.shape.runs_once
-    return not (pod.shape.goes_with_node or row.pinned or runs_once)
+    """Whether the pod serves its workload. A pod that runs once or serves one node doesn't."""
+    usual = usual_comeback(pod.shape)
+    runs_once = usual.runs_once if pod.shape.owner else pod.shape.runs_once
+    return not (pod.shape.goes_with_node or usual.pinned or runs_once)
 
 
 def _severity(each: Replicas) -> tuple[bool, float, float, str]:

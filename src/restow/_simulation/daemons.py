@@ -1,4 +1,4 @@
-"""The DaemonSet controller's part in a simulation.
+"""What the DaemonSet controller does in a simulation.
 
 A DaemonSet is known only through its pods. They show its nodeSelector and tolerations, but not its
 node affinity, which the controller replaces with the name of each pod's node.
@@ -34,7 +34,7 @@ class DaemonSet:
         return nodes.selected(shape.node_rule.selector) & nodes.tolerated_by(shape.tolerations)
 
     def hides_a_rule(self, nodes: NodeColumns) -> bool:
-        """Whether it passes over a node that its pods show no reason to pass over."""
+        """Whether the DaemonSet skips a node for a reason that its pods don't show."""
         return bool((self.open_to(nodes) & nodes.ready & ~nodes.named(self.runs_on)).any())
 
     def pod_for(self, node: str, now: float) -> Pod:
@@ -71,7 +71,7 @@ def pinned(shape: Shape, node: str) -> Shape:
 
 
 def drop_pods_waiting_for(state: ClusterState, removed: Iterable[str]) -> None:
-    """A pod that waits for a node goes with that node."""
+    """Delete the Pending DaemonSet pods that wait for a node which has been removed."""
     gone = set(removed)
     for pod in [pod for pod in state.pods_on("") if pod.shape.is_daemon and _node_of(pod) in gone]:
         state.delete("Pod", pod.namespace, pod.name)

@@ -23,8 +23,8 @@ from restow._simulation.scenario import Addition, CordonEdit, LabelEdit, Scenari
 _UNREACHABLE = tuple(
     Taint("node.kubernetes.io/unreachable", "", effect) for effect in ("NoSchedule", "NoExecute")
 )
-# Controllers set these for what has befallen one node, so a new node like it has none of them.
-_PASSING_TAINTS = (
+# Controllers set these for what has happened to one node, so a new node like it has none of them.
+_TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
@@ -34,7 +34,7 @@ _PASSING_TAINTS = (
 
 
 class NodeFate(StrEnum):
-    """A node that meets several has the last of them."""
+    """What a scenario does to a node. If several apply, the last in this list is reported."""
 
     RELABELLED = "changed"
     ADDED = "new"
@@ -58,12 +58,12 @@ class NodeChanges:
 
 
 def is_unreachable(node: Node) -> bool:
-    """No kubelet is there to confirm that a pod has stopped."""
+    """Whether the node has no kubelet to confirm that a pod has stopped."""
     return not node.ready and any(taint in _UNREACHABLE for taint in node.taints)
 
 
 def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
-    """Nodes are added first, so that the other changes can name them."""
+    """Apply the scenario to the nodes. New nodes come first, so other changes can name them."""
     changes = NodeChanges()
 
     def change(names: list[str], fate: NodeFate, edit: Callable[[Node], Node | None]) -> None:
@@ -105,7 +105,7 @@ def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
 
 
 def _unreachable(node: Node) -> Node:
-    """The Node object outlives an outage, so topology spread still counts its zone."""
+    """Mark the node as lost. Its object stays, so topology spread still counts its zone."""
     return replace(node, ready=False, taints=tuple(dict.fromkeys((*node.taints, *_UNREACHABLE))))
 
 
@@ -122,7 +122,7 @@ def _add(state: ClusterState, addition: Addition, changes: NodeChanges) -> None:
             pod for pod in state.pods_on(model.name) if pod.live and pod.shape.goes_with_node
         ]
         for name in itertools.islice(unused, number):
-            _add_twin(state, model, residents, name)
+            _add_copy(state, model, residents, name)
             changes.fates[name] = NodeFate.ADDED
             changes.models[name] = changes.models.get(model.name, model.name)
         kinds = Counter("DaemonSet pod" if p.shape.is_daemon else "mirror pod" for p in residents)
@@ -132,7 +132,7 @@ def _add(state: ClusterState, addition: Addition, changes: NodeChanges) -> None:
 
 
 def _models(pool: list[Node], number: int) -> Iterator[tuple[Node, int]]:
-    """A model from each zone, and its share: one for every zone first, then by the zones' sizes."""
+    """Pick a node to copy in each zone, and share out the copies: one each, then by size."""
     zones: defaultdict[str, list[Node]] = defaultdict(list)
     for node in pool:
         if not node.problem:
@@ -147,8 +147,8 @@ def _models(pool: list[Node], number: int) -> Iterator[tuple[Node, int]]:
         yield min(zones[zone], key=lambda node: (not node.ready, node.unschedulable)), shares[zone]
 
 
-def _add_twin(state: ClusterState, model: Node, residents: list[Pod], name: str) -> None:
-    state.put("Node", _twin(model, name))
+def _add_copy(state: ClusterState, model: Node, residents: list[Pod], name: str) -> None:
+    state.put("Node", _copy_of(model, name))
     for load in state.loads.attached.values():
         if name not in load.index:  # an undone trial leaves it there, idle again
             load.add_idle_node(name)
@@ -160,13 +160,13 @@ def _add_twin(state: ClusterState, model: Node, residents: list[Pod], name: str)
         state.put("Pod", replace(pod, name=copy, uid=copy, node=name, shape=shape, **started))
 
 
-def _twin(model: Node, name: str) -> Node:
-    """It has pulled no image yet. A label that holds its model's name holds its own."""
+def _copy_of(model: Node, name: str) -> Node:
+    """Copy a node without its images. A label that held the model's name gets the new name."""
     own = {key: name if value == model.name else value for key, value in model.labels.items()}
     return Node(
         name=name,
         labels=FrozenMap(own | {HOSTNAME: name}),
-        taints=tuple(each for each in model.taints if not each.key.startswith(_PASSING_TAINTS)),
+        taints=tuple(each for each in model.taints if not each.key.startswith(_TRANSIENT_TAINTS)),
         capacity=model.capacity,
         allocatable=model.allocatable,
         kubelet_version=model.kubelet_version,

@@ -1,6 +1,6 @@
-"""What Kubernetes itself does to pods when nodes change: who is put out, and where each lands."""
+"""What Kubernetes itself does to pods when nodes change: which ones stop, and where each lands."""
 
-import dataclasses
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -17,19 +17,18 @@ from restow._planning.landing.comeback import (
     comeback_of,
     moved_by_webhook,
     replaced_once_gone,
-    row_of,
     settle_comeback,
+    usual_comeback,
+    why_not_replaced,
 )
-from restow._planning.landing.pending import in_queue_order, preemption_for
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.memory import Ledger
-from restow._planning.plan import How, LeftPending, Move, Notice, Order, Place
+from restow._planning.plan import LeftPending, Notice, Order, Place, Places
+from restow._scheduler_model.placing import Placer, in_queue_order
 from restow._scheduler_model.profiles import Schedulers
 from restow._simulation.availability import Availability, workload_of
 from restow._simulation.daemons import daemon_set_name, daemon_sets, drop_pods_waiting_for, pinned
 from restow._simulation.nodes import NodeChanges, NodeFate, is_unreachable
-from restow._simulation.queue import place_waiting, started_on
-from restow._stored.release import as_released
 
 _BUDGET = "PodDisruptionBudget"
 _STUCK = "it stays Terminating until its node is deleted or marked out of service"
@@ -69,17 +68,16 @@ class Displacement:
 class SimulatedCluster:
     """Plays the controllers, the scheduler and `kubectl drain` on the working state.
 
-    It is made before the nodes change, to see what they were like.
+    Create it before the nodes change, since it compares them with how they were.
     """
 
     def __init__(self, state: ClusterState, schedulers: Schedulers, now: float) -> None:
-        self._state, self._schedulers, self._now = state, schedulers, now
+        self._state, self._placer, self._now = state, Placer(schedulers), now
         self.displacements: list[Displacement] = []
-        self.stranded: list[str] = []
+        self.stranded: list[str] = []  # evicted by a drain, on a node with no kubelet
         self.notices: list[Notice] = []
         self._waiting: dict[str, Displacement] = {}  # by the key of the pod that needs a node
-        self._unborn: list[Displacement] = []  # those whose replacement waits for them to go
-        self._leaving: list[Pod] = []
+        self._replaced_later: list[Displacement] = []  # replaced only once they have gone
         self._starting: set[str] = set()  # placed, and not yet counted as available
         self.availability = Availability(state)
         self._budgets = _BudgetController(state)
@@ -87,11 +85,8 @@ class SimulatedCluster:
         self._lost_daemons: dict[str, list[str]] = {}  # for each DaemonSet, the nodes
 
     def follow(self, changes: NodeChanges) -> None:
+        """Play out what follows from the changes to the nodes, and then drain."""
         state = self._state
-        for pod in [pod for pod in state.pods() if pod.terminating]:
-            at = state.nodes.index.get(pod.node)
-            if at is None or state.nodes.ready[at]:
-                self._leaving.append(pod)
         drop_pods_waiting_for(state, changes.having(NodeFate.REMOVED))
         for pod in in_queue_order(pod for pod in state.pods_on("") if pod.live):
             self._waiting[pod.key] = self._note(pod, DisplacementCause.WAS_PENDING)
@@ -113,51 +108,27 @@ class SimulatedCluster:
         changes.fates |= dict.fromkeys(blocked, NodeFate.BLOCKED)
 
     def settle(self) -> None:
-        """Schedule while the old pods are terminating, and again as they go."""
+        """Run the scheduler while the old pods are terminating, and again once they have gone."""
         self._schedule()
-        while self._leaving:
-            for pod in self._leaving:
+        while stopping := [pod for pod in self._state.pods() if self._is_stopping(pod)]:
+            for pod in stopping:
                 self._state.delete("Pod", pod.namespace, pod.name)
-            for displacement in self._unborn:
-                self._replace(displacement)
-            self._leaving, self._unborn = [], []
+            while self._replaced_later:
+                self._replace(self._replaced_later.pop(0))
             self._schedule()
         self._budgets.recount()
         self.availability.recount()
         self._starting.clear()
 
     def start_booked(self) -> None:
-        """Call after a cycle, whose moves may have made room for pods that waited."""
+        """Start the waiting pods that a cycle of the policy has given a node."""
         for key in list(self._waiting):
             if (pod := self._state.pod(*key.split("/", 1))) and pod.node:
-                self._state.put("Pod", started_on(pod.node, pod, self._now))
-                displacement = self._waiting.pop(key)
-                displacement.outcome = PodOutcome.PLACED
-                displacement.landing = (Place(pod.node, 1.0),)
-
-    def carry_out(self, wave: Iterable[Move]) -> list[Move]:
-        """Evict, and give each move the landing that the scheduler then chooses."""
-        pods = ((move, self._state.current(move.pod)) for move in wave)
-        evictions = [
-            (move, Displacement(pod, "", DisplacementCause.DRAINED)) for move, pod in pods if pod
-        ]
-        released = []
-        for move, eviction in evictions:
-            if move.how is How.START_FIRST:
-                self._replace(eviction)
-                released.append(as_released(eviction.pod))
-                self._state.put("Pod", released[-1])
-            else:
-                self._evict(eviction)
-        self._leaving += released
-        self.settle()
-        return [
-            dataclasses.replace(move, landing=each.landing, booked_on=None)
-            for move, each in evictions
-        ]
+                known = self._placer.schedulers.profile(pod.shape.scheduler_name).known
+                self._start(pod, (Place(pod.node, 1.0 if known else math.nan),))
 
     def explain(self, pending: Iterable[LeftPending]) -> None:
-        """Give each displaced pod that still waits the scheduler's last word."""
+        """Give each displaced pod that still waits the reason why it has no node."""
         waiting = {each.pod.lineage: each for each in self._waiting.values()}
         for each in pending:
             if displacement := waiting.get(each.pod):
@@ -183,7 +154,7 @@ class SimulatedCluster:
         return controller is None or live < controller.replicas
 
     def _lose(self, node: str, cause: DisplacementCause) -> None:
-        """No kubelet is left to confirm a deletion, so the old pods stay Terminating."""
+        """Stop the pods of a lost node. No kubelet confirms it, so they stay Terminating."""
         taints = self._state.nodes.records[self._state.nodes.index[node]].taints
         for pod in filter(lambda pod: pod.live, self._pods_on(node)):
             self.availability.stop(pod)
@@ -209,7 +180,6 @@ class SimulatedCluster:
                     self._evict(self._note(pod, DisplacementCause.NO_EXECUTE))
             elif expelled or not pod.shape.node_rule.selector.matches(node.labels):
                 self._state.set_terminating(pod)
-                self._leaving.append(pod)
                 key = f"{pod.namespace}/{daemon_set_name(pod)}"
                 self._lost_daemons.setdefault(key, []).append(name)
 
@@ -245,16 +215,13 @@ class SimulatedCluster:
         pods = [
             pod for name in nodes for pod in self._pods_on(name) if not pod.shape.goes_with_node
         ]
-        self._leaving += (pod for pod in pods if pod.finished)
+        for pod in (pod for pod in pods if pod.finished):
+            state.delete("Pod", pod.namespace, pod.name)
         if not pods:
             return []
         left = sorted((pod for pod in pods if pod.live), key=self._migrates)
         self._warn_of_flags(left)
-        stranded = list(filter(self._is_stranded, pods))
-        self.stranded = [pod.key for pod in stranded]
-        if stuck := sorted({pod.node for pod in stranded}):
-            message = f"kubectl drain would wait for ever on {series(stuck)}: no kubelet answers"
-            self.notices.append(Notice("DrainHangs", message))
+        stuck = self._note_stranded(list(filter(self._is_stranded, pods)))
         while True:
             gate, refused = BudgetGate(state, Ledger(state)), {}
             rolling: set[str] = set()
@@ -277,21 +244,33 @@ class SimulatedCluster:
                 return [*stuck, *(pod.node for pod in refused)]
             left = [pod for pod in refused if state.current(pod)]
 
+    def _note_stranded(self, pods: list[Pod]) -> list[str]:
+        """Report the pods whose end no kubelet will confirm to a drain, and return their nodes."""
+        noted = {each.pod.key for each in self.displacements}
+        self.stranded = [pod.key for pod in pods if pod.live or pod.key in noted]
+        for pod in (pod for pod in pods if not (pod.live or pod.key in noted)):
+            blocker = self._note(pod, DisplacementCause.DRAINED)
+            blocker.outcome, blocker.detail = PodOutcome.BLOCKED, _STUCK
+        if stuck := sorted({pod.node for pod in pods}):
+            message = f"kubectl drain would wait for ever on {series(stuck)}: no kubelet answers"
+            self.notices.append(Notice("DrainHangs", message))
+        return stuck
+
     def _migrates(self, pod: Pod) -> bool:
-        return row_of(pod.shape).order is Order.BEFORE and not self._is_stranded(pod)
+        return usual_comeback(pod.shape).order is Order.BEFORE and not self._is_stranded(pod)
 
     def _why_no_migration(self, pod: Pod) -> str:
-        """A VM runs on where it is until its second pod has a node."""
+        """Why a VM can't leave its node. It runs on there until its second pod has a node."""
         if not self._migrates(pod):
             return ""
         self._schedule()
-        state, profile = self._state, self._schedulers.profile(pod.shape.scheduler_name)
-        target = replacement_of(pod, state, self._now)
+        state, target = self._state, replacement_of(pod, self._state, self._now)
         if obstacle := comeback_of(pod, state).obstacle:
             return f"it can't be migrated: {obstacle}"
-        if profile.feasible(target, state).any() or preemption_for(target, state, profile):
+        placement = self._placer.try_place(target, state)
+        if placement.feasible.any() or placement.preempts():
             return ""
-        return f"it can't be migrated: {profile.judge(target, state).failure_message}"
+        return f"it can't be migrated: {placement.profile.judge(target, state).failure_message}"
 
     def _warn_of_flags(self, pods: list[Pod]) -> None:
         bare = [pod.key for pod in pods if pod.shape.controller is None]
@@ -315,14 +294,15 @@ class SimulatedCluster:
         if not (displacement.cause is DisplacementCause.DRAINED and self._migrates(pod)):
             self.availability.stop(pod)
         self._state.set_terminating(pod)
-        if not stranded:
-            self._leaving.append(pod)
         if not replaced_once_gone(pod):
             self._replace(displacement)
         elif stranded:
             displacement.outcome, displacement.detail = PodOutcome.NOT_REPLACED, _STUCK
         else:
-            self._unborn.append(displacement)
+            self._replaced_later.append(displacement)
+
+    def _is_stopping(self, pod: Pod) -> bool:
+        return pod.terminating and not self._is_stranded(pod)
 
     def _is_stranded(self, pod: Pod) -> bool:
         nodes = self._state.nodes
@@ -331,7 +311,7 @@ class SimulatedCluster:
 
     def _replace(self, displacement: Displacement) -> None:
         pod = displacement.pod
-        if why := self._why_not_replaced(pod):
+        if why := why_not_replaced(pod, self._state):
             displacement.outcome, displacement.detail = PodOutcome.NOT_REPLACED, why
             settle_comeback(self._state, pod, None)
             return
@@ -344,28 +324,30 @@ class SimulatedCluster:
         self._state.put("Pod", replacement)
         self._waiting[replacement.key] = displacement
 
-    def _why_not_replaced(self, pod: Pod) -> str:
-        if pod.problem:
-            return f"it can't be understood, so its replacement is left out: {pod.problem}"
-        comeback = comeback_of(pod, self._state)
-        if comeback.order is Order.NEVER:
-            return comeback.obstacle or "no controller will replace it"
-        return "its operator runs it on no other node" if comeback.pinned else ""
-
     def _schedule(self) -> None:
-        for pod, landing, victims in place_waiting(self._state, self._schedulers, self._now):
-            self._starting.add(pod.key)
-            if displacement := self._waiting.pop(pod.key, None):
-                displacement.outcome, displacement.landing = PodOutcome.PLACED, landing
-            for victim in victims:
-                if victim.key not in self._starting:
-                    self.availability.stop(victim)
-                if victim.live and not victim.shape.is_static:
-                    self._replace(self._note(victim, DisplacementCause.PREEMPTED))
+        while scheduled := self._placer.run_queue(self._state):
+            for pod, odds, victims in scheduled:
+                self._start(pod, tuple(Places(self._state.nodes.names, *odds)))
+                for victim in victims:
+                    if victim.key not in self._starting:
+                        self.availability.stop(victim)
+                    if victim.live and not victim.shape.is_static:
+                        self._replace(self._note(victim, DisplacementCause.PREEMPTED))
+
+    def _start(self, pod: Pod, landing: tuple[Place, ...]) -> None:
+        """Do the kubelet's part for a pod that has just been bound."""
+        self._starting.add(pod.key)
+        if displacement := self._waiting.pop(pod.key, None):
+            displacement.outcome, displacement.landing = PodOutcome.PLACED, landing
+        if self._state.current(pod):  # a later pod of the queue may have preempted it
+            status = replace(pod.status, nominated_node="", conditions=())
+            pod = replace(pod, uid=pod.uid or pod.key, planned=False, status=status)
+            pod = replace(pod, phase="Running", ready=True, started=self._now, condition_times=b"")
+            self._state.put("Pod", pod)
 
 
 def _expelled_by(pod: Pod, taints: Iterable[Taint]) -> bool:
-    """A toleration that runs out only delays the eviction."""
+    """Whether a NoExecute taint evicts the pod. A toleration that runs out only delays that."""
     lasting = [each for each in pod.shape.tolerations if not each.expires]
     return any(
         taint.effect == "NoExecute" and not any(each.tolerates(taint) for each in lasting)
@@ -374,7 +356,7 @@ def _expelled_by(pod: Pod, taints: Iterable[Taint]) -> bool:
 
 
 class _BudgetController:
-    """The disruption controller's part."""
+    """Keeps the status of each PodDisruptionBudget current, as the disruption controller does."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state

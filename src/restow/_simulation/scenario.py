@@ -28,7 +28,7 @@ class TaintEdit:
 
     @classmethod
     def parse(cls, nodes: str, text: str) -> "TaintEdit":
-        """From `key=value:Effect`, `key:Effect-` or `key-`. A ValueError says what is wrong."""
+        """Parse `key=value:Effect`, `key:Effect-` or `key-`. A ValueError says what is wrong."""
         removes = text.endswith("-")
         pair, _, effect = text.removesuffix("-").partition(":")
         key, _, value = pair.partition("=")
@@ -56,7 +56,7 @@ class LabelEdit:
 
     @classmethod
     def parse(cls, nodes: str, text: str) -> "LabelEdit":
-        """From `key=value` or `key-`. A ValueError says what is wrong."""
+        """Parse `key=value` or `key-`. A ValueError says what is wrong."""
         key, sign, value = text.partition("=")
         if not sign and not key.endswith("-"):
             raise ValueError(f"{quoted(text)} must be key=value, or key- to remove the label")
@@ -82,7 +82,7 @@ class CordonEdit:
     cordons: bool
 
     def applied_to(self, node: Node) -> Node:
-        """The taint follows the flag, as it does by the node controller's hand."""
+        """Set the flag, and add or remove its taint as the node controller does."""
         tainted = TaintEdit(self.nodes, _CORDON, removes=not self.cordons).applied_to(node)
         return replace(tainted, unschedulable=self.cordons)
 
@@ -95,7 +95,7 @@ Edit = LabelEdit | TaintEdit | CordonEdit
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
-    """Wherever nodes are named, a list of names or a label selector may stand for a name."""
+    """The changes to try. Nodes are given as a name, a list of names or a label selector."""
 
     additions: tuple[Addition, ...] = ()
     edits: tuple[Edit, ...] = ()

@@ -7,7 +7,7 @@ replacements grown up: otherwise the back-off for young pods would hide a policy
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, groupby
+from itertools import groupby
 from typing import TypeVar
 
 import msgspec
@@ -40,7 +40,7 @@ _Cell = TypeVar("_Cell", bound=np.generic)
 
 @dataclass(frozen=True, slots=True)
 class Simulation:
-    """A replacement goes by the name of the real pod that it descends from."""
+    """The result of a what-if. A replacement has the name of the real pod that it stands for."""
 
     plan: Plan  # every cycle's moves and the last one's holds, over the old and the new nodes
     move_cycles: tuple[int, ...]  # for each move of the plan
@@ -56,7 +56,7 @@ class Simulation:
 
     @property
     def cycles(self) -> int:
-        """Those that evicted something."""
+        """The number of cycles that evicted something."""
         return max(self.move_cycles, default=0)
 
 
@@ -70,7 +70,7 @@ def simulate(
     most_cycles: int,
     progress: Callable[[str], None] = lambda detail: None,
 ) -> Simulation:
-    """The state is used up: it is left as the simulation ends."""
+    """Play the scenario out on the state, which is left as the simulation ends."""
     nodes, before, pod_count = state.nodes, requested(state), sum(1 for _ in state.pods())
     first_bands = bands(state, policy, now) if policy else ()
     assumptions = tuple(schedulers.assumptions(state))
@@ -102,7 +102,7 @@ def simulate(
         warnings=(
             *changes.notices,
             *cluster.notices,
-            *_news(warnings, changes.having(NodeFate.LOST)),
+            *_worth_saying(warnings, changes.having(NodeFate.LOST)),
         ),
         nodes=frame.nodes,
         pod_count=pod_count,
@@ -131,7 +131,7 @@ def simulate(
 
 
 def lose_each(state: ClusterState, scenario: Scenario, unit: str) -> Iterator[tuple[str, Scenario]]:
-    """The scenario with each `zone` or `node` lost as well. The state is put back after each."""
+    """Yield the scenario with each `zone` or `node` lost too, restoring the state after each."""
     with state.trial():
         change_nodes(state, scenario)
         names = zones_of(state) if unit == "zone" else state.nodes.names
@@ -162,9 +162,9 @@ class _Cycles:
         most: int,
         progress: Callable[[str], None],
     ) -> None:
-        """Until a cycle is empty, or the cluster is as it has been before."""
+        """Play cycles until one moves nothing, or the cluster returns to an earlier layout."""
         seen: dict[Hashable, int] = {}
-        while (layout := self._mature()) not in seen:
+        while (layout := self._age_replacements()) not in seen:
             if len(self.plans) == most:
                 self._confirm(policy, schedulers)
                 return
@@ -176,7 +176,7 @@ class _Cycles:
         self._loop = self.plans[seen[layout] :]
 
     def fighting(self) -> tuple[str, ...]:
-        """The strategies of the loop, or those that keep moving the same pods."""
+        """Name the strategies that go round in a loop, or that keep moving the same pods."""
         if not self.plans or not self.plans[-1].moves:
             return ()
         times = Counter(move.pod.lineage for move in self.moves)
@@ -185,19 +185,15 @@ class _Cycles:
         return tuple(sorted({move.strategy for move in looping or restless}))
 
     def _play(self, policy: Policy[Strategy], schedulers: Schedulers) -> Plan:
-        if policy.settings.landing_check:
-            plan = play_cycle(self._state, policy, schedulers, self._now)
-            self._count_waves(plan.moves)
-            self._cluster.start_booked()
-            self._cluster.settle()
-            return plan
-        # Such a plan only hopes that its pods land well. The scheduler has the last word.
-        plan = make_plan(self._state, policy, schedulers, self._now)
-        waves = (list(wave) for _, wave in groupby(plan.moves, lambda move: move.wave))
-        return replace(plan, moves=tuple(chain.from_iterable(map(self._cluster.carry_out, waves))))
+        """Take the planner's result as it is, so that a cycle ends as `plan` says it would."""
+        plan = play_cycle(self._state, policy, schedulers, self._now)
+        self._count_waves(plan.moves)
+        self._cluster.start_booked()
+        self._cluster.settle()
+        return plan
 
     def _count_waves(self, moves: Iterable[Move]) -> None:
-        """A pod that is replaced first, or migrated, serves throughout."""
+        """Count the replicas that each wave takes down. One that starts first never goes down."""
         availability = self._cluster.availability
         for _, moves_of_wave in groupby(moves, lambda move: move.wave):
             wave = [
@@ -213,12 +209,12 @@ class _Cycles:
                     availability.gain(workload)
 
     def _confirm(self, policy: Policy[Strategy], schedulers: Schedulers) -> None:
-        """The last cycle that was allowed may have been the last one needed."""
+        """Check whether the last cycle that was allowed was also the last one needed."""
         plan = make_plan(self._state, policy, schedulers, self._now)
         if not plan.moves:
             self.plans.append(plan)
 
-    def _mature(self) -> Hashable:
+    def _age_replacements(self) -> Hashable:
         """Age the replacements, and return what tells this layout from every other."""
         born = self._now - YOUNG_SECONDS
         pods = list(self._state.pods())
@@ -243,11 +239,11 @@ class _Ancestors:
     def of(self, pod: _Named) -> _Named:
         if not pod.origin:
             return pod
-        return msgspec.structs.replace(pod, name=pod.origin, uid=self._uids[pod.lineage])
+        return msgspec.structs.replace(pod, name=pod.origin, uid=self._uids.get(pod.lineage, ""))
 
 
-def _news(warnings: Iterable[Notice], lost: list[str]) -> list[Notice]:
-    """Each once. That a lost node is not Ready is no news."""
+def _worth_saying(warnings: Iterable[Notice], lost: list[str]) -> list[Notice]:
+    """Drop repeated warnings, and those which only say that a lost node is not Ready."""
     known = set(lost)
     return [
         notice
@@ -257,7 +253,7 @@ def _news(warnings: Iterable[Notice], lost: list[str]) -> list[Notice]:
 
 
 class _AllNodes:
-    """Lays columns over the earlier nodes, or over the later ones, onto one list of both."""
+    """The nodes from before and after the change. It widens a column of either to cover all."""
 
     def __init__(self, earlier: NodeColumns, later: NodeColumns) -> None:
         gone = (node for node in earlier.records if node.name not in later.index)

@@ -1,4 +1,4 @@
-"""How long a fence stands. A plan and a run go by the same rules, read from the state alone."""
+"""When a fence changes or comes down. A plan and a run decide alike, from the state alone."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -12,8 +12,8 @@ from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.wire import Owner
-from restow._planning.landing.pending import in_queue_order, queued
 from restow._planning.plan import FenceChange
+from restow._scheduler_model.placing import Placer, in_queue_order, queued
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.fence import Fence, Purpose, fences_of, instant, set_fences
@@ -25,7 +25,7 @@ _ANY_FENCE: Final = Taint(FENCE_KEY, effect="NoSchedule")
 
 
 def put_up(state: ClusterState, fences: Iterable[tuple[str, Fence | None]]) -> None:
-    """Set these in the state, and give the pod that one keeps room for its toleration."""
+    """Set these fences in the state. A pod that a fence keeps room for gets its toleration."""
     by_node = dict(fences)
     set_fences(state, by_node)
     for fence in by_node.values():
@@ -45,34 +45,36 @@ def waiting_for(state: ClusterState, fence: Fence) -> Pod | None:
 def review(
     state: ClusterState, schedulers: Schedulers, now: float, in_use: Collection[str]
 ) -> dict[str, FenceChange]:
-    """By node, the fences that can't stay as they are. Moves still rely on those `in_use`."""
-    nodes, daemons = state.nodes, Daemons(state, now)
+    """Say by node which fences must change. Moves still rely on the nodes that are `in_use`."""
+    nodes, daemons, placer = state.nodes, Daemons(state, now), Placer(schedulers)
     changes: dict[str, FenceChange] = {}
     for at, fence in sorted(fences_of(nodes).items()):
         name = nodes.names[at]
         if fence.expires <= now:
-            changes[name] = FenceChange(_rest(fence, now), "it has expired", gave_way=fence.emptied)
+            changes[name] = FenceChange(
+                _after_expiry(fence, now), "it has expired", gave_way=fence.emptied
+            )
         elif why := daemons.need(name, fence.daemons):
             changes[name] = FenceChange(None, why, gave_way=True)
         elif fence.purpose is Purpose.ROOM and not waiting_for(state, fence):
             changes[name] = FenceChange(None, f"{fence.pod} waits no more")
-        elif name not in in_use and (change := _when_idle(state, schedulers, now, name, fence)):
+        elif name not in in_use and (change := _when_idle(state, placer, now, name, fence)):
             changes[name] = change
     with state.trial():
         set_fences(state, {name: change.fence for name, change in changes.items()})
-        for name, pod in _needed(state, schedulers):
+        for name, pod in _needed_by_pending(state, placer):
             changes[name] = FenceChange(None, f"{pod.key} fits no other node", gave_way=True)
     return changes
 
 
-def _rest(fence: Fence, now: float) -> Fence | None:
+def _after_expiry(fence: Fence, now: float) -> Fence | None:
     until = fence.expires + REST_SECONDS
     rests = fence.emptied and until > now
     return Fence(id=fence.id, purpose=Purpose.REST, until=instant(until)) if rests else None
 
 
 def _when_idle(
-    state: ClusterState, schedulers: Schedulers, now: float, name: str, fence: Fence
+    state: ClusterState, placer: Placer, now: float, name: str, fence: Fence
 ) -> FenceChange | None:
     if fence.purpose is Purpose.MOVE:
         return FenceChange(None, "its moves have ended")
@@ -83,53 +85,46 @@ def _when_idle(
         return FenceChange(kept, "the node is empty")
     if fence.purpose is Purpose.ROOM and (pod := waiting_for(state, fence)):
         admitted = tolerated(fence.taint, pod.shape.tolerations)
-        if not (admitted and _will_fit(state, schedulers, pod, name)):
+        if not (admitted and placer.will_fit(pod, name, state)):
             return FenceChange(None, f"no room was made for {fence.pod}")
     return None
 
 
-def _will_fit(state: ClusterState, schedulers: Schedulers, pod: Pod, name: str) -> bool:
-    with state.trial():
-        for leaving in [each for each in state.pods_on(name) if each.terminating]:
-            state.delete("Pod", leaving.namespace, leaving.name)
-        profile = schedulers.profile(pod.shape.scheduler_name)
-        return profile.fits(pod, state, state.nodes.index[name])
-
-
-def _needed(state: ClusterState, schedulers: Schedulers) -> Iterator[tuple[str, Pod]]:
-    """The closed nodes that Pending pods need, as few as will do. It changes the state."""
+def _needed_by_pending(state: ClusterState, placer: Placer) -> Iterator[tuple[str, Pod]]:
+    """Yield each fenced node that a Pending pod needs, with that pod. This changes the state."""
     hopeless: set[Shape] = set()
     for pod in in_queue_order(queued(state)) if fences_of(state.nodes) else ():
-        closed = {at: it for at, it in fences_of(state.nodes).items() if it.closes}
-        if not closed:
+        names = state.nodes.names
+        if not (
+            closed := {names[at]: it for at, it in fences_of(state.nodes).items() if it.closes}
+        ):
             return
-        if pod.problem or pod.shape in hopeless:
+        if pod.shape in hopeless:
             continue
-        names, profile = state.nodes.names, schedulers.profile(pod.shape.scheduler_name)
-        feasible = profile.feasible(pod, state)
+        opened = []
         with state.trial():
-            if shut_out := not feasible.any():
-                set_fences(state, {names[at]: None for at in closed if _yields(closed[at], pod)})
-                feasible = profile.feasible(pod, state)
-            at = int(profile.best(pod, state, feasible)[0]) if feasible.any() else None
-        if at is None:
+            if not (best := placer.try_place(pod, state).best()).size:
+                opened = [name for name, fence in closed.items() if _gives_way_to(fence, pod)]
+                set_fences(state, dict.fromkeys(opened))
+                best = placer.try_place(pod, state).best()
+        if not best.size:
             hopeless.add(pod.shape)
             continue
-        if shut_out and at in closed and _yields(closed[at], pod):
-            set_fences(state, {names[at]: None})
-            yield names[at], pod
-        state.put("Pod", replace(pod, node=names[at]))
+        if (node := names[best[0]]) in opened:
+            set_fences(state, {node: None})
+            yield node, pod
+        placer.bind(pod, node, state)
 
 
-def _yields(fence: Fence, pod: Pod) -> bool:
+def _gives_way_to(fence: Fence, pod: Pod) -> bool:
     kept = fence.purpose is Purpose.ROOM and priority_of(pod) <= fence.priority
     return not kept or pod.shape.is_daemon
 
 
 class Daemons:
-    """A fence evicts no DaemonSet's pod, but none is made behind it unless it tolerates it.
+    """Tells when a DaemonSet needs a fenced node to be opened.
 
-    A rollout would delete the node's pod all the same, and leave the node without one.
+    Its pod stays behind a fence, but a rollout deletes that pod and could not make a new one.
     """
 
     def __init__(self, state: ClusterState, now: float) -> None:
@@ -161,7 +156,7 @@ class Daemons:
         return self._on[node]
 
     def _is_outdated(self, pod: Pod) -> bool:
-        """Told from the pods, since not every role may read DaemonSets."""
+        """Whether a rollout will replace the pod. Not every role may read DaemonSets to ask."""
         owner = pod.shape.owner
         if owner is None:
             return False

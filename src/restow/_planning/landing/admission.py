@@ -23,13 +23,13 @@ _IN_EVERY_CLUSTER = ("system-cluster-critical", "system-node-critical")
 
 
 def with_defaults(shape: Shape, state: ClusterState) -> Shape:
-    """A LimitRange that is newer than the pod gives its replacement what it doesn't ask for."""
+    """Add the default requests and limits that today's LimitRanges would give a new pod."""
     ranges = state.in_namespace("LimitRange", LimitRange, shape.namespace)
     return _with_defaults(shape, tuple(ranges)) if ranges else shape
 
 
 def may_be_refused(shape: Shape, state: ClusterState) -> bool:
-    """A quick test, which most pods pass."""
+    """Whether admission could refuse the pod at all. This is cheap, and false for most pods."""
     return bool(_rules(object, shape, state)) or _lacks_its_class(shape, state)
 
 
@@ -37,13 +37,13 @@ def why_refused(old: Shape, new: Shape, state: ClusterState) -> str | None:
     """Why the new pod can't be created, even once the old one is gone."""
     if _lacks_its_class(new, state):
         return f"its priority class {new.priority_class} is gone"
-    for puzzling in _rules(Unreadable, new, state):
-        return f"the quota or LimitRange {puzzling.name} can't be understood, and may refuse it"
+    for unreadable in _rules(Unreadable, new, state):
+        return f"the quota or LimitRange {unreadable.name} can't be understood, and may refuse it"
     for each in state.in_namespace("LimitRange", LimitRange, new.namespace):
         if fault := _out_of_range(new, each):
             return f"the LimitRange {each.name} refuses it: {fault}"
     for quota in _quotas_of(new, state):
-        if lacking := _unstated(new, frozenset(quota.hard)):
+        if lacking := _missing_request_or_limit(new, frozenset(quota.hard)):
             return f"the quota {quota.name} demands that each container state {lacking}"
         freed = _charge(old) if _covers(quota, old) else {}
         for name, amount in _charge(new).items():
@@ -54,7 +54,7 @@ def why_refused(old: Shape, new: Shape, state: ClusterState) -> str | None:
 
 
 def full_quota(shape: Shape, state: ClusterState) -> Quota | None:
-    """One that has no room for this pod beside all that run or are still terminating."""
+    """Find a quota that has no room for this pod beside those that run or are terminating."""
     for quota in _quotas_of(shape, state):
         for name, amount in _charge(shape).items():
             used = quota.used.get(name, 0) + quota.arriving.get(name, 0)
@@ -76,13 +76,13 @@ def has_room_at_rest(shape: Shape, state: ClusterState) -> bool:
 
 
 def reserve_quotas(state: ClusterState, new: Shape) -> None:
-    """For a booked replacement, which is charged beside the terminating pod."""
+    """Charge a booked replacement to its quotas, while the old pod still counts too."""
     for quota in _quotas_of(new, state):
         state.put(_QUOTA, replace(quota, arriving=_plus(quota.arriving, new, 1)))
 
 
 def recount_quotas(state: ClusterState, old: Shape, new: Shape | None) -> None:
-    """Do the quota controller's part, once the moves of a wave have ended."""
+    """Update what the quotas have used, as the quota controller does once a move has ended."""
     for shape, sign in ((old, -1), (new, 1)) if new else ((old, -1),):
         for quota in _quotas_of(shape, state):
             used = _plus(quota.used, shape, sign)
@@ -151,7 +151,7 @@ def _charge(shape: Shape) -> dict[str, int]:
 
 
 @lru_cache(maxsize=256)
-def _unstated(shape: Shape, tracked: frozenset[str]) -> str | None:
+def _missing_request_or_limit(shape: Shape, tracked: frozenset[str]) -> str | None:
     if shape.pod_needs.requests or shape.pod_needs.limits:
         return None
     for name in sorted(tracked):

@@ -1,4 +1,4 @@
-"""What follows an eviction: one table, by the pod's own fields and its owner's group and kind."""
+"""Whether an evicted pod is replaced, and when, by its own fields and the kind of its owner."""
 
 from msgspec.structs import replace
 
@@ -36,7 +36,7 @@ _BY_OWNER = {
     ("longhorn.io", "BackingImageManager"): _PINNED,
 }
 # The first snapshot format saved no owner's group.
-_BY_KIND = {kind: row for (_, kind), row in _BY_OWNER.items() if kind != "Cluster"}
+_BY_KIND = {kind: usual for (_, kind), usual in _BY_OWNER.items() if kind != "Cluster"}
 
 _GANG_LABELS = (
     "scheduling.x-k8s.io/pod-group",
@@ -49,41 +49,53 @@ _LONGEST_JOB_DELAY_SECONDS = 600
 
 
 def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
-    """For a bound pod, with the moves that are booked so far."""
+    """Say what would follow the eviction of a bound pod, given the moves booked so far."""
     if not _is_wanted(pod, state):
         return _NOTHING
     shape = pod.shape
-    row = row_of(shape)
-    if row is _PERHAPS and (job := _job_of(shape, state)):
-        row = _job_row(pod, job)
-    if row.order is Order.NEVER:
-        return row
+    usual = usual_comeback(shape)
+    if usual is _PERHAPS and (job := _job_of(shape, state)):
+        usual = _job_comeback(pod, job)
+    if usual.order is Order.NEVER:
+        return usual
     controller = state.controller_of(shape)
     # Working out the next pod's shape is costly, and every complaint comes this way.
     differs = controller and (controller.cannot_create or template_edited(pod, controller))
     if not (differs or may_be_refused(shape, state)):
-        return row
+        return usual
     new = next_shape(pod, state)
     obstacle = why_refused(shape, new, state)
     if not obstacle and controller and controller.cannot_create:
         obstacle = f"{controller.name} reports ReplicaFailure"
-    if not (obstacle or row.order is Order.ONCE_GONE) and (quota := full_quota(new, state)):
-        if row.order is not Order.BEFORE:
-            return row._replace(order=Order.ONCE_GONE)
+    if not (obstacle or usual.order is Order.ONCE_GONE) and (quota := full_quota(new, state)):
+        if usual.order is not Order.BEFORE:
+            return usual._replace(order=Order.ONCE_GONE)
         obstacle = f"the quota {quota.name} has no room for a migration's second pod"
     if obstacle:
         obstacle = f"no new pod could be created: {obstacle}"
-        return Comeback(Order.NEVER, pinned=row.pinned, runs_once=row.runs_once, obstacle=obstacle)
-    return row
+        return Comeback(
+            Order.NEVER, pinned=usual.pinned, runs_once=usual.runs_once, obstacle=obstacle
+        )
+    return usual
 
 
 def is_recreated(pod: Pod, state: ClusterState) -> bool:
     return comeback_of(pod, state).order is not Order.NEVER
 
 
+def why_not_replaced(pod: Pod, state: ClusterState) -> str | None:
+    """Why no pod would join the scheduler's queue in place of this one, if none would."""
+    if pod.problem:
+        return f"it can't be understood, so its replacement is left out: {pod.problem}"
+    comeback = comeback_of(pod, state)
+    if comeback.order is Order.NEVER or pod.shape.is_static:
+        return comeback.obstacle or "no controller will replace it"
+    return "its operator runs it on no other node" if comeback.pinned else None
+
+
 def replaced_once_gone(pod: Pod) -> bool:
-    """Whether its owner needs the old pod's name or its node, whatever else is the case."""
-    return row_of(pod.shape).order is Order.ONCE_GONE
+    """Whether the pod's owner always waits for it to go, because it reuses its name or node."""
+    return usual_comeback(pod.shape).order is Order.ONCE_GONE
 
 
 def in_gang(shape: Shape) -> bool:
@@ -95,7 +107,7 @@ def in_gang(shape: Shape) -> bool:
 
 
 def moved_by_webhook(pod: Pod, state: ClusterState) -> bool:
-    """Whether a request is expected to be refused, and to start the move all the same."""
+    """Whether a webhook is expected to refuse the pod's eviction, and then to move it itself."""
     shape, owner = pod.shape, pod.shape.owner
     if pod.finished:
         return False
@@ -117,7 +129,7 @@ def book_comeback(state: ClusterState, pod: Pod, replacement: Pod | None) -> Non
 
 
 def settle_comeback(state: ClusterState, pod: Pod, replacement: Pod | None) -> None:
-    """Do their controllers' part, once the moves of a wave have ended."""
+    """Update the Job and the quotas as their controllers would, once a move has ended."""
     if not pod.finished:
         recount_quotas(state, pod.shape, replacement.shape if replacement else None)
         if job := _job_of(pod.shape, state):
@@ -125,7 +137,7 @@ def settle_comeback(state: ClusterState, pod: Pod, replacement: Pod | None) -> N
 
 
 def _is_wanted(pod: Pod, state: ClusterState) -> bool:
-    """Any owner counts, as it does for DefaultEvictor: not every operator sets `controller`."""
+    """Whether an owner wants the pod. Any owner counts, as not all operators set `controller`."""
     shape, controller = pod.shape, state.controller_of(pod.shape)
     if pod.finished or not shape.owners or (controller is not None and controller.terminating):
         return False
@@ -134,19 +146,19 @@ def _is_wanted(pod: Pod, state: ClusterState) -> bool:
     return at is None or bool(state.nodes.tolerated_by(shape.tolerations)[at])
 
 
-def row_of(shape: Shape) -> Comeback:
-    """By the pod alone, whatever its Job, its quotas and its controller would say."""
+def usual_comeback(shape: Shape) -> Comeback:
+    """Look the pod up by its owner's kind, ignoring its Job, its quotas and its controller."""
     owner = shape.owner
     if owner is None:
         return _NOTHING
     if shape.annotations.request_evict_only is not None:
         return _MIGRATED
-    row = _BY_OWNER.get((owner.group, owner.kind)) or _BY_OWNER.get((_ANY_GROUP, owner.kind))
+    usual = _BY_OWNER.get((owner.group, owner.kind)) or _BY_OWNER.get((_ANY_GROUP, owner.kind))
     if not owner.api_version:
-        row = _BY_KIND.get(owner.kind)
-    if row is not _PINNED and (shape.runs_once or owner.kind.endswith("Job")):
+        usual = _BY_KIND.get(owner.kind)
+    if usual is not _PINNED and (shape.runs_once or owner.kind.endswith("Job")):
         return _PERHAPS
-    return row or (_NAMESAKE if owner.kind.endswith("StatefulSet") else _UNKNOWN)
+    return usual or (_NAMESAKE if owner.kind.endswith("StatefulSet") else _UNKNOWN)
 
 
 def _job_of(shape: Shape, state: ClusterState) -> Job | None:
@@ -155,7 +167,7 @@ def _job_of(shape: Shape, state: ClusterState) -> Job | None:
     return state.get("Job", Job, shape.namespace, owner.name) if owner and is_job else None
 
 
-def _job_row(pod: Pod, job: Job) -> Comeback:
+def _job_comeback(pod: Pod, job: Job) -> Comeback:
     if why := _why_no_retry(pod, job):
         return Comeback(Order.NEVER, runs_once=True, obstacle=f"its Job {job.name} {why}")
     order = Order.ONCE_GONE if job.waits_for_the_old_pod else Order.AT_ONCE

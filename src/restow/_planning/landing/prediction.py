@@ -7,31 +7,31 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from restow._cluster.columns import Mask, Vector
+from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.landing.comeback import comeback_of, is_recreated
 from restow._planning.landing.departure import Departure, departure
-from restow._planning.landing.doubts import doubt_about, named_node, shared_disk, unread_volume
+from restow._planning.landing.doubts import doubt_about, shared_disk
 from restow._planning.landing.pending import Backlog
 from restow._planning.landing.replacement import next_shape, replacement_of
 from restow._planning.plan import (
     Cause,
-    Chances,
     Comeback,
     Fences,
     Order,
     Place,
     Places,
     Refusal,
-    best_first,
     blend,
 )
 from restow._planning.workloads import Workload
 from restow._policy.settings import Settings
+from restow._scheduler_model.placing import Odds, Placer
 from restow._scheduler_model.plugins.node_filters import open_to
-from restow._scheduler_model.profiles import Profile, Schedulers
+from restow._scheduler_model.profiles import Schedulers
 from restow._scheduler_model.sampling import ALWAYS_SCORED
+from restow._scheduler_model.unknowns import named_node, unread_volume
 from restow._strategies.framework.proposals import Complaint, Concern
 
 _ROUNDING = 1e-9  # chances are sums of fractions
@@ -53,16 +53,18 @@ class LandingRequest:
     blind: bool = False  # a doubt doesn't refuse the move; the filters alone judge it then
 
     def bar(self, drawback: str, nodes: Mask) -> None:
+        """Refuse the move if it has any chance at all of landing on these nodes."""
         self.object(drawback, nodes)
         self.barred = nodes if self.barred is None else self.barred | nodes
 
     def object(self, drawback: str, nodes: Mask) -> None:
+        """Count a landing on these nodes as no cure."""
         self.objections.append((drawback, nodes))
         self.wanted = self.wanted & ~nodes
 
 
 class Landing(Struct, frozen=True):
-    """A yes. Without a `node`, the replacement is booked nowhere."""
+    """A move that passed the gate. Without a `node`, its replacement is booked nowhere."""
 
     replacement: Pod | None
     node: int | None = None
@@ -71,7 +73,7 @@ class Landing(Struct, frozen=True):
     needs_own_room: bool = False  # it takes the very room that the old pod leaves
     may_pend: bool = True
     cures: Mask | None = None
-    fences: Fences = ()  # without which it would stray
+    fences: Fences = ()  # without them it would land on an unwanted node
     first: bool = False
     declined: str = ""  # why it doesn't start first
     comeback: Comeback = Comeback(Order.NEVER)
@@ -82,10 +84,11 @@ class LandingGate:
     def __init__(
         self, state: ClusterState, schedulers: Schedulers, settings: Settings, backlog: Backlog
     ) -> None:
-        self._state, self._schedulers, self._settings = state, schedulers, settings
-        self._backlog = backlog
+        self._state, self._settings, self._backlog = state, settings, backlog
+        self._placer = Placer(schedulers)
 
     def judge(self, request: LandingRequest, now: float) -> Landing | Refusal:
+        """Try the replacement in each order in which it may arrive. The state is left as it was."""
         state, pod = self._state, request.complaint.pod
         comeback, health = comeback_of(pod, state), request.complaint.concern is Concern.HEALTH
         recreated = comeback.order is not Order.NEVER and not (health and comeback.optional)
@@ -98,20 +101,16 @@ class LandingGate:
                 return Refusal(Cause.UNPREDICTABLE, doubt)
             checked = False
         replacement = replacement_of(pod, state, now)
-        profile = self._schedulers.profile(replacement.shape.scheduler_name)
         either, first = comeback.order is Order.EITHER and checked, request.first
-        landings = []
+        landings, placer = [], self._placer
         for order in (Order.AT_ONCE, Order.ONCE_GONE) if either else (comeback.order,):
-            with departure(state, pod, replacement, profile, order, self._backlog, first) as scene:
-                forecast = _Forecast(
-                    state, self._settings, request, replacement, profile, scene, comeback
-                )
-                verdict = forecast.node_fit() or (
-                    forecast.predicted() if checked else forecast.blind()
-                )
+            with departure(state, pod, replacement, placer, order, self._backlog, first) as scene:
+                forecast = _Forecast(self._settings, request, scene, comeback)
+                judge = forecast.predicted if checked else forecast.unchecked
+                verdict = forecast.node_fit() or judge()
             if isinstance(verdict, Refusal):
                 return verdict
-            landings.append(replace(verdict, feasible=scene.feasible))
+            landings.append(replace(verdict, feasible=scene.placement.feasible))
         if not recreated:
             return Landing(None)
         return replace(_combined(*landings), comeback=comeback, first=first)
@@ -130,7 +129,7 @@ class LandingGate:
 
 
 def _combined(first: Landing, second: Landing | None = None) -> Landing:
-    """Where either may happen, each counts for half, and the worse chance of a cure is given."""
+    """Merge the landings of two possible orders, half each, with the worse chance of a cure."""
     if second is None or first.cure_chance is None or second.cure_chance is None:
         return first
     return replace(
@@ -140,34 +139,29 @@ def _combined(first: Landing, second: Landing | None = None) -> Landing:
     )
 
 
-@dataclass(slots=True)
 class _Forecast:
-    """One replacement in front of the scheduler."""
+    """Judges the placer's answer for one replacement against what the request asks."""
 
-    state: ClusterState
-    settings: Settings
-    request: LandingRequest
-    replacement: Pod
-    profile: Profile
-    scene: Departure
-    comeback: Comeback
-
-    @property
-    def _source(self) -> int:
-        return self.state.nodes.index[self.request.complaint.pod.node]
+    def __init__(
+        self, settings: Settings, request: LandingRequest, scene: Departure, comeback: Comeback
+    ) -> None:
+        self.settings, self.request, self.scene, self.comeback = settings, request, scene, comeback
+        self.placement = placement = scene.placement
+        self.state, self.replacement = placement.state, placement.pod
+        self._source = self.state.nodes.index[request.complaint.pod.node]
 
     def node_fit(self) -> Refusal | None:
         if self.request.node_fit is None:
             return None
-        others = self.scene.feasible & self.request.node_fit
+        others = self.placement.feasible & self.request.node_fit
         others[self._source] = False
         if others.any():
             return None
         return self._preemption() or Refusal(Cause.NO_ROOM, f"nodeFit: {self._obstacles()}")
 
-    def blind(self) -> Landing | Refusal:
-        """No prediction is asked for. The move still takes room, so it is booked somewhere."""
-        feasible = self.scene.feasible
+    def unchecked(self) -> Landing | Refusal:
+        """Judge a move that need not prove a cure. It is booked where the scheduler will put it."""
+        feasible = self.placement.feasible
         wanted = feasible & self.request.wanted
         if self.request.complaint.needs_fit and not wanted.any() and not self._may_pend():
             cures = feasible & self.request.cures
@@ -177,16 +171,15 @@ class _Forecast:
                 name = self.state.nodes.names[at]
                 return Refusal(Cause.NO_GAIN, f"it fits {name}, {self._fault(at)}")
             return Refusal(Cause.NO_ROOM, "it fits no node that would cure it")
-        choice = wanted if wanted.any() else feasible
-        if not choice.any():
+        if not feasible.any():
             if self.request.first and not self._may_pend():
                 return Refusal(Cause.NO_ROOM, self._obstacles())
             return Landing(self.replacement)
-        node = int(self.profile.best(self.replacement, self.state, choice)[0])
+        node = int(self._odds(feasible).nodes[0])
         return Landing(self.replacement, node, needs_own_room=self._needs_own_room(node))
 
     def predicted(self) -> Landing | Refusal:
-        feasible, request, pod = self.scene.feasible, self.request, self.request.complaint.pod
+        feasible, request, pod = self.placement.feasible, self.request, self.request.complaint.pod
         if confined := self._confinement():
             feasible = feasible & self.state.nodes.named([pod.node]) & request.wanted
             if not feasible.any():
@@ -195,7 +188,7 @@ class _Forecast:
             if self._may_pend() and not self.scene.preempts:
                 return Landing(self.replacement)
             return self._preemption() or Refusal(Cause.NO_ROOM, self._obstacles())
-        nodes, chances = best_first(*self._chances(feasible))
+        nodes, chances = odds = self._odds(feasible)
         disk = shared_disk(pod, self.state)
         if disk and 1 - chances[nodes == self._source].sum() > _ROUNDING:
             return Refusal(Cause.NO_GAIN, f"it couldn't start on another node: {disk}")
@@ -207,20 +200,20 @@ class _Forecast:
         chance = float(chances[cured].sum())
         if chance < (1 if request.complaint.sure else self.settings.min_cure_chance) - _ROUNDING:
             request.strays = np.bincount(nodes[~cured], minlength=len(feasible)) > 0
-            return self._no_cure(nodes, chances, chance)
+            return self._no_cure(odds, chance)
         node, names = int(nodes[cured.argmax()]), self.state.nodes.names
         return Landing(
             self.replacement,
             node,
-            Places(names, nodes, chances if self.profile.known else chances * np.nan),
-            min(chance, 1.0) if self.profile.known else None,
+            Places(names, nodes, chances if self.placement.profile.known else chances * np.nan),
+            min(chance, 1.0) if self.placement.profile.known else None,
             self._needs_own_room(node),
             may_pend=False,
             cures=request.wanted,
         )
 
     def _confinement(self) -> Refusal | None:
-        """The answer for a pod that is sure of no node but its own, if that one won't do."""
+        """If the replacement can go only to the old pod's node, the refusal for any other."""
         pod = self.request.complaint.pod
         if self.comeback.pinned:
             return Refusal(Cause.WOULD_RETURN, f"its operator places it on {pod.node}")
@@ -230,17 +223,17 @@ class _Forecast:
             return Refusal(Cause.UNPREDICTABLE, f"{unread}, and may tie it to its node")
         return None
 
-    def _chances(self, feasible: Mask) -> tuple[Vector, Chances]:
+    def _odds(self, feasible: Mask) -> Odds:
         wanted = feasible & self.request.wanted
-        if not self.profile.known:
+        if not self.placement.profile.known:
             # By the filters alone: it is enough that some node that cures it would take it.
             nodes = np.flatnonzero(wanted if wanted.any() else feasible)
         elif wanted.any():
-            return self.profile.chances(self.replacement, self.state, feasible)
+            return self.placement.odds(feasible)
         else:
-            # It is refused whatever the chances, and the best nodes will do to say why.
-            nodes = self.profile.best(self.replacement, self.state, feasible)
-        return nodes, np.full(len(nodes), 1 / len(nodes))
+            # No landing is a cure, so the exact chances don't matter and the best nodes will do.
+            nodes = self.placement.best(feasible)
+        return Odds(nodes, np.full(len(nodes), 1 / len(nodes)))
 
     def _may_pend(self) -> bool:
         return self.settings.allow_pending and self.request.complaint.concern is Concern.HARD_RULE
@@ -252,8 +245,8 @@ class _Forecast:
         detail = "it fits only by preempting pods of lower priority"
         return Refusal(Cause.WOULD_PREEMPT, detail) if self.scene.preempts else None
 
-    def _no_cure(self, nodes: Vector, chances: Chances, cure_chance: float) -> Refusal:
-        odds = ""
+    def _no_cure(self, landing: Odds, cure_chance: float) -> Refusal:
+        (nodes, chances), odds = landing, ""
         if 0 < cure_chance < (least := self.settings.min_cure_chance):
             odds = f"; the chance of a cure, {cure_chance:.0%}, is below minCureChance, {least:.0%}"
         if self._source in nodes[chances >= chances[0] - _ROUNDING]:
@@ -264,7 +257,7 @@ class _Forecast:
         return Refusal(Cause.NO_GAIN, detail + odds)
 
     def _fault(self, at: int) -> str:
-        """Why a landing there is not wanted."""
+        """Say why a landing on this node is not wanted."""
         if at == self._source:
             return "its own node"
         if not self.state.nodes.records[at].ready:
@@ -276,19 +269,19 @@ class _Forecast:
 
     def _why_it_returns(self) -> str:
         name = self.request.complaint.pod.node
-        if np.count_nonzero(self.scene.feasible) == 1:
+        if np.count_nonzero(self.placement.feasible) == 1:
             return f"only {name} takes it: {self._obstacles()}"
         cures = self.request.cures.copy()
         cures[self._source] = False
-        if cures.any() and not (cures & self.scene.feasible).any():
+        if cures.any() and not (cures & self.placement.feasible).any():
             return f"no node that would cure it takes it: {self._obstacles(cures)}"
         hopeless = "" if cures.any() else ", and no other would cure it"
         hint = self.request.complaint.return_hint
         return f"the scheduler would score no node above {name}{hopeless}{hint}"
 
     def _obstacles(self, among: Mask | None = None) -> str:
-        """The commonest reasons for which the scheduler refuses nodes."""
-        reasons = self.profile.judge(self.replacement, self.state).reason_counts(among)
+        """List the commonest reasons for which the scheduler refuses nodes."""
+        reasons = self.placement.profile.judge(self.replacement, self.state).reason_counts(among)
         ranked = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
         listed = ", ".join(f"{count} {reason}" for reason, count in ranked[:3])
         return listed or "no other node is Ready and within DefaultEvictor's nodeSelector"

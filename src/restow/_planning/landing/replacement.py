@@ -27,12 +27,12 @@ def next_shape(pod: Pod, state: ClusterState) -> Shape:
 
 
 def replacement_of(pod: Pod, state: ClusterState, now: float) -> Pod:
-    """Unbound. Its name is one that no real pod can have."""
+    """Build the pod's replacement, with no node and under a name that no real pod can have."""
     return planned_like(pod, f"{pod.name}~", next_shape(pod, state), now)
 
 
 def planned_like(pod: Pod, name: str, shape: Shape, now: float) -> Pod:
-    """Unbound, as the controller of `pod` would create it."""
+    """Build a pod with no node, as the controller of `pod` would create it."""
     return Pod(
         name=name,
         uid="",
@@ -46,7 +46,7 @@ def planned_like(pod: Pod, name: str, shape: Shape, now: float) -> Pod:
 
 
 def template_edited(pod: Pod, controller: Controller) -> bool | None:
-    """None where the pod is known to come from this very template and to be as it came."""
+    """Whether the template has changed since it made the pod. None if the two surely match."""
     revision = pod.shape.labels.get("controller-revision-hash")
     if controller.revision and revision:
         if revision != controller.revision:
@@ -60,7 +60,7 @@ def template_edited(pod: Pod, controller: Controller) -> bool | None:
 
 @lru_cache(maxsize=4096)
 def _with_template(shape: Shape, controller: Controller, edited: bool) -> Shape:
-    """What the template sets wins. What it lacks is admission's, unless it has been edited."""
+    """Lay the template over the pod. What it lacks came from admission, unless it was edited."""
     spec = controller.template()
     if spec is None:
         return shape
@@ -100,7 +100,7 @@ def _with_template(shape: Shape, controller: Controller, edited: bool) -> Shape:
         priority_class=template.priority_class or inherited.priority_class,
         scheduler_name=template.scheduler_name if edited else shape.scheduler_name,
     )
-    return shape if made == shape else made  # as it mostly is, and then the cache holds no copy
+    return shape if made == shape else made  # usually equal, so the cache keeps no copy
 
 
 def _added_by_admission(toleration: Toleration, shape: Shape) -> bool:
@@ -108,7 +108,7 @@ def _added_by_admission(toleration: Toleration, shape: Shape) -> bool:
 
 
 def _containers(own: tuple[Container, ...], wanted: tuple[Container, ...]) -> tuple[Container, ...]:
-    """A container that the template lacks was injected, and will be again."""
+    """Merge containers by name. One that the template lacks was injected, and will be again."""
     merged = {container.name: container for container in own}
     for container in wanted:
         if earlier := merged.get(container.name):

@@ -1,19 +1,19 @@
-"""A landing that looks sure may rest on how an earlier tie of its wave falls.
+"""A landing that looks certain may depend on how the scheduler breaks an earlier tie.
 
-The earlier pod was booked on one of its tied nodes, but the scheduler picks at random. So the
-later pod is tried once more, with the earlier one on another of them.
+The earlier pod was booked on one of its equally good nodes, but the scheduler picks among them
+at random. So the later pod is tried once more, with the earlier one on another of those nodes.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.landing.departure import departure
-from restow._planning.landing.pending import landing_of
-from restow._planning.plan import How, Move, Place, blend
+from restow._planning.plan import How, Move, Place, Places, blend
+from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Schedulers
 
 _SURE = 0.995  # as reports round it
@@ -23,26 +23,25 @@ _TIES_TRIED = 3
 
 class Ties:
     def __init__(self, state: ClusterState, schedulers: Schedulers) -> None:
-        self._state, self._schedulers = state, schedulers
+        self._state, self._placer = state, Placer(schedulers)
         # Each booked replacement with the other nodes where it may land, the latest first.
         self._open: deque[tuple[Pod, list[Place]]] = deque(maxlen=_TIES_KEPT)
 
     def landing(self, move: Move, pod: Pod, replacement: Pod | None) -> Sequence[Place]:
-        """For a move that has just been booked."""
+        """Return the chances of a move that has just been booked, allowing for earlier ties."""
         places = move.landing
         if replacement is None or move.cure_chance is None:
             return places
         if self._open and places[0].chance >= _SURE:
-            places = next(self._otherwise(move, pod, replacement), places)
+            places = self._if_a_tie_differs(move, pod, replacement)
         if others := [place for place in places if place.node != replacement.node]:
             self._open.appendleft((replacement, others))
         return places
 
-    def _otherwise(self, move: Move, pod: Pod, replacement: Pod) -> Iterator[Sequence[Place]]:
+    def _if_a_tie_differs(self, move: Move, pod: Pod, replacement: Pod) -> Sequence[Place]:
         state, node = self._state, replacement.node
         unbound = replace(replacement, node="")
-        profile = self._schedulers.profile(unbound.shape.scheduler_name)
-        # Each tie as it might have fallen: on this pod's node, if that was among its nodes.
+        # Give each earlier pod another node: this pod's own, if that was among its choices.
         ties = [
             (earlier, next((place for place in others if place.node == node), others[0]))
             for earlier, others in self._open
@@ -52,20 +51,20 @@ class Ties:
         for earlier, place in ties[:_TIES_TRIED]:
             with state.trial():
                 state.delete("Pod", unbound.namespace, unbound.name)
-                state.put("Pod", replace(earlier, node=place.node))
+                self._placer.bind(earlier, place.node, state)
                 if state.current(pod):
                     state.set_terminating(pod, False)
-                with departure(state, pod, unbound, profile, order, first=first) as scene:
-                    places = landing_of(unbound, state, profile, scene.feasible)
+                with departure(state, pod, unbound, self._placer, order, first=first) as scene:
+                    places = Places(state.nodes.names, *scene.placement.odds())
             if not places or places[0].node != node or places[0].chance < _SURE:
-                yield blend(move.landing, places, max(place.chance, 0.01))
-                return
+                return blend(move.landing, places, max(place.chance, 0.01))
+        return move.landing
 
 
 def first_unsure(moves: Iterable[Move]) -> int | None:
-    """The place of the first move for a goal that an earlier tie could send where it mustn't go.
+    """The index of the first move for a goal that an earlier tie could send to a wrong node.
 
-    A run makes it in its next batch, when it knows how the tie has fallen.
+    A run leaves that move for its next batch, when it has seen which node the scheduler picked.
     """
     tied: set[str] = set()
     for at, move in enumerate(moves):

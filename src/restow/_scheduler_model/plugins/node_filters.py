@@ -73,7 +73,12 @@ def _lacking(nodes: NodeColumns, needed: tuple[str, ...]) -> list[tuple[str, Mas
     return [(names, np.array(lacks) != names) for names in sorted(set(lacks) - {""})]
 
 
-def open_to(nodes: NodeColumns, tolerations: tuple[Toleration, ...]) -> Mask:
-    """The nodes that neither a cordon nor a hard taint closes. Fences aside: they come and go."""
-    tolerating = nodes.unfenced.tolerated_by(tolerations)
+def untainted(nodes: NodeColumns, tolerations: tuple[Toleration, ...]) -> Mask:
+    """The nodes whose hard taints are tolerated. A cordon counts: Kubernetes taints its node."""
+    tolerating = nodes.tolerated_by(tolerations)
     return tolerating if tolerated(_CORDON, tolerations) else tolerating & ~nodes.unschedulable
+
+
+def open_to(nodes: NodeColumns, tolerations: tuple[Toleration, ...]) -> Mask:
+    """The same without fences, which come and go."""
+    return untainted(nodes.unfenced, tolerations)

@@ -18,6 +18,7 @@ from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._config.problems import Problem
 from restow._scheduler_model.framework import IGNORED, MAX_SCORE, Attempt, Check, Plugin
+from restow._scheduler_model.plugins.node_filters import untainted
 
 _REASON = "node(s) didn't match pod topology spread constraints"
 _SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, False, EVERYTHING), Spread(ZONE, 5, False, EVERYTHING))
@@ -121,7 +122,7 @@ def _eligible(nodes: NodeColumns, shape: Shape, constraint: Spread, keys: tuple[
 
     def compute() -> Mask:
         admitting = nodes.everywhere if rule is None else nodes.admitting(rule)
-        tolerated = nodes.everywhere if tolerations is None else nodes.tolerated_by(tolerations)
+        tolerated = nodes.everywhere if tolerations is None else untainted(nodes, tolerations)
         return _all(nodes, [_having(nodes, keys), admitting, tolerated])
 
     cached = nodes.cached if tolerations is None else nodes.cached_with_fences

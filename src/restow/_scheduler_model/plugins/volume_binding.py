@@ -129,7 +129,7 @@ def _fault(attempt: Attempt, mount: Mount) -> str | None:
 
 def _blocks(attempt: Attempt, mount: Mount) -> bool:
     """Whether the pod must wait for the volume controller to bind this claim."""
-    claim = mount.claim
-    if claim is None or claim.bound or (mount.ephemeral and attempt.pod.planned):
+    claim, imagined = mount.claim, attempt.pod.planned or attempt.pod.origin
+    if claim is None or claim.bound or (mount.ephemeral and imagined):
         return False
     return CLASS not in attempt.state.unread and not is_delayed(attempt, claim)

@@ -39,7 +39,7 @@ def mounts(pod: Pod, state: ClusterState) -> Iterator[Mount]:
     yield from named_mounts(pod, state)
     for volume in pod.shape.volumes.ephemeral:
         name = f"{pod.name}-{volume.name}"
-        if pod.planned:
+        if pod.planned or pod.origin:  # no controller makes a claim for an imagined pod
             yield Mount(name, _fresh_claim(pod, name, volume, state), ephemeral=True)
         elif CLAIM not in state.unread:
             yield Mount(name, state.get(CLAIM, Claim, pod.namespace, name), ephemeral=True)
