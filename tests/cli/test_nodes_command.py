@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from restow._app.nodes import inventories
 from restow._cli.main import restow
-from restow._reports.node_ledger import node_ledgers
 from tests.support import builders as b
 
 POLICY = """
@@ -59,14 +59,14 @@ RISKS = {
 
 @pytest.mark.parametrize(("host", "pods", "used", "codes"), RISKS.values(), ids=list(RISKS))
 def test_risks(host, pods, used, codes):
-    (ledger,) = node_ledgers(b.cluster(host, pods), (), {"n1": used})
-    assert [risk.code for risk in ledger.risks] == codes
+    (inventory,) = inventories(b.cluster(host, pods), (), {"n1": used})
+    assert [risk.code for risk in inventory.risks] == codes
 
 
 def test_pod_level_resources_count():
     whole = {"requests": {"cpu": "2"}, "limits": {"cpu": "3"}}
-    (ledger,) = node_ledgers(b.cluster(node("n1"), pod("p", resources=whole)), (), {})
-    assert (ledger.accounts["cpu"].requests, ledger.accounts["cpu"].limits) == (2000, 3000)
+    (inventory,) = inventories(b.cluster(node("n1"), pod("p", resources=whole)), (), {})
+    assert (inventory.resources["cpu"].requests, inventory.resources["cpu"].limits) == (2000, 3000)
 
 
 @pytest.fixture

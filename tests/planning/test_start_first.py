@@ -260,4 +260,4 @@ def test_explain_judges_the_replacement_beside_the_old_pod():
     rules = policy(TAINTS, startFirst="WhenNeeded")
     answer = explain(state.pod("shop", "web-0"), state, rules, Schedulers.default(), NOW)
     assert (answer.verdict.decision.how, answer.verdict.obstacles) == (FIRST, ())
-    assert [place.node for place in answer.hearing.landing] == ["n3"]
+    assert [place.node for place in answer.scheduling.landing] == ["n3"]

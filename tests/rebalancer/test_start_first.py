@@ -7,10 +7,11 @@ import random
 
 import pytest
 
+from restow._app.inputs import Inputs
+from restow._app.status import status
 from restow._base.clock import format_time
 from restow._base.errors import RestowError
 from restow._kube.errors import ApiError, TransportError
-from restow._planning.status import overview
 from restow._rebalancer.cycle import end_released
 from restow._stored.config_map import journal_of
 from restow._stored.release import DELETION_COST, HASH_LABEL, released_pods, surplus_pods
@@ -137,7 +138,7 @@ def test_status_calls_for_a_person_once_a_move_is_overdue():
     world = killed_in_mid_move(web())
     world.state.attach(world.process().journal.load())
     for seconds, expected in ((60, False), (3600, True)):
-        attention = overview(world.state, None, world.time + seconds).attention()
+        attention = status(Inputs(world.state, world.time + seconds, None, None)).attention()
         assert any("restow undo" in each for each in attention) == expected
 
 

@@ -44,9 +44,10 @@ def stretched_plan(nodes, moves, holds, *, text=""):
         return {"cpu": amounts, "memory": amounts // 2, "pods": amounts // 20}
 
     def moved(at):
-        landing = (Place(names[-1 - at % nodes], 1.0),)
+        node = names[-1 - at % nodes]
+        target = {"landing": (Place(node, 1.0),), "booked_on": node}
         why = move.reason + text
-        return replace(move, pod=pod("web", at), wave=1 + at % 3, landing=landing, reason=why)
+        return replace(move, pod=pod("web", at), wave=1 + at % 3, reason=why, **target)
 
     def held(at):
         return Hold(pod("db", at), "default", move.strategy, text, Cause.NO_ROOM, f"full{text}")
@@ -71,7 +72,7 @@ def consolidating_plan():
     kind = {"node.kubernetes.io/instance-type": "m6i.xlarge"}
     nodes = [node(f"n{at}", labels=kind if at < 2 else {}) for at in range(5)]
     plan = plans.plan([nodes, workload("web", "n0 n0 n0", cpu="1")], _LEVEL)
-    move = replace(plan.moves[0], landing=(Place("n4", 1.0),))
+    move = replace(plan.moves[0], landing=(Place("n4", 1.0),), booked_on="n4")
     return replace(
         plan,
         moves=tuple(

@@ -11,6 +11,8 @@ from dataclasses import replace
 
 import pytest
 
+from restow._app.conditions import plan_breaches
+from restow._app.plan import PlanResult
 from restow._planning.plan import Place
 from restow._reports.plan_report import print_plan
 from tests.reports.clusters import HOSTILE, LEVELLING, consolidating_plan, stretched_plan
@@ -21,6 +23,10 @@ from tests.support.processes import clean_environment
 from tests.support.workloads import deployment
 
 TAINTS = policy_document({"RemovePodsViolatingNodeTaints": {}})
+
+
+def show(plan, output):
+    print_plan(PlanResult(plan, plan_breaches(plan)), output)
 
 
 def test_the_json_has_exactly_the_promised_fields(cli):
@@ -50,6 +56,7 @@ def test_the_json_has_exactly_the_promised_fields(cli):
         "startFirstDeclined": None,
         "outage": True,
         "onlyReplica": True,
+        "bookedOn": "n2",
         "landing": [{"node": "n2", "chance": 0.5}, {"node": "n3", "chance": 0.5}],
     }
     assert held == {
@@ -78,7 +85,7 @@ def test_the_demo_tells_its_story(cli):
     assert table.startswith(f"Restow would evict {len(plan['evictions'])} pods in 2 waves")
     assert len(table.splitlines()) <= 42
     for each in plan["evictions"]:
-        cells = (f"wave {each['wave']}", each["pod"], each["node"], each["landing"][0]["node"])
+        cells = (f"wave {each['wave']}", each["pod"], each["node"], each["bookedOn"])
         assert re.search(".*".join(map(re.escape, (*cells, each["reason"]))), table)
 
 
@@ -115,7 +122,7 @@ def test_utilization_is_shown_before_and_after(cli):
 
 
 def test_the_table_leads_with_the_nodes_freed_and_marks_the_moves(cli, capsys):
-    print_plan(consolidating_plan(), "table")
+    show(consolidating_plan(), "table")
     table = capsys.readouterr().out
     lines = [" ".join(line.split()) for line in table.splitlines()]
     assert lines[0] == (
@@ -135,7 +142,7 @@ def test_the_table_leads_with_the_nodes_freed_and_marks_the_moves(cli, capsys):
 
 
 def test_the_json_has_the_nodes_freed_and_the_pods_placed(cli, capsys):
-    print_plan(consolidating_plan(), "json")
+    show(consolidating_plan(), "json")
     plan = json.loads(capsys.readouterr().out)
     assert plan["emptied"][1:] == [{"node": "n1", "price": 0.192}, {"node": "n2", "price": None}]
     assert plan["kept"] == [{"node": "n3", "pod": "shop/db-0", "detail": "its volume is local"}]
@@ -160,12 +167,34 @@ def test_plan_and_nodes_mention_pending_pods(cli):
     assert cli.json("nodes", objects)["pending"] == [{"pod": "shop/big"}, {"pod": "shop/small"}]
 
 
+TIE = (Place("a", 0.6), Place("b", 0.4))
+BOOKINGS = {
+    "the likeliest node": (TIE, "a", [["a", "60%"], ["b", "40%"]]),
+    "a less likely node": (TIE, "b", [["b", "40%"], ["a", "60%"]]),
+    "a node beyond those listed": (TIE, "c", [["c", "perhaps"], ["a", "60%"], ["b", "40%"]]),
+    "no node": (TIE, None, [["a", "60%"], ["b", "40%"]]),
+    "a move that needs no landing": ((), "b", [["b", "or anywhere"]]),
+}
+
+
+@pytest.mark.parametrize(("landing", "booked", "shown"), BOOKINGS.values(), ids=list(BOOKINGS))
+def test_the_booked_node_is_shown_first(cli, capsys, landing, booked, shown):
+    plan = stretched_plan(3, 1, 0)
+    plan = replace(plan, moves=(replace(plan.moves[0], landing=landing, booked_on=booked),))
+    show(plan, "json")
+    assert json.loads(capsys.readouterr().out)["evictions"][0]["bookedOn"] == booked
+    show(plan, "table")
+    assert f"→ {' '.join(shown[0])}  " in capsys.readouterr().out
+    show(plan, "html")
+    assert json.dumps(shown, separators=(",", ":")) in capsys.readouterr().out
+
+
 def test_no_chance_is_printed_for_a_landing_that_has_none(cli, capsys):
     plan = stretched_plan(3, 1, 0)
-    unsure = replace(plan.moves[0], landing=(Place("node-0002", math.nan),))
-    print_plan(replace(plan, moves=(unsure,)), "table")
+    unsure = replace(plan.moves[0], landing=(Place("node-0002", math.nan),), booked_on="node-0002")
+    show(replace(plan, moves=(unsure,)), "table")
     assert "→ node-0002 perhaps  " in capsys.readouterr().out
-    print_plan(replace(plan, moves=(unsure,)), "json")
+    show(replace(plan, moves=(unsure,)), "json")
     [eviction] = json.loads(capsys.readouterr().out)["evictions"]
     assert eviction["landing"] == [{"node": "node-0002", "chance": None}]
 
@@ -188,21 +217,21 @@ def test_a_settled_cluster_says_so(cli):
 
 def test_a_large_plan_is_summed_up_in_the_table_and_whole_in_json(cli, capsys):
     plan = stretched_plan(5000, 10_000, 3000)
-    print_plan(plan, "table")
+    show(plan, "table")
     table = capsys.readouterr().out
     assert len(table.splitlines()) < 60
     assert "and 9,995 more" in table
     buckets = re.findall(r"\d+-\d+%  \S+ +(?:([\d,]+) → +)?([\d,]+)", table)
     assert sum(int(after.replace(",", "")) for _, after in buckets) == 5000
     assert sum(int((before or after).replace(",", "")) for before, after in buckets) == 5000
-    print_plan(plan, "json")
+    show(plan, "json")
     whole = json.loads(capsys.readouterr().out)
     assert (len(whole["evictions"]), len(whole["held"])) == (10_000, 3000)
 
 
 @pytest.mark.parametrize("output", ["table", "json"])
 def test_a_clusters_text_stays_text(cli, capsys, output):
-    print_plan(stretched_plan(3, 2, 2, text=HOSTILE), output)
+    show(stretched_plan(3, 2, 2, text=HOSTILE), output)
     printed = capsys.readouterr().out
     assert printed.replace("\n", "").isprintable()
     assert "[bold red]" in printed

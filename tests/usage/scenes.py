@@ -2,8 +2,9 @@
 
 import json
 
+from restow._app import Feedback
+from restow._app.inputs import attach_dumped_load
 from restow._base.clock import format_time
-from restow._inputs import attach_dumped_load
 from restow._planning.load_sources import dump_only_sources, load_sources
 from restow._planning.planner import make_plan
 from restow._scheduler_model.config import parse_schedulers
@@ -101,7 +102,9 @@ def dump(folder, *objects):
 
 def loaded(folder, objects, chosen, schedulers):
     state = read_snapshots([dump(folder, objects)]).state
-    attach_dumped_load(state, [*load_sources(chosen, schedulers), *dump_only_sources(chosen)], NOW)
+    attach_dumped_load(
+        state, [*load_sources(chosen, schedulers), *dump_only_sources(chosen)], NOW, Feedback()
+    )
     return state
 
 

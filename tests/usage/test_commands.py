@@ -104,7 +104,7 @@ def test_a_plan_without_load_imports_no_network_code(tmp_path):
     result = run([sys.executable, "-X", "importtime", "-m", "restow", *words], cwd=tmp_path)
     assert "restow._cluster.load" in result.stderr
     assert "urllib3" not in result.stderr
-    assert "restow._usage" not in result.stderr
+    assert result.stderr.count("restow._usage.") == result.stderr.count("restow._usage.estimate")
 
 
 class TestUsagePlugin:

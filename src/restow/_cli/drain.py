@@ -1,15 +1,14 @@
 """`restow drain`: empty nodes, with no policy."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from restow._app import Sources
 from restow._cli.dispatch import examples
 from restow._cli.goflags import DURATION
 from restow._cli.options import output_option, source_options
-
-if TYPE_CHECKING:
-    from restow._inputs import Sources
+from restow._reports.progress import ON_STDERR
 
 _START_FIRST = {"never": "Never", "when-needed": "WhenNeeded", "always": "Always"}
 _PODS_ARE_LEFT = 3
@@ -58,7 +57,7 @@ _PODS_ARE_LEFT = 3
 @click.option("--ignore-daemonsets", is_flag=True, hidden=True, expose_value=False)
 @source_options(predicts=True)
 @output_option("table", "json")
-def command(sources: "Sources", output: str, dry_run: bool, **asked: Any) -> None:
+def command(sources: Sources, output: str, dry_run: bool, **asked: Any) -> None:
     """Cordon nodes and move their pods away, with as little downtime as can be.
 
     NODES is a name, names with commas between them, or a label selector such as pool=old.
@@ -67,24 +66,19 @@ def command(sources: "Sources", output: str, dry_run: bool, **asked: Any) -> Non
     if not dry_run and (sources.snapshots or sources.now is not None):
         raise click.UsageError("--snapshot and --now need --dry-run.")
 
-    from restow._planning.drain import DrainRequest, rehearse
+    from restow._app.drain import drain, rehearse_drain
+    from restow._app.inputs import load_inputs
+    from restow._planning.drain import DrainRequest
     from restow._reports.drain_report import DrainPrinter, print_rehearsal
 
     request = DrainRequest(**asked)
     if dry_run:
-        from restow._inputs import load_inputs
-
-        inputs = load_inputs(sources)
-        rehearsal = rehearse(request, inputs.state, inputs.schedulers, inputs.now)
+        rehearsal = rehearse_drain(load_inputs(sources, ON_STDERR), request)
         print_rehearsal(rehearsal, output)
         left = rehearsal.stuck
     else:
-        from restow._rebalancer.drain import drain_cluster
-        from restow._scheduler_model.config import load_schedulers
-
-        printer, schedulers = DrainPrinter(output), load_schedulers(sources.scheduler_config)
-        outcome = drain_cluster(request, schedulers, printer, sources.kubeconfig, sources.context)
-        printer.ended(outcome)
+        printer = DrainPrinter(output)
+        printer.ended(outcome := drain(sources, request, printer))
         left = outcome.left
     if left:
         raise click.exceptions.Exit(_PODS_ARE_LEFT)

@@ -1,16 +1,15 @@
 """The commands with which an operator looks after a running Restow."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
+from restow._app import Sources
 from restow._base.phrases import printable
 from restow._cli.dispatch import examples
 from restow._cli.goflags import DURATION
 from restow._cli.options import output_option, server_options, source_options
-
-if TYPE_CHECKING:
-    from restow._inputs import Sources
+from restow._reports.progress import ON_STDERR
 
 _ALL = "kube-system"
 
@@ -37,17 +36,16 @@ _SCOPE = click.option(
 )
 @source_options(policy=True)
 @output_option("table", "json")
-def status(sources: "Sources", output: str) -> None:
+def status(sources: Sources, output: str) -> None:
     """Show the last cycle, the brake, pauses, the next window, back-offs, moves and fences.
 
     It exits with 3 if something needs a person.
     """
-    from restow._inputs import load_inputs
-    from restow._planning.status import overview
+    from restow._app.inputs import load_inputs
+    from restow._app.status import status
     from restow._reports.status_report import print_status
 
-    state, now, policy, _ = load_inputs(sources)
-    found = overview(state, policy.settings if policy else None, now)
+    found = status(load_inputs(sources, ON_STDERR))
     print_status(found, output)
     if any(found.attention()):
         raise click.exceptions.Exit(3)
@@ -66,19 +64,16 @@ def status(sources: "Sources", output: str) -> None:
 @source_options()
 @output_option("table", "json")
 def history(
-    subject: str, namespace: str, since: float | None, sources: "Sources", output: str
+    subject: str, namespace: str, since: float | None, sources: Sources, output: str
 ) -> None:
     """Show the last thousand moves: why each was made, and how it ended."""
-    from restow._inputs import load_journal
-    from restow._planning.status import Named, history
+    from restow._app.status import Subject, history
     from restow._reports.status_report import print_history
 
     if subject.count("/") > 1:
         raise click.UsageError(f"Name a workload as KIND/NAME, with -n, not as {subject!r}.")
     kind, _, name = subject.rpartition("/")
-    journal, now = load_journal(sources)
-    moves = history(journal, Named(namespace, kind, name), 0 if since is None else now - since)
-    print_history(moves, output)
+    print_history(history(sources, Subject(namespace, kind, name), since, ON_STDERR), output)
 
 
 @click.command(
@@ -88,34 +83,23 @@ def history(
 @click.option("--for", "seconds", type=DURATION, help="End by itself after this, as in 2h.")
 @click.option("--reason", metavar="TEXT", help="Shown with each held pod, and by status.")
 @server_options
-def pause(
-    namespace: str,
-    seconds: float | None,
-    reason: str | None,
-    kubeconfig: str | None,
-    context: str | None,
-) -> None:
+def pause(namespace: str, seconds: float | None, reason: str | None, **server: Any) -> None:
     """Let no more moves start. A move in flight is finished."""
-    from restow._kube.client import connect
-    from restow._kube.pause import pause
+    from restow._app.operate import pause
 
     if seconds == 0:
         raise click.BadParameter("must be longer than 0s", param_hint="--for")
-    with connect(kubeconfig, context) as client:
-        _tell(pause(client, namespace, seconds, reason))
+    _tell(pause(Sources(**server), namespace, seconds, reason))
 
 
 @click.command(epilog=examples("restow resume", "restow resume -n shop"))
 @_SCOPE
 @server_options
-def resume(namespace: str, kubeconfig: str | None, context: str | None) -> None:
+def resume(namespace: str, **server: Any) -> None:
     """End a pause. Without -n, also lift the brake and forgive suspect nodes."""
-    from restow._kube.client import connect
-    from restow._kube.pause import resume
+    from restow._app.operate import resume
 
-    with connect(kubeconfig, context) as client:
-        for done in resume(client, namespace):
-            _tell(done)
+    resume(Sources(**server), namespace, _tell)
 
 
 def _tell(sentence: str) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
+from restow._app import Sources
 from restow._base.clock import parse_time
 from restow._base.phrases import printable, quoted, suggest
 from restow._cli.goflags import comma_separated
 
 Handler = Callable[..., None]
 
-MOST_CYCLES = 20
 _CONDITIONS = ("moves", "held", "pending", "blocked", "outage", "unsettled")
 
 # The readers open files themselves, so that a missing one is bad input, not wrong usage.
@@ -127,8 +127,6 @@ def source_options(*, policy: bool = False, predicts: bool = False) -> Callable[
     def decorate(handler: Handler) -> Handler:
         @functools.wraps(handler)
         def with_sources(*arguments: Any, **given: Any) -> None:
-            from restow._inputs import Sources
-
             sources = Sources(**{key: given.pop(key) for key in Sources._fields if key in given})
             if sources.snapshots and (sources.kubeconfig or sources.context):
                 raise click.UsageError(

@@ -7,6 +7,7 @@ import click
 from restow._cli.dispatch import examples
 from restow._cli.options import FILE, file_option, output_option
 from restow._config.problems import Finding, Severity
+from restow._reports.progress import ON_STDERR
 
 
 def _print_schema(context: click.Context, option: click.Parameter, wanted: bool) -> None:
@@ -46,12 +47,12 @@ def validate(policy: str, scheduler_config: str | None, output: str) -> None:
     POLICY may be a policy, or a ConfigMap, Helm values or a release that holds one; - is standard
     input. Exit status 1 means that it would not run, or would not run as written.
     """
-    from restow._inputs import check_policy
+    from restow._app.policy_files import validate
 
     if policy == scheduler_config == "-":
         raise click.UsageError("Only one file can be read from standard input.")
-    findings, enabled = check_policy(policy, scheduler_config)
-    is_valid = all(_label(finding) != "error" for finding in findings)
+    result = validate(policy, scheduler_config)
+    findings, enabled, is_valid = result.findings, result.enabled, result.is_valid
     if output == "json":
         click.echo(json.dumps(_report(findings, enabled, is_valid), indent=2))
     else:
@@ -102,10 +103,10 @@ def convert(policy: str, output: str) -> None:
     POLICY may be v1alpha1, a ConfigMap, Helm values, a release that holds them, or a fragment with
     no header; - is standard input. Keys that have no effect are left out, with a warning.
     """
+    from restow._app.policy_files import convert
     from restow._config.documents import as_yaml
-    from restow._inputs import plain_policy
 
-    plain = plain_policy(policy)
+    plain = convert(policy, ON_STDERR)
     if output == "json":
         click.echo(json.dumps(plain, indent=2))
     else:

@@ -1,18 +1,14 @@
 """The commands that report on a cluster as it is. Each imports what it needs when it runs."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from restow._app import Sources
 from restow._cli.dispatch import examples
-from restow._cli.options import FAIL_ON_OPTION, MOST_CYCLES, fail_on, output_option, source_options
-from restow._reports.progress import progress
-
-if TYPE_CHECKING:
-    from restow._inputs import Inputs, Sources
+from restow._cli.options import FAIL_ON_OPTION, fail_on, output_option, source_options
+from restow._reports.progress import ON_STDERR
 
 
 @click.command(
@@ -32,50 +28,22 @@ if TYPE_CHECKING:
 )
 @output_option("table", "json", "html")
 @FAIL_ON_OPTION
-def plan(sources: "Sources", consolidate: bool, output: str, conditions: list[str]) -> None:
+def plan(sources: Sources, consolidate: bool, output: str, conditions: list[str]) -> None:
     """Show which pods one cycle would evict, where they would land, and why others stay.
 
     It changes nothing in the cluster.
     """
     if sources.policy_file is None and not consolidate:
         raise click.UsageError("Missing option '--policy-config-file', or --consolidate.")
-    from restow._inputs import CONSOLIDATING, consolidating, load_inputs
-
-    inputs = load_inputs(sources)
-    if consolidate:
-        inputs = inputs._replace(policy=consolidating(inputs.policy))
-    _print_plan(inputs, output, conditions, CONSOLIDATING if consolidate else ())
-
-
-def _print_plan(
-    inputs: "Inputs", output: str, conditions: Sequence[str] = (), assumed: Sequence[str] = ()
-) -> None:
-    from dataclasses import replace
-
-    from restow._planning.planner import make_plan
-    from restow._reports.checks import failures, plan_breaches, simulation_breaches
+    from restow._app.conditions import failures
+    from restow._app.inputs import load_inputs
+    from restow._app.plan import plan
     from restow._reports.plan_report import print_plan
-    from restow._simulation.scenario import Scenario
-    from restow._simulation.simulation import simulate
 
-    assert inputs.policy
-    with progress("Planning") as show:
-        plan = make_plan(
-            inputs.state,
-            inputs.policy,
-            inputs.schedulers,
-            inputs.now,
-            progress=lambda moves: show(f"{moves:,} moves"),
-        )
-        breaches = plan_breaches(plan)
-        if "unsettled" in conditions:
-            state, now, policy, schedulers = inputs
-            later = simulate(
-                state, Scenario(), policy, schedulers, now, most_cycles=MOST_CYCLES, progress=show
-            )
-            breaches["unsettled"] = simulation_breaches(later)["unsettled"]
-    print_plan(replace(plan, assumptions=(*assumed, *plan.assumptions)), output, breaches)
-    fail_on(failures(breaches, conditions))
+    inputs = load_inputs(sources, ON_STDERR)
+    result = plan(inputs, ON_STDERR, consolidate=consolidate, settle="unsettled" in conditions)
+    print_plan(result, output)
+    fail_on(failures(result.breaches, conditions))
 
 
 @click.command(
@@ -101,9 +69,10 @@ def demo(scene: str, directory: Path | None, output: str) -> None:
 
     The cluster has drifted, unless you ask for one with nodes to spare, or with pods that wait.
     """
-    from restow._inputs import load_demo
+    from restow._app.demo import demo
+    from restow._reports.plan_report import print_plan
 
-    _print_plan(load_demo(scene, directory), output)
+    print_plan(demo(scene, directory, ON_STDERR), output)
 
 
 @click.command(
@@ -120,43 +89,27 @@ def demo(scene: str, directory: Path | None, output: str) -> None:
 )
 @source_options(policy=True, predicts=True)
 @output_option("table", "json")
-def explain(key: str, namespace: str | None, sources: "Sources", output: str) -> None:
+def explain(key: str, namespace: str | None, sources: Sources, output: str) -> None:
     """Show why each node takes or refuses a pod.
 
     A Pending pod is judged as it is, and a running pod as its replacement would be. With a policy,
     also show why the pod would move or stay. For a workload, or a pod that has gone, show its
     recent moves.
     """
-    from restow._inputs import find_subject, load_inputs
-    from restow._planning.explanation import explain
-    from restow._planning.planner import make_plan
-    from restow._planning.status import Named, story_of
+    from restow._app.explain import explain
+    from restow._app.inputs import load_inputs
+    from restow._app.status import Subject
     from restow._reports.explanation_report import print_explanation
-    from restow._reports.status_report import print_story
 
-    named = Named(*_split(key, namespace))
-    state, now, policy, schedulers = load_inputs(sources)
-    if state.pod(named.kind, named.name):
-        raise click.UsageError(f"The pod is named in {named.kind!r}, but -n says {namespace!r}.")
-    subject = find_subject(state, named)
-    with progress("Planning") as show:
-
-        def report(moves: int) -> None:
-            show(f"{moves:,} moves")
-
-        if isinstance(subject, tuple):
-            plan = make_plan(state, policy, schedulers, now, progress=report) if policy else None
-            story = story_of(state, *subject, plan, now)
-        else:
-            explanation = explain(subject, state, policy, schedulers, now, progress=report)
-    if isinstance(subject, tuple):
-        print_story(story, output)
-    else:
-        print_explanation(explanation, output)
+    subject = Subject(*_split(key, namespace))
+    inputs = load_inputs(sources, ON_STDERR)
+    if inputs.state.pod(subject.kind, subject.name):
+        raise click.UsageError(f"The pod is named in {subject.kind!r}, but -n says {namespace!r}.")
+    print_explanation(explain(inputs, subject, ON_STDERR), output)
 
 
 def _split(key: str, namespace: str | None) -> tuple[str, str, str]:
-    """The namespace, the kind unless it is a pod, and the name."""
+    """Split what was typed into the namespace, the kind unless it is a pod, and the name."""
     prefix, slash, name = key.rpartition("/")
     if not name or "/" in prefix or (not prefix and (slash or not namespace)):
         raise click.UsageError(f"Name the pod as NAMESPACE/POD or with -n, not as {key!r}.")
@@ -174,17 +127,18 @@ def _split(key: str, namespace: str | None) -> tuple[str, str, str]:
 )
 @source_options(policy=True)
 @output_option("table", "json")
-def nodes(sources: "Sources", output: str) -> None:
+def nodes(sources: Sources, output: str) -> None:
     """Show each node's capacity, requests, limits and real use, and what puts it at risk.
 
     With a policy, it also shows whether a node is under or over the thresholds.
     """
+    from restow._app.inputs import load_inputs
+    from restow._app.nodes import nodes
     from restow._cluster.load.source import KUBERNETES
-    from restow._inputs import load_inputs
     from restow._reports.node_report import print_nodes
 
-    inputs = load_inputs(sources, usual_load=[KUBERNETES])
-    print_nodes(inputs.state, inputs.policy, inputs.now, output)
+    inputs = load_inputs(sources, ON_STDERR, usual_load=[KUBERNETES])
+    print_nodes(nodes(inputs, ON_STDERR), output)
 
 
 @click.command(
@@ -196,16 +150,13 @@ def nodes(sources: "Sources", output: str) -> None:
 )
 @source_options(policy=True, predicts=True)
 @output_option("json", "yaml")
-def snapshot(sources: "Sources", output: str) -> None:
+def snapshot(sources: Sources, output: str) -> None:
     """Print what the planner needs as a v1 List, to plan from later or attach to a bug report.
 
     It has names, labels, images and node addresses. It has no Secrets, environment values,
     commands, or annotations that Restow doesn't read. It has real load from metrics.k8s.io, and
     from any other source that the policy or the scheduler's configuration names.
     """
-    from restow._inputs import load_inputs
-    from restow._snapshots.writing import SnapshotWriter
+    from restow._app.inputs import write_snapshot
 
-    writer = SnapshotWriter()
-    inputs = load_inputs(sources, writer=writer)
-    writer.write(sys.stdout.buffer, inputs.state, inputs.now, yaml=output == "yaml")
+    write_snapshot(sources, sys.stdout.buffer, ON_STDERR, yaml=output == "yaml")

@@ -3,9 +3,11 @@
 import sys
 from dataclasses import replace
 from pathlib import PurePath
+from typing import Any
 
 import click
 
+from restow._app import Sources
 from restow._base import log
 from restow._base.errors import RestowError
 from restow._cli.dispatch import examples
@@ -123,26 +125,11 @@ def _timetable(interval: float, cron: str | None) -> Timetable | None:
 @click.command("untaint", epilog=examples("restow untaint --context prod"))
 @_KUBECONFIG
 @_CONTEXT
-def untaint(kubeconfig: str | None, context: str | None) -> None:
+def untaint(**server: Any) -> None:
     """Remove the taint that steerByTaint puts on hot nodes from every node. Others stay."""
-    from restow._cluster.placement import STEERING_TAINT
-    from restow._kube.client import connect
-    from restow._kube.errors import ApiError
-    from restow._kube.steering import list_steered, set_steered
+    from restow._app.operate import untaint
 
-    refusals = []
-    with connect(kubeconfig, context, writing=True) as client:
-        names = sorted(set(list_steered(client)))
-        for name in names:
-            try:
-                if set_steered(client, name, steered=False):
-                    click.echo(f"Removed {STEERING_TAINT} from {name}")
-            except ApiError as error:
-                refusals.append(str(error))
-    if refusals:
-        raise RestowError("\n".join(refusals))
-    if not names:
-        click.echo(f"No node has {STEERING_TAINT}")
+    untaint(Sources(**server), click.echo)
 
 
 @click.command("undo", epilog=examples("restow undo --context prod"))
@@ -151,17 +138,11 @@ def untaint(kubeconfig: str | None, context: str | None) -> None:
 @click.option(
     "--timeout", type=DURATION, default="30s", help="For how long a write that fails is tried."
 )
-def undo(kubeconfig: str | None, context: str | None, timeout: float) -> None:
+def undo(timeout: float, **server: Any) -> None:
     """Finish or undo every half-made move, and lift every fence and steering taint.
 
     A released pod is evicted if its replacement is available, and otherwise put back.
     """
-    from restow._kube.client import connect
-    from restow._rebalancer.undo import undo
+    from restow._app.operate import undo
 
-    done = ""
-    with connect(kubeconfig, context, writing=True) as client:
-        for done in undo(client, timeout):
-            click.echo(done)
-    if not done:
-        click.echo("No pod is released, and no node has a taint of Restow's")
+    undo(Sources(**server), timeout, click.echo)

@@ -1,21 +1,15 @@
 """`restow simulate`: what would follow from a change to the nodes."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
+from restow._app import MOST_CYCLES, Sources
 from restow._cli.dispatch import examples
-from restow._cli.options import FAIL_ON_OPTION, MOST_CYCLES, fail_on, output_option, source_options
-from restow._reports.progress import progress
-
-if TYPE_CHECKING:
-    from restow._inputs import Sources
+from restow._cli.options import FAIL_ON_OPTION, fail_on, output_option, source_options
+from restow._reports.progress import ON_STDERR
 
 _MOST_NEW_NODES = 10_000
-
-Pairs = tuple[tuple[str, str], ...]
 
 
 @click.command(
@@ -74,21 +68,12 @@ Pairs = tuple[tuple[str, str], ...]
 @output_option("table", "json", "html")
 @FAIL_ON_OPTION
 def command(
-    sources: "Sources",
+    sources: Sources,
     output: str,
-    numbers: tuple[int, ...],
-    models: tuple[str, ...],
-    drain: tuple[str, ...],
-    cordon: tuple[str, ...],
-    uncordon: tuple[str, ...],
-    remove: tuple[str, ...],
-    lose_zone: tuple[str, ...],
-    lose_node: tuple[str, ...],
     unit: str | None,
     conditions: list[str],
-    taint: Pairs,
-    label: Pairs,
     max_cycles: int,
+    **changes: Any,
 ) -> None:
     """Try a change on a model of the cluster. Nothing real is touched.
 
@@ -96,56 +81,26 @@ def command(
     then run until nothing more moves. NODES is a name, names with commas between them, or a label
     selector such as pool=old. Every change may be given more than once.
     """
-    from restow._inputs import load_inputs
-    from restow._reports import checks
+    from restow._app.inputs import load_inputs
+    from restow._app.simulate import simulate
     from restow._reports.simulation_report import print_simulation
-    from restow._simulation.scenario import (
-        Addition,
-        CordonEdit,
-        Edit,
-        LabelEdit,
-        Scenario,
-        TaintEdit,
-    )
-    from restow._simulation.simulation import Simulation, lose_each, simulate
+    from restow._simulation.scenario import Addition, CordonEdit, LabelEdit, Scenario, TaintEdit
 
-    if len(numbers) != len(models):
+    if len(changes["numbers"]) != len(changes["models"]):
         raise click.UsageError("Give one --like NODE for each --add-nodes N.")
-    edits: list[Edit] = [CordonEdit(nodes, cordons=False) for nodes in uncordon]
-    edits += (CordonEdit(nodes, cordons=True) for nodes in cordon)
-    for flag, parse, pairs in (
-        ("--label", LabelEdit.parse, label),
-        ("--taint", TaintEdit.parse, taint),
-    ):
+    edits: list[Any] = [CordonEdit(nodes, cordons=False) for nodes in changes["uncordon"]]
+    edits += (CordonEdit(nodes, cordons=True) for nodes in changes["cordon"])
+    for flag, parse in (("label", LabelEdit.parse), ("taint", TaintEdit.parse)):
         try:
-            edits += (parse(*pair) for pair in pairs)
+            edits += (parse(*pair) for pair in changes[flag])
         except ValueError as error:
-            raise click.BadParameter(str(error), param_hint=flag) from None
-    scenario = Scenario(
-        tuple(map(Addition, numbers, models)), tuple(edits), drain, remove, lose_zone, lose_node
-    )
+            raise click.BadParameter(str(error), param_hint=f"--{flag}") from None
+    additions = tuple(map(Addition, changes["numbers"], changes["models"]))
+    removals = (changes[flag] for flag in ("drain", "remove", "lose_zone", "lose_node"))
+    scenario = Scenario(additions, tuple(edits), *removals)
     if scenario == Scenario() and not unit and sources.policy_file is None:
         raise click.UsageError("Give a change to try, such as --drain NODE, or a policy to run.")
-    state, now, policy, schedulers = load_inputs(sources)
-
-    def play(tried: Scenario, report: Callable[[str], None]) -> Simulation:
-        return simulate(
-            state, tried, policy, schedulers, now, most_cycles=max_cycles, progress=report
-        )
-
-    with progress("Simulating") as show:
-        if unit:
-            simulation, losses = checks.rank_losses(
-                (lost, play(tried, partial(_show_loss, show, lost)))
-                for lost, tried in lose_each(state, scenario, unit)
-            )
-            failures = checks.loss_failures(losses, conditions)
-        else:
-            simulation, losses = play(scenario, show), []
-            failures = checks.failures(checks.simulation_breaches(simulation), conditions)
-    print_simulation(simulation, losses, output)
-    fail_on(failures)
-
-
-def _show_loss(show: Callable[[str], None], lost: str, detail: str) -> None:
-    show(f"without {lost}, {detail}")
+    inputs = load_inputs(sources, ON_STDERR)
+    result = simulate(inputs, scenario, ON_STDERR, lose_each=unit, most_cycles=max_cycles)
+    print_simulation(result, output)
+    fail_on(result.failures(conditions))

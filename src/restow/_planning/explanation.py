@@ -1,4 +1,4 @@
-"""One pod before the scheduler and the policy: where it would go, and why it moves or stays.
+"""Explain one pod: where the scheduler would put it, and why the policy moves it or leaves it.
 
 A Pending pod is judged as it is, and a bound pod as its replacement.
 """
@@ -20,10 +20,20 @@ from restow._planning.landing.replacement import replacement_of
 from restow._planning.load_sources import usage_notices
 from restow._planning.memory import Ledger
 from restow._planning.notices import unread_notices
-from restow._planning.plan import Cause, Hold, How, Move, Notice, Order, Place, Places, Refusal
+from restow._planning.plan import (
+    Cause,
+    Hold,
+    How,
+    Move,
+    Notice,
+    Order,
+    Place,
+    Places,
+    Plan,
+    Refusal,
+)
 from restow._planning.planner import make_plan
 from restow._planning.room import Room, room_for
-from restow._planning.status import moves_of
 from restow._planning.workloads import Workloads, workload_key
 from restow._policy.model import Policy
 from restow._scheduler_model.judgement import Judgement
@@ -31,6 +41,7 @@ from restow._scheduler_model.placing import Placement, Placer
 from restow._scheduler_model.preemption.search import Candidate, awaited_victims
 from restow._scheduler_model.profiles import Profile, Schedulers
 from restow._scheduler_model.unknowns import named_node, unread_volume, why_not_tried
+from restow._stored.config_map import journal_of
 from restow._stored.journal import MoveRecord
 from restow._strategies.framework.proposals import Concern
 from restow._strategies.framework.strategy import Strategy
@@ -39,7 +50,7 @@ _DELAYED = Notice("Delayed", "its replacement stays Pending until the old pod is
 
 
 @dataclass(frozen=True, slots=True)
-class Hearing:
+class SchedulerVerdict:
     """The scheduler's view of a pod that has no node."""
 
     candidate: Pod
@@ -51,7 +62,7 @@ class Hearing:
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
+class PolicyVerdict:
     """A policy's view of a bound pod."""
 
     decision: Move | Hold | None  # None where no strategy complains
@@ -62,8 +73,8 @@ class Ruling:
 class Explanation:
     pod: Pod
     as_of: float
-    hearing: Hearing
-    verdict: Ruling | None
+    scheduling: SchedulerVerdict
+    verdict: PolicyVerdict | None
     assumptions: tuple[str, ...]
     warnings: tuple[Notice, ...]
     moves: tuple[MoveRecord, ...] = ()  # of its workload, from the journal
@@ -79,44 +90,49 @@ def explain(
     *,
     progress: Progress | None = None,
 ) -> Explanation:
-    """The state is left as it was."""
+    """Ask the scheduler and the policy about the pod. The state is left as it was."""
     candidate = replacement_of(pod, state, now) if pod.node else pod
     profile = schedulers.profile(candidate.shape.scheduler_name)
     verdict, room, delayed, first = None, None, False, False
     if pod.node:
         if policy:
             plan = make_plan(state, policy, schedulers, now, progress=progress)
-            decisions: tuple[Move | Hold, ...] = (*plan.moves, *plan.holds)
-            decision = next((each for each in decisions if each.pod.key == pod.key), None)
+            decision = decisions(plan).get(pod.key)
             first = isinstance(decision, Move) and decision.how is How.START_FIRST
             obstacles = () if first else _obstacles(pod, state, policy, now)
-            verdict = Ruling(decision, tuple(dict.fromkeys(obstacles)))
+            verdict = PolicyVerdict(decision, tuple(dict.fromkeys(obstacles)))
         order = comeback_of(pod, state).order
         with departure(state, pod, candidate, Placer(schedulers), order, first=first) as scene:
-            hearing = _hear(scene.placement)
-        delayed = scene.old_pod_gone and bool(hearing.landing) and order is not Order.ONCE_GONE
+            scheduling = _scheduler_verdict(scene.placement)
+        delayed = scene.old_pod_gone and bool(scheduling.landing) and order is not Order.ONCE_GONE
     else:
-        hearing = _hear(Placer(schedulers).try_place(candidate, state))
-        if pod.live and not (hearing.landing or hearing.preemption or why_not_tried(pod)):
+        scheduling = _scheduler_verdict(Placer(schedulers).try_place(candidate, state))
+        if pod.live and not (scheduling.landing or scheduling.preemption or why_not_tried(pod)):
             room = room_for(pod, state, policy, schedulers, now, progress)
     warnings = (
         *([_DELAYED] if delayed else []),
-        *_caveats(pod, state, profile, hearing.judgement, now),
+        *_caveats(pod, state, profile, scheduling.judgement, now),
         *(Notice(*each) for each in schedulers.warnings_for(state)),
         *unread_notices(state),
         *usage_notices(state, schedulers),
     )
-    moves = tuple(moves_of(state, workload_key(state, pod.shape)))
+    moves = tuple(journal_of(state).moves_of(workload_key(state, pod.shape)))
     assumptions = tuple(schedulers.assumptions(state))
-    return Explanation(pod, now, hearing, verdict, assumptions, warnings, moves, room)
+    return Explanation(pod, now, scheduling, verdict, assumptions, warnings, moves, room)
 
 
-def _hear(placement: Placement) -> Hearing:
+def decisions(plan: Plan) -> dict[str, Move | Hold]:
+    """The plan's first move of each pod, or else its first hold, by the pod's key."""
+    decided: tuple[Move | Hold, ...] = (*plan.moves, *plan.holds)
+    return {each.pod.key: each for each in reversed(decided)}
+
+
+def _scheduler_verdict(placement: Placement) -> SchedulerVerdict:
     pod, state = placement.pod, placement.state
     judgement = placement.profile.judge(pod, state)
     landing = tuple(Places(state.nodes.names, *placement.odds()))
     nodes, requested = state.nodes, state.occupancy.requested
-    return Hearing(
+    return SchedulerVerdict(
         candidate=pod,
         nodes=nodes,
         judgement=judgement,

@@ -64,6 +64,7 @@ def eviction_entry(move: Move) -> Entry:
         "startFirstDeclined": move.declined or None,
         "outage": move.outage,
         "onlyReplica": move.only_replica,
+        "bookedOn": move.booked_on or None,
         "landing": landing_entries(move.landing),
     }
 

@@ -40,7 +40,7 @@ def print_rehearsal(rehearsal: Rehearsal, output: str) -> None:
         }
         write_document("Drain", fields, sys.stdout)
         return
-    terminal = Terminal.of_stdout()
+    terminal = Terminal.of(sys.stdout)
     terminal.say(Span(f"{_outlook(rehearsal)} Nothing was changed.", Style.STRONG))
     print_moves(terminal, plan.moves, [f"wave {move.wave}" for move in plan.moves])
     _print_obstacles(terminal, rehearsal)

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from restow._app.explain import WorkloadExplanation
 from restow._base.clock import format_time
 from restow._base.phrases import count, series
 from restow._cluster.pod import Pod
-from restow._planning.explanation import Explanation, Hearing, Ruling
+from restow._planning.explanation import Explanation, PolicyVerdict, SchedulerVerdict
 from restow._planning.plan import Hold, Move
 from restow._planning.room import Room
 from restow._reports import words
@@ -22,7 +23,7 @@ from restow._reports.documents import (
     write_document,
 )
 from restow._reports.plan_report import print_caveats
-from restow._reports.status_report import move_entry, print_recent_moves
+from restow._reports.status_report import move_entry, print_recent_moves, print_workload
 from restow._reports.tables import Aside, Column, Row, print_table
 from restow._reports.terminal import Span, Style, Terminal, Text
 from restow._reports.words import amount_text
@@ -40,32 +41,34 @@ _SHORT_TITLES = {
 }
 
 
-def print_explanation(explanation: Explanation, output: str) -> None:
-    if output == "json":
+def print_explanation(explanation: Explanation | WorkloadExplanation, output: str) -> None:
+    if isinstance(explanation, WorkloadExplanation):
+        print_workload(explanation, output)
+    elif output == "json":
         write_document("Explanation", _fields(explanation), sys.stdout)
     else:
-        _print_table(Terminal.of_stdout(), explanation)
+        _print_table(Terminal.of(sys.stdout), explanation)
 
 
 def _fields(explanation: Explanation) -> Entry:
-    hearing, verdict = explanation.hearing, explanation.verdict
+    scheduling, verdict = explanation.scheduling, explanation.verdict
     decision = verdict.decision if verdict else None
     obstacles = verdict.obstacles if verdict else ()
-    victims = hearing.preemption.victims if hearing.preemption else []
+    victims = scheduling.preemption.victims if scheduling.preemption else []
     return {
         "pod": explanation.pod.key,
         "node": explanation.pod.node,
         "asOf": format_time(explanation.as_of),
         "assumptions": explanation.assumptions,
-        "message": hearing.judgement.failure_message,
-        "landing": landing_entries(hearing.landing),
+        "message": scheduling.judgement.failure_message,
+        "landing": landing_entries(scheduling.landing),
         "victims": [{"pod": each.key, "node": each.node} for each in victims],
         "eviction": eviction_entry(decision) if isinstance(decision, Move) else None,
         "held": held_entry(decision) if isinstance(decision, Hold) else None,
         "obstacles": [{"cause": each.cause.value, "detail": each.detail} for each in obstacles],
         "moves": map(move_entry, explanation.moves),
         "room": _room_entry(explanation.room) if explanation.room else None,
-        "nodes": _node_entries(hearing),
+        "nodes": _node_entries(scheduling),
         "warnings": warning_entries(explanation.warnings),
     }
 
@@ -80,36 +83,36 @@ def _room_entry(room: Room) -> Entry:
     }
 
 
-def _node_entries(hearing: Hearing) -> Iterator[Entry]:
-    judgement, totals = hearing.judgement, hearing.judgement.totals
-    for at in (*_ranked(hearing), *_refusing(hearing)):
+def _node_entries(scheduling: SchedulerVerdict) -> Iterator[Entry]:
+    judgement, totals = scheduling.judgement, scheduling.judgement.totals
+    for at in (*_ranked(scheduling), *_refusing(scheduling)):
         fits = bool(judgement.feasible[at])
         yield {
-            "node": hearing.nodes.names[at],
+            "node": scheduling.nodes.names[at],
             "feasible": fits,
-            "reasons": [] if fits else _reasons(hearing, at),
+            "reasons": [] if fits else _reasons(scheduling, at),
             "scores": {name: int(each[at]) for name, each in judgement.scores.items() if fits},
             "total": int(totals[at]) if fits else None,
         }
 
 
-def _ranked(hearing: Hearing) -> list[int]:
+def _ranked(scheduling: SchedulerVerdict) -> list[int]:
     """The feasible nodes, best first and ties by name."""
-    nodes = np.flatnonzero(hearing.judgement.feasible)
-    return [int(at) for at in nodes[np.argsort(-hearing.judgement.totals[nodes], kind="stable")]]
+    nodes = np.flatnonzero(scheduling.judgement.feasible)
+    return [int(at) for at in nodes[np.argsort(-scheduling.judgement.totals[nodes], kind="stable")]]
 
 
-def _refusing(hearing: Hearing) -> list[int]:
-    return [int(at) for at in np.flatnonzero(~hearing.judgement.feasible)]
+def _refusing(scheduling: SchedulerVerdict) -> list[int]:
+    return [int(at) for at in np.flatnonzero(~scheduling.judgement.feasible)]
 
 
-def _reasons(hearing: Hearing, at: int) -> list[str]:
-    return hearing.judgement.reasons(at) or [hearing.judgement.rejection]
+def _reasons(scheduling: SchedulerVerdict, at: int) -> list[str]:
+    return scheduling.judgement.reasons(at) or [scheduling.judgement.rejection]
 
 
 def _print_table(terminal: Terminal, explanation: Explanation) -> None:
-    pod, hearing = explanation.pod, explanation.hearing
-    requests = hearing.candidate.shape.requests
+    pod, scheduling = explanation.pod, explanation.scheduling
+    requests = scheduling.candidate.shape.requests
     asked = [f"{amount_text(n, each)} {n}" for n, each in sorted(requests.items()) if n != "pods"]
     terminal.say(Span(_headline(explanation), Style.STRONG))
     terminal.say(Span(f"It requests {series(asked, most=9) or 'nothing'}.", Style.QUIET))
@@ -117,23 +120,25 @@ def _print_table(terminal: Terminal, explanation: Explanation) -> None:
         _print_verdict(terminal, explanation.verdict)
     if explanation.room:
         _print_room(terminal, explanation.room)
-    _print_fitting(terminal, hearing, pod.node)
-    _print_refusing(terminal, hearing, pod.node)
+    _print_fitting(terminal, scheduling, pod.node)
+    _print_refusing(terminal, scheduling, pod.node)
     print_recent_moves(terminal, explanation.moves)
     print_caveats(terminal, explanation.warnings, explanation.assumptions)
 
 
 def _headline(explanation: Explanation) -> str:
-    pod, hearing = explanation.pod, explanation.hearing
+    pod, scheduling = explanation.pod, explanation.scheduling
     opening = _opening(pod, replaced=all(it.code != "NotReplaced" for it in explanation.warnings))
-    if preemption := hearing.preemption:
+    if preemption := scheduling.preemption:
         victims = series([each.key for each in preemption.victims])
         return f"{opening} would get onto {preemption.node} by preempting {victims}."
-    if not hearing.landing:
+    if not scheduling.landing:
         return f"{opening} fits no node."
-    node, chance = words.whereabouts(hearing.landing)
-    if math.isnan(hearing.landing[0].chance):
-        return f"{opening} fits {count(len(_ranked(hearing)), 'node')}; which it gets is not known."
+    node, chance = words.node_and_chance(scheduling.landing)
+    if math.isnan(scheduling.landing[0].chance):
+        return (
+            f"{opening} fits {count(len(_ranked(scheduling)), 'node')}; which it gets is not known."
+        )
     place = "come back there" if node == pod.node else f"land on {node}"
     return (
         f"{opening} would most likely {place} ({chance})."
@@ -154,7 +159,7 @@ def _opening(pod: Pod, *, replaced: bool) -> str:
     return f"{pod.key} is Pending. It"
 
 
-def _print_verdict(terminal: Terminal, verdict: Ruling) -> None:
+def _print_verdict(terminal: Terminal, verdict: PolicyVerdict) -> None:
     decision = verdict.decision
     rows: list[Row] = []
     if isinstance(decision, Move):
@@ -165,7 +170,7 @@ def _print_verdict(terminal: Terminal, verdict: Ruling) -> None:
         rows += [[Span("Evicted", Style.NAME), outcome.rstrip() + (mark and f" ({mark})")]]
         rows += [["", decision.declined]] if decision.declined else []
     elif decision:
-        rows += [[Span(decision.cause.value, Style.NOTE), words.obstacle(decision)]]
+        rows += [[Span(decision.cause.value, Style.NOTE), words.hold_reason(decision)]]
     if decision:
         rows.insert(0, ["Complaint", f"{decision.strategy}: {decision.reason}"])
     if not isinstance(decision, Move):
@@ -198,11 +203,15 @@ def _print_room(terminal: Terminal, room: Room) -> None:
     terminal.say(Span("The policy makes these moves." if room.planned else hint, Style.QUIET))
 
 
-def _print_fitting(terminal: Terminal, hearing: Hearing, own: str) -> None:
-    ranked, scores = _ranked(hearing), hearing.judgement.scores
+def _print_fitting(terminal: Terminal, scheduling: SchedulerVerdict, own: str) -> None:
+    ranked, scores = _ranked(scheduling), scheduling.judgement.scores
     if not ranked:
         return
-    names, totals, chances = hearing.nodes.names, hearing.judgement.totals, dict(hearing.landing)
+    names, totals, chances = (
+        scheduling.nodes.names,
+        scheduling.judgement.totals,
+        dict(scheduling.landing),
+    )
     deciding = {
         name: int(np.ptp(each[ranked])) for name, each in scores.items() if np.ptp(each[ranked])
     }
@@ -231,16 +240,16 @@ def _print_fitting(terminal: Terminal, hearing: Hearing, own: str) -> None:
     print_table(terminal, [*fixed, *parts], rows)
 
 
-def _print_refusing(terminal: Terminal, hearing: Hearing, own: str) -> None:
-    refusing, names = _refusing(hearing), hearing.nodes.names
+def _print_refusing(terminal: Terminal, scheduling: SchedulerVerdict, own: str) -> None:
+    refusing, names = _refusing(scheduling), scheduling.nodes.names
     if not refusing:
         return
     terminal.heading("Refused by", count(len(refusing), "node"))
     rows: list[Row]
     if len(refusing) <= _FEW_NODES:
-        rows = [[_node_name(names[at], own), _detailed(hearing, at)] for at in refusing]
+        rows = [[_node_name(names[at], own), _detailed(scheduling, at)] for at in refusing]
     else:
-        groups = words.grouped(refusing, lambda at: "; ".join(_reasons(hearing, at)))
+        groups = words.grouped(refusing, lambda at: "; ".join(_reasons(scheduling, at)))
         rows = [
             [
                 count(len(group), "node"),
@@ -255,11 +264,13 @@ def _node_name(name: str, own: str) -> Text:
     return [name, Span(" (its own)" if name == own else "", Style.QUIET)]
 
 
-def _detailed(hearing: Hearing, at: int) -> str:
+def _detailed(scheduling: SchedulerVerdict, at: int) -> str:
     def with_room(reason: str) -> str:
         resource = reason.removeprefix("Insufficient ")
-        if resource not in hearing.free:
+        if resource not in scheduling.free:
             return reason
-        return f"{reason} ({amount_text(resource, max(int(hearing.free[resource][at]), 0))} free)"
+        return (
+            f"{reason} ({amount_text(resource, max(int(scheduling.free[resource][at]), 0))} free)"
+        )
 
-    return "; ".join(map(with_room, _reasons(hearing, at)))
+    return "; ".join(map(with_room, _reasons(scheduling, at)))

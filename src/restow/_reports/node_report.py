@@ -1,25 +1,19 @@
-"""Print the nodes' ledgers, as a table or as JSON."""
+"""Print what each node has and what is asked of it, as a table or as JSON."""
 
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from restow._app.nodes import Amounts, NodeInventory, NodeReport, total
 from restow._base.clock import format_time
 from restow._base.phrases import count, series
-from restow._cluster.load.source import KUBERNETES
 from restow._cluster.placement import ZONE
 from restow._cluster.quantity import CPU, MEMORY, PODS
-from restow._cluster.state import ClusterState
-from restow._planning import planner
-from restow._policy.model import Policy
 from restow._reports.documents import write_document
-from restow._reports.node_ledger import Account, NodeLedger, node_ledgers, total
-from restow._reports.progress import warn
 from restow._reports.tables import Aside, Column, Row, print_table
 from restow._reports.terminal import Span, Style, Terminal, Text
 from restow._reports.utilization import describe_thresholds
 from restow._reports.words import amount_text
-from restow._strategies.framework.strategy import Strategy
 
 _COLUMNS = (
     Column("RESOURCE"),
@@ -41,30 +35,19 @@ _WHY_RISKY = {
 }
 
 
-def print_nodes(
-    state: ClusterState, policy: Policy[Strategy] | None, now: float, output: str
-) -> None:
-    bands = planner.bands(state, policy, now) if policy else ()
-    loads = state.loads.attached
-    for source, load in loads.items():
-        if load.failure and source != KUBERNETES:
-            warn(f"real use is not known: {load.failure}")
-        for warning in load.warnings:
-            warn(warning)
-    used = {name: use for load in reversed(loads.values()) for name, use in load.measured()}
-    ledgers = list(node_ledgers(state, bands, used))
-    waiting = sorted(pod.key for pod in state.pods_on("") if pod.live)
+def print_nodes(report: NodeReport, output: str) -> None:
+    now, nodes, bands, waiting = report
     if output == "json":
         fields = {
             "asOf": format_time(now),
-            "nodes": map(_json, ledgers),
+            "nodes": map(_json, nodes),
             "pending": [{"pod": key} for key in waiting],
         }
         write_document("NodeReport", fields, sys.stdout)
         return
-    terminal = Terminal.of_stdout()
-    pods = count(total(ledgers, PODS).requests, "pod")
-    size = f"{count(len(ledgers), 'node')} with {pods} at {format_time(now)}."
+    terminal = Terminal.of(sys.stdout)
+    pods = count(total(nodes, PODS).requests, "pod")
+    size = f"{count(len(nodes), 'node')} with {pods} at {format_time(now)}."
     terminal.say(Span(size, Style.STRONG), Span(" Percentages are of allocatable.", Style.QUIET))
     if waiting:
         terminal.say(
@@ -74,43 +57,43 @@ def print_nodes(
     for band in bands:
         terminal.say(Span(f"{band.strategy}: {describe_thresholds(band)}", Style.QUIET), hang=2)
     terminal.blank()
-    print_table(terminal, _COLUMNS, _rows(ledgers))
-    _print_risks(terminal, ledgers)
+    print_table(terminal, _COLUMNS, _rows(nodes))
+    _print_risks(terminal, nodes)
 
 
-def _json(ledger: NodeLedger) -> dict[str, object]:
+def _json(inventory: NodeInventory) -> dict[str, object]:
     return {
-        "node": ledger.node.name,
-        "zone": ledger.node.labels.get(ZONE),
-        "ready": ledger.node.ready,
-        "cordoned": ledger.node.unschedulable,
+        "node": inventory.node.name,
+        "zone": inventory.node.labels.get(ZONE),
+        "ready": inventory.node.ready,
+        "cordoned": inventory.node.unschedulable,
         "resources": {
-            name: {"reserved": account.reserved, **account._asdict()}
-            for name, account in ledger.accounts.items()
+            name: {"reserved": amounts.reserved, **amounts._asdict()}
+            for name, amounts in inventory.resources.items()
         },
         "classes": [
             {"profile": each.profile, "strategy": each.strategy, "class": each.name}
-            for each in ledger.classes
+            for each in inventory.classes
         ],
-        "risks": [risk._asdict() for risk in ledger.risks],
+        "risks": [risk._asdict() for risk in inventory.risks],
     }
 
 
-def _rows(ledgers: Sequence[NodeLedger]) -> Iterator[Row]:
-    for ledger in ledgers:
-        yield Aside(_title(ledger))
-        for name, account in ledger.accounts.items():
-            if name in (CPU, MEMORY) or (name != PODS and account.requests):
-                yield _row(name, account)
-        for risk in ledger.risks:
+def _rows(nodes: Sequence[NodeInventory]) -> Iterator[Row]:
+    for inventory in nodes:
+        yield Aside(_title(inventory))
+        for name, amounts in inventory.resources.items():
+            if name in (CPU, MEMORY) or (name != PODS and amounts.requests):
+                yield _row(name, amounts)
+        for risk in inventory.risks:
             yield Aside(Span(f"! {risk.message}", Style.NOTE), indent=2)
-    if len(ledgers) > 1:
+    if len(nodes) > 1:
         yield Aside(Span("All nodes", Style.STRONG))
-        yield from (_row(name, total(ledgers, name)) for name in (CPU, MEMORY))
+        yield from (_row(name, total(nodes, name)) for name in (CPU, MEMORY))
 
 
-def _title(ledger: NodeLedger) -> Text:
-    node, pods = ledger.node, ledger.accounts[PODS]
+def _title(inventory: NodeInventory) -> Text:
+    node, pods = inventory.node, inventory.resources[PODS]
     facts = [f"{pods.requests} of {count(pods.allocatable, 'pod')}"]
     if zone := node.labels.get(ZONE):
         facts.append(f"zone {zone}")
@@ -119,35 +102,35 @@ def _title(ledger: NodeLedger) -> Text:
     if node.unschedulable:
         facts.append("cordoned")
     title = [Span(node.name, Style.NAME), Span("  " + ", ".join(facts), Style.QUIET)]
-    for each in ledger.classes:
-        text = f"{each.name} ({each.strategy})" if len(ledger.classes) > 1 else each.name
+    for each in inventory.classes:
+        text = f"{each.name} ({each.strategy})" if len(inventory.classes) > 1 else each.name
         title += [Span(", ", Style.QUIET), Span(text, _CLASS_STYLES.get(each.name, Style.QUIET))]
     return title
 
 
-def _row(resource: str, account: Account) -> Row:
+def _row(resource: str, amounts: Amounts) -> Row:
     def share(amount: int | None) -> Text:
         if amount is None:
             return ""
-        percent = f"{account.percent(amount)}%"
+        percent = f"{amounts.percent(amount)}%"
         return [amount_text(resource, amount), Span(f" {percent:>4}", Style.QUIET)]
 
-    room = (account.capacity, account.reserved, account.allocatable)
+    room = (amounts.capacity, amounts.reserved, amounts.allocatable)
     return [
         resource,
         *(amount_text(resource, amount) for amount in room),
-        *map(share, (account.requests, account.limits, account.used)),
+        *map(share, (amounts.requests, amounts.limits, amounts.used)),
     ]
 
 
-def _print_risks(terminal: Terminal, ledgers: Sequence[NodeLedger]) -> None:
-    nodes: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for ledger in ledgers:
-        for risk in ledger.risks:
-            nodes[risk.code][ledger.node.name] = None
-    if nodes:
+def _print_risks(terminal: Terminal, nodes: Sequence[NodeInventory]) -> None:
+    by_code: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for inventory in nodes:
+        for risk in inventory.risks:
+            by_code[risk.code][inventory.node.name] = None
+    if by_code:
         terminal.heading("Risks", "what can make a node fall over unseen")
     for code, why in _WHY_RISKY.items():
-        if code in nodes:
-            where = f" on {series(list(nodes[code]))}. {why}"
+        if code in by_code:
+            where = f" on {series(list(by_code[code]))}. {why}"
             terminal.say(Span(code, Style.NOTE), where, indent=2, hang=2)

@@ -4,10 +4,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from restow._app.conditions import evictions, summary
+from restow._app.plan import PlanResult
 from restow._base.phrases import count, series
 from restow._planning.plan import Cause, Hold, Move, Notice, Plan, fenced_nodes
 from restow._reports import sections, words
-from restow._reports.checks import Breaches, plan_breaches, summary
 from restow._reports.documents import plan_fields, write_document
 from restow._reports.page import render_page
 from restow._reports.sections import Item, Listing
@@ -25,15 +26,15 @@ _MOST_WARNINGS = 20
 _ROWS_A_GROUP = 5
 
 
-def print_plan(plan: Plan, output: str, breaches: Breaches | None = None) -> None:
+def print_plan(result: PlanResult, output: str) -> None:
     """`output` is `table`, `json` or `html`."""
+    plan, breaches = result
     if output == "json":
-        counts = summary(breaches or plan_breaches(plan))
-        write_document("Plan", plan_fields(plan, counts), sys.stdout)
+        write_document("Plan", plan_fields(plan, summary(breaches)), sys.stdout)
     elif output == "html":
         sys.stdout.write(plan_page(plan))
     else:
-        terminal = Terminal.of_stdout()
+        terminal = Terminal.of(sys.stdout)
         terminal.say(Span(words.verdict(plan), Style.STRONG))
         terminal.say(Span(words.subject(plan), Style.QUIET))
         print_freed(terminal, plan)
@@ -123,14 +124,14 @@ def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str
         target = arrow_to(*words.destination(move))
         mark = Span(words.mark(move), Style.BAD if move.outage else Style.GOOD)
         route = (move.pod.key, move.pod.node, target)
-        return [Span(moment, Style.QUIET), *route, mark, words.motive(move)]
+        return [Span(moment, Style.QUIET), *route, mark, words.move_reason(move)]
 
     def rows() -> Iterator[Row]:
         for author, group in groups.items():
-            yield group_heading(author, Style.NAME, words.evictions([move for move, _ in group]))
+            yield group_heading(author, Style.NAME, evictions([move for move, _ in group]))
             yield from abridged(group, row, whole=len(moves) <= _MOST_MOVES)
 
-    terminal.heading("Moves", "each with the likeliest node for its replacement")
+    terminal.heading("Moves", "each with the node planned for its replacement")
     print_table(terminal, [*[Column()] * 5, Column(prose=True)], rows(), indent=4)
 
 
@@ -144,7 +145,12 @@ def print_holds(terminal: Terminal, holds: Sequence[Hold]) -> None:
         hold = alike[0]
         if len(alike) > 1:
             return [[hold.pod.key, Span(f" +{len(alike) - 1:,}", Style.QUIET)], "", "", hold.detail]
-        return [hold.pod.key, hold.pod.node, Span(hold.strategy, Style.QUIET), words.obstacle(hold)]
+        return [
+            hold.pod.key,
+            hold.pod.node,
+            Span(hold.strategy, Style.QUIET),
+            words.hold_reason(hold),
+        ]
 
     def rows() -> Iterator[Row]:
         for cause in filter(groups.__contains__, Cause):

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from restow._app import Feedback
 from restow._base.phrases import printable
 
 _QUIET_SECONDS = 0.5
@@ -31,6 +32,9 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
     finally:
         line.done.set()
         painter.join()
+
+
+ON_STDERR = Feedback(warn, progress)
 
 
 class _ProgressLine:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from restow._app.conditions import workload_name
 from restow._planning.plan import Cause, Hold, LeftPending, Move, Place, Plan
 from restow._reports import words
 
@@ -54,7 +55,7 @@ def freed(plan: Plan) -> Iterator[Listing]:
 def outages(plan: Plan) -> Listing:
     items = [
         Item(
-            [words.workload_name(move.workload), move.pod.key, move.pod.node, move.declined],
+            [workload_name(move.workload), move.pod.key, move.pod.node, move.declined],
             move.workload,
         )
         for move in plan.moves
@@ -102,14 +103,14 @@ def decisions(plan: Plan, moments: Iterable[str]) -> Iterator[Listing]:
 
 
 def places(landing: Sequence[Place]) -> list[tuple[str, str]]:
-    return [words.whereabouts([place]) for place in landing[:_PLACES_SHOWN]]
+    return [words.node_and_chance([place]) for place in landing[:_PLACES_SHOWN]]
 
 
 def _move(move: Move, moment: str) -> Item:
-    target = places(move.landing) or [words.destination(move)]
-    about = [moment, words.mark(move), move.strategy, words.motive(move)]
+    target = places(words.booked_first(move)) or [words.destination(move)]
+    about = [moment, words.mark(move), move.strategy, words.move_reason(move)]
     return Item([move.pod.key, move.pod.node, target, *about], move.workload)
 
 
 def _why_held(hold: Hold) -> str:
-    return f"{words.obstacle(hold)}\nComplaint: {hold.reason}"
+    return f"{words.hold_reason(hold)}\nComplaint: {hold.reason}"

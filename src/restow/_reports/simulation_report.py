@@ -1,11 +1,19 @@
 """A simulation as JSON, which is a Plan with added fields, and for a person."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from restow._app.conditions import (
+    Breaches,
+    replica_counts,
+    replica_history,
+    settling,
+    summary,
+    workload_name,
+)
+from restow._app.simulate import SimulationResult
 from restow._base.phrases import count, series
 from restow._reports import plan_report, sections, words
-from restow._reports.checks import LossResult, simulation_breaches, summary
 from restow._reports.documents import (
     Entry,
     eviction_entry,
@@ -33,10 +41,10 @@ _CAUSES = {
 }
 
 
-def print_simulation(simulation: Simulation, losses: Sequence[LossResult], output: str) -> None:
-    """With `losses`, the simulation is the worst of them."""
+def print_simulation(result: SimulationResult, output: str) -> None:
+    simulation, _, losses = result
     if output == "json":
-        write_document("Plan", _fields(simulation, losses), sys.stdout)
+        write_document("Plan", _fields(result), sys.stdout)
         return
     plan, moments = simulation.plan, _moments(simulation)
     question = f"What if we {', and '.join(simulation.changes) or 'only run the policy'}?"
@@ -50,7 +58,7 @@ def print_simulation(simulation: Simulation, losses: Sequence[LossResult], outpu
             render_page(answer, f"{question} {subject}", plan, simulation.fates, listings)
         )
         return
-    terminal = Terminal.of_stdout()
+    terminal = Terminal.of(sys.stdout)
     terminal.say(question)
     terminal.say(Span(answer, Style.STRONG))
     terminal.say(Span(subject, Style.QUIET))
@@ -63,14 +71,15 @@ def print_simulation(simulation: Simulation, losses: Sequence[LossResult], outpu
     plan_report.print_caveats(terminal, plan.warnings, plan.assumptions)
 
 
-def _fields(simulation: Simulation, losses: Sequence[LossResult]) -> Entry:
+def _fields(result: SimulationResult) -> Entry:
+    simulation, breaches, losses = result
     moves = zip(simulation.plan.moves, simulation.move_cycles, strict=True)
-    return plan_fields(simulation.plan, summary(simulation_breaches(simulation))) | {
+    return plan_fields(simulation.plan, summary(breaches)) | {
         "evictions": (eviction_entry(move) | {"cycle": cycle} for move, cycle in moves),
         "changes": simulation.changes,
         "workloads": map(_workload_entry, simulation.workloads),
         "displaced": map(_displaced_entry, simulation.displaced),
-        "losses": ({"lost": each.lost, "summary": summary(each.breaches)} for each in losses),
+        "losses": ({"lost": lost, "summary": summary(each)} for lost, each in losses.items()),
         "cycles": simulation.cycles,
         "settled": simulation.settled,
         "fighting": simulation.fighting,
@@ -96,12 +105,12 @@ def _displaced_entry(displacement: Displacement) -> Entry:
 
 
 def _answer(simulation: Simulation) -> str:
-    """Bad news first. A pod that already waited is not laid at the change's door."""
+    """Sum up the result, bad news first. Pods that were already Pending are counted apart."""
     sentences = []
     if blocked := sorted(n for n, fate in simulation.fates.items() if fate is NodeFate.BLOCKED):
         sentences.append(f"Blocked: the drain of {series(blocked)} would never end.")
     if down := [each for each in simulation.workloads if each.outage]:
-        named = series(list(map(words.course, down)))
+        named = series(list(map(replica_history, down)))
         sentences.append(f"{count(len(down), 'workload')} would go down: {named}.")
     elif simulation.workloads:
         sentences.append("No workload would go down.")
@@ -120,7 +129,7 @@ def _answer(simulation: Simulation) -> str:
     if old := len(simulation.plan.pending) - len(waiting):
         sentences.append(f"{count(old, 'pod')} {'was' if old == 1 else 'were'} already Pending.")
     if simulation.has_policy:
-        sentences.append(f"The policy {words.settling(simulation)}.")
+        sentences.append(f"The policy {settling(simulation)}.")
     return " ".join(filter(None, (*sentences, words.gains(simulation.plan))))
 
 
@@ -128,7 +137,7 @@ def _with_outcome(simulation: Simulation, outcome: PodOutcome) -> list[Displacem
     return [each for each in simulation.displaced if each.outcome is outcome]
 
 
-def _listings(simulation: Simulation, losses: Sequence[LossResult]) -> Iterator[Listing]:
+def _listings(simulation: Simulation, losses: dict[str, Breaches]) -> Iterator[Listing]:
     note = "available replicas before → at the worst moment → at the end"
     columns: dict[str, CellKind] = {"Workload": "workload", "Available": "term", "Note": "mark"}
     down = [_replicas(each) for each in simulation.workloads if each.outage]
@@ -144,7 +153,7 @@ def _listings(simulation: Simulation, losses: Sequence[LossResult]) -> Iterator[
         ]
         stays: dict[str, CellKind] = {"Pod": "pod", "On": "place", "Why": "text"}
         yield Listing(title, "pod", stays, items, figure=figure, bad=True)
-    results = [Item([each.lost, _harm(each)]) for each in losses]
+    results = [Item([lost, _harm(each)]) for lost, each in losses.items()]
     tried: dict[str, CellKind] = {"Lost": "term", "What follows": "text"}
     yield Listing("Each loss", "trial", tried, results, "the worst first", whole=True)
     others = [_replicas(each) for each in simulation.workloads if not each.outage]
@@ -169,12 +178,11 @@ def _landed(simulation: Simulation) -> Iterator[Listing]:
 
 def _replicas(each: Replicas) -> Item:
     short = f"{each.before - each.after:,} short" if each.after < each.before else ""
-    cells = [words.workload_name(each.workload), words.available(each)]
+    cells = [workload_name(each.workload), replica_counts(each)]
     return Item([*cells, short if each.after else "stays down"], each.workload, each.nodes)
 
 
-def _harm(result: LossResult) -> str:
-    found = result.breaches
+def _harm(found: Breaches) -> str:
     facts = (
         found["outage"] and f"down: {series(found['outage'])}",
         found["pending"] and f"{count(len(found['pending']), 'pod')} left Pending",

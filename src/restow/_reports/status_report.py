@@ -1,14 +1,16 @@
-"""The status, the history and one workload's story, as JSON and for a person."""
+"""The status, the history and the explanation of a workload, as JSON and for a person."""
 
 import math
 import sys
 from collections.abc import Sequence
 
+from restow._app.conditions import workload_name
+from restow._app.explain import WorkloadExplanation
+from restow._app.status import Status
 from restow._base.clock import format_duration, format_time
 from restow._base.phrases import count
 from restow._cluster.pod import Pod
 from restow._planning.plan import Hold, Move
-from restow._planning.status import Overview, WorkloadStory
 from restow._reports import words
 from restow._reports.documents import Entry, eviction_entry, held_entry, write_document
 from restow._reports.tables import Column, Row, print_table
@@ -23,7 +25,7 @@ def print_history(moves: Sequence[MoveRecord], output: str) -> None:
     if output == "json":
         write_document("History", {"moves": list(map(move_entry, moves))}, sys.stdout)
         return
-    terminal = Terminal.of_stdout()
+    terminal = Terminal.of(sys.stdout)
     missed, outages = sum(it.fate.missed for it in moves), sum(it.outage for it in moves)
     summary = f"{count(len(moves), 'move')}: {missed:,} missed, {count(outages, 'outage')}."
     terminal.say(Span(summary if moves else "The journal has no such move.", Style.STRONG))
@@ -46,6 +48,7 @@ def move_entry(move: MoveRecord) -> Entry:
         "pod": move.pod.key,
         "workload": move.workload or None,
         "node": move.pod.node,
+        "bookedOn": move.booked_on or None,
         "landedOn": move.landed_on or None,
         "replacement": move.replacement.key if move.replacement else None,
         "profile": move.profile,
@@ -75,12 +78,12 @@ def _down(move: MoveRecord) -> str:
     return "still" if move.down_seconds is None else format_duration(move.down_seconds)
 
 
-def print_status(status: Overview, output: str) -> None:
+def print_status(status: Status, output: str) -> None:
     attention = list(status.attention())
     if output == "json":
         write_document("Status", _status_fields(status, attention), sys.stdout)
         return
-    terminal = Terminal.of_stdout()
+    terminal = Terminal.of(sys.stdout)
     headline = f"A person is needed for {count(len(attention), 'thing')}."
     terminal.say(Span(headline if attention else "Nothing needs a person.", Style.STRONG))
     for each in attention:
@@ -92,7 +95,7 @@ def print_status(status: Overview, output: str) -> None:
         "Brake": [_brake(status)],
         "Pauses": [f"{pause_scope(name)} paused{it}" for name, it in status.pauses.items()],
         "Window": [f"closed until {format_time(opens)}" if opens else "open"],
-        "Back-offs": [f"{key} {_rest(it)}" for key, it in status.backoffs.items()],
+        "Back-offs": [f"{key} {_backoff_text(it)}" for key, it in status.backoffs.items()],
         "Fences": [
             f"{name}: {it.purpose}, until {format_time(it.expires)}"
             for name, it in status.fences.items()
@@ -119,14 +122,14 @@ def _cycle(cycle: CycleRecord | None, now: float) -> str:
     return f"{cycle.ended} at {format_time(cycle.at)}, {ago} ago: {figures}"
 
 
-def _brake(status: Overview) -> str:
+def _brake(status: Status) -> str:
     if status.brake is None:
         return "off"
     resting = status.brake.until > status.as_of
     return f"on until {format_time(status.brake.until)}" if resting else "rested; one pod is tried"
 
 
-def _rest(backoff: Backoff) -> str:
+def _backoff_text(backoff: Backoff) -> str:
     return f"rests until {format_time(backoff.until)}: {backoff.reason}"
 
 
@@ -138,7 +141,7 @@ def _backoff_entry(workload: str, backoff: Backoff) -> Entry:
     return {"workload": workload, "until": format_time(backoff.until), "reason": backoff.reason}
 
 
-def _status_fields(status: Overview, attention: list[str]) -> Entry:
+def _status_fields(status: Status, attention: list[str]) -> Entry:
     cycle, brake = status.last_cycle, status.brake
     return {
         "asOf": format_time(status.as_of),
@@ -174,35 +177,33 @@ def _status_fields(status: Overview, attention: list[str]) -> Entry:
     }
 
 
-def print_story(story: WorkloadStory, output: str) -> None:
+def print_workload(found: WorkloadExplanation, output: str) -> None:
     if output == "json":
         fields = {
-            "workload": story.workload or None,
-            "asOf": format_time(story.as_of),
-            "gone": story.gone and move_entry(story.gone),
-            "backoff": story.backoff and _backoff_entry(story.workload, story.backoff),
-            "pods": [_pod_entry(*each) for each in story.pods],
-            "moves": list(map(move_entry, story.moves)),
+            "workload": found.workload or None,
+            "asOf": format_time(found.as_of),
+            "gone": found.gone and move_entry(found.gone),
+            "backoff": found.backoff and _backoff_entry(found.workload, found.backoff),
+            "pods": [_pod_entry(*each) for each in found.pods],
+            "moves": list(map(move_entry, found.moves)),
         }
         write_document("WorkloadExplanation", fields, sys.stdout)
         return
-    terminal = Terminal.of_stdout()
-    if story.gone:
-        terminal.say(Span(_departure(story.gone), Style.STRONG))
-    if story.workload:
-        live = [pod for pod, _ in story.pods if pod.live]
+    terminal = Terminal.of(sys.stdout)
+    if found.gone:
+        terminal.say(Span(_departure(found.gone), Style.STRONG))
+    if found.workload:
+        live = [pod for pod, _ in found.pods if pod.live]
         ready = f"{sum(pod.ready for pod in live):,} of {count(len(live), 'pod')} Ready"
-        moved = f"the journal has {count(len(story.moves), 'move')} of it"
-        terminal.say(
-            Span(f"{words.workload_name(story.workload)}: {ready}; {moved}.", Style.STRONG)
-        )
-    if story.backoff:
-        terminal.say(Span(f"It {_rest(story.backoff)}.", Style.NOTE))
-    if story.pods:
+        moved = f"the journal has {count(len(found.moves), 'move')} of it"
+        terminal.say(Span(f"{workload_name(found.workload)}: {ready}; {moved}.", Style.STRONG))
+    if found.backoff:
+        terminal.say(Span(f"It {_backoff_text(found.backoff)}.", Style.NOTE))
+    if found.pods:
         terminal.heading("Pods")
-        rows = ([pod.name, pod.node, _state(pod), _decision(it)] for pod, it in story.pods)
+        rows = ([pod.name, pod.node, _state(pod), _decision(it)] for pod, it in found.pods)
         print_table(terminal, [Column(), Column(), Column(), Column(prose=True)], rows)
-    print_recent_moves(terminal, story.moves)
+    print_recent_moves(terminal, found.moves)
 
 
 def _departure(move: MoveRecord) -> str:
@@ -221,8 +222,8 @@ def _state(pod: Pod) -> str:
 
 def _decision(decision: Move | Hold | None) -> str:
     if isinstance(decision, Move):
-        return f"moves in wave {decision.wave}: {words.motive(decision)}"
-    return f"held, {decision.cause}: {words.obstacle(decision)}" if decision else ""
+        return f"moves in wave {decision.wave}: {words.move_reason(decision)}"
+    return f"held, {decision.cause}: {words.hold_reason(decision)}" if decision else ""
 
 
 def _pod_entry(pod: Pod, decision: Move | Hold | None) -> Entry:

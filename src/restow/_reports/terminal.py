@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -101,10 +100,6 @@ class Terminal:
     width: int = UNLIMITED
     colour: bool = False
     unicode: bool = True
-
-    @classmethod
-    def of_stdout(cls) -> "Terminal":
-        return cls.of(sys.stdout)
 
     @classmethod
     def of(cls, out: TextIO) -> "Terminal":

@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from restow._base.clock import format_time
-from restow._base.phrases import count, series
+from restow._base.phrases import count
 from restow._cluster.node import Node
 from restow._cluster.quantity import CPU, MEMORY, STORAGE
 from restow._planning.plan import Cause, Hold, How, Move, Place, Plan
-from restow._simulation.availability import Replicas
-from restow._simulation.simulation import Simulation
 
 _T = TypeVar("_T")
 _K = TypeVar("_K")
@@ -47,7 +45,7 @@ MEANINGS = {
 
 def verdict(plan: Plan) -> str:
     """What is gained, then what it takes."""
-    sentences = [gains(plan), _evictions(plan), _manner(plan.moves)]
+    sentences = [gains(plan), _evictions(plan), _outages_and_starts(plan.moves)]
     if plan.pending:
         sentences.append(f"{count(len(plan.pending), 'pod')} would be Pending afterwards.")
     return " ".join(filter(None, sentences))
@@ -77,7 +75,7 @@ def _evictions(plan: Plan) -> str:
     return f"{who} would evict nothing{'' if who == 'It' else ': no strategy has a complaint'}."
 
 
-def _manner(moves: Sequence[Move]) -> str:
+def _outages_and_starts(moves: Sequence[Move]) -> str:
     if not moves:
         return ""
     outages = sum(move.outage for move in moves)
@@ -85,39 +83,6 @@ def _manner(moves: Sequence[Move]) -> str:
     many = f"{outages:,} moves are outages"
     down = many if outages > 1 else f"{outages or 'No'} move is an outage"
     return f"{down}, and {first:,} start{'s' * (first == 1)} first." if first else f"{down}."
-
-
-def settling(simulation: Simulation) -> str:
-    """What the policy does, as a clause."""
-    made, fighting = evictions(simulation.plan.moves), simulation.fighting
-    cycles = count(simulation.cycles, "cycle")
-    if simulation.settled and not simulation.cycles:
-        return "would evict nothing"
-    if simulation.settled:
-        return f"would settle after {made} in {cycles}"
-    if not fighting:
-        return f"would still be evicting after {made} in {cycles}"
-    how = "fight over" if len(fighting) > 1 else "keeps evicting"
-    return f"never settles: {series(fighting, most=len(fighting))} {how} the same pods"
-
-
-def evictions(moves: Sequence[Move]) -> str:
-    """`6 evictions`, or `12 evictions of 6 pods` where some move more than once."""
-    pods = len({move.pod.key for move in moves})
-    return count(len(moves), "eviction") + (f" of {count(pods, 'pod')}" * (pods < len(moves)))
-
-
-def workload_name(key: str | None) -> str:
-    """`shop/web` for `shop/Deployment/web`."""
-    return "/".join(key.split("/", 2)[::2]) if key else ""
-
-
-def course(replicas: Replicas) -> str:
-    return f"{workload_name(replicas.workload)} {available(replicas)}"
-
-
-def available(replicas: Replicas) -> str:
-    return f"{replicas.before:,} → {replicas.worst:,} → {replicas.after:,}"
 
 
 def saving(prices: Sequence[float | None]) -> str:
@@ -159,8 +124,8 @@ def subject(plan: Plan, added_nodes: int = 0) -> str:
     return f"{size} at {format_time(plan.as_of)}. Nothing was changed."
 
 
-def whereabouts(landing: Sequence[Place]) -> tuple[str, str]:
-    """The likeliest node, and its chance if it is not sure."""
+def node_and_chance(landing: Sequence[Place]) -> tuple[str, str]:
+    """The first node of a landing, and its chance unless it is certain."""
     node, chance = landing[0]
     return node, "" if chance >= 0.995 else percent(chance)
 
@@ -172,20 +137,31 @@ def percent(chance: float) -> str:
     return f"{chance:.0%}" if chance >= 0.01 else "<1%"
 
 
+def booked_first(move: Move) -> list[Place]:
+    """The move's landing, led by the node that later moves were planned on."""
+    places = dict(move.landing)
+    if places and move.booked_on:
+        places = {move.booked_on: math.nan} | places
+    return [Place(*each) for each in places.items()]
+
+
 def destination(move: Move) -> tuple[str, str]:
+    """The node to show for a move's replacement, and a remark on how sure that is."""
     if move.landing:
-        return whereabouts(move.landing)
+        return node_and_chance(booked_first(move))
     if not move.recreated:
         return "", "not replaced"
-    return "", "Pending" if move.may_pend and not move.booked_on else "anywhere"
+    if move.booked_on:
+        return move.booked_on, "or anywhere"
+    return "", "Pending" if move.may_pend else "anywhere"
 
 
-def motive(move: Move) -> str:
+def move_reason(move: Move) -> str:
     reason = f"{move.reason} (its only replica)" if move.only_replica else move.reason
     return f"{reason}; {move.declined}" if move.declined else reason
 
 
-def obstacle(hold: Hold) -> str:
+def hold_reason(hold: Hold) -> str:
     return hold.detail if hold.standing else f"{hold.detail}; other moves cure the complaint"
 
 

@@ -162,6 +162,9 @@ class Journal(_Remembered, frozen=True, kw_only=True):
     def in_flight(self) -> Iterator[MoveRecord]:
         return (move for move in self.moves if move.in_flight)
 
+    def moves_of(self, workload: str | None) -> list[MoveRecord]:
+        return [move for move in self.moves if workload and move.workload == workload]
+
     def moves_in_hour(self, now: float) -> int:
         trimmed = (count for minute, count in self.earlier.items() if 60 * minute + 60 > now - HOUR)
         return sum(trimmed) + sum(move.at > now - HOUR for move in self.moves)

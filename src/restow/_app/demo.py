@@ -4,14 +4,27 @@ Only the trouble is written down here. What to do about it is the planner's own 
 """
 
 import hashlib
+import io
 import uuid
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from restow._app import Feedback
+from restow._app.inputs import Inputs
+from restow._app.plan import PlanResult, plan
 from restow._base.clock import format_time, parse_time
-from restow._cluster.kinds import KINDS
+from restow._base.errors import RestowError
+from restow._cluster.kinds import KINDS, read_object
 from restow._cluster.placement import HOSTNAME, ZONE
+from restow._cluster.state import ClusterState
 from restow._cluster.wire import PREFERRED, REQUIRED
+from restow._policy.reading import parse_policy
+from restow._scheduler_model.profiles import Schedulers
+from restow._snapshots.writing import SnapshotWriter
+from restow._strategies import STRATEGIES
 
 Manifest = dict[str, Any]
 
@@ -277,3 +290,32 @@ def _budget(key: str, *, replicas: int, needed: int) -> Manifest:
             "desiredHealthy": needed,
         },
     )
+
+
+def demo(scene: str, save_to: Path | None, feedback: Feedback) -> PlanResult:
+    """Plan for one of the `SCENES`, and save its cluster and policy if a directory is given."""
+    state, writer = ClusterState(), SnapshotWriter()
+    manifests, policy = SCENES[scene]
+    for manifest in manifests():
+        kind, raw = KINDS[manifest["kind"]], msgspec.json.encode(manifest)
+        state.put(kind.name, read_object(kind, raw))
+        writer.add(kind, raw)
+    if save_to is not None:
+        snapshot = io.BytesIO()
+        writer.write(snapshot, state, NOW, yaml=False)
+        _save(save_to, {"cluster.json": snapshot.getvalue(), "policy.yaml": policy.encode()})
+    inputs = Inputs(state, NOW, parse_policy(policy, STRATEGIES), Schedulers.default())
+    return plan(inputs, feedback)
+
+
+def _save(directory: Path, files: dict[str, bytes]) -> None:
+    """Write the files, but overwrite none: people give their own files these very names."""
+    try:
+        for name, content in files.items():
+            if (path := directory / name).exists() and path.read_bytes() != content:
+                raise RestowError(f"{path} exists already; give --save another directory")
+        directory.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            (directory / name).write_bytes(content)
+    except OSError as error:
+        raise RestowError(f"can't write to {directory}: {error.strerror}") from None

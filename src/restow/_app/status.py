@@ -1,21 +1,21 @@
 """What Restow has done and is doing, read from the journal and from the cluster itself."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from restow._app import Feedback, Sources
+from restow._app.inputs import Inputs, load_inputs
 from restow._base.clock import format_time
+from restow._base.errors import RestowError
 from restow._cluster.pod import Pod
 from restow._cluster.records import Namespace, Pause
-from restow._cluster.state import ClusterState
 from restow._planning.gates.restraint import suspect_nodes
-from restow._planning.plan import Hold, Move, Plan
-from restow._planning.workloads import is_down, name_of, workload_key
+from restow._planning.workloads import is_down, name_of
 from restow._policy.calendar import next_opening
-from restow._policy.settings import Settings
-from restow._stored.config_map import Backoff, journal_of, stored_of
+from restow._stored.config_map import Backoff, stored_of
 from restow._stored.fence import Fence, fences_of
-from restow._stored.journal import ADVICE, Brake, CycleRecord, Journal, MoveRecord
+from restow._stored.journal import ADVICE, Brake, CycleRecord, MoveRecord
 from restow._stored.release import release_of, released_pods
 
 _SHORT_KINDS = {
@@ -29,7 +29,7 @@ _SHORT_KINDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Overview:
+class Status:
     as_of: float
     last_cycle: CycleRecord | None
     brake: Brake | None
@@ -38,13 +38,13 @@ class Overview:
     backoffs: dict[str, Backoff]
     in_flight: list[MoveRecord]
     down: list[MoveRecord]  # moves whose workload has not come back
-    suspects: dict[str, str]
+    suspects: dict[str, str]  # nodes on which replacements fail to start, each with why
     fences: dict[str, Fence]
     released: list[Pod]
-    doubt: str
+    doubt: str  # why the journal may be incomplete
 
     def attention(self) -> Iterator[str]:
-        """What needs a person."""
+        """Describe each thing that needs a person, and what to do about it."""
         if self.brake and self.brake.until > self.as_of:
             why = self.brake.why
             advice = f"{ADVICE[self.brake.cause.fate]}; then run restow resume"
@@ -68,31 +68,31 @@ class Overview:
             yield f"what Restow remembers is not known: {self.doubt}"
 
 
-def overview(state: ClusterState, settings: Settings | None, now: float) -> Overview:
-    journal, lessons, nodes = journal_of(state), stored_of(state).lessons(), state.nodes
+def status(inputs: Inputs) -> Status:
+    state, now, policy, _ = inputs
+    stored, nodes = stored_of(state), state.nodes
+    journal, lessons = stored.journal, stored.lessons()
     opens = journal.last_cycle.window_opens if journal.last_cycle else None
-    if settings:
-        opens = next_opening(settings.windows, settings.freezes, now)
+    if policy:
+        opens = next_opening(policy.settings.windows, policy.settings.freezes, now)
     spaces = sorted(state.all("Namespace", Namespace), key=lambda each: each.name)
-    return Overview(
+    return Status(
         as_of=now,
         last_cycle=journal.last_cycle,
         brake=lessons.brake,
         pauses={it.name: it.pause for it in spaces if it.pause and it.pause.until > now},
         window_opens=opens if opens and opens > now else None,
-        backoffs={
-            key: it for key, it in sorted(stored_of(state).backoffs.items()) if it.until > now
-        },
+        backoffs={key: it for key, it in sorted(stored.backoffs.items()) if it.until > now},
         in_flight=list(journal.in_flight()),
         down=[it for it in lessons.outages if not it.in_flight and is_down(state, it, now)],
         suspects=suspect_nodes(state, lessons),
         fences={nodes.names[at]: it for at, it in sorted(fences_of(nodes).items()) if it.effect},
         released=sorted(released_pods(state), key=lambda pod: pod.key),
-        doubt=stored_of(state).doubt,
+        doubt=stored.doubt,
     )
 
 
-class Named(NamedTuple):
+class Subject(NamedTuple):
     """A pod or a workload as a person names it. An empty part matches any."""
 
     namespace: str = ""
@@ -115,45 +115,23 @@ class Named(NamedTuple):
         return as_pod and self.namespace in ("", move.pod.namespace)
 
 
-def history(journal: Journal, named: Named, since: float = 0) -> list[MoveRecord]:
-    """Oldest first."""
-    moves = (it for it in journal.moves if named.is_pod_of(it) or named.is_workload(it.workload))
-    return sorted((move for move in moves if move.at >= since), key=lambda it: (it.at, it.pod.key))
+def history(
+    sources: Sources, subject: Subject, since_seconds: float | None, feedback: Feedback
+) -> list[MoveRecord]:
+    """The subject's moves, oldest first. Of a live cluster only the journal is read."""
+    if sources.snapshots:
+        state, now, *_ = load_inputs(sources, feedback)
+        stored = stored_of(state)
+    else:
+        from restow._kube.client import ServerClock, connect
+        from restow._kube.journal import JournalStore
 
-
-@dataclass(frozen=True, slots=True)
-class WorkloadStory:
-    workload: str
-    as_of: float
-    gone: MoveRecord | None  # the move of the pod that was asked about, which is no more
-    pods: list[tuple[Pod, Move | Hold | None]]
-    backoff: Backoff | None
-    moves: list[MoveRecord]
-
-
-def workloads_named(state: ClusterState, named: Named) -> list[str]:
-    present = (workload_key(state, cohort.shape) or "" for cohort in state.cohorts)
-    keys = {*present, *(move.workload for move in journal_of(state).moves)}
-    return sorted(filter(named.is_workload, keys - {""}))
-
-
-def moves_of(state: ClusterState, workload: str | None) -> list[MoveRecord]:
-    return [move for move in journal_of(state).moves if workload and move.workload == workload]
-
-
-def story_of(
-    state: ClusterState, workload: str, gone: MoveRecord | None, plan: Plan | None, now: float
-) -> WorkloadStory:
-    decided: Iterable[Move | Hold] = (*plan.holds, *plan.moves) if plan else ()
-    decisions = {each.pod.key: each for each in decided}
-    own = (it for it in state.cohorts if workload and workload_key(state, it.shape) == workload)
-    pods = sorted((pod for cohort in own for pod in cohort.pods), key=lambda pod: pod.name)
-    backoff = stored_of(state).backoffs.get(workload)
-    return WorkloadStory(
-        workload=workload,
-        as_of=now,
-        gone=gone,
-        pods=[(pod, decisions.get(pod.key)) for pod in pods],
-        backoff=backoff if backoff and backoff.until > now else None,
-        moves=moves_of(state, workload) or ([gone] if gone else []),
-    )
+        with connect(sources.kubeconfig, sources.context) as client:
+            stored = JournalStore(client, clock := ServerClock(client)).load()
+            now = clock.now() if sources.now is None else sources.now
+    if stored.doubt:
+        raise RestowError(f"there is no history to show: {stored.doubt}")
+    since = 0 if since_seconds is None else now - since_seconds
+    moves = (it for it in stored.journal.moves if it.at >= since)
+    own = (it for it in moves if subject.is_pod_of(it) or subject.is_workload(it.workload))
+    return sorted(own, key=lambda move: (move.at, move.pod.key))

@@ -9,11 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from restow._app import Feedback
+from restow._app.inputs import Inputs
 from restow._base.phrases import count
+from restow._cluster.load.source import KUBERNETES
 from restow._cluster.node import Node
 from restow._cluster.quantity import CPU, MEMORY, PODS
 from restow._cluster.requests import Footprint
 from restow._cluster.state import ClusterState
+from restow._planning import planner
 from restow._planning.plan import Notice
 from restow._strategies.framework.proposals import Band
 
@@ -25,7 +29,7 @@ _UNREQUESTED_SHARE_THAT_MATTERS = 0.1
 _EVICTION_THRESHOLD_BYTES = 100 * 2**20
 
 
-class Account(NamedTuple):
+class Amounts(NamedTuple):
     """One resource of one node, in millicores for cpu and whole units for the rest."""
 
     capacity: int
@@ -39,7 +43,7 @@ class Account(NamedTuple):
         return max(self.capacity - self.allocatable, 0)
 
     def percent(self, amount: int) -> int:
-        """Of allocatable, rounded down in floating point as kubectl does."""
+        """The amount as a share of allocatable, rounded down in floating point as kubectl does."""
         return int(amount / self.allocatable * 100) if self.allocatable else 0
 
 
@@ -52,49 +56,70 @@ class NodeClass(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class NodeLedger:
+class NodeInventory:
     node: Node
-    accounts: Mapping[str, Account]  # always cpu, memory and pods
+    resources: Mapping[str, Amounts]  # always cpu, memory and pods
     classes: tuple[NodeClass, ...]
     risks: tuple[Notice, ...]
 
 
-def node_ledgers(
+class NodeReport(NamedTuple):
+    as_of: float
+    nodes: list[NodeInventory]  # in order of name
+    bands: Sequence[Band]
+    pending: list[str]  # the keys of the pods that have no node
+
+
+def nodes(inputs: Inputs, feedback: Feedback) -> NodeReport:
+    state, now, policy, _ = inputs
+    bands = planner.bands(state, policy, now) if policy else ()
+    loads = state.loads.attached
+    for source, load in loads.items():
+        if load.failure and source != KUBERNETES:
+            feedback.warn(f"real use is not known: {load.failure}")
+        for warning in load.warnings:
+            feedback.warn(warning)
+    used = {name: use for load in reversed(loads.values()) for name, use in load.measured()}
+    pending = sorted(pod.key for pod in state.pods_on("") if pod.live)
+    return NodeReport(now, list(inventories(state, bands, used)), bands, pending)
+
+
+def inventories(
     state: ClusterState, bands: Sequence[Band], used: Mapping[str, Mapping[str, int]]
-) -> Iterator[NodeLedger]:
-    """In order of name. `used` is real use by node and resource, where it is known."""
+) -> Iterator[NodeInventory]:
+    """Take stock of each node. `used` is real use by node and resource, where it is known."""
     for at, node in enumerate(state.nodes.records):
         pods = [pod for pod in state.pods_on(node.name) if not pod.finished]
         footprints = [pod.shape.footprint for pod in pods]
-        accounts = _accounts(node, footprints, used.get(node.name, {}))
+        resources = _resources(node, footprints, used.get(node.name, {}))
         unread = sum(1 for pod in pods if pod.problem)
         understood = [pod.shape.footprint for pod in pods if not pod.problem]
         risks = (
             *_unreadable(node, unread),
             *_unrequested(understood),
-            *_overcommitted(accounts),
-            *_unreserved(accounts),
-            *_overused(accounts),
+            *_overcommitted(resources),
+            *_unreserved(resources),
+            *_overused(resources),
         )
-        yield NodeLedger(node, accounts, tuple(_class_of(band, at) for band in bands), risks)
+        yield NodeInventory(node, resources, tuple(_class_of(band, at) for band in bands), risks)
 
 
-def total(ledgers: Sequence[NodeLedger], resource: str) -> Account:
-    """Real use is left out unless it is known of every node."""
-    accounts = [each.accounts[resource] for each in ledgers]
-    known = [each.used for each in accounts if each.used is not None]
-    return Account(
-        capacity=sum(each.capacity for each in accounts),
-        allocatable=sum(each.allocatable for each in accounts),
-        requests=sum(each.requests for each in accounts),
-        limits=sum(each.limits for each in accounts),
-        used=sum(known) if known and len(known) == len(accounts) else None,
+def total(nodes: Sequence[NodeInventory], resource: str) -> Amounts:
+    """Add up one resource over the nodes. Real use is left out unless it is known of all."""
+    resources = [each.resources[resource] for each in nodes]
+    known = [each.used for each in resources if each.used is not None]
+    return Amounts(
+        capacity=sum(each.capacity for each in resources),
+        allocatable=sum(each.allocatable for each in resources),
+        requests=sum(each.requests for each in resources),
+        limits=sum(each.limits for each in resources),
+        used=sum(known) if known and len(known) == len(resources) else None,
     )
 
 
-def _accounts(
+def _resources(
     node: Node, footprints: Iterable[Footprint], used: Mapping[str, int]
-) -> dict[str, Account]:
+) -> dict[str, Amounts]:
     requests: Counter[str] = Counter()
     limits: Counter[str] = Counter()
     for footprint in footprints:
@@ -102,7 +127,7 @@ def _accounts(
         limits.update(footprint.limits)
     others = {name for name, amount in (*node.capacity.items(), *requests.items()) if amount}
     return {
-        name: Account(
+        name: Amounts(
             capacity=node.capacity.get(name, node.allocatable.get(name, 0)),
             allocatable=node.allocatable.get(name, 0),
             requests=requests[name],
@@ -141,27 +166,27 @@ def _unrequested(footprints: Sequence[Footprint]) -> Iterator[Notice]:
         yield Notice("NoMemoryRequest", f"{count(cpu_only, 'pod')} with no memory request")
 
 
-def _overcommitted(accounts: Mapping[str, Account]) -> Iterator[Notice]:
+def _overcommitted(resources: Mapping[str, Amounts]) -> Iterator[Notice]:
     for resource, at_most in _LIMITS_AT_MOST.items():
-        account = accounts[resource]
-        if account.limits > at_most * account.allocatable > 0:
-            percent = account.percent(account.limits)
+        amounts = resources[resource]
+        if amounts.limits > at_most * amounts.allocatable > 0:
+            percent = amounts.percent(amounts.limits)
             yield Notice("HighLimits", f"{resource} limits are {percent}% of allocatable")
 
 
-def _unreserved(accounts: Mapping[str, Account]) -> Iterator[Notice]:
-    memory = accounts[MEMORY]
+def _unreserved(resources: Mapping[str, Amounts]) -> Iterator[Notice]:
+    memory = resources[MEMORY]
     if memory.capacity and memory.reserved <= _EVICTION_THRESHOLD_BYTES:
-        what = "no memory is" if accounts[CPU].reserved else "nothing is"
+        what = "no memory is" if resources[CPU].reserved else "nothing is"
         yield Notice("NothingReserved", f"{what} reserved for the kubelet and the system")
 
 
-def _overused(accounts: Mapping[str, Account]) -> Iterator[Notice]:
+def _overused(resources: Mapping[str, Amounts]) -> Iterator[Notice]:
     for resource in (CPU, MEMORY):
-        account = accounts[resource]
-        used = account.used or 0
-        matters = used - account.requests > _UNREQUESTED_SHARE_THAT_MATTERS * account.allocatable
-        if matters and used > _USE_TO_REQUESTS_AT_MOST * account.requests:
-            in_use, requested = account.percent(used), account.percent(account.requests)
+        amounts = resources[resource]
+        used = amounts.used or 0
+        matters = used - amounts.requests > _UNREQUESTED_SHARE_THAT_MATTERS * amounts.allocatable
+        if matters and used > _USE_TO_REQUESTS_AT_MOST * amounts.requests:
+            in_use, requested = amounts.percent(used), amounts.percent(amounts.requests)
             message = f"{in_use}% of its {resource} is in use, but {requested}% is requested"
             yield Notice("UseAboveRequests", message)

@@ -1,0 +1,69 @@
+"""Plan one cycle of a policy."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from restow._app import MOST_CYCLES, Feedback
+from restow._app.conditions import Breaches, plan_breaches, simulation_breaches
+from restow._app.inputs import Inputs
+from restow._base.errors import RestowError
+from restow._planning.plan import Plan
+from restow._planning.planner import make_plan
+from restow._policy.model import Policy, PolicyProfile
+from restow._policy.settings import MaxUnavailable
+from restow._simulation.scenario import Scenario
+from restow._simulation.simulation import simulate
+from restow._strategies.consolidate import Consolidate
+from restow._strategies.framework.strategy import Strategy
+
+_CONSOLIDATION_ASSUMES = (
+    "nodes may be fenced (restow.fence: true)",
+    "a replacement may start first (restow.startFirst: WhenNeeded)",
+    "no limit, window or maxNodes spreads the work over several cycles",
+)
+
+
+class PlanResult(NamedTuple):
+    plan: Plan
+    breaches: Breaches
+
+
+def plan(
+    inputs: Inputs, feedback: Feedback, *, consolidate: bool = False, settle: bool = False
+) -> PlanResult:
+    """Plan a cycle. With `settle`, also simulate later ones, to see if the policy comes to rest."""
+    state, now, policy, schedulers = inputs
+    if consolidate:
+        policy = _consolidate_only(policy or Policy())
+    if policy is None:
+        raise RestowError("a plan needs a policy")
+    with feedback.progress("Planning") as show:
+        made = make_plan(state, policy, schedulers, now, progress=lambda n: show(f"{n:,} moves"))
+        breaches = plan_breaches(made)
+        if settle:
+            later = simulate(
+                state, Scenario(), policy, schedulers, now, most_cycles=MOST_CYCLES, progress=show
+            )
+            breaches["unsettled"] = simulation_breaches(later)["unsettled"]
+    if consolidate:
+        made = replace(made, assumptions=(*_CONSOLIDATION_ASSUMES, *made.assumptions))
+    return PlanResult(made, breaches)
+
+
+def _consolidate_only(policy: Policy[Strategy]) -> Policy[Strategy]:
+    """Keep a policy's protections and Consolidate's arguments; drop other strategies and limits."""
+    found = [(profile, it) for profile, it in policy.strategies() if isinstance(it, Consolidate)]
+    first = policy.profiles[0] if policy.profiles else PolicyProfile("default")
+    every_node = MaxUnavailable(100, percent=True)
+    profiles = tuple(
+        PolicyProfile(
+            profile.name, profile.evictor, (), (structs.replace(args, max_nodes=every_node),)
+        )
+        for profile, args in found or [(first, Consolidate())]
+    )
+    start_first = "Always" if policy.settings.start_first == "Always" else "WhenNeeded"
+    settings = structs.replace(policy.settings, fence=True, start_first=start_first)
+    settings = structs.replace(settings, windows=(), freezes=(), max_moves_per_hour=None)
+    return Policy(profiles, node_selector=policy.node_selector, settings=settings)
