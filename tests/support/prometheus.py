@@ -7,6 +7,7 @@ import urllib3
 
 from tests.support.processes import Child, free_port, scratch_directory
 from tests.support.programs import program
+from tests.support.web import Web
 
 
 class Prometheus:
@@ -41,12 +42,33 @@ class Prometheus:
         answer = self._http.request("POST", f"{self.url}/api/v1/write", body=body)
         assert answer.status == 204, answer.data
 
+    @contextlib.contextmanager
+    def stopped_at(self, moment):
+        """Have `url` answer every query as of this time, so that samples don't grow old."""
+        real = self.url
+
+        def ask(call):
+            url = f"{real}{call.path}{'&' if '?' in call.path else '?'}time={moment + 0.001}"
+            answer = self._http.request(call.method, url, body=call.body, headers=_typed(call))
+            return answer.status, answer.data
+
+        with Web(ask) as web:
+            self.url = web.url
+            try:
+                yield
+            finally:
+                self.url = real
+
     def query_count(self):
         return len(self._log.read_text().splitlines())
 
     def _is_ready(self):
         with contextlib.suppress(urllib3.exceptions.HTTPError):
             return self._http.request("GET", f"{self.url}/-/ready").status == 200
+
+
+def _typed(call):
+    return {name: value for name, value in call.headers.items() if name == "content-type"}
 
 
 def _series(name, labels, points):

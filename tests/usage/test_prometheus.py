@@ -80,7 +80,8 @@ def prometheus():
     series += made.pod("nan", times, math.nan, math.nan)
     with Prometheus() as server:
         server.write(series)
-        yield server
+        with server.stopped_at(now):
+            yield server
 
 
 @pytest.fixture
