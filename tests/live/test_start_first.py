@@ -1,7 +1,6 @@
 """Moves that start first, on the real controllers: how they end, and what can go wrong."""
 
 import signal
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -42,7 +41,7 @@ from tests.support.api import is_ready
 from tests.support.commands import run_restow, start_restow
 from tests.support.faulty_proxy import FaultyProxy, answer, carry_out_then, drop
 from tests.support.plans import policy
-from tests.support.processes import Child
+from tests.support.processes import Script
 from tests.support.runs import policy_flag
 from tests.support.waiting import eventually
 from tests.support.workloads import HASH
@@ -230,8 +229,8 @@ def test_sigkill_after_each_step(cluster):
     with never_short(cluster), running(cluster.kubeconfig) as successor:
         for app in apps:
             step = writes(app)[app.partition("-")[2]]
-            dying = [sys.executable, "-P", Path(__file__).with_name("dying.py"), *map(str, step)]
-            with Child([*dying, *to_move(cluster, app)]) as child:
+            dying = [Path(__file__).with_name("dying.py"), *map(str, step)]
+            with Script([*dying, *to_move(cluster, app)]) as child:
                 assert child.wait() == -signal.SIGKILL, child.output()
             assert released(cluster) == [f"{app}-0"] * (app in ("after-release", "after-mark"))
             forget_journal(cluster)

@@ -17,7 +17,7 @@ GPU = "example.com/gpu"
 
 def test_the_model_agrees_with_the_oldest_scheduler(tmp_path):
     oldest, tally, printed = COMPARED_VERSIONS[0], Tally(), tmp_path / "scheduler.yaml"
-    with ControlPlane(version=oldest) as cluster, cluster.kubelet.paused():
+    with ControlPlane(small=True, version=oldest) as cluster, cluster.kubelet.paused():
         cluster.scheduler.stop()
         compare(cluster, scenario(1000, incoming=60), tally)
         flags = [f"--kubeconfig={cluster.kubeconfig}", f"--write-config-to={printed}"]
@@ -57,7 +57,7 @@ def test_a_resource_that_a_device_class_backs_needs_no_allocatable():
         "devices": [{"name": "first"}],
     }
     asking = {"name": "app", "image": "app", "resources": {"limits": {GPU: "1"}}}
-    with ControlPlane(idle=True, apiserver_flags=[gate]) as cluster:
+    with ControlPlane(idle=True, small=True, apiserver_flags=[gate]) as cluster:
         api = cluster.api
         for plural, spec in (
             ("deviceclasses", {"extendedResourceName": GPU}),

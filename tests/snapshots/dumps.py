@@ -38,6 +38,8 @@ def to_documents(objects, **options):
 def read(folder, *contents):
     paths = [folder / f"dump{index or ''}" for index in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
+        # Writing over a file makes ext4 wait for the disk, and some tests write thousands.
+        path.unlink(missing_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     return read_snapshots(paths)
 

@@ -1,5 +1,6 @@
 """A kube-apiserver on loopback, with token users and an audit log of what clients asked it."""
 
+import contextlib
 import json
 import secrets
 from typing import NamedTuple
@@ -35,12 +36,13 @@ class Request(NamedTuple):
 class ApiServer:
     """Two users may do anything: `admin`, and `harness`, whose requests are not recorded."""
 
-    def __init__(self, directory, etcd_url, flags=(), version=KUBERNETES_VERSION):
+    def __init__(self, directory, etcd_url, flags=(), version=KUBERNETES_VERSION, env=None):
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.ca_file = directory / "certificates" / "apiserver.crt"
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "harness")}
         self._directory = directory
+        self._env = env
         self._audit_log = directory / "audit.log"
         self._audit_start = 0
         self._command = [
@@ -85,8 +87,10 @@ class ApiServer:
         if self.child and self.child.running:
             return
         plugins = [f"--enable-admission-plugins={name}" for name in self.admission_plugins]
-        self.child = Child(self._command + plugins, log=self._directory / "kube-apiserver.log")
-        self.child.wait_until(self._is_ready, "the API server to be ready", timeout=600)
+        log = self._directory / "kube-apiserver.log"
+        self.child = Child(self._command + plugins, log=log, env=self._env)
+        with contextlib.closing(self.client()) as api:
+            self.child.wait_until(lambda: _is_ready(api), "the API server to be ready", timeout=600)
 
     def stop(self):
         if self.child:
@@ -98,15 +102,6 @@ class ApiServer:
 
     def client(self, token=None):
         return Api(self.url, self.ca_file, token or self.tokens["harness"])
-
-    def _is_ready(self):
-        api = self.client()
-        try:
-            return self.ca_file.exists() and api.request("GET", "/readyz") == "ok"
-        except (ApiError, urllib3.exceptions.HTTPError):
-            return False
-        finally:
-            api.close()
 
     def requests(self):
         """What everyone but the harness has asked since `forget_requests`."""
@@ -122,6 +117,13 @@ class ApiServer:
     def forget_requests(self):
         written = self._audit_log.read_bytes() if self._audit_log.exists() else b""
         self._audit_start = written.rfind(b"\n") + 1
+
+
+def _is_ready(api):
+    try:
+        return api.request("GET", "/readyz") == "ok"
+    except (ApiError, urllib3.exceptions.HTTPError):
+        return False
 
 
 def _request(event):

@@ -1,10 +1,12 @@
-"""Run Restow's installed commands as a user would: in a subprocess, with a clean environment."""
+"""Run Restow's installed commands as a user would: in a process with a clean environment."""
 
 import subprocess
 import sysconfig
+import tempfile
 from pathlib import Path
 
-from tests.support.processes import Child, clean_environment
+from tests.support.forking import can_fork
+from tests.support.processes import Script, clean_environment
 
 
 def script(name="restow"):
@@ -24,9 +26,20 @@ def run(command, *, stdin="", env=None, cwd=None, timeout=180):
     )
 
 
+def _run_forked(command, *, timeout=180, **options):
+    with (
+        tempfile.NamedTemporaryFile("r") as stdout,
+        tempfile.NamedTemporaryFile() as stderr,
+        Script(command, stdout=stdout.name, log=stderr.name, **options) as child,
+    ):
+        status = child.wait(timeout)
+        return subprocess.CompletedProcess(command, status, stdout.read(), child.output())
+
+
 def run_restow(*arguments, status=0, name="restow", **options):
     """Run to the end, checking the exit status (None: any) and that no traceback was shown."""
-    result = run([script(name), *arguments], **options)
+    forks = can_fork(options.get("env")) and "stdin" not in options
+    result = (_run_forked if forks else run)([script(name), *arguments], **options)
     assert "Traceback" not in result.stderr, result.stderr
     assert status in (None, result.returncode), f"exit {result.returncode}\n{result.stderr}"
     return result
@@ -34,4 +47,4 @@ def run_restow(*arguments, status=0, name="restow", **options):
 
 def start_restow(*arguments, name="restow", **options):
     """Start in the background; use the Child as a context manager."""
-    return Child([script(name), *arguments], **options)
+    return Script([script(name), *arguments], **options)

@@ -34,22 +34,41 @@ SERVER_KEYS = (
     "/registry/servicecidrs/",
     "/registry/ranges/",
 )
+# Less garbage collection, and no idle threads that spin while they look for work.
+SMALL_GO_RUNTIME = {"GOGC": "400", "GOMAXPROCS": "1"}
+# etcd wakes every cache twice a second. These kinds need none, as Restow doesn't watch them.
+UNCACHED = """
+    secrets serviceaccounts endpoints podtemplates cronjobs.batch controllerrevisions.apps
+    roles.rbac.authorization.k8s.io rolebindings.rbac.authorization.k8s.io
+    clusterroles.rbac.authorization.k8s.io clusterrolebindings.rbac.authorization.k8s.io
+    certificatesigningrequests.certificates.k8s.io endpointslices.discovery.k8s.io
+    flowschemas.flowcontrol.apiserver.k8s.io
+    prioritylevelconfigurations.flowcontrol.apiserver.k8s.io
+    ingresses.networking.k8s.io ingressclasses.networking.k8s.io networkpolicies.networking.k8s.io
+    ipaddresses.networking.k8s.io servicecidrs.networking.k8s.io
+"""
+SMALL_SERVER_FLAGS = ["--watch-cache-sizes=" + ",".join(f"{kind}#0" for kind in UNCACHED.split())]
 
 
 class ControlPlane:
     """`preload` is written into etcd before the API server starts: the way to load a large fleet.
 
     With `idle`, only etcd and the API server run, so nothing in the cluster changes by itself.
+    With `small`, the two are tuned to take little CPU time for a cluster of a test's size.
     """
 
-    def __init__(self, *, preload=(), idle=False, apiserver_flags=(), version=KUBERNETES_VERSION):
+    def __init__(
+        self, *, preload=(), idle=False, small=False, apiserver_flags=(), version=KUBERNETES_VERSION
+    ):
+        env = SMALL_GO_RUNTIME if small else {}
+        apiserver_flags = [*(SMALL_SERVER_FLAGS if small else ()), *apiserver_flags]
         with contextlib.ExitStack() as stack:
             self.directory = scratch_directory()
             stack.callback(shutil.rmtree, self.directory, ignore_errors=True)
-            self.etcd = Etcd(self.directory)
+            self.etcd = Etcd(self.directory, env)
             stack.callback(self.etcd.stop)
             self.etcd.preload(preload)
-            self.apiserver = ApiServer(self.directory, self.etcd.url, apiserver_flags, version)
+            self.apiserver = ApiServer(self.directory, self.etcd.url, apiserver_flags, version, env)
             stack.callback(self.apiserver.stop)
             self.apiserver.start()
             self._served_by = self.apiserver.child.pid
@@ -99,6 +118,11 @@ class ControlPlane:
         elif not self.scheduler.runs_defaults:
             self.scheduler.start()
         self.apiserver.forget_requests()
+
+    def rest(self):
+        """Stop all but etcd, until the next reset."""
+        for server in (self.controllers, self.scheduler, self.apiserver):
+            server.stop()
 
     def enable_admission(self, *plugins):
         """Restart with these admission plugins too, until the next reset. Takes some seconds."""

@@ -28,7 +28,7 @@ OPERATIONS_PER_TRANSACTION = 100
 
 
 class Etcd:
-    def __init__(self, directory):
+    def __init__(self, directory, env=None):
         self.url = f"http://127.0.0.1:{free_port()}"
         peers = f"http://127.0.0.1:{free_port()}"
         self._pool = urllib3.PoolManager(retries=False, timeout=120)
@@ -50,7 +50,7 @@ class Etcd:
                 "--unsafe-no-fsync",
             ],
             log=directory / "etcd.log",
-            env={"ETCD_UNSUPPORTED_ARCH": "arm64"},
+            env={"ETCD_UNSUPPORTED_ARCH": "arm64", **(env or {})},
         )
         self.child.wait_until(self._answers, "etcd to answer")
 

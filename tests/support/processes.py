@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.support.forking import Forked, can_fork
 from tests.support.waiting import eventually
 
 # Below the range that the kernel hands out, so no outgoing connection takes a port between
@@ -72,19 +73,24 @@ class Child:
     def __init__(self, command, *, log=None, env=None, cwd=None):
         self.name = Path(command[0]).name
         self.log = Path(log) if log else scratch_directory() / f"{self.name}.log"
-        with self.log.open("wb") as output:
-            self.process = subprocess.Popen(
-                [str(word) for word in command],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                env=clean_environment(**(env or {})),
-                cwd=cwd,
-                start_new_session=True,
-            )
+        self.log.write_bytes(b"")
+        words = [str(word) for word in command]
+        self.process = self._start(words, clean_environment(**(env or {})), cwd)
         self.pid = self.process.pid
         self._stopped = False
         _tell_reaper(f"+{self.pid}")
+
+    def _start(self, command, env, cwd):
+        with self.log.open("wb") as output:
+            return subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=env,
+                cwd=cwd,
+                start_new_session=True,
+            )
 
     def __enter__(self):
         return self
@@ -134,6 +140,23 @@ class Child:
             return
         self._stopped = True
         if self.running:
-            os.killpg(self.pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
         self.process.wait()
         _tell_reaper(f"-{self.pid}")
+
+
+class Script(Child):
+    """A Python script, forked with Restow already imported where that is possible.
+
+    A forked one can write its standard output to a file apart from the log.
+    """
+
+    def __init__(self, command, *, stdout=None, **options):
+        self._stdout = stdout
+        super().__init__(command, **options)
+
+    def _start(self, command, env, cwd):
+        if not can_fork(env):
+            return super()._start([sys.executable, "-P", *command], env, cwd)
+        return Forked(command, stdout=self._stdout or self.log, stderr=self.log, env=env, cwd=cwd)
