@@ -175,7 +175,9 @@ class _Forecast:
             if self.request.first and not self._may_pend():
                 return Refusal(Cause.NO_ROOM, self._obstacles())
             return Landing(self.replacement)
-        node = int(self._odds(feasible).nodes[0])
+        # Of an unknown scheduler only the filters are known, so it is taken to choose well.
+        hoped = wanted.any() and not self.placement.profile.known
+        node = int(self.placement.best(wanted if hoped else feasible)[0])
         return Landing(self.replacement, node, needs_own_room=self._needs_own_room(node))
 
     def predicted(self) -> Landing | Refusal:
