@@ -1,6 +1,7 @@
 """Whatever a release accepted, printed or served still holds. Additions are allowed."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,13 @@ from tests.support.commands import run_restow, script
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
 # Only their types are held: sentences for people, and how a plan is paced.
 FREE = {"reason", "detail", "message", "assumptions", "changes", "warnings", "wave", "cycle"}
+# The old plans left `urgent` Pending, although the scheduler would preempt `low` to run it.
+CORRECTED = re.compile(
+    r"\.pending\[0\] is gone: \{'pod': 'shop/urgent'"
+    r"|\.pending\[1\]\.(pod: 'shop/urgent'|workload: None|already: True)"
+    r"|\.summary\.pending: (1 became 0|2 became 1)"
+    r"|\.read\[0\]\.(listed\[7\]: 'low'|requested\.small: 1000 became 2000)"
+)
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
@@ -81,7 +89,8 @@ def test_old_files_and_plugins_give_the_old_answers(release, name, cli, monkeypa
         printed = run_restow(*words, status=status, env=questions.with_plugins(release)).stdout
     else:
         printed = cli.run(words)
-    assert lost(old, questions.answer(printed)) == []
+    losses = lost(old, questions.answer(printed))
+    assert [each for each in losses if not ("plan" in words and CORRECTED.match(each))] == []
 
 
 @pytest.mark.parametrize(

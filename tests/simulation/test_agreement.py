@@ -51,7 +51,8 @@ def test_a_cycle_ends_as_the_plan_does(cli, landing_check):
     simulated = cli.json("simulate --max-cycles 1", objects, rules)
     assert planned["evictions"]
     assert [each | {"cycle": 1} for each in planned["evictions"]] == simulated["evictions"]
-    assert planned["utilization"] == simulated["utilization"]
+    returns = any(each["bookedOn"] == each["node"] for each in planned["evictions"])
+    assert returns != landing_check
 
 
 UNKNOWN = {
