@@ -18,6 +18,9 @@ from tests.support.builders import (
     apart_from,
     budget,
     cluster,
+    local_volume,
+    manifest,
+    mounting,
     node,
     owner,
     pod,
@@ -385,3 +388,23 @@ def test_the_demo_and_explain_show_the_moves(tmp_path, capsys):
     table = capsys.readouterr().out
     assert f"1 move would let it run on {room['node']}" in table
     assert room["evictions"][0]["pod"] in table
+
+
+def test_room_is_made_for_only_one_of_two_pods_that_need_the_same_free_volume():
+    (claim, volume), (rival, _) = local_volume("a", "g1"), local_volume("b", "g1")
+    for each in (claim, rival):
+        del each["spec"]["volumeName"], each["metadata"]["annotations"]
+        each["status"]["phase"] = "Pending"
+    del volume["spec"]["claimRef"], volume["spec"]["nodeAffinity"]
+    volume["status"]["phase"] = "Available"
+    local = manifest(
+        "StorageClass",
+        "local",
+        provisioner="kubernetes.io/no-provisioner",
+        volumeBindingMode="WaitForFirstConsumer",
+    )
+    trainers = [waiting(4, app, volumes=mounting(app)) for app in "ab"]
+    nodes = [gpu_nodes(2), node("small", resources={GPU: "2"})]
+    running = [using(1, "x", "g1"), using(1, "y", "g2")]
+    result = make_room([nodes, running, trainers, local, claim, rival, volume])
+    assert (len(placed(result)), len(result.moves)) == (1, 1)

@@ -1,22 +1,43 @@
-"""Consolidate: empty the dearest set of nodes that the cluster can do without."""
+"""Consolidate: empty the most expensive set of nodes that the cluster can do without."""
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, field
 
+from restow._cluster.columns import Mask
+from restow._cluster.pod import Pod
 from restow._config.problems import Problem
 from restow._policy.args import Count, Duration, node_selector_problems, threshold_problems
 from restow._policy.settings import MaxUnavailable
+from restow._stored.fence import Purpose
+from restow._strategies.framework.proposals import (
+    Complaint,
+    Emptied,
+    Fencing,
+    Goal,
+    Kept,
+    Proposal,
+)
 from restow._strategies.framework.strategy import Strategy, Survey
 from restow._strategies.framework.view import View
-from restow._strategies.packing.consolidation import Consolidation
-from restow._strategies.packing.selection import Terms
+from restow._strategies.packing.candidates import fenced_for, is_handed_over, movers_on
+from restow._strategies.packing.prices import price_of
+from restow._strategies.packing.selection import NodeInventory, SearchArgs, Selection, kept_by
+from restow._strategies.utilization.gauge import Gauge
+
+# The gates know more than the search. When they refuse a node, another set may do better.
+_MOST_SEARCHES = 4
+# A soft taint must outlast the wait for the emptied nodes to go, and the time to the next cycle.
+_NEXT_CYCLE_SECONDS = 3600
+_NEEDED = "its room is needed for the pods of the nodes to be emptied"
+_UNCURED = "which is to be emptied too, or has no room to spare within targetThresholds"
 
 
 class Consolidate(Strategy, frozen=True, kw_only=True):
-    """Empty the dearest set of nodes whose pods fit on the rest within `targetThresholds`."""
+    """Empty the costliest set of nodes whose pods fit on the rest within `targetThresholds`."""
 
     extension_point = "balance"
 
@@ -41,11 +62,195 @@ class Consolidate(Strategy, frozen=True, kw_only=True):
             yield Problem("keepEmptyFor", "must be longer than 0s")
 
     def start(self, view: View) -> Survey:
-        terms = Terms(
-            self.target_thresholds,
-            self.node_selector,
-            self.prices,
-            self.min_nodes,
-            self.min_node_age,
+        return _Consolidation(self, view)
+
+
+class _Consolidation(Survey):
+    """Proposes to empty each chosen node, up to `maxNodes`, and searches again after a refusal."""
+
+    def __init__(self, rule: Consolidate, view: View) -> None:
+        self._view, self._rule = view, rule
+        self._args = args = SearchArgs(
+            rule.target_thresholds,
+            rule.node_selector,
+            rule.prices,
+            rule.min_nodes,
+            rule.min_node_age,
         )
-        return Consolidation(view, terms, self.max_nodes, self.keep_empty_for)
+        self._limit = rule.max_nodes.of(int(args.selected(view).sum()))
+        if not args.selected(view).any():
+            view.warn("TooFewNodes", "no node is within the nodeSelector of Consolidate")
+        self._selection: Selection | None = None
+        self._searches = 0
+        self._queue: list[str] = []  # the nodes to empty, including those that are empty by now
+        self._kept: dict[str, Kept] = {}  # as the first search found them
+        self._reasons: dict[str, str] = {}  # for the nodes that have been proposed
+        self._latest: tuple[str, Proposal] | None = None
+        self._refused: dict[str, Kept] = {}
+        self._to_retry: dict[str, Kept] = {}  # refused once, so left until the next search
+        self._retried: set[str] = set()  # already given a second try
+        self._held_by_setting: dict[str, Kept] = {}
+        self._stale = False  # a refusal calls for another search
+        self._fences: tuple[Fencing, ...] = ()
+        self._this_cycle: list[str] = []  # the part of the queue that maxNodes allows in this cycle
+        self._updated_for: list[str] | None = None  # the cluster's nodes at the last update
+        self._receivers: Mask = view.state.nodes.nowhere
+
+    def complaints(self) -> Iterator[Proposal]:
+        offered: set[str] = set()
+        while True:
+            self._update_queue()
+            for name in (each for each in self._this_cycle if each not in offered):
+                offered.add(name)
+                if proposal := self._proposal(name):
+                    yield proposal
+                    if proposal.refused:
+                        break
+            else:
+                if not self._search_again():
+                    break
+                offered.clear()
+        yield from self._fences_without_moves()
+        assert self._selection
+        nowhere = self._view.state.nodes.nowhere
+        for pod in filter(None, map(self._view.state.current, self._selection.blockers)):
+            # The gates will refuse this, so that the plan says what the node waits for.
+            reason = f"the cluster has room to do without {pod.node}"
+            complaint = Complaint(pod, reason, cured_on=nowhere, needs_fit=True)
+            yield Proposal([complaint], Goal(pod.node))
+
+    def resume(self, goal: Goal) -> Proposal | None:
+        self._update_queue()
+        return self._proposal(goal.node) if goal.node in self._this_cycle else None
+
+    def objects_to(self, pod: Pod) -> Mask | None:
+        if pod.shape.is_daemon or (self._searches and not self._selection):
+            return None  # or two profiles would ask each other without end
+        self._update_queue()
+        return self._view.state.nodes.named(self._queue)
+
+    def results(self) -> Iterator[Emptied | Kept]:
+        nodes = self._view.state.nodes
+        self._update_queue()
+        empty = (nodes.records[nodes.index[name]] for name in self._emptied())
+        freed = [node for node in empty if is_handed_over(node) or node.name in self._reasons]
+        yield from sorted(Emptied(it.name, price_of(it, self._args.prices)) for it in freed)
+        yield from sorted(self._staying({node.name for node in freed}).values())
+
+    def _emptied(self) -> list[str]:
+        return [name for name in self._this_cycle if not movers_on(self._view, name)]
+
+    def _staying(self, emptied: set[str]) -> dict[str, Kept]:
+        view, kept = self._view, self._kept | self._to_retry | self._refused | self._held_by_setting
+        if not (waiting := [name for name in self._queue if name not in emptied]):
+            inventory = NodeInventory(view, self._args, kept, emptied, ask_gates=False)
+            return inventory.kept | {each.node: each for each in inventory.reasons()}
+        names = (view.state.nodes.names[at] for at in self._args.selected(view).nonzero()[0])
+        why = {name: _NEEDED for name in names if name not in emptied}
+        why |= {name: self._why_not_yet(name) for name in waiting}
+        return {name: Kept(name, "", detail) for name, detail in why.items()} | kept
+
+    def _why_not_yet(self, name: str) -> str:
+        if name not in self._this_cycle:
+            return f"it is emptied in a later cycle, since maxNodes is {self._rule.max_nodes}"
+        if movers_on(self._view, name):
+            return "its moves go on in the next cycle"
+        if self._view.may_fence:
+            return "it is empty already, and can't be fenced now"
+        return "it is empty already; restow.fence: true would keep it so"
+
+    def _search(self) -> None:
+        self._searches += 1
+        done = self._emptied()
+        inventory = NodeInventory(self._view, self._args, self._refused, done)
+        # To a later search, most nodes are kept by a pod that has just arrived, which says little.
+        self._kept = self._kept if self._selection else inventory.kept
+        self._selection = inventory.select()
+        self._retried |= self._to_retry.keys()
+        queue = self._selection.queue
+        self._refused |= {name: it for name, it in self._to_retry.items() if name not in queue}
+        self._to_retry = {}
+        self._queue, self._stale, self._updated_for = done + queue, False, None
+
+    def _search_again(self) -> bool:
+        if not self._stale or self._searches >= _MOST_SEARCHES:
+            return False
+        steering = fenced_for(self._view, Purpose.MOVE)
+        emptying = (name for name in self._this_cycle if name not in self._to_retry)
+        if steering or any(movers_on(self._view, name) for name in emptying):
+            return False  # the room that is kept for the moves under way would be counted twice
+        self._search()
+        return True
+
+    def _note_refusal(self) -> None:
+        if not (self._latest and self._selection and (refused := self._latest[1].refused)):
+            return
+        name, self._latest = self._latest[0], None
+        kept = kept_by(refused.pod, refused.detail)._replace(node=name)
+        if refused.setting:
+            self._held_by_setting[name] = kept
+        elif name not in self._retried and not self._view.hindrance(refused.pod):
+            # The order of moves may be the cause. The node stays fenced, or it would draw pods.
+            self._to_retry[name], self._stale = kept, True
+        else:
+            self._refused[name], self._stale = kept, True
+            self._queue.remove(name)
+            self._selection.kept_room.give_up(name)
+        self._updated_for = None
+
+    def _update_queue(self) -> None:
+        """Search if need be, and work out which nodes of the queue are emptied now."""
+        if not self._searches:
+            self._search()
+        assert self._selection
+        self._note_refusal()
+        nodes = self._view.state.nodes
+        if self._updated_for is nodes.names:
+            return
+        self._updated_for = nodes.names
+        self._queue = [name for name in self._queue if name in nodes.index]
+        ours = nodes.named(self._queue)
+        waiting = self._args.selected(self._view) & nodes.where(is_handed_over) & ~ours
+        turns = (name for name in self._queue if name not in self._held_by_setting)
+        self._this_cycle = list(turns)[: max(self._limit - int(waiting.sum()), 0)]
+        now, seconds = set(self._this_cycle), self._rule.keep_empty_for
+        self._fences = tuple(
+            Fencing(name, Purpose.EMPTY, seconds)
+            if name in now
+            else Fencing(name, Purpose.LATER, seconds + _NEXT_CYCLE_SECONDS)
+            for name in self._queue
+        )
+        self._receivers = ~(ours | nodes.named(self._selection.avoided))
+
+    def _proposal(self, name: str) -> Proposal | None:
+        view = self._view
+        pods = [pod for pod in movers_on(view, name) if not view.moved(pod)]
+        if not pods or name in self._to_retry:
+            return None
+        assert self._selection
+        kept_room = self._selection.kept_room
+        gauge, at = Gauge(view.state), view.place(pods[0])
+        fullest = max(sorted(self._args.target), key=lambda each: gauge.percent_at(each, at))
+        reason = f"{gauge.describe(fullest, at)}, and the cluster can do without it"
+        complaints = [
+            Complaint(
+                pod,
+                self._reasons.setdefault(name, reason),
+                cured_on=partial(kept_room.room_for, pod, self._receivers),
+                uncured=_UNCURED,
+                needs_fit=True,
+                may_fence=view.state.nodes.everywhere,
+                sure=True,
+                tolerable=self._receivers,
+            )
+            for pod in kept_room.hardest_first(pods)
+        ]
+        self._latest = name, Proposal(complaints, Goal(name), fences=self._fences)
+        return self._latest[1]
+
+    def _fences_without_moves(self) -> Iterator[Proposal]:
+        """Fence the nodes that are empty, and those that wait until empty ones are removed."""
+        full = {name for name in self._this_cycle if movers_on(self._view, name)}
+        all_full = self._this_cycle and len(full) == len(self._this_cycle)
+        if self._fences and not all_full and not self._held_by_setting:
+            yield Proposal((), fences=[each for each in self._fences if each.node not in full])

@@ -33,7 +33,7 @@ class HighNodeUtilization(Strategy, frozen=True, kw_only=True):
         return _Packing(self, view)
 
     def must_move(self, pod: Pod) -> bool:
-        """DaemonSet and mirror pods go with their node."""
+        """Say whether the pod must leave. DaemonSet and mirror pods go with their node."""
         if not pod.live or pod.shape.goes_with_node:
             return False
         asked = (name for each in pod.shape.containers for name in each.needs.requests)
@@ -56,7 +56,7 @@ class _Packing(Survey):
 
     @property
     def _kept(self) -> Mask:
-        """To empty a node that the autoscaler may not remove frees nothing."""
+        """The nodes that an autoscaler may not remove, so that emptying them frees nothing."""
         nodes = self._view.state.nodes
         kept: Mask = nodes.cached("kept", lambda: nodes.where(lambda node: bool(node.kept_by)))
         return kept if self._view.settings.honor_autoscaler_annotations else nodes.nowhere
@@ -84,17 +84,17 @@ class _Packing(Survey):
 
     def complaints(self) -> Iterator[Proposal]:
         stays = self._staying()
-        return filter(None, (self._emptying(name, stays) for name in self._sources))
+        return filter(None, (self._proposal(name, stays) for name in self._sources))
 
     def resume(self, goal: Goal) -> Proposal | None:
-        return self._emptying(goal.node, self._staying())
+        return self._proposal(goal.node, self._staying())
 
     def _staying(self) -> Mask:
-        # One that has joined, or been emptied, since the cycle began is as idle as the sources.
+        # A node that has joined, or been emptied, since the cycle began is no destination either.
         idle = self._view.listed & self._gauge.within(self._rule.thresholds) & ~self._kept
         return ~(self._view.state.nodes.named(self._sources) | idle)
 
-    def _emptying(self, name: str, stays: Mask) -> Proposal | None:
+    def _proposal(self, name: str, stays: Mask) -> Proposal | None:
         view, rule = self._view, self._rule
         pods = view.in_order(filter(rule.must_move, view.among(view.state.pods_on(name))))
         if not pods or self._gauge.exceeded(rule.thresholds, view.place(pods[0])):

@@ -29,7 +29,7 @@ from restow._strategies.framework.strategy import Strategy, Survey
 from restow._strategies.framework.view import View, resolve_threshold
 from restow._strategies.utilization.load_gauge import LoadGauge
 from restow._strategies.utilization.load_relief import relieve_load, skipped
-from restow._strategies.utilization.relief import Aim
+from restow._strategies.utilization.relief import ReliefArgs
 
 METRICS_TYPES = ("prometheus", "prometheus_adaptor")
 # Not a Literal: Volcano runs a policy with no type, as it ships one, or with a wrong type.
@@ -39,7 +39,7 @@ LoadThresholds = dict[str, Annotated[float, Meta(ge=0)]]
 
 
 class MetricsBackend(Section, frozen=True, kw_only=True):
-    """Where LoadAware reads real usage."""
+    """Says where LoadAware reads real usage."""
 
     type: MetricsType = ""
     address: str = ""
@@ -116,23 +116,23 @@ class LoadAware(Strategy, frozen=True, kw_only=True):
             for resource, value in self.thresholds.items()
             if value or not self.use_deviation_thresholds
         }
-        aim = Aim(
+        args = ReliefArgs(
             strategy=self.name,
             low=low,
             target={resource: self.target_thresholds[resource] for resource in low},
             from_mean=self.use_deviation_thresholds,
             more_idle_nodes_than=self.number_of_nodes,
-            may_take=self._scope(view),
+            may_move=self._scope(view),
             unbounded=tuple(resource for resource in (CPU, MEMORY) if resource not in low),
         )
         gauge = LoadGauge(view.state, source, parse_selector(self.node_selector), counts_pods=True)
-        return relieve_load(view, gauge, aim)
+        return relieve_load(view, gauge, args)
 
     def _scope(self, view: View) -> Callable[[Pod], bool]:
         selector = Selector.of(self.label_selector) if self.label_selector else EVERYTHING
         threshold = resolve_threshold(view.state, self.priority_threshold)
 
-        def may_take(pod: Pod) -> bool:
+        def may_move(pod: Pod) -> bool:
             shape = pod.shape
             return (
                 self.evictable_namespaces.admits(shape.namespace)
@@ -141,7 +141,7 @@ class LoadAware(Strategy, frozen=True, kw_only=True):
                 and (threshold is None or shape.priority is None or shape.priority < threshold)
             )
 
-        return may_take
+        return may_move
 
 
 def _resource_problems(key: str, thresholds: LoadThresholds) -> Iterator[Problem]:

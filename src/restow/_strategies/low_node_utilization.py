@@ -28,7 +28,7 @@ from restow._strategies.framework.view import View
 from restow._strategies.utilization.gauge import Gauge
 from restow._strategies.utilization.load_gauge import LoadGauge
 from restow._strategies.utilization.load_relief import relieve_load, skipped
-from restow._strategies.utilization.relief import Aim, Relief
+from restow._strategies.utilization.relief import Relief, ReliefArgs
 
 _MEASURED = {"cpu", "memory", "pods"}
 _RANGE = re.compile(rf"\[\s*({PROMQL_DURATION.pattern})")
@@ -40,7 +40,7 @@ class EvictionLimits(Section, frozen=True, kw_only=True):
 
 
 class PrometheusQuery(Section, frozen=True, kw_only=True):
-    """An instant query with one sample from 0 to 1 for each node, named by `instance`."""
+    """Holds an instant query that gives each node, named by `instance`, a value from 0 to 1."""
 
     query: str = ""
 
@@ -105,17 +105,17 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
         return KUBERNETES if self.metrics_source == KUBERNETES_METRICS else None
 
     def start(self, view: View) -> Survey:
-        aim = Aim(
+        args = ReliefArgs(
             strategy=self.name,
             low=self.thresholds,
             target=self.target_thresholds,
             from_mean=self.use_deviation_thresholds,
             more_idle_nodes_than=self.number_of_nodes,
-            may_take=lambda pod: self.evictable_namespaces.admits(pod.namespace),
+            may_move=lambda pod: self.evictable_namespaces.admits(pod.namespace),
             node_limit=self.eviction_limits.node,
         )
         if self.metrics_source is None:
-            return Relief(view, Gauge(view.state), aim)
+            return Relief(view, Gauge(view.state), args)
         source = self.load_source()
         if source is None:
             return skipped(view, self.name, "metricsUtilization.source names no metrics source")
@@ -125,5 +125,7 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
             why = f"metricsProviders has no entry with source: {self.metrics_source}"
             return skipped(view, self.name, why)
         if source == KUBERNETES:
-            aim = replace(aim, unbounded=tuple(sorted({"cpu", "memory"} - self.thresholds.keys())))
-        return relieve_load(view, LoadGauge(view.state, source), aim)
+            args = replace(
+                args, unbounded=tuple(sorted({"cpu", "memory"} - self.thresholds.keys()))
+            )
+        return relieve_load(view, LoadGauge(view.state, source), args)

@@ -23,6 +23,6 @@ class MakeRoom(ScopedStrategy, frozen=True, kw_only=True):
             view,
             in_scope=self.scope(),
             spared=self.namespaces.exclude,
-            patience=self.min_pending_seconds,
+            min_pending_seconds=self.min_pending_seconds,
             most_moves=self.max_moves,
         )

@@ -73,7 +73,7 @@ class PodLifeTime(ScopedStrategy, frozen=True, kw_only=True):
         return Suspects(view, (suspects, judge))
 
     def _reason(self, pod: Pod, now: float) -> str | None:
-        """What each of the criteria found, or None if one of them fails."""
+        """Say what each of the criteria found, or return None if one of them fails."""
         findings = []
         for finding in self._findings(pod, now):
             if finding is None:

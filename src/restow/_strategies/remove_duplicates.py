@@ -35,7 +35,7 @@ class RemoveDuplicates(Strategy, frozen=True, kw_only=True):
 
 
 class _Group(NamedTuple):
-    """Pods that duplicate each other."""
+    """Identifies pods that duplicate each other: they share owners and images."""
 
     namespace: str
     owners: tuple[Owner, ...]
@@ -88,7 +88,7 @@ class _Duplicates(Survey):
         on_node = Counter(pod.node for pod in pods)
         if not any(self._view.unparked(pod for pod in pods if on_node[pod.node] > 1)):
             return
-        # Protected pods don't count against the others. Judged apart, they still show as held.
+        # Protected pods don't count against the others. They are judged apart, to show as held.
         sides: tuple[defaultdict[str, list[Pod]], ...] = (defaultdict(list), defaultdict(list))
         for pod in pods:
             sides[not pod.planned and self._view.protected(pod)][pod.node].append(pod)
@@ -99,9 +99,7 @@ class _Duplicates(Survey):
         view = self._view
         shapes = {pod.shape for pods in by_node.values() if len(pods) > 1 for pod in pods}
         usable = view.state.nodes.nowhere
-        for shape in {
-            (each.node_rule, each.tolerations, each.requests): each for each in shapes
-        }.values():
+        for shape in {(it.node_rule, it.tolerations, it.requests): it for it in shapes}.values():
             if (own := self._usable(shape)).sum() > 1:
                 usable = usable | own
         if not usable.any():
@@ -138,7 +136,7 @@ class _Duplicates(Survey):
         return -(-int(counts.sum(where=self._view.listed)) // nodes)
 
     def _usable(self, shape: Shape) -> Mask:
-        """The nodes that could hold such a pod if they were empty."""
+        """Return the nodes that could hold such a pod if they were empty."""
         nodes, asked = self._view.state.nodes.unfenced, shape.requests
         allowed = nodes.admitting(shape.node_rule) & nodes.tolerated_by(shape.tolerations)
         large_enough: Mask = nodes.cached(

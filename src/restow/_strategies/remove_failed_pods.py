@@ -33,8 +33,5 @@ class RemoveFailedPods(ScopedStrategy, frozen=True, kw_only=True):
             and (reasons or not self.reasons)
             and (not self.exit_codes or any(t.exit_code in self.exit_codes for t in stopped))
         )
-        if not matches:
-            return None
-        return Complaint(
-            pod, f"it failed: {reasons[0]}" if reasons else "it failed", Concern.HEALTH
-        )
+        reason = f"it failed: {reasons[0]}" if reasons else "it failed"
+        return Complaint(pod, reason, Concern.HEALTH) if matches else None

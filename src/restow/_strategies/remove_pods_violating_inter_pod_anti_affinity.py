@@ -24,10 +24,10 @@ class RemovePodsViolatingInterPodAntiAffinity(ScopedStrategy, frozen=True, kw_on
             for term in _hard_terms(cohort.shape):
                 holders[term] += cohort.as_seen_by(term.pods.selector)
         suspects = {pod for term, each in holders.items() for pod in _breaking(view, term, each)}
-        return _Clashing(view, (view.in_order(suspects), partial(_judge, view)))
+        return _AntiAffinitySuspects(view, (view.in_order(suspects), partial(_judge, view)))
 
 
-class _Clashing(Suspects):
+class _AntiAffinitySuspects(Suspects):
     def to_judge(self, pods: Iterable[Pod]) -> Iterator[Pod]:
         """Prefer the pod whose move cures other complaints too, since either of a pair may go."""
         view = self.view
@@ -60,8 +60,8 @@ def _judge(view: View, pod: Pod) -> Complaint | None:
         others = matching[domains.code[at]] - state.cohorts.matches(term.pods, pod.shape)
         if others > 0:
             domain = view.domain_name(at, term.topology_key)
-            company = "a pod" if others == 1 else f"{others} pods"
-            reason = f"it shares {domain} with {company} that its anti-affinity forbids"
+            whom = "a pod" if others == 1 else f"{others} pods"
+            reason = f"it shares {domain} with {whom} that its anti-affinity forbids"
             # Wherever the scheduler puts the replacement, the rule holds.
             return Complaint(pod, reason, Concern.HARD_RULE)
     return None

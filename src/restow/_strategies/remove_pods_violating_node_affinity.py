@@ -68,18 +68,14 @@ class _Misplaced(Suspects):
         return Complaint(pod, reason, Concern.HARD_RULE, needs_fit=True)
 
     def _judge_preferred(self, pod: Pod) -> Complaint | None:
-        preferences, nodes, listed = (
-            pod.shape.node_preferences,
-            self.view.state.nodes,
-            self.view.listed,
-        )
+        preferences, nodes = pod.shape.node_preferences, self.view.state.nodes
         if not preferences or pod.finished:
             return None
         weights = nodes.preferred(preferences)
         own = int(weights[self.view.place(pod)])
         best = nodes.cached(
             ("most preferred", preferences, self.view.node_selector),
-            lambda: int(weights.max(initial=0, where=listed)),
+            lambda: int(weights.max(initial=0, where=self.view.listed)),
         )
         if best <= own:
             return None

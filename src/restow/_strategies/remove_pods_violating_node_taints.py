@@ -98,7 +98,7 @@ class _Tainted(Suspects):
         return self._rule.considers(taint) and not tolerated(taint, tolerations)
 
     def _clear(self, tolerations: tuple[Toleration, ...], worst: str = "PreferNoSchedule") -> Mask:
-        """The nodes without a taint this bad: a soft taint is a better place than a hard one."""
+        """Return the nodes without a taint this bad. A soft taint is better than a hard one."""
         nodes = self.view.state.nodes.unfenced
 
         def counts(taint: Taint) -> bool:

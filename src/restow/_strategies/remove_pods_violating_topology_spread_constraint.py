@@ -33,7 +33,7 @@ class RemovePodsViolatingTopologySpreadConstraint(ScopedStrategy, frozen=True, k
     include_soft_constraints: bool = False  # v0.27's and Volcano's spelling of ScheduleAnyway
 
     def enforced(self) -> frozenset[str]:
-        """The values of `whenUnsatisfiable` that count."""
+        """Return the values of `whenUnsatisfiable` whose constraints are enforced."""
         soft = ("ScheduleAnyway",) if self.include_soft_constraints else ()
         return frozenset((*(self.constraints or ("DoNotSchedule",)), *soft))
 
@@ -49,6 +49,11 @@ def _placement(shape: Shape) -> Hashable:
     return shape.namespace, shape.spread, shape.node_rule, shape.tolerations
 
 
+def _hard_first(rule: _Rule) -> tuple[bool, str, str, str]:
+    shape, constraint = rule
+    return not constraint.hard, shape.namespace, repr(constraint), repr(_placement(shape))
+
+
 class _Skewed(Survey):
     def __init__(self, strategy: RemovePodsViolatingTopologySpreadConstraint, view: View) -> None:
         self._view, self._in_scope = view, strategy.scope()
@@ -62,7 +67,8 @@ class _Skewed(Survey):
         carriers = {
             _placement(shape): shape
             for cohort in cohorts
-            if (shape := self._ruled(cohort.shape)).spread and any(pod.live for pod in cohort.pods)
+            if (shape := self._constrained(cohort.shape)).spread
+            and any(pod.live for pod in cohort.pods)
         }
         defaults = (each for shape in self._defaulted.values() for each in shape.spread)
         if self._with_defaults and not any(each.hard in enforced for each in defaults):
@@ -77,26 +83,18 @@ class _Skewed(Survey):
             self._counting.add(
                 (shape, constraint), shape.namespace, constraint.counted(shape.namespace).selector
             )
-        self._broken = sorted(
-            (rule for rule in rules if Skew.of(view, *rule).broken),
-            key=lambda rule: (
-                not rule[1].hard,
-                rule[0].namespace,
-                repr(rule[1]),
-                repr(_placement(rule[0])),
-            ),
-        )
+        self._broken = sorted((it for it in rules if Skew.of(view, *it).broken), key=_hard_first)
 
     def complaints(self) -> Iterator[Complaint]:
         for rule in self._broken:
             if Skew.of(self._view, *rule).broken:
-                yield from self._level(*rule)
+                yield from self._even_out(*rule)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         return self._worsened(pod, self._counting.selecting(pod.namespace, pod.shape.labels))
 
-    def _ruled(self, shape: Shape) -> Shape:
-        """With the constraints that the scheduler applies to it, where those are asked for."""
+    def _constrained(self, shape: Shape) -> Shape:
+        """Return the shape with the scheduler's default constraints, if those are asked for."""
         if shape.spread or not self._with_defaults:
             return shape
         if shape not in self._defaulted:
@@ -112,9 +110,9 @@ class _Skewed(Survey):
         worsened = [Skew.of(self._view, *rule).worsened_from(source) for rule in rules]
         return np.logical_or.reduce(worsened) if worsened else None
 
-    def _level(self, shape: Shape, constraint: Spread) -> Iterator[Complaint]:
+    def _even_out(self, shape: Shape, constraint: Spread) -> Iterator[Complaint]:
         view = self._view
-        pods = view.in_order(self._carriers(shape, constraint))
+        pods = view.in_order(self._pods_with(shape, constraint))
         places = np.array([view.place(pod) for pod in pods], dtype=np.int64)
         index = {pod: at for at, pod in enumerate(pods)}
         untried = np.ones(len(pods), dtype=np.bool_)
@@ -125,7 +123,7 @@ class _Skewed(Survey):
             elsewhere = sum((other.size_at(places) for other in others), np.zeros_like(sizes))
             over = sizes - skew.fewest > constraint.max_skew
             if not over.any():
-                self._warn_of_strangers(shape, skew)
+                self._warn_of_unconstrained(shape, skew)
             excess = np.flatnonzero(untried & over)
             if not any(view.unparked(pods[at] for at in excess)):
                 return
@@ -142,24 +140,26 @@ class _Skewed(Survey):
                 if changed := view.moved(pod) or unbound != len(view.state.pods_on("")):
                     break
 
-    def _warn_of_strangers(self, shape: Shape, skew: Skew) -> None:
+    def _warn_of_unconstrained(self, shape: Shape, skew: Skew) -> None:
         view, constraint = self._view, skew.constraint
-        strangers = [
+        unconstrained = [
             pod
             for pod in view.among(view.state.matching(constraint.counted(shape.namespace)))
-            if pod.live and not pod.planned and constraint not in self._ruled(pod.shape).spread
+            if pod.live
+            and not pod.planned
+            and constraint not in self._constrained(pod.shape).spread
         ]
-        sizes = skew.size_at(np.array([view.place(pod) for pod in strangers], dtype=np.int64))
+        sizes = skew.size_at(np.array([view.place(pod) for pod in unconstrained], dtype=np.int64))
         over = sizes - skew.fewest > constraint.max_skew
-        if key := min((pod.key for pod in compress(strangers, over)), default=None):
+        if key := min((pod.key for pod in compress(unconstrained, over)), default=None):
             unit = constraint.topology_key.rpartition("/")[2]
             fact = f"a spread by {unit} is skewed by pods that lack the constraint, such as {key}"
             view.warn("SkewedByOthers", f"{fact}; only pods that have it are moved")
 
-    def _carriers(self, shape: Shape, constraint: Spread) -> Iterator[Pod]:
+    def _pods_with(self, shape: Shape, constraint: Spread) -> Iterator[Pod]:
         counted = self._view.state.cohorts.find(constraint.counted(shape.namespace))
         for cohort in (part for each in counted for part in each.apart()):
-            alike = _placement(self._ruled(cohort.shape)) == _placement(shape)
+            alike = _placement(self._constrained(cohort.shape)) == _placement(shape)
             if alike and self._in_scope(cohort.shape):
                 yield from (pod for pod in self._view.among(cohort.pods) if pod.live)
 
@@ -173,12 +173,12 @@ class _Skewed(Survey):
             f"{domain} holds {size} of its pods and the emptiest {skew.fewest}; "
             f"maxSkew is {constraint.max_skew}",
             Concern.HARD_RULE if constraint.hard else Concern.BALANCE,
-            cured_on=partial(self._levelling, pod, shape, constraint),
+            cured_on=partial(self._cures, pod, shape, constraint),
             uncured=f"which would spread its pods no better by {unit}{proviso}",
             needs_fit=self._needs_fit,
         )
 
-    def _levelling(self, pod: Pod, shape: Shape, constraint: Spread) -> Mask:
+    def _cures(self, pod: Pod, shape: Shape, constraint: Spread) -> Mask:
         """Return the nodes where the pod would lessen this skew and worsen no other."""
         source = self._view.place(pod)
         cured = Skew.of(self._view, shape, constraint).improved_from(source)
@@ -188,7 +188,9 @@ class _Skewed(Survey):
         if not constraint.hard:
             # A move for balance must spare the constraints of other pods that count this one.
             counting = self._counting.selecting(pod.namespace, pod.shape.labels)
-            foreign = (rule for rule in counting if rule[1] not in self._ruled(pod.shape).spread)
+            foreign = (
+                rule for rule in counting if rule[1] not in self._constrained(pod.shape).spread
+            )
             if (worsened := self._worsened(pod, foreign)) is not None:
                 cured &= ~worsened
         return cured

@@ -181,7 +181,7 @@ class View(ABC):
         return value if key == HOSTNAME else f"{key.rpartition('/')[2]} {value}"
 
 
-def weightless(pod: Pod) -> Pod:
+def without_requests(pod: Pod) -> Pod:
     """Return a copy of the pod that requests nothing, to run every filter but that of resources."""
     nothing = replace(pod.footprint, requests=FrozenMap({PODS: 1}), inputs=None)
     return replace(pod, footprint=nothing, shape=replace(pod.shape, footprint=nothing))

@@ -1,1 +1,1 @@
-"""What Consolidate searches with: prices, trial packings, and the room kept for hard pods."""
+"""Consolidate's search: which nodes to empty, and how their pods can be packed on the rest."""

@@ -1,4 +1,4 @@
-"""Which nodes Consolidate may empty, and what keeps each of the others."""
+"""Decide which nodes Consolidate may empty, and say what exempts each of the others."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -9,8 +9,8 @@ from restow._cluster.columns import Vector
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._stored.config_map import journal_of
-from restow._stored.fence import Purpose, fence_of
-from restow._strategies.framework.view import View, weightless
+from restow._stored.fence import Purpose, fence_of, fences_of
+from restow._strategies.framework.view import View, without_requests
 
 # A node with none of these is in one pool with all others like it.
 _POOL_LABELS = (
@@ -42,8 +42,13 @@ def movers_on(view: View, name: str) -> list[Pod]:
     return list(filter(is_mover, view.state.pods_on(name)))
 
 
+def fenced_for(view: View, purpose: Purpose) -> list[str]:
+    nodes = view.state.nodes
+    return [nodes.names[at] for at, fence in fences_of(nodes).items() if fence.purpose is purpose]
+
+
 def is_handed_over(node: Node) -> bool:
-    """Emptied, and waiting for an autoscaler."""
+    """Say whether the node has been emptied, and waits for an autoscaler to remove it."""
     return bool((fence := fence_of(node)) and fence.emptied)
 
 
@@ -55,8 +60,8 @@ def is_leaving(node: Node) -> bool:
     return is_handed_over(node) or any(taint.key in _REMOVAL_TAINTS for taint in node.taints)
 
 
-class Objections:
-    """Why a node is left alone, whether or not its pods could go."""
+class NodeExemptions:
+    """Says why a node is left alone, whether or not its pods could move."""
 
     def __init__(self, view: View, min_age: float) -> None:
         self._view, self._min_age = view, min_age
@@ -69,13 +74,13 @@ class Objections:
             if move.replacement and view.state.current(move.replacement)
         }
 
-    def to(self, node: Node) -> str | None:
-        return next(chain(self._as_it_is(node), self._lately(node)), None)
+    def why(self, node: Node) -> str | None:
+        return next(chain(self._by_state(node), self._by_history(node)), None)
 
     def is_young(self, node: Node) -> bool:
         return self._min_age > max(self._view.now - node.created, 0)
 
-    def _as_it_is(self, node: Node) -> Iterator[str]:
+    def _by_state(self, node: Node) -> Iterator[str]:
         fence = fence_of(node)
         if fence and fence.emptied:
             yield f"it is empty, and fenced for an autoscaler until {format_time(fence.expires)}"
@@ -99,7 +104,7 @@ class Objections:
             if pod.live and shape.goes_with_node and shape.annotations.do_not_disrupt == "true":
                 yield f"{pod.key} is annotated do-not-disrupt"
 
-    def _lately(self, node: Node) -> Iterator[str]:
+    def _by_history(self, node: Node) -> Iterator[str]:
         if (rested := self._rests.get(_pool(node))) and (rest := fence_of(rested)):
             until = format_time(rest.expires)
             yield f"its pool rests until {until}, since nothing removed the empty {rested.name}"
@@ -110,7 +115,7 @@ class Objections:
 
 
 def wanted_nodes(view: View) -> dict[str, Pod]:
-    """The nodes that a Pending pod would take once they were empty, so that none would be freed."""
+    """Return the nodes that a Pending pod would take once they were empty, each with that pod."""
     state, nodes = view.state, view.state.nodes
     waiting = (it for it in state.pods_on("") if it.live and not (it.planned or it.shape.gates))
     shapes = {pod.shape: pod for pod in sorted(waiting, key=lambda pod: pod.key, reverse=True)}
@@ -127,7 +132,7 @@ def wanted_nodes(view: View) -> dict[str, Pod]:
     for pod in shapes.values():
         if pod.problem or pod.shape.goes_with_node or view.doubt(pod) or view.feasible(pod).any():
             continue
-        fits = view.feasible(weightless(pod))
+        fits = view.feasible(without_requests(pod))
         for name, amount in pod.shape.requests.items():
             fits = fits & (amount <= room(name))
         wanted |= {nodes.names[at]: pod for at in fits.nonzero()[0]}

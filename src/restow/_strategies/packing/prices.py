@@ -1,4 +1,4 @@
-"""What a node costs an hour: by its label, by its instance type, or else by its size."""
+"""Price a node by the hour: by its label, by its instance type, or else by its size."""
 
 import math
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from restow._cluster.columns import Mask
 from restow._cluster.node import Node
 from restow._cluster.quantity import CPU, MEMORY
 from restow._strategies.framework.view import View
-from restow._strategies.packing.seats import Amounts
+from restow._strategies.packing.assignment import Amounts
 
 PRICE_LABEL = "restow/price"
 _TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
@@ -23,8 +23,8 @@ def price_of(node: Node, prices: Mapping[str, float]) -> float | None:
     return prices.get(_instance_type(node)) if labelled is None else labelled
 
 
-def values(view: View, prices: Mapping[str, float], selected: Mask) -> Amounts:
-    """A node with no price gets what the others cost for its size."""
+def node_prices(view: View, prices: Mapping[str, float], selected: Mask) -> Amounts:
+    """Return every node's price. One without a price costs what the others do for its size."""
     records = view.state.nodes.records
     known = np.array([price_of(node, prices) for node in records], dtype=np.float64)
     sizes, priced = np.array([_size(node) for node in records]), ~np.isnan(known)

@@ -1,7 +1,7 @@
 """Choose the nodes that stay: the cheapest set that holds every pod, then the fewest moves.
 
-Sums of room say which sets are worth a try, and a packing says whether one works. The search is
-bounded by the pods that it has placed, so the same cluster always gives the same answer.
+A greedy cover by sums of room gives the first set, and local search improves it. A packing checks
+each set. The search is bounded by steps, not time, so a cluster always gives the same answer.
 """
 
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from restow._cluster.columns import Mask, Vector
+from restow._strategies.packing.assignment import Amounts, PackedPod
 from restow._strategies.packing.packer import Packer
-from restow._strategies.packing.seats import Amounts, Spot
 
 _STEPS_FOR_PRICE = 12_000
 _STEPS_FOR_MOVES = 3_000
@@ -25,40 +25,36 @@ _GOLDEN = (5**0.5 - 1) / 2
 _PRICE_UNITS = 1e9  # whole numbers, so that sums of equal prices are equal
 
 
-class Leeway(NamedTuple):
-    """What a search is free to decide, a node an entry."""
+class SearchBounds(NamedTuple):
+    """Says what the search may decide. Each array has an entry for each node."""
 
     optional: Mask  # may be emptied
     price: Amounts
     moves: Vector
-    least: int  # so many of the optional nodes must stay
+    least: int  # how many of the optional nodes must stay
 
 
 class Layout(NamedTuple):
     stays: Mask
-    spots: list[Spot]
+    packed: list[PackedPod]
 
 
-def search(packer: Packer, leeway: Leeway) -> Layout:
-    return _SetSearch(packer, leeway).run()
-
-
-class _SetSearch:
-    def __init__(self, packer: Packer, leeway: Leeway) -> None:
-        self._packer, self._leeway = packer, leeway
-        price = leeway.price * leeway.optional
+class NodeSetSearch:
+    def __init__(self, packer: Packer, bounds: SearchBounds) -> None:
+        self._packer, self._bounds = packer, bounds
+        price = bounds.price * bounds.optional
         self._price: Amounts = np.asarray(np.round(price * _PRICE_UNITS / (price.max() or 1)))
         # The nodes that must stay are one more resource to cover.
-        self._room = np.vstack([packer.room, leeway.optional])
-        self._demand = np.append(packer.load.sum(axis=1), leeway.least)[:, None]
-        self._best = Layout(np.ones_like(leeway.optional), [])
+        self._room = np.vstack([packer.room, bounds.optional])
+        self._demand = np.append(packer.load.sum(axis=1), bounds.least)[:, None]
+        self._best = Layout(np.ones_like(bounds.optional), [])
         self._tried: set[bytes] = set()
-        self._value = self._price_per(packer.worth)
+        self._value = self._price_per(packer.scarcity)
 
     def run(self) -> Layout:
-        worth = self._packer.worth
-        scarcest = (np.eye(len(worth))[at] for at in np.argsort(-worth * self._demand[:-1, 0])[:2])
-        for weights in (worth, *scarcest):
+        scarcity = self._packer.scarcity
+        scarcest = np.argsort(-scarcity * self._demand[:-1, 0])[:2]
+        for weights in (scarcity, *np.eye(len(scarcity))[scarcest]):
             if self._spent() < _STEPS_FOR_PRICE / 2:
                 self._start_from(self._keep_order(self._price_per(weights)))
         self._improve(_STEPS_FOR_PRICE, cheaper=True)
@@ -70,25 +66,25 @@ class _SetSearch:
         return self._packer.steps + _STEPS_A_PACKING * len(self._tried)
 
     def _price_per(self, weights: Amounts) -> Amounts:
-        """To two figures, so that nodes of about equal value go by their moves."""
+        """Return each node's price per unit of room, rounded so that near ties go by moves."""
         room = weights @ self._packer.room
         value = self._price / np.maximum(room, 1e-9 * (room.max() or 1))
         return np.asarray(np.round(np.log1p(value) * 100))
 
     def _keep_order(self, value: Amounts) -> Vector:
-        leeway = self._leeway
-        order = np.lexsort((-leeway.moves, value))
-        return np.asarray(order[leeway.optional[order]])
+        bounds = self._bounds
+        order = np.lexsort((-bounds.moves, value))
+        return np.asarray(order[bounds.optional[order]])
 
     def _start_from(self, order: Vector) -> None:
-        """Keep just enough nodes. Those that a pod then couldn't leave come first the next time."""
-        needed = ~self._leeway.optional
+        """Keep just enough nodes, and try again with those that a pod couldn't leave."""
+        needed = ~self._bounds.optional
         for _ in range(_COVERS_AN_ORDER):
             cover = self._cover(needed, order)
             stays = self._try(cover, np.inf)
             if stays is None or (stays == cover).all():
                 return
-            # On a large cluster one packing is all the steps, so another must promise much.
+            # On a large cluster one packing uses up the steps, so another must promise much.
             excess = self._price @ (stays & ~cover) / (self._price @ ~cover)
             if excess < _WORTH_ANOTHER and self._spent() > _STEPS_FOR_PRICE / 2:
                 return
@@ -113,7 +109,7 @@ class _SetSearch:
         return packed and packed[0]
 
     def _cost(self, stays: Mask) -> tuple[float, int]:
-        return float(self._price @ stays), int(self._leeway.moves @ ~stays)
+        return float(self._price @ stays), int(self._bounds.moves @ ~stays)
 
     def _improve(self, steps: int, *, cheaper: bool) -> None:
         best = None
@@ -125,7 +121,7 @@ class _SetSearch:
                     break
 
     def _exchanges(self, stays: Mask, *, cheaper: bool) -> Iterator[Mask]:
-        """Better sets that have room enough, and differ from this one by a few nodes."""
+        """Yield better sets that have enough room, and differ from this one by a few nodes."""
         order = self._keep_order(self._value)
         leaving = _subsets(order[stays[order]][::-1])
         returning = _subsets(order[~stays[order]])
@@ -134,13 +130,13 @@ class _SetSearch:
             lost, gained = (members @ per_node[nodes] for nodes, members in (leaving, returning))
             return np.asarray(gained[None, :] - lost[:, None]).ravel()
 
-        price, moves = change(self._price), -change(self._leeway.moves)
+        price, moves = change(self._price), -change(self._bounds.moves)
         better = price < 0 if cheaper else (price == 0) & (moves < 0)
         for room, demand in zip(self._room, self._demand[:, 0], strict=True):
             better &= room @ stays + change(room) >= demand
         found = np.flatnonzero(better)
         found = found[np.lexsort((moves[found], price[found]))]
-        # The best leave least slack and fail most, so the tries are spread over the whole ranking.
+        # The cheapest sets fail most often, so a golden-ratio sequence spreads the tries over all.
         for each in found[np.argsort(np.arange(len(found)) * _GOLDEN % 1, kind="stable")]:
             cover, (row, column) = stays.copy(), divmod(each, len(returning[1]))
             cover[leaving[0][leaving[1][row] > 0]] = False
@@ -149,7 +145,7 @@ class _SetSearch:
 
 
 def _subsets(nodes: Vector) -> tuple[Vector, Amounts]:
-    """The first of these nodes, and their smallest subsets as rows of 0 and 1."""
+    """Return the first few nodes, and their smallest subsets as rows of 0 and 1."""
     nodes = nodes[:_NODES_A_SIDE]
     places = range(len(nodes))
     by_size = chain.from_iterable(combinations(places, size) for size in range(len(nodes) + 1))

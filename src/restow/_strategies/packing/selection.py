@@ -1,4 +1,4 @@
-"""One look at the cluster: the nodes to empty, in order, and what keeps each of the others."""
+"""Choose the nodes to empty, in order, and say what keeps each of the others."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -8,27 +8,28 @@ import numpy as np
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import parse_selector
-from restow._stored.fence import Purpose, fences_of
+from restow._stored.fence import Purpose
 from restow._strategies.framework.proposals import Kept
 from restow._strategies.framework.view import View
 from restow._strategies.packing.candidates import (
-    Objections,
+    NodeExemptions,
+    fenced_for,
     is_leaving,
     is_mover,
     is_resting,
     movers_on,
     wanted_nodes,
 )
+from restow._strategies.packing.kept_room import KeptRoom
 from restow._strategies.packing.packer import Packer
-from restow._strategies.packing.prices import values
-from restow._strategies.packing.reserve import Reserve
-from restow._strategies.packing.search import Leeway, search
+from restow._strategies.packing.prices import node_prices
+from restow._strategies.packing.search import NodeSetSearch, SearchBounds
 
 # Only the hardest pods have room kept for them. Among many, the rest need some slack to land in.
 _MANY_PODS, _SHORT_OF_TARGET = 1000, 0.97
 
 
-class Terms(NamedTuple):
+class SearchArgs(NamedTuple):
     target: Mapping[str, float]
     node_selector: str
     prices: Mapping[str, float]
@@ -36,54 +37,52 @@ class Terms(NamedTuple):
     min_node_age: float
 
     def selected(self, view: View) -> Mask:
-        nodes = view.state.nodes
-        return nodes.selected(view.node_selector) & nodes.selected(
-            parse_selector(self.node_selector)
-        )
+        nodes, own = view.state.nodes, parse_selector(self.node_selector)
+        return nodes.selected(view.node_selector) & nodes.selected(own)
 
 
 class Selection(NamedTuple):
     queue: list[str]  # the nodes to empty, the first to go first
-    shunned: set[str]  # other nodes that are given no pod
-    blockers: list[Pod]  # each is all that keeps a node which the cluster has room to spare for
-    reserve: Reserve
+    avoided: set[str]  # other nodes that are given no pod
+    blockers: list[Pod]  # pods that can't move, on nodes that the cluster could do without
+    kept_room: KeptRoom
 
 
-class Stocktaking:
-    """`settled` nodes are out of the question: those in `gone` are empty, and the rest stay."""
+class NodeInventory:
+    """Sorts nodes into those that stay and those that may go. `settled` stay; `gone` are empty."""
 
     def __init__(
         self,
         view: View,
-        terms: Terms,
+        args: SearchArgs,
         settled: Mapping[str, Kept],
         gone: Collection[str],
         *,
         ask_gates: bool = True,
     ) -> None:
-        self._view, self._terms, nodes = view, terms, view.state.nodes
-        self._price = values(view, terms.prices, terms.selected(view))
-        selected = terms.selected(view) & ~nodes.named(gone)
-        objections = Objections(view, terms.min_node_age)
+        self._view, self._args, nodes = view, args, view.state.nodes
+        self._price = node_prices(view, args.prices, args.selected(view))
+        selected = args.selected(view) & ~nodes.named(gone)
+        exemptions = NodeExemptions(view, args.min_node_age)
         self.kept = {name: kept for name, kept in settled.items() if name in nodes.index}
         for at in selected.nonzero()[0].tolist():
-            why = objections.to(nodes.records[at]) or (None if self._price[at] else "it is free")
+            why = exemptions.why(nodes.records[at]) or (None if self._price[at] else "it is free")
             if why:
                 self.kept.setdefault(nodes.names[at], Kept(nodes.names[at], "", why))
         names = (nodes.names[at] for at in selected.nonzero()[0].tolist())
         self._movers = {name: movers_on(view, name) for name in names if name not in self.kept}
-        self._blockers = self._ask_gates() if ask_gates else []
-        # To fill a node that has just been added, or given up on, would only trade it for another.
-        self._shunned = {
+        self._blockers = self._keep_hindered_nodes() if ask_gates else []
+        # Filling a new empty node, or one that nothing removed, only trades one node for another.
+        self._avoided = {
             node.name
             for node in nodes.records
-            if is_resting(node) or (objections.is_young(node) and not movers_on(view, node.name))
+            if is_resting(node) or (exemptions.is_young(node) and not movers_on(view, node.name))
         }
-        takers = nodes.ready & ~nodes.closed & ~nodes.named({*self._shunned, *gone})
+        receivers = nodes.ready & ~nodes.closed & ~nodes.named({*self._avoided, *gone})
         movers = (pod for pods in self._movers.values() for pod in pods)
         many = ask_gates and sum(map(len, self._movers.values())) > _MANY_PODS
-        target = {name: it * (_SHORT_OF_TARGET if many else 1) for name, it in terms.target.items()}
-        self._packer = Packer(view, target, movers, takers)
+        target = {name: it * (_SHORT_OF_TARGET if many else 1) for name, it in args.target.items()}
+        self._packer = Packer(view, target, movers, receivers)
         for pod in self._packer.stranded():
             self.kept.setdefault(pod.node, kept_by(pod, "no other node would take it"))
         for name, pod in wanted_nodes(view).items():
@@ -91,33 +90,34 @@ class Stocktaking:
                 why = f"{pod.lineage} is Pending, and would take the node once it was empty"
                 self.kept.setdefault(name, Kept(name, "", why))
         self._optional = selected & ~nodes.named(self.kept)
-        self._lasting = selected & nodes.ready & ~nodes.where(is_leaving)
+        self._countable = selected & nodes.ready & ~nodes.where(is_leaving)
 
     def select(self) -> Selection:
         view, nodes, packer = self._view, self._view.state.nodes, self._packer
-        begun = self._fenced(Purpose.EMPTY)
-        # A set is seen through before another is chosen, or the nodes that it fills would be next.
-        chosen = begun | self._fenced(Purpose.LATER)
+        begun = self._optional & nodes.named(fenced_for(view, Purpose.EMPTY))
+        # Finish one set before choosing another, or the nodes that it fills would be emptied next.
+        chosen = begun | (self._optional & nodes.named(fenced_for(view, Purpose.LATER)))
         optional = chosen if chosen.any() else self._optional
         moves = np.array([len(self._movers.get(name, ())) for name in nodes.names], dtype=np.int64)
-        stays, spots = search(packer, Leeway(optional, self._price, moves, self._least(optional)))
+        bounds = SearchBounds(optional, self._price, moves, self._must_stay(optional))
+        stays, packed = NodeSetSearch(packer, bounds).run()
         order = np.lexsort((moves, -self._price, ~begun))
         spare = packer.room @ stays - packer.load.sum(axis=1)
         blockers = [pod for pod in self._blockers if self._has_room(pod.node, spare.tolist())]
-        reserve = Reserve(view, self._terms.target, packer, spots)
+        kept_room = KeptRoom(view, self._args.target, packer, packed)
         queue = [nodes.names[at] for at in order[~stays[order]]]
-        return Selection(queue, self._shunned, blockers, reserve)
+        return Selection(queue, self._avoided, blockers, kept_room)
 
     def reasons(self) -> Iterator[Kept]:
-        """Why each node stays, when no more are to be emptied."""
+        """Say why each node stays, once no more are to be emptied."""
         names = [self._view.state.nodes.names[at] for at in self._optional.nonzero()[0]]
-        misfits = self._packer.misfits(names)
-        too_few = len(names) <= self._least(self._optional)
+        unplaceable = self._packer.unplaceable(names)
+        too_few = len(names) <= self._must_stay(self._optional)
         for name in names:
             if too_few:
-                yield Kept(name, "", f"minNodes is {self._terms.min_nodes}")
-            elif name in misfits:
-                yield kept_by(misfits[name], self._why_no_place(misfits[name]))
+                yield Kept(name, "", f"minNodes is {self._args.min_nodes}")
+            elif name in unplaceable:
+                yield kept_by(unplaceable[name], self._why_no_place(unplaceable[name]))
             else:
                 yield Kept(name, "", "its pods would fit, but it is not in the set that was found")
 
@@ -136,21 +136,14 @@ class Stocktaking:
             return f"{why}, but where another strategy would complain"
         return why
 
-    def _fenced(self, purpose: Purpose) -> Mask:
-        nodes = self._view.state.nodes
-        names = (
-            nodes.names[at] for at, fence in fences_of(nodes).items() if fence.purpose is purpose
-        )
-        return self._optional & nodes.named(names)
+    def _must_stay(self, optional: Mask) -> int:
+        """Return how many of these nodes must stay to satisfy minNodes."""
+        return max(self._args.min_nodes - int((self._countable & ~optional).sum()), 0)
 
-    def _least(self, optional: Mask) -> int:
-        """How many of these must stay, for minNodes."""
-        return max(self._terms.min_nodes - int((self._lasting & ~optional).sum()), 0)
-
-    def _ask_gates(self) -> list[Pod]:
+    def _keep_hindered_nodes(self) -> list[Pod]:
         """Keep each node with a pod that can't move, and return the first such pod of each."""
         first: dict[str, tuple[Pod, str]] = {}
-        # Replicas in a row, since the gates work out much for each shape.
+        # Ask about replicas one after another, since the gates cache their work by shape.
         for pod in (pod for cohort in self._view.state.cohorts for pod in cohort.pods):
             if pod.node not in self._movers or not is_mover(pod):
                 continue
@@ -163,7 +156,7 @@ class Stocktaking:
         return [first[name][0] for name in sorted(first)]
 
     def _has_room(self, name: str, spare: list[float]) -> bool:
-        """Whether the others have that much to spare, by the sums alone."""
+        """Say whether the other nodes have room for this node's pods, by sums alone."""
         free = self._packer.free[:, self._view.state.nodes.index[name]]
         pods = movers_on(self._view, name)
         return all(

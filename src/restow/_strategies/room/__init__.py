@@ -1,1 +1,1 @@
-"""How MakeRoom finds its moves, and sees them through."""
+"""MakeRoom's search for moves, and the survey that carries them through a cycle."""

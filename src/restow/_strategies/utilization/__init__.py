@@ -1,1 +1,1 @@
-"""What the utilization strategies share: gauges, thresholds and the relief of a node."""
+"""What the utilization strategies share: measuring nodes, and moving pods off full ones."""

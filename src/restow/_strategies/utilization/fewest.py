@@ -1,4 +1,4 @@
-"""Choose few pods that together take an excess off a node, lower priority first."""
+"""Choose few pods that together take an excess off a node, by greedy set cover."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -12,32 +12,32 @@ Amounts = Sequence[int]  # one for each resource
 _WORTHWHILE_PART = 10
 
 
-class Offer(NamedTuple):
+class Candidate(NamedTuple):
     pod: Pod
     frees: Amounts
     tier: tuple[int, ...] = ()  # the lower goes first
 
 
-def fewest(offers: Sequence[Offer], excess: Amounts) -> list[Offer]:
-    """`offers` are in order of tier, and of equals the earlier is taken.
+def fewest(candidates: Sequence[Candidate], excess: Amounts) -> list[Candidate]:
+    """Choose from `candidates`, which are sorted by tier. Of two equal ones, take the earlier.
 
-    Where all of them together fall short, the answer is those that make a difference.
+    If all of them together fall short, return those that make a difference.
     """
-    totals = (sum(offer.frees[at] for offer in offers) for at in range(len(excess)))
+    totals = (sum(each.frees[at] for each in candidates) for at in range(len(excess)))
     excess = [
         min(amount, total - max(amount - total, 0) // _WORTHWHILE_PART)
         for amount, total in zip(excess, totals, strict=True)
     ]
-    chosen: list[Offer] = []
+    chosen: list[Candidate] = []
     left = list(excess)
-    for _, equals in groupby(offers, key=lambda offer: offer.tier):
+    for _, equals in groupby(candidates, key=lambda each: each.tier):
         tier = list(equals)
         while any(shares := _shares(tier, left)):
             best = shares.index(max(shares))
             if _covers(tier[best].frees, left):
                 # The smallest that will do is the likeliest to find room elsewhere.
-                enough = (offer for offer in tier if _covers(offer.frees, left))
-                chosen.append(min(enough, key=lambda offer: _size(offer.frees, excess)))
+                enough = (each for each in tier if _covers(each.frees, left))
+                chosen.append(min(enough, key=lambda each: _size(each.frees, excess)))
                 return _without_needless(chosen, excess)
             chosen.append(tier.pop(best))
             left = less(left, chosen[-1].frees)
@@ -48,15 +48,15 @@ def less(amounts: Amounts, freed: Amounts) -> list[int]:
     return [amount - part for amount, part in zip(amounts, freed, strict=True)]
 
 
-def _without_needless(chosen: list[Offer], excess: Amounts) -> list[Offer]:
-    """A large pod of a higher priority may make the small ones before it needless."""
-    totals = [sum(column) for column in zip(*(offer.frees for offer in chosen), strict=True)]
+def _without_needless(chosen: list[Candidate], excess: Amounts) -> list[Candidate]:
+    """Drop the pods that a larger one, chosen later, has made needless."""
+    totals = [sum(column) for column in zip(*(each.frees for each in chosen), strict=True)]
     needed = []
-    for offer in reversed(chosen):
-        if _covers(rest := less(totals, offer.frees), excess):
+    for each in reversed(chosen):
+        if _covers(rest := less(totals, each.frees), excess):
             totals = rest
         else:
-            needed.append(offer)
+            needed.append(each)
     return needed[::-1]
 
 
@@ -64,12 +64,12 @@ def _covers(frees: Amounts, excess: Amounts) -> bool:
     return all(part >= amount for part, amount in zip(frees, excess, strict=True))
 
 
-def _shares(offers: Sequence[Offer], excess: Amounts) -> list[float]:
-    """How much of the excess each would take off. All at once, since each refusal asks anew."""
-    shares = [0.0] * len(offers)
+def _shares(candidates: Sequence[Candidate], excess: Amounts) -> list[float]:
+    """Return the share of the excess that each pod would take off, summed over resources."""
+    shares = [0.0] * len(candidates)
     for at, amount in enumerate(excess):
         if amount > 0:
-            parts = [offer.frees[at] for offer in offers]
+            parts = [each.frees[at] for each in candidates]
             shares = [
                 share + (part / amount if part < amount else 1)
                 for share, part in zip(shares, parts, strict=True)

@@ -1,4 +1,4 @@
-"""How full nodes are, and the thresholds that a utilization strategy holds them to."""
+"""Measure how full nodes are, and compare that with a strategy's thresholds."""
 
 from collections.abc import Hashable, Mapping
 
@@ -21,45 +21,45 @@ class Gauge:
         self.state = state
 
     def known(self) -> Mask:
-        """The nodes that can be measured."""
+        """Return the nodes that can be measured."""
         return self.state.nodes.everywhere
 
     def open(self) -> Mask:
-        """Those of them that may be destinations."""
+        """Return the measured nodes that may be destinations."""
         return self.known()
 
     def used(self, resource: str) -> Vector:
         return self.state.occupancy.live[resource]
 
     def least(self, resource: str) -> Vector:
-        """What each node surely uses. A source is judged by it."""
+        """Return a lower bound on each node's use. Pods leave a node only by this figure."""
         return self.used(resource)
 
     def most(self, resource: str, adding: Pod | None) -> Vector:
-        """What each node may use, perhaps with one more pod. A destination is judged by it."""
+        """Return an upper bound on each node's use with `adding`. It judges destinations."""
         return self.used(resource) + (self.weight(adding, resource) if adding else 0)
 
     def scale(self, resource: str) -> Hashable:
-        """Gauges whose scales are equal have the same `room`."""
+        """Return a cache key that is equal for gauges with the same `room`."""
         return resource
 
     def room(self, resource: str) -> Vector:
-        """What 100% is."""
+        """Return the amount that counts as 100% on each node."""
         return self.state.nodes.allocatable(resource)
 
     def weight(self, pod: Pod, resource: str) -> int:
-        """What a move of the pod takes off its node."""
+        """Return how much a move of the pod takes off its node."""
         return pod.shape.requests.get(resource, 0)
 
     def percent(self, resource: str) -> Percents:
-        """A resource that a node lacks reads 0%."""
+        """Return each node's use in percent. A resource that a node lacks reads 0%."""
         room = self.room(resource)
         percent = np.zeros(len(room))
         np.divide(self.used(resource) * 100.0, room, out=percent, where=room > 0)
         return percent
 
     def ceiling(self, resource: str, percent: float) -> Vector:
-        """The most that each node can use and still be at or below this percentage."""
+        """Return the most that each node can use and still be at or below this percentage."""
 
         def compute() -> Vector:
             room = self.room(resource)
@@ -70,14 +70,14 @@ class Gauge:
         return self.state.nodes.cached(("ceiling", self.scale(resource), percent), compute)
 
     def within(self, bounds: Mapping[str, float], adding: Pod | None = None) -> Mask:
-        """The open nodes at or below every bound, perhaps with one more pod."""
+        """Return the open nodes at or below every bound, with the pod `adding` counted in."""
         mask = self.open()
         for resource, percent in bounds.items():
             mask = mask & (self.most(resource, adding) <= self.ceiling(resource, percent))
         return mask
 
     def above(self, bounds: Mapping[str, float]) -> Mask:
-        """The known nodes above any bound."""
+        """Return the measured nodes that are above any bound."""
         mask = self.state.nodes.nowhere
         for resource, percent in bounds.items():
             mask = mask | (self.least(resource) > self.ceiling(resource, percent))
@@ -87,7 +87,7 @@ class Gauge:
         return int(self.least(resource)[at]) - int(self.ceiling(resource, percent)[at])
 
     def exceeded(self, bounds: Mapping[str, float], at: int, less: Pod | None = None) -> list[str]:
-        """The resources on which one node is above its bound, perhaps with one pod fewer."""
+        """Return the resources on which one node is above its bound, without the pod `less`."""
         return [
             resource
             for resource, percent in bounds.items()
@@ -99,7 +99,7 @@ class Gauge:
         return 100 * int(self.least(resource)[at]) / room if room else 0.0
 
     def describe(self, resource: str, at: int) -> str:
-        """Such as `n1 has 75% of its cpu requested`."""
+        """Describe a node's use, as in `n1 has 75% of its cpu requested`."""
         name, share = self.state.nodes.names[at], as_percent(self.percent_at(resource, at))
         if resource == PODS:
             return f"{name} has {share} of its pod slots taken"

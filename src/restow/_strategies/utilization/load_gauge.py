@@ -1,4 +1,4 @@
-"""The gauge of real load. Sources are judged by its low estimate, destinations by its high one."""
+"""Measure nodes by real load: sources by the low estimate, and destinations by the high one."""
 
 from collections.abc import Hashable
 
@@ -16,7 +16,7 @@ from restow._strategies.utilization.gauge import Gauge, as_percent
 
 
 class LoadGauge(Gauge):
-    """With `counts_pods`, a threshold on `pods` is a number of pods, not a percentage."""
+    """Measures real load. With `counts_pods`, a threshold on `pods` is a count of pods."""
 
     measure = "load"
 
@@ -34,7 +34,7 @@ class LoadGauge(Gauge):
 
     @property
     def load(self) -> Load:
-        """A run reads its source again between batches."""
+        """The latest reading. A run reads its source again between batches."""
         return self.state.loads.attached[self.source]
 
     def selected(self) -> Mask:

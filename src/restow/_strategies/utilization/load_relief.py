@@ -1,4 +1,4 @@
-"""Relief by real load: few pods from each hot node."""
+"""Move a few pods off each node whose real load is above the target."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,10 +12,10 @@ from restow._cluster.pod import Pod
 from restow._strategies.framework.proposals import Complaint
 from restow._strategies.framework.strategy import Survey
 from restow._strategies.framework.view import View
-from restow._strategies.utilization.fewest import Offer, fewest, less
+from restow._strategies.utilization.fewest import Candidate, fewest, less
 from restow._strategies.utilization.load_gauge import LoadGauge
 from restow._strategies.utilization.load_warnings import LoadWarnings
-from restow._strategies.utilization.relief import Aim, Relief
+from restow._strategies.utilization.relief import Relief, ReliefArgs
 
 _STEER = "; restow.steerByTaint, with the right to patch nodes, steers it away from hot nodes"
 
@@ -25,27 +25,27 @@ def skipped(view: View, strategy: str, why: str) -> Survey:
     return Survey()
 
 
-def relieve_load(view: View, gauge: LoadGauge, aim: Aim) -> Survey:
+def relieve_load(view: View, gauge: LoadGauge, args: ReliefArgs) -> Survey:
     load = view.state.loads.attached.get(gauge.source)
     if load is None or load.failure:
-        return skipped(view, aim.strategy, load.failure if load else "no metrics were read")
-    return _LoadRelief(view, gauge, aim)
+        return skipped(view, args.strategy, load.failure if load else "no metrics were read")
+    return _LoadRelief(view, gauge, args)
 
 
 class _LoadRelief(Relief):
     gauge: LoadGauge
 
-    def __init__(self, view: View, gauge: LoadGauge, aim: Aim) -> None:
-        super().__init__(view, gauge, aim)
+    def __init__(self, view: View, gauge: LoadGauge, args: ReliefArgs) -> None:
+        super().__init__(view, gauge, args)
         # With no pod loads, nobody can tell what one move has achieved before the next reading.
-        self._one_pod_a_node = gauge.source.api is LoadApi.QUERY and aim.node_limit is None
+        self._one_pod_a_node = gauge.source.api is LoadApi.QUERY and args.node_limit is None
         hot = (view.state.nodes.names[at] for at in np.flatnonzero(self.hot_nodes()))
         self._pods_at_start = {name: self._live_pods(name) for name in hot}
         LoadWarnings(self, gauge).give()
 
     def complaints(self) -> Iterator[Complaint]:
         if failure := self.gauge.load.failure:
-            self.view.warn("NoMetrics", f"{self.aim.strategy} stops for this cycle: {failure}")
+            self.view.warn("NoMetrics", f"{self.args.strategy} stops for this cycle: {failure}")
         return super().complaints()
 
     def hot_nodes(self) -> Mask:
@@ -53,21 +53,20 @@ class _LoadRelief(Relief):
 
     def relieve(self, at: int) -> Iterator[Complaint]:
         gauge, node = self.gauge, self.view.state.nodes.records[at]
-        if self._one_pod_a_node and self._live_pods(node.name) < self._pods_at_start.get(
-            node.name, 0
-        ):
+        at_start = self._pods_at_start.get(node.name, 0)
+        if self._one_pod_a_node and self._live_pods(node.name) < at_start:
             return
         reasons = self.reasons(at)
         resources = list(reasons)
         excess = [gauge.excess(name, self.target[name], at) for name in resources]
         pods = sorted(self.view.in_order(self.candidates(at)), key=self._tier)
         offers = [
-            Offer(pod, [gauge.weight(pod, name) for name in resources], self._tier(pod))
+            Candidate(pod, [gauge.weight(pod, name) for name in resources], self._tier(pod))
             for pod in pods
         ]
         is_steered = STEERING_TAINT in node.taints
         while chosen := fewest(offers, excess):
-            # A refusal changes the choice, so those that are certain come before any move.
+            # A refusal changes the choice, so offer protected pods first, before any has moved.
             for offer in sorted(chosen, key=lambda offer: not self.view.protected(offer.pod)):
                 offers.remove(offer)
                 helped = (name for name in reasons if offer.frees[resources.index(name)])

@@ -1,4 +1,4 @@
-"""Why a node that reads hot stays hot, where no held pod would tell."""
+"""Warn of why a node that reads hot stays hot, in the cases where no held pod says so."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,16 +15,16 @@ _NAMED_AT_MOST = 20
 
 
 class LoadWarnings:
-    """They describe the cycle's start."""
+    """Adds warnings about the load as it was at the cycle's start."""
 
     def __init__(self, relief: Relief, gauge: LoadGauge) -> None:
         self._relief, self._gauge, self._view = relief, gauge, relief.view
-        self._strategy, self._nodes = relief.aim.strategy, relief.view.state.nodes
-        self._mine = relief.view.listed & gauge.selected()
-        self._hot = self._mine & gauge.above(relief.target)
+        self._strategy, self._nodes = relief.args.strategy, relief.view.state.nodes
+        self._selected = relief.view.listed & gauge.selected()
+        self._hot = self._selected & gauge.above(relief.target)
 
     def give(self) -> None:
-        if self._mine.sum() < 2:
+        if self._selected.sum() < 2:
             within = f"fewer than 2 Ready nodes are within the nodeSelector of {self._strategy}"
             self._view.warn("TooFewNodes", f"{within}, so it moves nothing")
         self._warn_of_few("NoMetrics", self._unknown())
@@ -36,31 +36,35 @@ class LoadWarnings:
             message = f"no pod has recent {wanted}, so {self._strategy} weighs pods by requests"
             self._view.warn("NoPodMetrics", message)
         if self._relief.active:
-            self._warn_of_few("StaysHot", self._beyond_relief())
+            self._warn_of_few("StaysHot", self._too_little_movable())
         elif self._hot.any():
             hot = series(self._names(self._hot))
-            self._view.warn("NoIdleNode", f"{self._strategy} leaves {hot} hot: {self._inactive()}")
+            self._view.warn(
+                "NoIdleNode", f"{self._strategy} leaves {hot} hot: {self._why_inactive()}"
+            )
 
     @property
     def _by_query(self) -> bool:
         return self._gauge.load.api is LoadApi.QUERY
 
     def _unknown(self) -> Iterator[str]:
-        for name in self._names(self._mine & ~self._gauge.known()):
+        for name in self._names(self._selected & ~self._gauge.known()):
             # A node can join between the readings of two sources.
             fault = self._gauge.load.faults.get(name, "has no metrics yet")
             yield f"{name} {fault}: it is neither a source nor a destination"
 
     def _unsettled(self) -> Iterator[str]:
-        for name in self._names(self._mine & self._gauge.known() & ~self._gauge.open()):
+        for name in self._names(self._selected & self._gauge.known() & ~self._gauge.open()):
             yield f"{name} has a new pod whose use is not known yet: it is no destination for now"
 
     def _seemingly_hot(self) -> Iterator[str]:
         gauge = self._gauge
-        cool = self._mine & gauge.known() & ~self._hot
+        cool = self._selected & gauge.known() & ~self._hot
         for resource, percent in self._relief.target.items():
             seems_hot = cool & (gauge.used(resource) > gauge.ceiling(resource, percent))
-            yield from (self._unexplained(resource, at) for at in _places(seems_hot))
+            yield from (
+                self._unexplained(resource, at) for at in np.flatnonzero(seems_hot).tolist()
+            )
 
     def _unexplained(self, resource: str, at: int) -> str:
         gauge, name = self._gauge, self._nodes.names[at]
@@ -72,9 +76,9 @@ class LoadWarnings:
             "the reading lags, pods lack metrics, or the load is not theirs"
         )
 
-    def _beyond_relief(self) -> Iterator[str]:
+    def _too_little_movable(self) -> Iterator[str]:
         gauge, target = self._gauge, self._relief.target
-        for at in _places(self._hot):
+        for at in np.flatnonzero(self._hot).tolist():
             pods = [pod for pod in self._relief.candidates(at) if not self._view.protected(pod)]
             for resource in gauge.exceeded(target, at):
                 movable = sum(gauge.weight(pod, resource) for pod in pods)
@@ -85,12 +89,12 @@ class LoadWarnings:
                         f"{self._figure(resource, at, movable)}"
                     )
 
-    def _inactive(self) -> str:
+    def _why_inactive(self) -> str:
         gauge, low = self._gauge, self._relief.low
         if idle := int(self._relief.band().under.sum()):
-            wanted = self._relief.aim.more_idle_nodes_than
+            wanted = self._relief.args.more_idle_nodes_than
             return f"numberOfNodes asks for more than {wanted} under thresholds, and finds {idle}"
-        others = self._mine & gauge.open() & ~self._hot & ~self._nodes.unschedulable
+        others = self._selected & gauge.open() & ~self._hot & ~self._nodes.unschedulable
         if not others.any():
             return "every other node is hot, cordoned or of unknown load"
         above = np.array(
@@ -113,7 +117,7 @@ class LoadWarnings:
         return f"{as_percent(100 * int(amount) / room)} {resource}"
 
     def _names(self, mask: Mask) -> list[str]:
-        return [self._nodes.names[at] for at in _places(mask)]
+        return [self._nodes.names[at] for at in np.flatnonzero(mask).tolist()]
 
     def _warn_of_few(self, code: str, found: Iterable[str]) -> None:
         messages = list(found)
@@ -121,7 +125,3 @@ class LoadWarnings:
             self._view.warn(code, message)
         if len(messages) > _NAMED_AT_MOST:
             self._view.warn(code, f"and {count(len(messages) - _NAMED_AT_MOST, 'node')} like these")
-
-
-def _places(mask: Mask) -> list[int]:
-    return [int(at) for at in np.flatnonzero(mask)]

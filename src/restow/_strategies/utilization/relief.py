@@ -1,4 +1,4 @@
-"""Take pods off nodes above a target while others are idle, by whichever gauge.
+"""Move pods off nodes above a target while other nodes are idle, by requests or by real load.
 
 Whether there is anything to do, and the mean that deviations refer to, are fixed at the cycle's
 start. So one new node is filled to the target, and not just until it is no longer idle.
@@ -21,35 +21,35 @@ from restow._strategies.utilization.gauge import Gauge, as_percent
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Aim:
+class ReliefArgs:
     strategy: str
     low: Mapping[str, float]
     target: Mapping[str, float]
     from_mean: bool
     more_idle_nodes_than: int
-    may_take: Callable[[Pod], bool]
+    may_move: Callable[[Pod], bool]
     node_limit: int | None = None
     # Resources whose only bound, as a source and as a destination, is to be full.
     unbounded: tuple[str, ...] = ()
 
 
 class Relief(Survey):
-    def __init__(self, view: View, gauge: Gauge, aim: Aim) -> None:
-        self.view, self.gauge, self.aim = view, gauge, aim
-        full = dict.fromkeys(aim.unbounded, 100.0)
-        self.low, self.target = {**aim.low, **full}, {**aim.target, **full}
+    def __init__(self, view: View, gauge: Gauge, args: ReliefArgs) -> None:
+        self.view, self.gauge, self.args = view, gauge, args
+        full = dict.fromkeys(args.unbounded, 100.0)
+        self.low, self.target = {**args.low, **full}, {**args.target, **full}
         self._percent = {resource: gauge.percent(resource) for resource in self.low}
         judged = self._judged = view.listed & gauge.known()
-        if aim.from_mean and judged.any():
-            for resource in aim.low:
+        if args.from_mean and judged.any():
+            for resource in args.low:
                 mean = float(self._percent[resource][judged].mean())
                 top = np.inf if resource in gauge.counted else 100.0
-                self.low[resource] = max(0.0, mean - aim.low[resource])
-                self.target[resource] = min(top, mean + aim.target[resource])
+                self.low[resource] = max(0.0, mean - args.low[resource])
+                self.target[resource] = min(top, mean + args.target[resource])
         self._under = judged & ~view.state.nodes.closed & gauge.within(self.low)
         self._over = judged & gauge.above(self.target)
         self._idle_nodes = int(self._under.sum())
-        self.active = max(0, aim.more_idle_nodes_than) < self._idle_nodes < int(judged.sum())
+        self.active = max(0, args.more_idle_nodes_than) < self._idle_nodes < int(judged.sum())
 
     def complaints(self) -> Iterator[Complaint]:
         if not self.active:
@@ -66,25 +66,25 @@ class Relief(Survey):
 
     def objects_to(self, pod: Pod) -> Mask | None:
         gauge, at = self.gauge, self.view.place(pod)
-        wakes = self._idle_nodes >= self.aim.more_idle_nodes_than and self.view.listed[at]
-        if not self.active and not (wakes and not gauge.exceeded(self.low, at, less=pod)):
+        could_activate = self._idle_nodes >= self.args.more_idle_nodes_than and self.view.listed[at]
+        if not self.active and not (could_activate and not gauge.exceeded(self.low, at, less=pod)):
             return None
         pushed_over = self.view.listed & gauge.known() & ~gauge.within(self.target, adding=pod)
-        if gauge.exceeded(self.target, at) or not self.aim.may_take(pod):
+        if gauge.exceeded(self.target, at) or not self.args.may_move(pod):
             # The pod itself draws no new complaint, so only a node that has none yet is a loss.
             pushed_over &= gauge.within(self.target)
         return pushed_over
 
     def gain(self, pod: Pod) -> float:
         gauge, at = self.gauge, self.view.place(pod)
-        over = gauge.exceeded(self.target, at) if self.active and self.aim.may_take(pod) else ()
+        over = gauge.exceeded(self.target, at) if self.active and self.args.may_move(pod) else ()
         shares = (gauge.weight(pod, it) / gauge.excess(it, self.target[it], at) for it in over)
         return min(1.0, max(shares, default=0.0))
 
     def band(self) -> Band:
         return Band(
             profile=self.view.profile,
-            strategy=self.aim.strategy,
+            strategy=self.args.strategy,
             measure=self.gauge.measure,
             low=self.low,
             target=self.target,
@@ -99,7 +99,7 @@ class Relief(Survey):
     def candidates(self, at: int) -> list[Pod]:
         """Return the pods of a node that the strategy's arguments let it move."""
         pods = self.view.state.pods_on(self.view.state.nodes.names[at])
-        return [pod for pod in pods if pod.live and self.aim.may_take(pod)]
+        return [pod for pod in pods if pod.live and self.args.may_move(pod)]
 
     def complaint(self, pod: Pod, reason: str) -> Complaint:
         return Complaint(
@@ -109,32 +109,32 @@ class Relief(Survey):
             uncured="which would then be above the target",
             needs_fit=True,
             may_fence=True,
-            node_limit=self.aim.node_limit,
+            node_limit=self.args.node_limit,
         )
 
     def relieve(self, at: int) -> Iterator[Complaint]:
-        """With as few pods as will do: one that only waits its turn gets no lesser stand-ins."""
+        """Complain of as few pods as will do. A pod that only waits counts as leaving."""
         view, gauge, reasons = self.view, self.gauge, self.reasons(at)
         excess = {name: gauge.excess(name, self.target[name], at) for name in reasons}
         pods = self.candidates(at)
         for pod in [pod for pod in pods if view.waits(pod)]:
             pods.remove(pod)
-            excess = self._less(excess, pod)
+            excess = self._excess_without(excess, pod)
         if not (excess and any(view.unparked(pods))):
             return
         for _, equals in groupby(view.in_order(pods), key=view.rank):
             untried = list(equals)
             while excess and untried:
-                chosen = yield from self._next(untried, excess, reasons)
+                chosen = yield from self._offer_best(untried, excess, reasons)
                 if chosen is None:
                     break
-                excess = self._less(excess, chosen)
+                excess = self._excess_without(excess, chosen)
                 reasons |= self.reasons(at)
 
-    def _next(
+    def _offer_best(
         self, untried: list[Pod], excess: Mapping[str, int], reasons: Mapping[str, str]
     ) -> Generator[Complaint, None, Pod | None]:
-        """Offer pods, the most useful first, and return the one that goes, now or later."""
+        """Candidate pods, the most useful first, and return the one that goes, now or later."""
         waiting: tuple[Pod, int] | None = None
         shares = {
             pod: [self.gauge.weight(pod, n) / amount for n, amount in excess.items()]
@@ -158,18 +158,21 @@ class Relief(Survey):
                 waiting = pod, needed
         return waiting[0] if waiting else None
 
-    def _less(self, excess: Mapping[str, int], pod: Pod) -> dict[str, int]:
+    def _excess_without(self, excess: Mapping[str, int], pod: Pod) -> dict[str, int]:
         left = ((name, amount - self.gauge.weight(pod, name)) for name, amount in excess.items())
         return {name: amount for name, amount in left if amount > 0}
 
     def reasons(self, at: int) -> dict[str, str]:
-        """By resource, the worst excess first."""
+        """Return a reason for each resource that is above the target, the worst first."""
         gauge, target = self.gauge, self.target
         exceeded = gauge.exceeded(target, at)
         exceeded.sort(key=lambda name: (target[name] - gauge.percent_at(name, at), name))
-        return {name: f"{gauge.describe(name, at)}, above {self._name(name)}" for name in exceeded}
+        return {
+            name: f"{gauge.describe(name, at)}, above {self._target_text(name)}"
+            for name in exceeded
+        }
 
-    def _name(self, resource: str) -> str:
+    def _target_text(self, resource: str) -> str:
         if resource in self.gauge.counted:
             return f"the target of {round(self.target[resource], 1):g}"
         return f"the {as_percent(self.target[resource])} target"

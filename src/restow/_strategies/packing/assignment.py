@@ -1,0 +1,94 @@
+"""Assign pods to nodes, and make room for one more by local search: moving or swapping pods."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restow._cluster.columns import Mask, Vector
+from restow._cluster.pod import Pod
+
+# A row for each resource, and a column for each node or pod.
+Amounts = NDArray[np.float64]
+
+_NODES_TRIED: Final = 8
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Group:
+    """Holds the pods of one shape that may have to move, and what they need."""
+
+    pods: list[Pod]
+    need: Amounts  # one column
+    allowed: Mask  # the nodes that pass the filters which no move can change
+    inter_pod: bool  # it has host ports, hard spread or required (anti-)affinity
+    needs_placer: bool  # the placer and the other strategies are asked each time
+
+
+@dataclass(slots=True)
+class PackedPod:
+    pod: Pod
+    group: Group
+    node: int
+
+
+def has_room(free: Amounts, need: Amounts) -> Mask:
+    return np.asarray((free >= need).all(axis=0))
+
+
+class Assignment:
+    """Maps pods to nodes. Its `free` arguments are the room left with all of them in place."""
+
+    MOST_PODS: Final = 256  # an exchange compares each pod of a node with all of them
+
+    def __init__(self, packed: Sequence[PackedPod], scarcity: Amounts) -> None:
+        self.at: Vector = np.array([entry.node for entry in packed], dtype=np.int64)
+        self.needs = np.hstack([np.zeros((len(scarcity), 0)), *(it.group.need for it in packed)])
+        self.allowed: Mask = np.array([entry.group.allowed for entry in packed], dtype=np.bool_)
+        self.movable: Mask = np.ones(len(packed), dtype=np.bool_)  # these may be reassigned
+        self._scarcity = scarcity
+
+    def nearest(self, free: Amounts, need: Amounts, among: Mask) -> list[int]:
+        """Return the few nodes of `among` that lack least of what is needed."""
+        nodes = np.flatnonzero(among)
+        lack = self._scarcity @ np.maximum(need - free[:, nodes], 0)
+        return [int(at) for at in nodes[np.argsort(lack, kind="stable")[:_NODES_TRIED]]]
+
+    def make_room(self, free: Amounts, need: Amounts, node: int, *, keep: bool = True) -> bool:
+        """Say whether moves and swaps make room on the node. With `keep`, take that room."""
+        left, at = free.copy(), self.at.copy()
+        left[:, node] -= need[:, 0]
+        while (left[:, node] < 0).any():
+            if not self._exchange(left, at, node):
+                return False
+        if keep:
+            free[:], self.at = left, at
+        return True
+
+    def _exchange(self, free: Amounts, at: Vector, node: int) -> bool:
+        """Move or swap the one pod that most reduces what the node lacks, if any does."""
+        ours = np.flatnonzero(self.movable & (at == node))
+        if not len(ours):
+            return False
+        theirs = np.flatnonzero(self.movable & (at != node) & self.allowed[:, node])
+        gaps = np.flatnonzero((free >= 0).all(axis=0))
+        gaps = gaps[np.argsort(-self._scarcity @ free[:, gaps], kind="stable")[: self.MOST_PODS]]
+        places = np.concatenate([gaps, at[theirs]])
+        coming = np.hstack([np.zeros((len(free), len(gaps))), self.needs[:, theirs]])
+        freed = self.needs[:, ours, None] - coming[:, None, :]
+        possible = (free[:, None, places] >= freed).all(axis=0)
+        possible &= self.allowed[ours[:, None], places]
+        lack = np.tensordot(self._scarcity, np.maximum(-free[:, node, None, None] - freed, 0), 1)
+        lack[~possible] = np.inf
+        lacked = self._scarcity @ np.maximum(-free[:, node], 0)
+        if not lack.min(initial=np.inf) < lacked * (1 - 1e-9):
+            return False
+        row, column = divmod(int(lack.argmin()), len(places))
+        free[:, node] += freed[:, row, column]
+        free[:, places[column]] -= freed[:, row, column]
+        at[ours[row]] = places[column]
+        if column >= len(gaps):
+            at[theirs[column - len(gaps)]] = node
+        return True

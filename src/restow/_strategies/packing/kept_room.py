@@ -1,0 +1,165 @@
+"""Keep room for the hard pods that have yet to move.
+
+Nodes are emptied one after another, and the scheduler spreads. Left alone, the first nodes' small
+pods would fill every gap, and the last nodes' large ones would find none.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.pod import Pod
+from restow._stored.fence import Purpose, set_fences
+from restow._strategies.framework.view import View
+from restow._strategies.packing.assignment import Amounts, Assignment, PackedPod, has_room
+from restow._strategies.packing.candidates import fenced_for
+from restow._strategies.packing.packer import Packer, column, destinations, follows_others, headroom
+
+# How many times all pods may be reassigned when a repair fails. Each costs a small packing.
+_FRESH_STARTS = 100
+
+
+class KeptRoom:
+    """Assigns each of the hardest pods a node, such that all of them fit.
+
+    Each call of `room_for` repairs the assignment to suit the state, so no trial need undo it.
+    """
+
+    def __init__(
+        self, view: View, target: Mapping[str, float], packer: Packer, packed: Sequence[PackedPod]
+    ) -> None:
+        self._view, self._target, self._resources = view, target, packer.resources
+        self._packed = packed
+        self._assignment = Assignment(packed, packer.scarcity)
+        self._score_weights, self._fresh_starts = packer.score_weights, _FRESH_STARTS
+        self._names = view.state.nodes.names
+        self._replacement_names = [view.replacement(entry.pod).name for entry in packed]
+        self._inter_pod = np.array([entry.group.inter_pod for entry in packed], dtype=np.bool_)
+        self._ranks = {entry.pod.shape: rank for rank, entry in enumerate(packed)}
+        self._kinds = np.array([self._ranks[entry.pod.shape] for entry in packed], dtype=np.int64)
+        self._numbers = {entry.pod.key: number for number, entry in enumerate(packed)}
+        self._given_up = np.zeros(len(packed), dtype=np.bool_)
+        self._was_waiting = ~self._given_up  # at the last repair
+
+    def give_up(self, name: str) -> None:
+        """Stop keeping room for the pods of a node that stays after all."""
+        self._given_up |= np.array([it.pod.node == name for it in self._packed], dtype=np.bool_)
+
+    def hardest_first(self, pods: list[Pod]) -> list[Pod]:
+        def ease(pod: Pod) -> tuple[bool, int, list[int], str]:
+            size = [-pod.shape.requests.get(name, 0) for name in self._resources]
+            return (
+                follows_others(pod),
+                self._ranks.get(pod.shape, Assignment.MOST_PODS),
+                size,
+                pod.key,
+            )
+
+        return sorted(pods, key=ease)
+
+    def room_for(self, pod: Pod, receivers: Mask) -> Mask:
+        """Return the nodes that can take the pod within the target and leave the rest room."""
+        view, assignment = self._view, self._assignment
+        need = column(view.replacement(pod).shape.requests, self._resources)
+        free = np.where(receivers, headroom(view.state, self._target, self._resources), -1)
+        within = has_room(free, need)
+        if view.state.nodes.names is not self._names:
+            self._renumber(view.state.nodes)
+        # Most often there is room for it even if none of the assigned pods has moved yet.
+        held = np.array([np.bincount(assignment.at, row, len(within)) for row in assignment.needs])
+        if (has_room(free - held, need) == within).all():
+            return within
+        waiting = self._repair(free)
+        if (own := self._numbers.get(pod.key)) is not None and waiting[own]:
+            free[:, assignment.at[own]] += assignment.needs[:, own]
+            assignment.movable[own] = False
+        spare = has_room(free, need)
+        # A sibling can have this pod's assigned node instead.
+        spare[assignment.at[waiting & (self._kinds == self._ranks.get(pod.shape, -1))]] = True
+        for node in assignment.nearest(free, need, within & ~spare):
+            spare[node] = assignment.make_room(free, need, node, keep=False)
+        if not (within & ~spare).any():
+            return within
+        with view.state.trial():
+            self._lift_move_fences()
+            return spare & within if (spare & within & destinations(view, pod)).any() else within
+
+    def _repair(self, free: Amounts) -> Mask:
+        """Repair the assignment, subtract it from `free`, and return the pods yet to move."""
+        assignment, waiting = self._assignment, self._yet_to_move()
+        assignment.movable = waiting & ~self._inter_pod
+        np.subtract.at(free.T, assignment.at[waiting], assignment.needs.T[waiting])
+        # Where a sibling has gone may rule out an assigned node.
+        affected = np.isin(self._kinds, self._kinds[waiting != self._was_waiting])
+        self._was_waiting = waiting
+        self._reassign(np.flatnonzero(affected & waiting & self._inter_pod), free)
+        overfull = waiting & (free[:, assignment.at] < 0).any(axis=0)
+        for node in np.unique(assignment.at[overfull]).tolist():
+            if not assignment.make_room(free, np.zeros((len(free), 1)), node):
+                there = waiting & self._inter_pod & (assignment.at == node)
+                self._reassign(np.flatnonzero(there), free)
+        if self._fresh_starts and (waiting & (free[:, assignment.at] < 0).any(axis=0)).any():
+            self._fresh_starts -= 1
+            self._reassign(np.flatnonzero(waiting), free, afresh=True)
+        return waiting
+
+    def _yet_to_move(self) -> Mask:
+        view, state = self._view, self._view.state
+        waiting = ~self._given_up
+        for number, entry in enumerate(self._packed):
+            if replacement := state.pod(entry.pod.namespace, self._replacement_names[number]):
+                # Should its move be undone, this node still suits the rest of the assignment.
+                self._assignment.at[number] = state.nodes.index.get(replacement.node, 0)
+            if replacement or view.moved(state.current(entry.pod) or entry.pod):
+                waiting[number] = False
+        return waiting
+
+    def _reassign(self, numbers: Vector, free: Amounts, *, afresh: bool = False) -> None:
+        """Reassign all of these pods or none. Unless `afresh`, each keeps its node if it can."""
+        view, assignment = self._view, self._assignment
+        if not len(numbers):
+            return
+        left, earlier, movable = free.copy(), assignment.at.copy(), assignment.movable.copy()
+        np.add.at(left.T, assignment.at[numbers], assignment.needs.T[numbers])
+        assignment.movable[numbers] = False
+        with view.state.trial():
+            self._lift_move_fences()
+            for number in numbers.tolist():
+                if not self._assign(number, left, afresh=afresh):
+                    assignment.at, assignment.movable = earlier, movable
+                    return
+                assignment.movable[number] = movable[number]
+        free[:] = left
+
+    def _assign(self, number: int, free: Amounts, *, afresh: bool) -> bool:
+        view, assignment = self._view, self._assignment
+        pod, need = self._packed[number].pod, assignment.needs[:, [number]]
+        allowed = assignment.allowed[number]
+        if self._inter_pod[number]:
+            allowed = allowed & destinations(view, pod)
+        fits = allowed & has_room(free, need)
+        first = int(np.where(fits, (need[:, 0] * self._score_weights) @ free, -1).argmax())
+        first = first if afresh else int(assignment.at[number])
+        nodes = [first] * int(allowed[first]) + assignment.nearest(free, need, allowed)
+        found = next((at for at in nodes if assignment.make_room(free, need, at)), None)
+        if found is None:
+            return False
+        assignment.at[number] = found
+        if self._inter_pod[number]:
+            view.placer.bind(view.replacement(pod), self._names[found], view.state)
+        return True
+
+    def _lift_move_fences(self) -> None:
+        """Lift, in a trial, the fences that steer other moves. They will be gone by then."""
+        set_fences(self._view.state, dict.fromkeys(fenced_for(self._view, Purpose.MOVE)))
+
+    def _renumber(self, nodes: NodeColumns) -> None:
+        """Translate node indexes after nodes have joined or left the cluster."""
+        assignment = self._assignment
+        places = np.array([nodes.index.get(name, -1) for name in self._names], dtype=np.int64)
+        allowed = np.zeros((len(self._packed), len(nodes)), dtype=np.bool_)
+        allowed[:, places[places >= 0]] = assignment.allowed[:, places >= 0]
+        self._given_up |= places[assignment.at] < 0
+        assignment.at, assignment.allowed = places[assignment.at].clip(0), allowed
+        self._names = nodes.names
