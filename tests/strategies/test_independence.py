@@ -8,7 +8,7 @@ from restow._strategies.framework.view import View
 from tests.planning.scenes import SPREAD
 from tests.planning.test_properties import World
 from tests.support.builders import NOW, cluster, node, spread, workload
-from tests.support.plans import held, moved, plan, policy
+from tests.support.plans import held, moved, plan
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,14 +41,15 @@ class _Group(NamedTuple):
     owners: tuple[Owner, ...]
     images: tuple[str, ...]
 
-    @classmethod
-    def of(cls, shape: Shape) -> "_Group":
-        images = (each.image for each in shape.containers if each.needs.role is Role.APP)
-        owners = sorted(shape.owners, key=lambda owner: (owner.kind, owner.name))
-        return cls(shape.namespace, tuple(owners), tuple(sorted(images)))
-
     def has(self, shape: Shape) -> bool:
-        return self.owners[0] in shape.owners and _Group.of(shape) == self
+        return self.owners[0] in shape.owners and _group_of(shape) == self
+
+
+@lru_cache(maxsize=4096)
+def _group_of(shape: Shape) -> _Group:
+    images = (each.image for each in shape.containers if each.needs.role is Role.APP)
+    owners = sorted(shape.owners, key=lambda owner: (owner.kind, owner.name))
+    return _Group(shape.namespace, tuple(owners), tuple(sorted(images)))
 
 
 class _Duplicates(Survey):
@@ -57,7 +58,7 @@ class _Duplicates(Survey):
         places: defaultdict[_Group, list[str]] = defaultdict(list)
         for cohort in view.state.cohorts:
             if rule.covers(cohort.shape):
-                places[_Group.of(cohort.shape)] += [pod.node for pod in cohort.pods if pod.live]
+                places[_group_of(cohort.shape)] += [pod.node for pod in cohort.pods if pod.live]
         self._crowded = sorted(
             (group for group, nodes in places.items() if len(set(nodes)) < len(nodes)),
             key=lambda group: (group.namespace, [o.name for o in group.owners], group.images),
@@ -70,7 +71,7 @@ class _Duplicates(Survey):
     def objects_to(self, pod: Pod) -> Mask | None:
         if not self._rule.covers(pod.shape):
             return None
-        counts, nodes = self._counts(_Group.of(pod.shape)), int(self._usable(pod.shape).sum())
+        counts, nodes = self._counts(_group_of(pod.shape)), int(self._usable(pod.shape).sum())
         if nodes < 2:
             return None
         allowance = self._share(counts, nodes)
@@ -79,12 +80,15 @@ class _Duplicates(Survey):
     def gain(self, pod: Pod) -> float:
         if not self._rule.covers(pod.shape):
             return 0
-        counts = self._counts(_Group.of(pod.shape))
+        counts = self._counts(_group_of(pod.shape))
         here = int(counts[self._view.place(pod)])
         return here > 1 and here > self._share(counts, max(1, int(self._usable(pod.shape).sum())))
 
     def _surplus_of(self, group: _Group) -> Iterator[Complaint]:
-        pods = [pod for pod in self._view.among(self._members(group)) if pod.live]
+        pods = [pod for pod in self._members(group) if not pod.terminating]
+        if len({pod.node for pod in pods}) == len(pods):
+            return
+        pods = [pod for pod in self._view.among(pods) if pod.live]
         on_node = Counter(pod.node for pod in pods)
         if not any(self._view.unparked(pod for pod in pods if on_node[pod.node] > 1)):
             return
@@ -92,7 +96,7 @@ class _Duplicates(Survey):
         sides: tuple[defaultdict[str, list[Pod]], ...] = (defaultdict(list), defaultdict(list))
         for pod in pods:
             sides[not pod.planned and self._view.protected(pod)][pod.node].append(pod)
-        for by_node in sides:
+        for by_node in filter(None, sides):
             yield from self._surplus(group, by_node)
 
     def _surplus(self, group: _Group, by_node: dict[str, list[Pod]]) -> Iterator[Complaint]:

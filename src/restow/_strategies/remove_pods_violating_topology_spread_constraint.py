@@ -87,8 +87,8 @@ class _Skewed(Survey):
 
     def complaints(self) -> Iterator[Complaint]:
         for rule in self._broken:
-            if Skew.of(self._view, *rule).broken:
-                yield from self._even_out(*rule)
+            if (skew := Skew.of(self._view, *rule)).broken:
+                yield from self._even_out(rule[0], skew)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         return self._worsened(pod, self._counting.selecting(pod.namespace, pod.shape.labels))
@@ -110,14 +110,13 @@ class _Skewed(Survey):
         worsened = [Skew.of(self._view, *rule).worsened_from(source) for rule in rules]
         return np.logical_or.reduce(worsened) if worsened else None
 
-    def _even_out(self, shape: Shape, constraint: Spread) -> Iterator[Complaint]:
-        view = self._view
+    def _even_out(self, shape: Shape, skew: Skew) -> Iterator[Complaint]:
+        view, constraint = self._view, skew.constraint
         pods = view.in_order(self._pods_with(shape, constraint))
         places = np.array([view.place(pod) for pod in pods], dtype=np.int64)
         index = {pod: at for at, pod in enumerate(pods)}
         untried = np.ones(len(pods), dtype=np.bool_)
-        changed = True
-        while changed and (skew := Skew.of(view, shape, constraint)).broken:
+        while skew.broken:
             others = [Skew.of(view, shape, each) for each in shape.spread if each != constraint]
             sizes = skew.size_at(places)
             elsewhere = sum((other.size_at(places) for other in others), np.zeros_like(sizes))
@@ -127,7 +126,7 @@ class _Skewed(Survey):
             excess = np.flatnonzero(untried & over)
             if not any(view.unparked(pods[at] for at in excess)):
                 return
-            changed, unbound = False, len(view.state.pods_on(""))
+            unbound = len(view.state.pods_on(""))
             # The fullest domains first. The sort is stable, so equals keep their order.
             fullness = sizes * (elsewhere.max(initial=0) + 1) + elsewhere
             order = excess[np.argsort(-fullness[excess], kind="stable")].tolist()
@@ -137,8 +136,11 @@ class _Skewed(Survey):
                 untried[at] = False
                 yield self._complaint(pod, shape, int(sizes[at]), skew)
                 # The counts also change if the planner has bound a Pending pod meanwhile.
-                if changed := view.moved(pod) or unbound != len(view.state.pods_on("")):
+                if view.moved(pod) or unbound != len(view.state.pods_on("")):
+                    skew = Skew.of(view, shape, constraint)
                     break
+            else:
+                return
 
     def _warn_of_unconstrained(self, shape: Shape, skew: Skew) -> None:
         view, constraint = self._view, skew.constraint

@@ -132,10 +132,10 @@ class View(ABC):
 
     def among(self, pods: Iterable[Pod]) -> Iterator[Pod]:
         """Yield those of the pods that are on listed nodes and are not terminating."""
-        nodes, listed = self.state.nodes, self.listed
+        nodes = self.state.nodes
         names = nodes.cached(
             ("listed names", self.node_selector),
-            lambda: frozenset(nodes.names[at] for at in listed.nonzero()[0]),
+            lambda: frozenset(nodes.names[at] for at in self.listed.nonzero()[0]),
         )
         return (pod for pod in pods if pod.node in names and not pod.terminating)
 
@@ -154,7 +154,8 @@ class View(ABC):
     def by_gain(self, pods: Iterable[Pod]) -> Iterator[Pod]:
         """Reorder sorted pods of equal rank, so that those with more `gain` come first."""
         for _, equals in groupby(pods, key=self.rank):
-            yield from sorted(equals, key=lambda pod: -self.gain(pod))
+            tied = list(equals)
+            yield from sorted(tied, key=self.gain, reverse=True) if len(tied) > 1 else tied
 
     def rank(self, pod: Pod) -> tuple[int, ...]:
         """Return a sort key that puts the pods which can best be spared first."""
