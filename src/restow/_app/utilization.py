@@ -29,7 +29,7 @@ class NodeMeter:
 
 
 def node_meters(plan: Plan, *, every: bool = False) -> list[NodeMeter]:
-    """Requests of cpu, memory and whatever has a threshold, or of `every` resource; then load."""
+    """Measure requests, then load: of cpu, memory and what has a threshold, or `every` resource."""
     by_requests = [band for band in plan.bands if band.measure != "load"]
     judged = {resource for band in by_requests for resource in thresholded_resources(band)}
     if every:

@@ -36,7 +36,7 @@ def _only_one(
 
 
 def file_option(*names: str, **settings: Any) -> Callable[[Handler], Handler]:
-    """Takes one file. Left to itself, click would drop all but the last without a word."""
+    """An option that takes one file. Given several, click alone would silently keep the last."""
     return click.option(
         *names, type=FILE, metavar="FILE", multiple=True, callback=_only_one, **settings
     )

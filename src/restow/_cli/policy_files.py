@@ -52,36 +52,21 @@ def validate(policy: str, scheduler_config: str | None, output: str) -> None:
     if policy == scheduler_config == "-":
         raise click.UsageError("Only one file can be read from standard input.")
     result = validate(policy, scheduler_config)
-    findings, enabled, is_valid = result.findings, result.enabled, result.is_valid
     if output == "json":
-        click.echo(json.dumps(_report(findings, enabled, is_valid), indent=2))
+        problems = [
+            {"severity": _label(it), "file": it.file, "line": it.line or None}
+            | {"key": it.key, "message": it.message}
+            for it in result.findings
+        ]
+        report = {"valid": result.is_valid, "enabled": result.enabled, "problems": problems}
+        click.echo(json.dumps({"apiVersion": "restow/v1", "kind": "Validation"} | report, indent=2))
     else:
-        for finding in findings:
+        for finding in result.findings:
             click.echo(f"{_label(finding)}: {finding}", err=True)
-        if is_valid:
-            click.echo(f"The policy is valid. It enables {', '.join(enabled) or 'nothing'}.")
-    if not is_valid:
+        if result.is_valid:
+            click.echo(f"The policy is valid. It enables {', '.join(result.enabled) or 'nothing'}.")
+    if not result.is_valid:
         raise click.exceptions.Exit(1)
-
-
-def _report(findings: list[Finding], enabled: list[str], is_valid: bool) -> dict[str, object]:
-    problems = [
-        {
-            "severity": _label(finding),
-            "file": finding.file,
-            "line": finding.line or None,
-            "key": finding.key,
-            "message": finding.message,
-        }
-        for finding in findings
-    ]
-    return {
-        "apiVersion": "restow/v1",
-        "kind": "Validation",
-        "valid": is_valid,
-        "enabled": enabled,
-        "problems": problems,
-    }
 
 
 def _label(finding: Finding) -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedulers | None":
-    """Read before the other flags, because the file gives some of them their defaults."""
+    """Read the configuration before the other flags, because it gives some their defaults."""
     if ctx.resilient_parsing:
         return None
     from restow._scheduler_model.config import load_schedulers

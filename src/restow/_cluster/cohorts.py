@@ -8,18 +8,18 @@ from restow._cluster.pod import Pod
 from restow._cluster.selectors import OWN_LABELS, Selector, SelectorIndex
 from restow._cluster.shape import ClaimName, Shape, Token, common_shape
 
-# Some pods: those that a term selects, those that several select at once, or a token's holders.
+# A query finds the pods that match one selector, match several at once, or carry a token.
 Query = PodMatch | tuple[PodMatch, ...] | Token
 
 _ANY_NAMESPACE = "*"
-_CLAIMS = ""  # stands beside the label keys in the index of what numbered pods have to themselves
+_CLAIMS = ""  # the key under which `by_own` indexes claims, beside the label keys
 
 
 class Cohort:
     """The pods of one shape, bound or not, in any phase. Dicts serve as sets with an order.
 
-    Where they are `numbered`, its shape lacks their claims and `OWN_LABELS`. Take it apart before
-    you ask about those.
+    For `numbered` pods, such as a StatefulSet's, the shape lacks their claims and `OWN_LABELS`.
+    Call `apart` before you ask about those.
     """
 
     __slots__ = ("numbered", "pods", "shape")
@@ -29,11 +29,11 @@ class Cohort:
         self.pods = dict.fromkeys(pods)
 
     def apart(self) -> Iterable["Cohort"]:
-        """As cohorts whose shapes leave nothing out."""
+        """Split numbered pods into a cohort each, so that every shape is complete."""
         return [Cohort(pod.shape, pod) for pod in self.pods] if self.numbered else (self,)
 
     def as_seen_by(self, selector: Selector) -> Iterable["Cohort"]:
-        """As cohorts whose shapes have every label that the selector reads."""
+        """Split numbered pods only if the selector reads a label that differs between them."""
         return self.apart() if self.numbered and selector.singles_out else (self,)
 
 
@@ -47,7 +47,7 @@ _Cohorts = dict[Cohort, None]
 
 
 class _Namespace:
-    """A label key is indexed when a selector first asks for it; most keys never are."""
+    """One namespace's cohorts. A label key is indexed only once a selector asks for it."""
 
     __slots__ = ("all", "by_label", "by_own")
 
@@ -153,7 +153,7 @@ class Cohorts:
             self._close(cohort)
 
     def find(self, query: Query) -> Iterator[Cohort]:
-        """Cohorts of which every pod matches."""
+        """Find the matching pods, as cohorts in which every pod matches."""
         if isinstance(query, tuple):
             found = self.find(query[0])
             if any(each.selector.singles_out for each in query[1:]):

@@ -61,7 +61,7 @@ class Domains:
         return sums
 
     def present(self, nodes: Mask) -> Mask:
-        """By code, the domains that hold one of these nodes. The unlabelled are no domain."""
+        """Mark each domain that holds one of these nodes. Nodes without the label mark none."""
         found = np.zeros(len(self.values) + 1, dtype=np.bool_)
         found[self.code[nodes]] = True
         found[-1] = False
@@ -102,7 +102,7 @@ class NodeColumns:
         return cache.get(key, lambda: _read_only(compute()))
 
     def refenced(self, changed: Sequence[Node]) -> "NodeColumns":
-        """With these records, which differ from the present ones only in their fence."""
+        """Copy the columns with these nodes replaced. They may differ only in their fence."""
         other = self._with_fences(dict(self.fence_taints))
         other.records = list(self.records)
         for node in changed:
@@ -115,12 +115,12 @@ class NodeColumns:
 
     @property
     def unfenced(self) -> "NodeColumns":
-        """To judge a rule by: a fence must draw no complaint."""
+        """The nodes without their fences, so that a strategy never complains of a fence."""
         return self._with_fences({}) if self.fence_taints else self
 
     @property
     def closed(self) -> Mask:
-        """Cordoned, or behind a fence."""
+        """The nodes that take no new pod, because they are cordoned or fenced."""
         fenced = (
             self.names[at] for at, it in self.fence_taints.items() if it.effect == "NoSchedule"
         )
@@ -147,7 +147,7 @@ class NodeColumns:
         return self.cached(selector, lambda: self._all(map(self._meeting, selector.requirements)))
 
     def admitting(self, rule: NodeRule) -> Mask:
-        """Where a pod's nodeSelector and required node affinity hold."""
+        """The nodes that satisfy a pod's nodeSelector and required node affinity."""
         return self.cached(rule, lambda: self._admitting(rule))
 
     def preferred(self, preferences: tuple[NodePreference, ...]) -> Vector:
@@ -202,7 +202,7 @@ class NodeColumns:
     def _meeting(self, requirement: Requirement) -> Mask:
         domains = self.domains(requirement.key)
         if requirement.operator in ("In", "NotIn"):
-            # Without a pass over every value: the hostname label has one for each node.
+            # Avoid a pass over every value: the hostname label has one for each node.
             accepted = np.zeros(len(domains.values) + 1, dtype=np.bool_)
             accepted[[domains.values[v] for v in requirement.values if v in domains.values]] = True
             if requirement.operator == "NotIn":

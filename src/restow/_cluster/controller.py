@@ -24,10 +24,10 @@ class Controller(Value, frozen=True, kw_only=True):
     selector: Selector
     rolling: bool  # its own status says that a rollout is under way
     cannot_create: bool  # it reports ReplicaFailure
-    revision: str  # a StatefulSet's newest
+    revision: str  # a StatefulSet's updateRevision
     parallel: bool  # a StatefulSet that makes a pod without waiting for those before it
     min_ready: int  # seconds for which a pod must be Ready to count as available
-    node_name: str  # that its template sets
+    node_name: str  # the nodeName in its pod template, if any
     packed_template: bytes  # few templates are ever looked at, so they are not parsed
     no_surge: str = ""  # a Deployment that wants no extra pod: `Recreate` or `maxSurge`
 
@@ -147,7 +147,7 @@ def _read(
 
 
 def _pack(template: wire.PodSpec) -> bytes:
-    """Without what can't change a placement, so that many templates come out equal."""
+    """Encode a template without images and volumes, so that many come out equal and are shared."""
     for container in (*(template.init_containers or ()), *(template.containers or ())):
         container.image = ""
         if not template.host_network:

@@ -19,7 +19,7 @@ class Job(Value, frozen=True, kw_only=True):
     namespace: str
     name: str
     failures: int
-    booked: int = 0  # moves of this wave, each of which will be one more
+    booked: int = 0  # moves planned in this wave, each of which will count as a failure
     backoff_limit: int
     backoff_limit_per_index: int | None
     on_eviction: str  # the action of its podFailurePolicy: Count, Ignore, FailJob or FailIndex
@@ -84,7 +84,7 @@ def read_job(written: WireJob) -> Job:
         spec.completions is None and status.succeeded > 0
     )
     waits = spec.pod_replacement_policy == "Failed" or spec.pod_failure_policy is not None
-    # One that waits counts a deleted pod as failed only once that has stopped.
+    # A Job that waits for the old pod counts it as failed only once it has stopped.
     uncounted = len(status.uncounted_terminated_pods.failed or ()) + waits * status.terminating
     return Job(
         namespace=sys.intern(meta.namespace or "default"),
@@ -99,7 +99,7 @@ def read_job(written: WireJob) -> Job:
 
 
 def _on_eviction(policy: _FailurePolicy | None) -> str:
-    """The first rule that matches decides. Of those that only may, the worst is assumed."""
+    """Find the podFailurePolicy's action for an evicted pod. If in doubt, assume the worst."""
     may_count = False
     for rule in (policy and policy.rules) or ():
         if codes := rule.on_exit_codes:

@@ -1,7 +1,7 @@
 """The kinds of object that the model holds, where the API serves each, and how each is read.
 
-One object's JSON goes in, and one slim record comes out. A strange object is flagged, and ends
-nothing.
+One object's JSON goes in, and one slim record comes out. An object that can't be understood
+gives a record with a `problem`, and the others are still read.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class Kind:
 
     @property
     def path(self) -> str:
-        """Where all of them are listed."""
+        """The API path that lists this kind across all namespaces."""
         root = "apis" if "/" in self.api_version else "api"
         return f"/{root}/{self.api_version}/{self.plural}"
 
@@ -93,7 +93,7 @@ def _decoder(wire_type: Any) -> msgspec.json.Decoder[Any]:
 
 
 def read_object(kind: Kind, raw: bytes | msgspec.Raw) -> Record:
-    """The record keeps no reference to `raw`. Safe to call from any thread.
+    """Decode one object, from any thread. The record keeps no reference to `raw`.
 
     Only an object without a name, or bytes that are not JSON, raise a RestowError.
     """

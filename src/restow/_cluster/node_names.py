@@ -14,7 +14,7 @@ def all_named(nodes: NodeColumns, texts: Iterable[str], new: Container[str] = ()
 
 
 def nodes_named(nodes: NodeColumns, text: str, new: Container[str] = ()) -> list[str]:
-    """A selector passes over the `new` nodes, which carry the labels of those that they relieve."""
+    """Find the nodes. A selector skips `new` nodes, which copy the labels of the old ones."""
     if text in nodes.index:
         return [text]
     if not set(text) & set("=!()"):

@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 
 
 class PodChange(NamedTuple):
-    """A pod came (1) or went (-1) on a node, as the scheduler sees it and as strategies do."""
+    """A pod came (1) or went (-1). `present` counts terminating pods, and `live` does not."""
 
     shape: Shape
     node: int
@@ -56,7 +56,7 @@ class Occupancy:
         self._cache = Recent(_CACHED_AT_MOST)
 
     def cached(self, key: Hashable, compute: Callable[[], _T]) -> _T:
-        """Keep what depends on more than the nodes. It must catch up by `changes_since`."""
+        """Cache a value that depends on pods. Its user must update it from `changes_since`."""
         return self._cache.get(key, compute)
 
     def fill(self, pods: Iterable[Pod]) -> None:
@@ -121,7 +121,7 @@ class Occupancy:
         *,
         terminating: bool,
     ) -> Vector:
-        """How many of some pods each node holds. It is good until the next change."""
+        """Count these pods on each node. The array is valid until the next change."""
         key = (key, terminating)
         tally = self._tallies.get(key)
         # Replaying one change costs about as much as counting eight pods afresh.

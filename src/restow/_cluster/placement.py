@@ -37,7 +37,7 @@ class Taint(Value, frozen=True):
 
     @property
     def transient(self) -> bool:
-        """Whether it is of those that an agent sets and soon lifts, and no person does."""
+        """Whether this is a taint that an agent sets and soon lifts, such as disk-pressure."""
         return bool(_TRANSIENT.fullmatch(self.key))
 
     def __str__(self) -> str:

@@ -60,7 +60,7 @@ class Status(Value, frozen=True):
 
 
 class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
-    """Only ClusterState changes a pod that it holds."""
+    """One pod. Once it is in a ClusterState, only that state may change it."""
 
     name: str
     uid: str
@@ -88,7 +88,7 @@ class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
 
     @property
     def lineage(self) -> str:
-        """The key of the real pod that it stands for. A real pod's is its own."""
+        """The key of the real pod that a planned one replaces. For a real pod, its own key."""
         return f"{self.namespace}/{self.origin or self.name}"
 
     @property
@@ -101,7 +101,7 @@ class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
 
     @property
     def ready_since(self) -> float | None:
-        """None if it is not Ready, or if that is not known."""
+        """When the pod became Ready. None if it is not Ready, or the time is not known."""
         times = (since for each, since in self.conditions() if each.type == "Ready")
         return next(times, None) if self.ready else None
 
@@ -260,7 +260,7 @@ class _Grants(NamedTuple):
 
 @once_for_equal_input
 def _summary(status: _PodStatus, edited: bool) -> tuple[Status, str, bool, _Grants | None]:
-    """With the phase, and whether the pod is Ready."""
+    """Read the status, the phase, whether the pod is Ready, and what the kubelet granted."""
     restarts = {"app": 0, "init": 0, "ephemeral": 0}
     stopped = []
     for group, containers in (
@@ -338,7 +338,7 @@ def _granted(status: _ContainerStatus | _PodStatus) -> Granted:
 
 
 def _changes_nothing(resize: Resize, shape: Shape) -> bool:
-    """True of nearly every pod, which can then share its shape's footprint."""
+    """Whether the kubelet granted just what the spec asks, as it has for nearly every pod."""
     if resize.infeasible:
         return False
     for container, granted in zip(shape.containers, resize.containers, strict=True):

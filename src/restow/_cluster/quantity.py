@@ -36,7 +36,7 @@ def parse_quantity(quantity: Quantity) -> Fraction:
 
 @lru_cache(maxsize=4096)
 def parse_millis(quantity: Quantity) -> int:
-    """Thousandths of a unit, rounded up."""
+    """Parse a quantity into thousandths of a unit, rounded up."""
     value = parse_quantity(quantity)
     if value < 0:
         raise ValueError(f'"{quantity}" is negative')
@@ -49,7 +49,7 @@ def read_millis(quantities: Mapping[str, Quantity] | None) -> Resources:
 
 
 def to_amount(resource: str, millis: int) -> int:
-    """The unit that the scheduler counts in: millicores for cpu, whole units for the rest."""
+    """Convert to the scheduler's unit: millicores for cpu, whole units for the rest."""
     return min(millis if resource == CPU else -(-millis // 1000), LARGEST_AMOUNT)
 
 

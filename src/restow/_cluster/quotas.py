@@ -19,7 +19,7 @@ class Quota(Value, frozen=True):
     hard: Resources
     used: Resources
     scopes: tuple[Scope, ...]
-    arriving: Resources = field(default_factory=FrozenMap)  # of booked replacements
+    arriving: Resources = field(default_factory=FrozenMap)  # asked by planned replacements
 
 
 class _ScopeSelector(wire.Wire):

@@ -36,7 +36,7 @@ class Pause(Value, frozen=True):
     reason: str = ""
 
     def __str__(self) -> str:
-        """What follows the word "paused"."""
+        """The end and the reason, as text that can follow the word "paused"."""
         end = f" until {format_time(self.until)}" if self.until < math.inf else ""
         return end + (f": {self.reason}" if self.reason else "")
 
@@ -67,7 +67,7 @@ def read_namespace(written: WireNamespace) -> Namespace:
 
 
 def _pause(notes: _NamespaceAnnotations | None) -> Pause | None:
-    """A time says until when. Any other value but `false` pauses for good."""
+    """Read the pause annotation. A time ends it; any other value but `false` never ends."""
     if notes is None or notes.paused is None or notes.paused.strip().lower() == "false":
         return None
     try:
@@ -170,8 +170,8 @@ def read_budget(written: WireBudget) -> Budget:
 class NetworkPolicy(Value, frozen=True):
     namespace: str
     name: str
-    near: tuple[Selector, ...]  # of pods in its own namespace: its subjects, and some peers
-    far: tuple[Selector, ...]  # of peers that may be in any namespace
+    near: tuple[Selector, ...]  # select pods in its own namespace: its subjects and local peers
+    far: tuple[Selector, ...]  # select peers that may be in any namespace
 
 
 class _Peer(wire.Wire):

@@ -48,7 +48,7 @@ class Resize(Value, frozen=True):
 
 
 class Footprint(Value, frozen=True):
-    """Amounts in millicores and whole units. `requests` counts the pod itself under `pods`."""
+    """What a pod takes of a node, in millicores and whole units, with one under `pods`."""
 
     requests: Resources
     limits: Resources
@@ -59,7 +59,7 @@ class Footprint(Value, frozen=True):
     inputs: tuple[tuple[Needs, ...], PodNeeds, Resize | None] | None = None
 
     def under(self, version: Version) -> "Footprint":
-        """As that version of the scheduler counts it."""
+        """The footprint as that version of the scheduler counts it."""
         return footprint(*self.inputs, version) if self.inputs else self
 
 
@@ -70,7 +70,7 @@ def footprint(
     resize: Resize | None = None,
     version: Version = DEFAULT_VERSION,
 ) -> Footprint:
-    """Init containers and sidecars come in their declared order."""
+    """Add up a pod's needs. Init containers and sidecars must come in their declared order."""
     counted = resize if version >= Since.RESIZE else None
     pod_level = _pod_level_requests(pod, counted, version)
     requests = _total(containers, {}, counted, version) | pod_level
@@ -136,7 +136,7 @@ def _held(asked: Mapping[str, int], granted: Granted, *, infeasible: bool) -> di
 
 
 def _without_sidecars(containers: Sequence[Needs]) -> dict[str, int]:
-    """Sidecars count only towards the peak of the init phase, which gets the assumptions whole."""
+    """Score requests as before 1.32, when sidecars counted only towards the init phase's peak."""
     apps: dict[str, int] = {}
     sidecars: dict[str, int] = {}
     peak: dict[str, int] = {}

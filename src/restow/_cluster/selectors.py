@@ -44,7 +44,7 @@ class LabelSelector(msgspec.Struct, frozen=True, omit_defaults=True, rename="cam
 
 
 def parse_integer(text: str) -> int | None:
-    """What Go's 64-bit parser makes of a label value."""
+    """Parse a label value as Go's 64-bit parser does, or return None."""
     return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
@@ -98,7 +98,7 @@ class Selector(Value, frozen=True):
 
     @classmethod
     def of(cls, written: LabelSelector | None) -> "Selector":
-        """As in the API, an absent selector selects nothing. A wrong one is a ValueError."""
+        """Read a selector, or raise ValueError. As in the API, an absent one selects nothing."""
         if written is None:
             return NOTHING
         labels = (Expression(key, "In", [to]) for key, to in (written.match_labels or {}).items())
@@ -117,7 +117,7 @@ class Selector(Value, frozen=True):
 
     @property
     def singles_out(self) -> bool:
-        """Whether it may tell one replica from its siblings."""
+        """Whether it reads a label that differs between the replicas of one workload."""
         return any(requirement.key in OWN_LABELS for requirement in self.requirements)
 
     def matches(self, labels: Mapping[str, str]) -> bool:

@@ -80,7 +80,7 @@ class Container(Value, frozen=True):
 
 
 class HostPort(Value, frozen=True):
-    """With no `address`, it stands for this port on whichever address."""
+    """A host port. With no `address`, it stands for this port on any address."""
 
     protocol: str
     port: int
@@ -117,7 +117,7 @@ class Volumes(SlimValue, frozen=True):
     images: tuple[str, ...] = ()
 
 
-# What pods are found by, besides their labels.
+# A token is anything but a label by which pods are indexed.
 Token = Owner | PodTerm | HostPort | ClaimName | Disk | str
 
 
@@ -156,7 +156,7 @@ class Shape(Value, frozen=True, kw_only=True):
 
     @property
     def owner(self) -> Owner | None:
-        """What makes the next pod. Not every operator marks itself as the controller."""
+        """The owner that makes the next pod. Not every operator marks itself as controller."""
         return self.controller or next(iter(self.owners), None)
 
     @property
@@ -165,12 +165,12 @@ class Shape(Value, frozen=True, kw_only=True):
 
     @property
     def is_static(self) -> bool:
-        """A kubelet runs it from a file; the API holds only its mirror."""
+        """Whether a kubelet runs the pod from a file, so that the API holds only its mirror."""
         return self.annotations.mirror is not None or self.annotations.source not in (None, "api")
 
     @property
     def goes_with_node(self) -> bool:
-        """It ends with its node, and is never moved off it."""
+        """Whether the pod ends with its node, and so is never moved off it."""
         return self.is_daemon or self.is_static
 
     def tokens(self) -> Iterator[Token]:
@@ -191,7 +191,7 @@ def common_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 @lru_cache(maxsize=256)
 def common_shape(shape: Shape) -> Shape:
-    """Without the labels and the claims that a numbered pod has to itself."""
+    """Strip the labels and claims that a numbered pod does not share with its siblings."""
     labels = FrozenMap(common_labels(shape.labels))
     return replace(shape, labels=labels, volumes=replace(shape.volumes, claims=()))
 
@@ -305,7 +305,7 @@ def _host_ports(spec: wire.PodSpec) -> Iterator[HostPort]:
 
 
 def _needed_features(spec: wire.PodSpec) -> Iterator[str]:
-    """In order of name, as the scheduler lists them."""
+    """Yield the node features that the pod needs, by name, as the scheduler lists them."""
     containers = [container for container, _ in _with_roles(spec)]
     rules = (rule for each in containers for rule in each.restart_policy_rules or ())
     if any(rule.action == "RestartAllContainers" for rule in rules):

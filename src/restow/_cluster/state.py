@@ -40,7 +40,7 @@ class Unread(StrEnum):
 
 @dataclass(slots=True)
 class Trial:
-    """Set `keep` to let the changes stand, for an outer trial to undo."""
+    """A running trial. Set `keep` to let its changes stand until an outer trial ends."""
 
     keep: bool = False
 
@@ -89,7 +89,7 @@ class ClusterState:
             self.on_rollback(ClusterState.set_terminating, self, pod, not terminating)
 
     def mark_fences(self, fences: Mapping[str, FenceMark | None]) -> None:
-        """Unlike `put`, it keeps the columns and all that is cached on them."""
+        """Change the fences of nodes. Unlike `put`, this keeps what is cached on the columns."""
         nodes = self.nodes
         named = (nodes.records[nodes.index[name]] for name in fences if name in nodes.index)
         if earlier := [node for node in named if node.fence_mark != fences[node.name]]:
@@ -135,7 +135,7 @@ class ClusterState:
         return (it for space in spaces for it in space.values() if isinstance(it, of_type))
 
     def in_namespace(self, kind: str, of_type: type[_R], namespace: str) -> list[_R]:
-        """In order of name."""
+        """The records of one kind in a namespace, in order of name."""
         names = sorted(self._records[kind].get(namespace, ()))
         return [it for name in names if (it := self.get(kind, of_type, namespace, name))]
 
@@ -155,11 +155,11 @@ class ClusterState:
         return (pod for pods in self._pods.values() for pod in pods.values())
 
     def pods_on(self, node: str) -> Collection[Pod]:
-        """In any phase. The pods on "" are those that are not bound."""
+        """The pods on a node, in any phase. The pods on "" are those that are not bound."""
         return self._pods_by_node.get(node, ())
 
     def matching(self, query: Query) -> Iterator[Pod]:
-        """In any phase, bound or not."""
+        """The pods that match, in any phase, bound or not."""
         return (pod for cohort in self.cohorts.find(query) for pod in cohort.pods)
 
     def count(self, query: Query, *, terminating: bool) -> Vector:
@@ -190,7 +190,7 @@ class ClusterState:
 
     @property
     def occupancy(self) -> Occupancy:
-        """A new object whenever the nodes or the version change, so a cache can be tied to it."""
+        """The sums by node. A change of nodes or version makes a new object, and new caches."""
         earlier, index = self._occupancy, self.nodes.index
         if earlier and earlier.version != self.version:
             earlier = None

@@ -57,7 +57,7 @@ class Claim(SlimValue, frozen=True, kw_only=True):
 
     @property
     def references(self) -> tuple[str, str]:
-        """What the `claim` of a volume that is set aside for it may be, the surest first."""
+        """The ways in which a volume's claimRef may name this claim: by UID, then by name."""
         key = f"{self.namespace}/{self.name}"
         return self.uid or key, key
 

@@ -13,7 +13,7 @@ _H = TypeVar("_H", bound=Hashable)
 
 
 class Value(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
-    """Compared by content, so it can key a cache."""
+    """An immutable record that is compared by content, so it can key a cache."""
 
 
 class SlimValue(msgspec.Struct, frozen=True, gc=False):
@@ -34,7 +34,7 @@ Resources = FrozenMap[int]
 
 
 def share(value: _H) -> _H:
-    """An equal value that other records already hold, or else this one."""
+    """Intern a value: return an equal one that other records already hold, if there is one."""
     return value
 
 
@@ -64,7 +64,7 @@ def once_for_equal_input(read: Callable[[*_Parts], _V]) -> Callable[[*_Parts], _
 
 
 class Recent:
-    """The answers that were last asked for."""
+    """A least-recently-used cache, whose caller gives the key and the computation."""
 
     def __init__(self, at_most: int) -> None:
         self._at_most = at_most

@@ -224,7 +224,7 @@ class Volume(Wire):
 
     @property
     def matters(self) -> bool:
-        """False for tokens, ConfigMaps and the like, whose names differ between replicas."""
+        """Whether the volume affects placement. Tokens, ConfigMaps and the like do not."""
         return self != Volume(self.name)
 
 

@@ -11,13 +11,13 @@ from restow._strategies.framework.strategy import Strategy
 
 
 def load_sources(policy: Policy[Strategy] | None, schedulers: Schedulers) -> list[Source]:
-    """Those to fetch. A strategy without its provider sleeps upstream, and must not wake here."""
+    """The sources to fetch. As upstream, a strategy whose provider is not set up gets none."""
     own = (source for source, is_set_up in _strategy_sources(policy) if is_set_up)
     return list(dict.fromkeys([*own, *schedulers.load_sources()]))
 
 
 def dump_only_sources(policy: Policy[Strategy] | None) -> list[Source]:
-    """Those that are not set up. A dump stands in for them all the same."""
+    """The sources that strategies need but that are not set up. A dump can still supply them."""
     return [source for source, is_set_up in _strategy_sources(policy) if not is_set_up]
 
 

@@ -12,7 +12,7 @@ _NAMED_AT_MOST = 20
 _RELEASED = "serves until its replacement is available; `restow undo` ends that move by hand"
 _WORKLOADS = "workloads are inferred from their pods"
 _VOLUMES = "a pod with such a volume moves to no other node"
-_WITHOUT = {
+_EFFECT_IF_UNREAD = {
     "PodDisruptionBudget": "no budget is planned for",
     "Service": "the scheduler's spreading of a Service's pods is not predicted",
     "Deployment": _WORKLOADS,
@@ -36,14 +36,14 @@ def cluster_notices(state: ClusterState) -> Iterator[Notice]:
             else:
                 fate = f"its {pods} left to Kubernetes' own eviction" if count else "it has 0 pods"
                 yield Notice("NodeNotReady", f"{node.name} is not Ready: {fate}")
-    yield from _few("Unreadable", _unreadable(state))
-    yield from _few("Released", (f"{pod.key} {_RELEASED}" for pod in released_pods(state)))
+    yield from _first_few("Unreadable", _unreadable(state))
+    yield from _first_few("Released", (f"{pod.key} {_RELEASED}" for pod in released_pods(state)))
     yield from unread_notices(state)
     for why in stored_of(state).unreadable.values():
         yield Notice("Unreadable", f"{why}; it is left as it is, and a run begins as after a brake")
 
 
-def _few(code: str, messages: Iterator[str]) -> Iterator[Notice]:
+def _first_few(code: str, messages: Iterator[str]) -> Iterator[Notice]:
     ordered = sorted(messages)
     yield from (Notice(code, message) for message in ordered[:_NAMED_AT_MOST])
     if len(ordered) > _NAMED_AT_MOST:
@@ -71,8 +71,10 @@ def unread_notices(state: ClusterState) -> Iterator[Notice]:
         (Unread.FORBIDDEN, "the role can't list"),
         (Unread.ABSENT, "the snapshot has no"),
     ):
-        kinds = [kind for kind in _WITHOUT if kind in needed and state.unread.get(kind) is why]
+        kinds = [
+            kind for kind in _EFFECT_IF_UNREAD if kind in needed and state.unread.get(kind) is why
+        ]
         if kinds:
             names = ", ".join(KINDS[kind].plural for kind in kinds)
-            effects = "; ".join(dict.fromkeys(_WITHOUT[kind] for kind in kinds))
+            effects = "; ".join(dict.fromkeys(_EFFECT_IF_UNREAD[kind] for kind in kinds))
             yield Notice("KindsNotRead", f"{opening} {names}: {effects}")

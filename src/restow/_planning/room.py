@@ -33,7 +33,7 @@ def room_for(
     now: float,
     progress: Progress | None,
 ) -> Room:
-    """Failing the policy's own plan: MakeRoom for this pod alone, at once and with fences."""
+    """Look for room in the policy's plan, and else run MakeRoom, with fences, for just this pod."""
     policy = policy or Policy()
     configured = [(by, it) for by, it in policy.strategies() if isinstance(it, MakeRoom)]
     if configured:

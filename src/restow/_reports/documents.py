@@ -5,11 +5,11 @@ The names of fields are a promise: they may be added to, never changed.
 
 import json
 import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TextIO
 
 from restow._base.clock import format_time
-from restow._planning.plan import Hold, LeftPending, Move, Notice, Place, Plan, fenced_nodes
+from restow._planning.plan import Hold, Move, Notice, Place, Plan, fenced_nodes
 
 API_VERSION = "restow/v1"
 
@@ -17,24 +17,21 @@ API_VERSION = "restow/v1"
 _encode = json.JSONEncoder(ensure_ascii=True, allow_nan=False, check_circular=False).encode
 
 
-def write_document(kind: str, fields: Mapping[str, object], out: TextIO) -> None:
-    """A field that is a list or an iterator gets one line for each of its entries."""
+def write_document(kind: str, fields: Mapping[str, object]) -> None:
+    """Print a document. A list or an iterator gets one line for each of its entries."""
+    out = sys.stdout
     out.write(f'{{\n  "apiVersion": "{API_VERSION}",\n  "kind": {_encode(kind)}')
     for name, value in fields.items():
         out.write(f",\n  {_encode(name)}: ")
         if isinstance(value, Iterator | list | tuple):
-            _write_entries(iter(value), out)
+            opening = "["
+            for entry in value:
+                out.write(f"{opening}\n    {_encode(entry)}")
+                opening = ","
+            out.write("[]" if opening == "[" else "\n  ]")
         else:
             out.write(_encode(value))
     out.write("\n}\n")
-
-
-def _write_entries(entries: Iterator[object], out: TextIO) -> None:
-    opening = "["
-    for entry in entries:
-        out.write(f"{opening}\n    {_encode(entry)}")
-        opening = ","
-    out.write("[]" if opening == "[" else "\n  ]")
 
 
 Entry = dict[str, object]
@@ -51,7 +48,10 @@ def plan_fields(plan: Plan, summary: Mapping[str, int]) -> Entry:
         "kept": [{"node": k.node, "pod": k.pod or None, "detail": k.detail} for k in plan.kept],
         "placed": [{"pod": pod, "node": node} for pod, node in plan.placed],
         "fenced": fenced_nodes(plan.moves),
-        "pending": map(_pending_entry, plan.pending),
+        "pending": (
+            {"pod": it.pod, "workload": it.workload, "reason": it.reason, "already": it.already}
+            for it in plan.pending
+        ),
         "warnings": warning_entries(plan.warnings),
     }
 
@@ -75,15 +75,6 @@ def held_entry(hold: Hold) -> Entry:
         "cause": hold.cause.value,
         "detail": hold.detail,
         "standing": hold.standing,
-    }
-
-
-def _pending_entry(each: LeftPending) -> Entry:
-    return {
-        "pod": each.pod,
-        "workload": each.workload,
-        "reason": each.reason,
-        "already": each.already,
     }
 
 

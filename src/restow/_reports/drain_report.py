@@ -38,9 +38,9 @@ def print_rehearsal(rehearsal: Rehearsal, output: str) -> None:
             "awaited": map(_entry, rehearsal.awaited),
             "warnings": warning_entries(rehearsal.warnings),
         }
-        write_document("Drain", fields, sys.stdout)
+        write_document("Drain", fields)
         return
-    terminal = Terminal.of(sys.stdout)
+    terminal = Terminal.of()
     terminal.say(Span(f"{_outlook(rehearsal)} Nothing was changed.", Style.STRONG))
     print_moves(terminal, plan.moves, [f"wave {move.wave}" for move in plan.moves])
     _print_obstacles(terminal, rehearsal)
@@ -98,7 +98,7 @@ class DrainPrinter:
                 **_nodes(nodes, left),
                 "moves": map(move_entry, outcome.moves),
             }
-            write_document("Drain", fields, sys.stdout)
+            write_document("Drain", fields)
 
     def _line(self, text: str) -> None:
         print(printable(text), file=self._out, flush=True)

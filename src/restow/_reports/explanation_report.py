@@ -1,7 +1,6 @@
 """An explanation as JSON, with every node, and for a person, with the nodes that matter."""
 
 import math
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -45,9 +44,9 @@ def print_explanation(explanation: Explanation | WorkloadExplanation, output: st
     if isinstance(explanation, WorkloadExplanation):
         print_workload(explanation, output)
     elif output == "json":
-        write_document("Explanation", _fields(explanation), sys.stdout)
+        write_document("Explanation", _fields(explanation))
     else:
-        _print_table(Terminal.of(sys.stdout), explanation)
+        _print_table(Terminal.of(), explanation)
 
 
 def _fields(explanation: Explanation) -> Entry:

@@ -1,6 +1,5 @@
 """Print what each node has and what is asked of it, as a table or as JSON."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -43,9 +42,9 @@ def print_nodes(report: NodeReport, output: str) -> None:
             "nodes": map(_json, nodes),
             "pending": [{"pod": key} for key in waiting],
         }
-        write_document("NodeReport", fields, sys.stdout)
+        write_document("NodeReport", fields)
         return
-    terminal = Terminal.of(sys.stdout)
+    terminal = Terminal.of()
     pods = count(total(nodes, PODS).requests, "pod")
     size = f"{count(len(nodes), 'node')} with {pods} at {format_time(now)}."
     terminal.say(Span(size, Style.STRONG), Span(" Percentages are of allocatable.", Style.QUIET))

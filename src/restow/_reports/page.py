@@ -26,7 +26,7 @@ from restow._strategies.framework.proposals import Percents
 def render_page(
     verdict: str, subject: str, plan: Plan, fates: Mapping[str, str], listings: Iterable[Listing]
 ) -> str:
-    """All ASCII, so that it survives any shell's redirection."""
+    """Render the page, all in ASCII so that it survives any shell's redirection."""
     style, script = _asset("page.css"), _asset("page.js")
     data = json.dumps(_report(plan, fates, listings), separators=(",", ":"), allow_nan=False)
     lead, stop, rest = verdict.partition(". ")

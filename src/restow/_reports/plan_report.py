@@ -27,14 +27,14 @@ _ROWS_A_GROUP = 5
 
 
 def print_plan(result: PlanResult, output: str) -> None:
-    """`output` is `table`, `json` or `html`."""
+    """Print the plan. `output` is `table`, `json` or `html`."""
     plan, breaches = result
     if output == "json":
-        write_document("Plan", plan_fields(plan, summary(breaches)), sys.stdout)
+        write_document("Plan", plan_fields(plan, summary(breaches)))
     elif output == "html":
         sys.stdout.write(plan_page(plan))
     else:
-        terminal = Terminal.of(sys.stdout)
+        terminal = Terminal.of()
         terminal.say(Span(words.verdict(plan), Style.STRONG))
         terminal.say(Span(words.subject(plan), Style.QUIET))
         print_freed(terminal, plan)
@@ -64,7 +64,7 @@ def _waves(plan: Plan) -> list[str]:
 
 
 def print_freed(terminal: Terminal, plan: Plan) -> None:
-    """A row for each instance type, where the page has one for each node."""
+    """Print the freed nodes, one row for each instance type, and those that are kept."""
     types = grouped(plan.emptied, lambda each: words.instance_type(plan, each.node))
     if types:
         terminal.heading("Freed", f"{len(plan.emptied):,} of {count(len(plan.nodes), 'node')}")
@@ -113,7 +113,7 @@ def print_listing(terminal: Terminal, listing: Listing) -> None:
 
 
 def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str]) -> None:
-    """`moments` says when each move is made."""
+    """Print the moves by strategy. `moments` says when each move is made."""
     if not moves:
         return
     profiles = len({move.profile for move in moves}) > 1

@@ -17,8 +17,8 @@ CellKind = Literal["pod", "workload", "place", "term", "mark", "text"]
 class Item(NamedTuple):
     cells: Sequence[Cell]
     workload: str | None = None  # namespace/Kind/name
-    nodes: Sequence[str] = ()  # that it concerns, beside those in its cells
-    saving: float = 0  # a month
+    nodes: Sequence[str] = ()  # the nodes that it concerns, beside those in its cells
+    saving: float = 0  # per month
 
 
 class Listing(NamedTuple):
@@ -27,7 +27,7 @@ class Listing(NamedTuple):
     columns: Mapping[str, CellKind]
     items: Sequence[Item]
     note: str = ""
-    figure: str = ""  # under its count, at the top of the page
+    figure: str = ""  # the caption under its count, at the top of the page
     bad: bool = False
     by: str = ""  # the column that a terminal groups by
     whole: bool = False  # about the whole cluster, so no filter narrows it

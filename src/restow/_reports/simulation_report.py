@@ -44,7 +44,7 @@ _CAUSES = {
 def print_simulation(result: SimulationResult, output: str) -> None:
     simulation, _, losses = result
     if output == "json":
-        write_document("Plan", _fields(result), sys.stdout)
+        write_document("Plan", _fields(result))
         return
     plan, moments = simulation.plan, _moments(simulation)
     question = f"What if we {', and '.join(simulation.changes) or 'only run the policy'}?"
@@ -58,7 +58,7 @@ def print_simulation(result: SimulationResult, output: str) -> None:
             render_page(answer, f"{question} {subject}", plan, simulation.fates, listings)
         )
         return
-    terminal = Terminal.of(sys.stdout)
+    terminal = Terminal.of()
     terminal.say(question)
     terminal.say(Span(answer, Style.STRONG))
     terminal.say(Span(subject, Style.QUIET))

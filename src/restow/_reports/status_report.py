@@ -1,7 +1,6 @@
 """The status, the history and the explanation of a workload, as JSON and for a person."""
 
 import math
-import sys
 from collections.abc import Sequence
 
 from restow._app.conditions import workload_name
@@ -23,9 +22,9 @@ _RECENT_MOVES = 10
 
 def print_history(moves: Sequence[MoveRecord], output: str) -> None:
     if output == "json":
-        write_document("History", {"moves": list(map(move_entry, moves))}, sys.stdout)
+        write_document("History", {"moves": list(map(move_entry, moves))})
         return
-    terminal = Terminal.of(sys.stdout)
+    terminal = Terminal.of()
     missed, outages = sum(it.fate.missed for it in moves), sum(it.outage for it in moves)
     summary = f"{count(len(moves), 'move')}: {missed:,} missed, {count(outages, 'outage')}."
     terminal.say(Span(summary if moves else "The journal has no such move.", Style.STRONG))
@@ -81,9 +80,9 @@ def _down(move: MoveRecord) -> str:
 def print_status(status: Status, output: str) -> None:
     attention = list(status.attention())
     if output == "json":
-        write_document("Status", _status_fields(status, attention), sys.stdout)
+        write_document("Status", _status_fields(status, attention))
         return
-    terminal = Terminal.of(sys.stdout)
+    terminal = Terminal.of()
     headline = f"A person is needed for {count(len(attention), 'thing')}."
     terminal.say(Span(headline if attention else "Nothing needs a person.", Style.STRONG))
     for each in attention:
@@ -187,9 +186,9 @@ def print_workload(found: WorkloadExplanation, output: str) -> None:
             "pods": [_pod_entry(*each) for each in found.pods],
             "moves": list(map(move_entry, found.moves)),
         }
-        write_document("WorkloadExplanation", fields, sys.stdout)
+        write_document("WorkloadExplanation", fields)
         return
-    terminal = Terminal.of(sys.stdout)
+    terminal = Terminal.of()
     if found.gone:
         terminal.say(Span(_departure(found.gone), Style.STRONG))
     if found.workload:

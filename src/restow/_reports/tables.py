@@ -42,7 +42,7 @@ Row = Sequence[Text] | Aside
 def print_table(
     terminal: Terminal, columns: Sequence[Column], rows: Iterable[Row], *, indent: int = 2
 ) -> None:
-    """Columns with nothing in them are left out, and so is the head if none has a title."""
+    """Print the rows. Empty columns are left out, and so is a header with no titles."""
     body = [row if isinstance(row, Aside) else [to_line(cell) for cell in row] for row in rows]
     cells = [row for row in body if not isinstance(row, Aside)]
     widths = {
@@ -97,7 +97,7 @@ class _Layout:
             widths[max(widths, key=widths.__getitem__)] -= 1
 
     def without_repetition(self, row: list[Line]) -> list[Line]:
-        """A sentence that takes several lines beside its row is not spelt out twice running."""
+        """Replace a long last cell with "the same" if it repeats that of the row above."""
         repeated, self._latest = row[-1] == self._latest, row[-1]
         folds = width_of(row[-1]) > self._widths.get(len(row) - 1, UNLIMITED)
         return [*row[:-1], [_DITTO]] if repeated and folds and self._columns[-1].prose else row

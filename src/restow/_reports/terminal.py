@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ def width_of(line: Line) -> int:
 
 
 def wrapped(line: Line, width: int) -> list[Line]:
-    """Broken at spaces, and inside a word only when it is longer than a whole line."""
+    """Wrap at spaces, and inside a word only when it is longer than a whole line."""
     if width_of(line) <= width:
         return [line]
     lines: list[Line] = [[]]
@@ -102,8 +103,9 @@ class Terminal:
     unicode: bool = True
 
     @classmethod
-    def of(cls, out: TextIO) -> "Terminal":
-        """A pipe gets whole lines, for grep, unless COLUMNS is set."""
+    def of(cls, out: TextIO | None = None) -> "Terminal":
+        """Detect width and colour. A pipe gets whole lines, for grep, unless COLUMNS is set."""
+        out = out or sys.stdout
         capable = out.isatty() and os.environ.get("TERM") != "dumb"
         wanted = capable or bool(os.environ.get("FORCE_COLOR"))
         return cls(

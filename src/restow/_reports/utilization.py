@@ -86,20 +86,20 @@ def _print_histogram(terminal: Terminal, meters: list[NodeMeter]) -> None:
 
 
 def _histogram(percents: Percents) -> list[int]:
-    """A node right on an edge counts below it, as it does for a threshold."""
+    """Count nodes by step. A node right on an edge counts below it, as for a threshold."""
     steps = np.ceil(percents[~np.isnan(percents)] / _STEP_PERCENT).astype(np.int64) - 1
     last = 100 // _STEP_PERCENT - 1
     return [int(each) for each in np.bincount(steps.clip(0, last), minlength=last + 1)]
 
 
 def _bar_length(width: int, bars: int, figures: int) -> int:
-    """0 where there is no room for a bar worth drawing."""
+    """Choose the length of a bar: 0 where there is no room for a bar worth drawing."""
     room = width // bars - figures - 3
     return 20 if room >= 28 else 10 if room >= 10 else 5 if room >= 5 else 0
 
 
 def _bar(before: float, after: float, full: float, length: int) -> list[Span]:
-    """What stays, then what leaves (-) or arrives (+), as in a diffstat."""
+    """Draw what stays, then what leaves (-) or arrives (+), as in a diffstat."""
     shares = (0.0 if math.isnan(each) or not full else each / full for each in (before, after))
     old, new = (min(round(share * length), length) for share in shares)
     return [
@@ -119,7 +119,7 @@ def _percent_span(percent: float, meter: NodeMeter) -> Span:
 
 
 def _change(before: Span, after: Span) -> list[Span]:
-    """A figure that doesn't change stands in the column of those after."""
+    """Write `before → after`, or only the latter, aligned, if nothing changes."""
     if before.text == after.text:
         return [Span(" " * (len(before.text) + len(_ARROW.text))), after]
     return [before, _ARROW, after]

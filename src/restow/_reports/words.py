@@ -44,7 +44,7 @@ MEANINGS = {
 
 
 def verdict(plan: Plan) -> str:
-    """What is gained, then what it takes."""
+    """Sum up a plan in a few sentences: what is gained, then what it takes."""
     sentences = [gains(plan), _evictions(plan), _outages_and_starts(plan.moves)]
     if plan.pending:
         sentences.append(f"{count(len(plan.pending), 'pod')} would be Pending afterwards.")
@@ -86,14 +86,14 @@ def _outages_and_starts(moves: Sequence[Move]) -> str:
 
 
 def saving(prices: Sequence[float | None]) -> str:
-    """From prices by the hour. They have no currency, so neither has this."""
+    """Write the monthly saving from hourly prices. They have no currency, so neither has it."""
     known = [price for price in prices if price is not None]
     least = "at least " if len(known) < len(prices) else ""
     return f"{least}{sum(known) * HOURS_A_MONTH:,.2f} a month" if known else ""
 
 
 def instance_type(plan: Plan, node: str) -> str:
-    """Or its size, where it has none."""
+    """The node's instance type, or its size if it has no such label."""
     record = plan.nodes.records[plan.nodes.index[node]]
     return record.labels.get(INSTANCE_TYPE) or node_size(record)
 
@@ -131,7 +131,7 @@ def node_and_chance(landing: Sequence[Place]) -> tuple[str, str]:
 
 
 def percent(chance: float) -> str:
-    """Under a scheduler that is not known, a node that fits has no chance to give."""
+    """Write a chance. It is NaN where it can't be known, as under an unknown scheduler."""
     if math.isnan(chance):
         return "perhaps"
     return f"{chance:.0%}" if chance >= 0.01 else "<1%"

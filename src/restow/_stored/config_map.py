@@ -40,7 +40,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Backoff(msgspec.Struct, frozen=True):
-    """A workload is left alone until then."""
+    """A time for which a workload is left alone, after a move of it went wrong."""
 
     until: float
     seconds: int
@@ -48,14 +48,14 @@ class Backoff(msgspec.Struct, frozen=True):
 
 
 def after_miss(earlier: Backoff | None, now: float, reason: str) -> Backoff:
-    """Each miss in a row doubles the time."""
+    """Return the back-off that follows a miss. Each miss in a row doubles its length."""
     seconds = 2 * earlier.seconds if earlier and is_remembered(earlier, now) else 0
     seconds = min(max(seconds, FIRST_REST_SECONDS), LONGEST_REST_SECONDS)
     return Backoff(float(int(now) + seconds), seconds, reason[:LONGEST_REASON])
 
 
 def is_remembered(backoff: Backoff, now: float) -> bool:
-    """One that is over still counts for a day, towards the next."""
+    """Whether a back-off would lengthen the next. It does until a day after it has ended."""
     return now < backoff.until + LONGEST_REST_SECONDS
 
 
@@ -99,7 +99,7 @@ class Stored:
 
     @classmethod
     def read(cls, data: Mapping[str, Any]) -> "Stored":
-        """From the ConfigMap's `data`."""
+        """Decode the ConfigMap's `data`. A key that can't be read is noted in `unreadable`."""
         stored = cls()
         for key in (key for key in (BACKOFF_KEY, JOURNAL_KEY) if data.get(key)):
             try:
@@ -120,7 +120,7 @@ class Stored:
                 self.backoffs[name] = Backoff(parse_time(it.until), it.seconds, it.reason)
 
     def trim(self, now: float) -> None:
-        """Keep what fits: open moves before others, and the latest first."""
+        """Drop what would not fit in a ConfigMap. Open moves and the latest are kept first."""
         journal = self.journal
         rests = sorted(self.backoffs.items(), key=lambda item: -item[1].until)
         remembered = (item for item in rests if is_remembered(item[1], now))
@@ -135,7 +135,7 @@ class Stored:
         )
 
     def data(self) -> dict[str, str]:
-        """The keys that may be written."""
+        """Encode the ConfigMap's `data`, without the keys that could not be read."""
         rests = {
             name: _StoredBackoff(format_time(it.until), it.seconds, it.reason)
             for name, it in sorted(self.backoffs.items())
@@ -164,7 +164,7 @@ class _ConfigMap(msgspec.Struct):
 
 
 def stored_in(raw: bytes) -> Stored | None:
-    """None for any other ConfigMap than ours."""
+    """Decode Restow's ConfigMap from its JSON. Any other ConfigMap gives None."""
     try:
         found = msgspec.json.decode(raw, type=_ConfigMap)
     except ValueError:
@@ -174,7 +174,7 @@ def stored_in(raw: bytes) -> Stored | None:
 
 
 def pause_scope(namespace: str) -> str:
-    """A pause of the namespace that holds this ConfigMap is a pause of all."""
+    """Say which moves a pause covers. A pause of kube-system covers every namespace."""
     return "all moves are" if namespace == NAMESPACE else f"moves in {namespace} are"
 
 
@@ -184,7 +184,7 @@ def config_map(data: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _fitting(items: Iterable[_T], room: int, extra: int = 1) -> list[_T]:
-    """As many of the first as fit, where each takes `extra` bytes beside its own."""
+    """Take items until `room` bytes are used, counting `extra` bytes more for each."""
     kept = []
     for item in items:
         if (room := room - len(_encode(item)) - extra) < 0:

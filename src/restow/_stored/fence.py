@@ -31,7 +31,7 @@ class Purpose(StrEnum):
 
 
 class Fence(Value, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """Its JSON is the annotation, but for `effect`, which is read from the taint itself."""
+    """One fence. Its JSON is the annotation, except `effect`, which comes from the taint."""
 
     id: str
     purpose: Purpose
@@ -57,7 +57,7 @@ class Fence(Value, frozen=True, kw_only=True, rename="camel", omit_defaults=True
 
     @property
     def toleration(self) -> Toleration:
-        """It can't be taken off a pod again, so it is good for this one fence."""
+        """A toleration of this one fence only, since it can't be taken off a pod again."""
         return Toleration(FENCE_KEY, "Equal", self.id, "NoSchedule")
 
     @property

@@ -80,11 +80,11 @@ ADVICE: Final = {
 }
 
 
-class _Remembered(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):
-    """Fields may be added within one version, so each has a default."""
+class _Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):
+    """A stored record. Fields may be added within one version, so each new one has a default."""
 
 
-class MoveRecord(_Remembered, frozen=True, kw_only=True, gc=False):
+class MoveRecord(_Record, frozen=True, kw_only=True, gc=False):
     """One move. It is written before the move is made, with all that following it takes."""
 
     id: str
@@ -119,7 +119,7 @@ class MoveRecord(_Remembered, frozen=True, kw_only=True, gc=False):
 
     @property
     def is_open(self) -> bool:
-        """Whether there is more to learn of it."""
+        """Whether the move is in flight, or caused an outage that has not ended."""
         return self.in_flight or (self.outage and self.down_seconds is None)
 
     @property
@@ -127,7 +127,7 @@ class MoveRecord(_Remembered, frozen=True, kw_only=True, gc=False):
         return self.replacement.node if self.replacement else ""
 
 
-class CycleRecord(_Remembered, frozen=True, kw_only=True):
+class CycleRecord(_Record, frozen=True, kw_only=True):
     at: float
     ended: str
     moved: int = 0
@@ -137,7 +137,7 @@ class CycleRecord(_Remembered, frozen=True, kw_only=True):
 
 
 class Brake(NamedTuple):
-    """It rests until `until`, and is then lifted by one move that ends well."""
+    """A stop to all moves after repeated misses. After `until`, one good move lifts it."""
 
     since: float
     until: float
@@ -148,7 +148,7 @@ class Brake(NamedTuple):
         return f"the replacement of {self.cause.pod.key} {MISSES[self.cause.fate]}"
 
 
-class Journal(_Remembered, frozen=True, kw_only=True):
+class Journal(_Record, frozen=True, kw_only=True):
     moves: list[MoveRecord] = field(default_factory=list)
     # By minute since the epoch: the moves of the last hour that no longer fit in `moves`.
     earlier: dict[int, int] = field(default_factory=dict)
@@ -171,7 +171,7 @@ class Journal(_Remembered, frozen=True, kw_only=True):
 
 
 class Lessons:
-    """What the moves that have ended teach.
+    """What follows from the moves that have ended: the brake, outages and failed starts.
 
     Where the journal is `doubted`, since it can't be stored or read, the process begins as after
     a brake, and `inferred` stands for the misses that it may have forgotten.

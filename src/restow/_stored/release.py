@@ -51,7 +51,7 @@ class Release(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
 
 
 def release_of(pod: Pod) -> Release | None:
-    """None also for a copy of the annotation on a pod that has a controller."""
+    """Read a released pod's annotation. A copy of it on a pod with a controller is ignored."""
     shape, written = pod.shape, pod.shape.annotations.released
     if written is None or shape.controller:
         return None
@@ -64,7 +64,7 @@ def release_of(pod: Pod) -> Release | None:
 
 
 def released_pods(state: ClusterState) -> list[Pod]:
-    """Those that have not been told to end."""
+    """The released pods that are not yet terminating."""
     return [pod for pod in state.matching(MID_MOVE) if not pod.terminating and release_of(pod)]
 
 
@@ -79,7 +79,7 @@ def released_labels(shape: Shape) -> Labels:
 
 
 def as_released(pod: Pod) -> Pod:
-    """As the scheduler will see it."""
+    """The pod as the scheduler will see it once it is released."""
     return replace(pod, shape=replace(pod.shape, labels=released_labels(pod.shape)))
 
 

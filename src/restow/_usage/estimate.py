@@ -1,4 +1,4 @@
-"""From a reading that lags, and the pods that nodes hold now, to bounds on their load.
+"""Estimate bounds on each node's load, from a reading that lags and the pods it holds now.
 
 It needs no memory of earlier moves, though it uses the journal where there is one. A node that has
 lost pods reads more than its pods explain; one that has gained some holds pods that are younger
@@ -36,7 +36,7 @@ _MOST_USE_PER_REQUEST: Final = 4
 _LEAST_GAP: Final = 0.02
 _MOST_UNEXPLAINED: Final = 100
 
-_RESIDENT = np.dtype(
+_POD_ROW = np.dtype(
     [
         ("key", np.int64),
         ("family", np.int64),
@@ -57,12 +57,12 @@ def estimate(
     now: float,
     earlier: Load | None = None,
 ) -> Load:
-    """With a memory, `earlier` is the last estimate."""
+    """Bound the load of each node. `earlier` is the last estimate, if the caller kept one."""
     nodes = state.nodes
     faults = reading.faults(nodes.names, now)
     blank = NodeSample(now, 0.0, {})
     samples = [blank if name in faults else reading.nodes[name] for name in nodes.names] + [blank]
-    census = _Census.of(state, samples, now)
+    live = _LivePods.of(state, samples, now)
     resting, steady = _by_journal(state, samples)
     gaps = np.zeros(len(samples))
     columns, unsettled = {}, np.zeros(len(samples), dtype=np.bool_)
@@ -70,18 +70,18 @@ def estimate(
     for resource in reading.resources:
         read = np.array([each.used.get(resource) or 0 for each in samples], dtype=np.int64)
         if reading.api is LoadApi.QUERY:
-            columns[resource] = _by_equal_shares(census, read, resting)
-            unsettled |= census.total(census.new) > 0
+            columns[resource] = _by_equal_shares(live, read, resting)
+            unsettled |= live.total(live.new) > 0
             continue
         room = np.append(room_of(nodes, resource, of_capacity=reading.of_capacity), 0)
         families = earlier.columns[resource].families if earlier else _UNKNOWN
         overhead = np.append(earlier.overhead(nodes, resource), 0) if earlier else 0 * read
-        use = _PodUse(census, resource, reading, families)
+        use = _PodUse(live, resource, reading, families)
         columns[resource] = use.column(read, room * known, overhead, steady)
         gaps = np.maximum(gaps, use.gap * known / np.maximum(room, 1))
         has_pod_samples |= bool(use.measured.any())
         if resource == CPU:
-            unsettled |= census.total(use.blind) > 0
+            unsettled |= live.total(use.blind) > 0
     return Load(
         api=reading.api,
         of_capacity=reading.of_capacity,
@@ -117,7 +117,7 @@ def _by_journal(state: ClusterState, samples: list[NodeSample]) -> tuple[Mask, M
 
 
 @dataclass(frozen=True, slots=True)
-class _Census:
+class _LivePods:
     """The live pods on nodes, in order of key."""
 
     pods: NDArray[Any]
@@ -127,7 +127,7 @@ class _Census:
     shown: NDArray[np.float64]  # the share of their use that it does show
 
     @classmethod
-    def of(cls, state: ClusterState, samples: list[NodeSample], now: float) -> "_Census":
+    def of(cls, state: ClusterState, samples: list[NodeSample], now: float) -> "_LivePods":
         rows = (
             (
                 key_of(pod.shape.namespace, pod.name),
@@ -143,7 +143,7 @@ class _Census:
             for pod in state.pods_on(name)
             if pod.live
         )
-        pods = np.fromiter(rows, dtype=_RESIDENT)
+        pods = np.fromiter(rows, dtype=_POD_ROW)
         pods = pods[pods["key"].argsort()]
         read_at = np.array([each.at for each in samples])[pods["node"]]
         window = np.array([max(each.window, 1.0) for each in samples])[pods["node"]]
@@ -156,7 +156,7 @@ class _Census:
         return np.asarray(self.new & ~self.pods["daemon"])
 
     def total(self, amounts: Vector | Mask) -> Vector:
-        """By node."""
+        """Add up the pods' amounts by node."""
         sums = np.zeros(self.slots, dtype=np.int64)
         np.add.at(sums, self.pods["node"], amounts.astype(np.int64))
         return sums
@@ -173,62 +173,62 @@ class _Census:
 class _PodUse:
     """What each pod uses of one resource, as far as its samples and its family's tell."""
 
-    def __init__(self, census: _Census, resource: str, reading: Reading, before: Table) -> None:
-        self._census, self._resource = census, resource
-        pods, new = census.pods, census.new
-        keys, named_family, amounts = reading.pods.fresh(resource, census.now)
+    def __init__(self, live: _LivePods, resource: str, reading: Reading, before: Table) -> None:
+        self._live, self._resource = live, resource
+        pods, new = live.pods, live.new
+        keys, named_family, amounts = reading.pods.fresh(resource, live.now)
         self._sample = sample = Table(keys, amounts).look_up(pods["key"])
         self.measured = measured = sample >= 0
         gone = ~np.isin(keys, pods["key"], assume_unique=True)
-        self._pods_have_moved = bool(gone.any() or census.arrived.any())
+        self._pods_have_moved = bool(gone.any() or live.arrived.any())
         newcomers = pods["family"][new]
         self._families = _largest(
             np.concatenate((pods["family"][measured], named_family[gone], newcomers)),
             np.concatenate((sample[measured], amounts[gone], before.look_up(newcomers))),
         )
-        kin = self._families.look_up(pods["family"])
+        family_peak = self._families.look_up(pods["family"])
         asked = np.where(pods["pending"] & ~new, 0, pods[resource])
-        guess = np.where(kin >= 0, kin, np.maximum(asked, GUESS[resource]))
-        warming = new & (census.now - pods["born"] < _WARM_UP_SECONDS)
+        guess = np.where(family_peak >= 0, family_peak, np.maximum(asked, GUESS[resource]))
+        warming = new & (live.now - pods["born"] < _WARM_UP_SECONDS)
         self._most = np.where(
             measured,
-            np.where(warming, np.maximum(sample, kin), sample),
+            np.where(warming, np.maximum(sample, family_peak), sample),
             np.where(new | (asked == 0), guess, asked),
         )
         self._least = np.where(measured, sample, np.minimum(asked, self._most))
-        self.blind = new & ~measured & (kin < 0) & (asked < GUESS[resource])
+        self.blind = new & ~measured & (family_peak < 0) & (asked < GUESS[resource])
 
     def column(
         self, read: Vector, room: Vector, earlier_overhead: Vector, steady: Mask
     ) -> LoadColumn:
         """`room` is 0 for a node whose load is not known."""
-        census, measured = self._census, self.measured
-        explained = census.total(self._least)
+        live, measured = self._live, self.measured
+        explained = live.total(self._least)
         overhead = earlier_overhead.clip(self._usual_overhead(read, room, explained))
         overhead = overhead.clip(max=self._most_overhead(room))
         least = np.minimum(read, explained + overhead)
         if not self._pods_have_moved:
-            doubt = (_MOST_USE_PER_REQUEST - 1) * census.total(self._least * ~measured)
+            doubt = (_MOST_USE_PER_REQUEST - 1) * live.total(self._least * ~measured)
             least = np.where(read <= explained + doubt + room * _MOST_OVERHEAD, read, least)
         self.gap, least = read - least, np.where(steady, read, least)
-        shown = (np.maximum(self._sample, 0) * census.shown).astype(np.int64)
-        most = read + census.total((self._most - shown) * census.new)
-        held = census.total(self._most * (measured | census.new))
+        shown = (np.maximum(self._sample, 0) * live.shown).astype(np.int64)
+        most = read + live.total((self._most - shown) * live.new)
+        held = live.total(self._most * (measured | live.new))
         most = np.where(held > read, np.maximum(most, held + overhead), most)
         carried = np.maximum(self._most, self._with_share_of(read - explained - overhead))
         weights = np.stack((self._least, carried), axis=1)
-        return census.column(self._resource, read, np.stack((least, most)), weights, self._families)
+        return live.column(self._resource, read, np.stack((least, most)), weights, self._families)
 
     def _with_share_of(self, unexplained: Vector) -> Vector:
         """Load that no sample explains may be that of the pods without one, and go with them."""
-        census, asked = self._census, self._least * ~self.measured
-        factor = 1 + unexplained.clip(0) / np.maximum(census.total(asked), 1)
-        by_pod = factor.clip(max=_MOST_USE_PER_REQUEST)[census.pods["node"]]
+        live, asked = self._live, self._least * ~self.measured
+        factor = 1 + unexplained.clip(0) / np.maximum(live.total(asked), 1)
+        by_pod = factor.clip(max=_MOST_USE_PER_REQUEST)[live.pods["node"]]
         return np.asarray(asked * by_pod).round().astype(np.int64)
 
     def _usual_overhead(self, read: Vector, room: Vector, explained: Vector) -> int:
-        """On nodes that have just lost pods the gap is lag instead, and they may be the many."""
-        sampled = (self._census.total(self.measured) > 0) & (room > 0)
+        """Estimate the system's own use, from a low quantile: where pods left, the gap is lag."""
+        sampled = (self._live.total(self.measured) > 0) & (room > 0)
         if sampled.sum() < 2:
             return 0
         shares, gaps = read / np.maximum(room, 1), read - explained
@@ -245,15 +245,15 @@ def _lower_quartile(amounts: Vector) -> int:
     return int(np.sort(amounts)[(len(amounts) - 1) // 4]) if len(amounts) else 0
 
 
-def _by_equal_shares(census: _Census, read: Vector, resting: Mask) -> LoadColumn:
+def _by_equal_shares(live: _LivePods, read: Vector, resting: Mask) -> LoadColumn:
     """A custom query says nothing of pods. A new sibling is the only sign that a node lost one."""
-    pods = census.pods
-    counts = census.total(np.ones(len(pods), dtype=np.int64))
+    pods = live.pods
+    counts = live.total(np.ones(len(pods), dtype=np.int64))
     shares = -(-read // np.maximum(counts, 1))[pods["node"]]
-    bereft = census.total(np.isin(pods["family"], pods["family"][census.arrived]) & ~census.new)
-    least = np.where(bereft + resting > 0, 0, read)
+    lost_a_pod = live.total(np.isin(pods["family"], pods["family"][live.arrived]) & ~live.new)
+    least = np.where(lost_a_pod + resting > 0, 0, read)
     weights, families = np.stack((shares, shares), axis=1), _largest(pods["family"], shares)
-    return census.column(METRIC_RESOURCE, read, np.stack((least, read)), weights, families)
+    return live.column(METRIC_RESOURCE, read, np.stack((least, read)), weights, families)
 
 
 def _largest(keys: Vector, amounts: Vector) -> Table:
@@ -282,7 +282,7 @@ def stand_in(state: ClusterState, source: Source, now: float) -> Reading:
 
 
 def _as_query(state: ClusterState, reading: Reading, resource: str) -> Reading:
-    """A query needs no samples of pods, so neither does what stands in for it."""
+    """Recast a reading of nodes as a custom query's, which needs no samples of pods."""
     nodes, shares = state.nodes, Reading(LoadApi.QUERY)
     rooms = room_of(nodes, resource, of_capacity=reading.of_capacity).tolist()
     for name, room in zip(nodes.names, rooms, strict=True):

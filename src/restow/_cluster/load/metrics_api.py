@@ -45,7 +45,7 @@ class WireMetrics(wire.Wire):
 
 
 class ObjectMetrics(NamedTuple):
-    """Without a namespace, it is a node's."""
+    """The sample of one pod or, if there is no namespace, of one node."""
 
     namespace: str
     name: str

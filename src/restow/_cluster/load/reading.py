@@ -27,7 +27,7 @@ class NodeSample(NamedTuple):
 
 
 def key_of(namespace: str, name: str) -> int:
-    """Stands for a name: 150,000 of them as strings would take 20 MiB."""
+    """Hash a name to save memory: 150,000 names as strings would take 20 MiB."""
     return hash((namespace, name))
 
 
@@ -55,7 +55,7 @@ class PodSamples:
 
 @dataclass(slots=True)
 class Reading:
-    """`failure` says why the source could not be read to the end."""
+    """One source's samples. `failure` says why it could not be read to the end."""
 
     api: LoadApi = LoadApi.METRICS
     nodes: dict[str, NodeSample] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class Reading:
 
     @property
     def of_capacity(self) -> bool:
-        """node-exporter measures the whole machine, so its 100% is not the allocatable part."""
+        """Whether 100% means capacity, not allocatable: node-exporter measures the machine."""
         return self.api in (LoadApi.PROMETHEUS, LoadApi.ADAPTER)
 
     def faults(self, names: Iterable[str], now: float) -> dict[str, str]:

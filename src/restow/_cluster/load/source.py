@@ -29,7 +29,7 @@ class LoadApi(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """Those who name equal sources share one reading."""
+    """A source of load. Strategies and plugins that name equal sources share one reading."""
 
     api: LoadApi
     address: str = field(default="", repr=False)  # it may hold a password
@@ -39,7 +39,7 @@ class Source:
 
     @property
     def tag(self) -> str:
-        """Names it in a snapshot, without giving its address or query away."""
+        """A name for the source in a snapshot, which gives away neither address nor query."""
         if self.api is LoadApi.METRICS:
             return ""
         told = f"{self.address.rpartition('@')[2]} {self.window:g} {self.query}"
@@ -47,13 +47,13 @@ class Source:
 
     @property
     def likely_resource(self) -> str:
-        """Where a dump's NodeMetrics stand in for a query, its words tell which it was about."""
+        """Guess from its text which resource a query measures, so NodeMetrics can stand in."""
         words = self.query.lower()
         return MEMORY if "mem" in words and CPU not in words else CPU
 
 
 KUBERNETES = Source(LoadApi.METRICS)
-# That of a strategy which names none. It is never fetched, so only a dump gives it a reading.
+# The source of a strategy that names none. It is never fetched, so only a dump can supply it.
 UNSET = Source(LoadApi.METRICS, "unset")
 
 

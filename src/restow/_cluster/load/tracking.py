@@ -38,7 +38,7 @@ class Table(NamedTuple):
         return int(at) if at < len(self.keys) and self.keys[at] == key else None
 
     def look_up(self, keys: Vector) -> Vector:
-        """-1 for a key that is absent."""
+        """Look up many keys at once. A key that is absent gives -1."""
         if not len(self.keys):
             return np.full(len(keys), -1)
         at = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
@@ -76,7 +76,7 @@ class LoadColumn:
 
 @dataclass(slots=True)
 class Load:
-    """The answers are in the order of the nodes that are passed, which may have changed."""
+    """One source's estimate. Methods answer in the order of the nodes that they are given."""
 
     api: LoadApi
     of_capacity: bool
@@ -114,7 +114,7 @@ class Load:
         return self._by_node(nodes, self.columns[resource].overhead)
 
     def room(self, nodes: NodeColumns, resource: str) -> Vector:
-        """What 100% is."""
+        """The amount that counts as 100% on each node."""
         return room_of(nodes, resource, of_capacity=self.of_capacity)
 
     def measured(self) -> Iterator[tuple[str, dict[str, int]]]:
