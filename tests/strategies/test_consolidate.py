@@ -346,3 +346,12 @@ def test_on_a_generated_cluster_every_node_that_is_begun_is_emptied_within_the_t
     assert {name for _, name in outcome.left[0]} <= freed
     assert (outcome.moves[1:], outcome.pending, outcome.moved_again(made)) == ([0], 0, 0)
     assert 0.8 < outcome.fullest(made) <= 0.85
+
+
+@pytest.mark.parametrize(("taints", "freed"), [("Honor", 2), ("Ignore", 0)])
+def test_a_fenced_node_no_longer_counts_for_a_spread_that_honors_taints(taints, freed):
+    rule = spread("web", key="kubernetes.io/hostname", nodeTaintsPolicy=taints)
+    old = [node(name, labels={"pool": "old"}) for name in ("old1", "old2")]
+    web = workload("web", "n1 n2 old1 old2", topologySpreadConstraints=[rule])
+    result = consolidate([node("n1"), node("n2"), old, web], nodeSelector="pool=old", minNodes=0)
+    assert len(result.emptied) == len(result.moves) == freed

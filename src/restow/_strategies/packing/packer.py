@@ -16,6 +16,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.values import Resources
+from restow._stored.fence import Fence, Purpose, fence_of, instant, set_fences
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, Assignment, Group, PackedPod, has_room
 from restow._strategies.utilization.gauge import Gauge
@@ -24,6 +25,7 @@ from restow._strategies.utilization.gauge import Gauge
 _INTER_POD_WEIGHT = 4
 _STEPS_TO_MAKE_ROOM = 5
 _TAKEN_BACK = -1
+_EMPTYING = Fence(id="packing", purpose=Purpose.EMPTY, until=instant(0), effect="NoSchedule")
 
 
 def column(requests: Resources, resources: Iterable[str]) -> Amounts:
@@ -57,6 +59,8 @@ class Packer:
         for pod in movers:
             alike[pod.shape].append(pod)
         self._masks: dict[bytes, Mask] = {}
+        spreads = (each for shape in alike for each in shape.spread)
+        self._fences_matter = view.may_fence and any(it.hard and it.honors_taints for it in spreads)
         # Replacements are not kept, to save memory: each may have a shape of its own.
         sizes = {view.replacement(pods[0]).shape.requests for pods in alike.values()}
         self.resources = sorted({name for it in sizes for name in it if it[name]} | target.keys())
@@ -96,7 +100,9 @@ class Packer:
         free = np.where(stays, self.free, -1)
         packed: list[PackedPod] = []
         by_home: defaultdict[int, list[PackedPod]] = defaultdict(list)
+        nodes = self._state.nodes.records
         with self._state.trial():
+            self._fence((nodes[at].name, _EMPTYING) for at in np.flatnonzero(~stays))
             for group in self._groups:
                 for pod in (it for it in group.pods if not stays[index[it.node]]):
                     home = index[pod.node]
@@ -107,6 +113,7 @@ class Packer:
                     stays[home], free[:, home] = True, self.free[:, home]
                     if price @ stays > at_most:
                         return None
+                    self._fence([(pod.node, fence_of(nodes[home]))])
                     self._take_back(by_home.pop(home, ()), free)
         return stays, [it for it in packed if it.node != _TAKEN_BACK][: Assignment.MOST_PODS]
 
@@ -121,9 +128,15 @@ class Packer:
             free = self.free.copy()
             free[:, self._state.nodes.index[name]] = -1
             with self._state.trial():
+                self._fence([(name, _EMPTYING)])
                 if first := next((it for it, of in pods if not self._place(it, of, free)), None):
                     found[name] = first
         return found
+
+    def _fence(self, fences: Iterable[tuple[str, Fence | None]]) -> None:
+        """Set fences in the trial. A spread that honors taints doesn't count a fenced node."""
+        if self._fences_matter:
+            set_fences(self._state, dict(fences))
 
     def _place(
         self, pod: Pod, group: Group, free: Amounts, placed: Sequence[PackedPod] = ()
