@@ -36,6 +36,7 @@ from restow._strategies.framework.strategy import Strategy
 _RESTLESS_MOVES = 3
 
 _Cell = TypeVar("_Cell", bound=np.generic)
+_Named = TypeVar("_Named", Pod, PodRef)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,13 +93,19 @@ def simulate(
         *(Notice(*each) for each in schedulers.warnings_for(state)),
         *cluster_notices(state),
     ]
-    names = _Ancestors(events)
+    uids = {each.pod.key: each.pod.uid for each in events}
+
+    def real(pod: _Named) -> _Named:
+        """Give a replacement the name and UID of the real pod that it stands for."""
+        uid = uids.get(pod.lineage, "")
+        return msgspec.structs.replace(pod, name=pod.origin, uid=uid) if pod.origin else pod
+
     emptied = {each.node: each for plan in cycles.plans for each in plan.emptied}
     plan = Plan(
         as_of=now,
         assumptions=assumptions,
-        moves=tuple(replace(move, pod=names.of(move.pod)) for move in cycles.moves),
-        holds=tuple(replace(hold, pod=names.of(hold.pod)) for hold in (last.holds if last else ())),
+        moves=tuple(replace(move, pod=real(move.pod)) for move in cycles.moves),
+        holds=tuple(replace(hold, pod=real(hold.pod)) for hold in (last.holds if last else ())),
         warnings=(
             *changes.notices,
             *cluster.notices,
@@ -121,7 +128,7 @@ def simulate(
         changes=tuple(changes.descriptions),
         fates=changes.fates,
         added_nodes=len(frame.nodes) - len(nodes),
-        displaced=tuple(replace(each, pod=names.of(each.pod)) for each in cluster.displacements),
+        displaced=tuple(replace(each, pod=real(each.pod)) for each in cluster.displacements),
         stranded=tuple(cluster.stranded),
         workloads=tuple(cluster.availability.changed()),
         has_policy=policy is not None,
@@ -166,7 +173,9 @@ class _Cycles:
         seen: dict[Hashable, int] = {}
         while (layout := self._age_replacements()) not in seen:
             if len(self.plans) == most:
-                self._confirm(policy, schedulers)
+                # The last cycle that was allowed may also have been the last one needed.
+                if not (plan := make_plan(self._state, policy, schedulers, self._now)).moves:
+                    self.plans.append(plan)
                 return
             seen[layout] = len(self.plans)
             progress(f"cycle {len(self.plans) + 1}")
@@ -208,12 +217,6 @@ class _Cycles:
                 if move.booked_on:
                     availability.gain(workload)
 
-    def _confirm(self, policy: Policy[Strategy], schedulers: Schedulers) -> None:
-        """Check whether the last cycle that was allowed was also the last one needed."""
-        plan = make_plan(self._state, policy, schedulers, self._now)
-        if not plan.moves:
-            self.plans.append(plan)
-
     def _age_replacements(self) -> Hashable:
         """Age the replacements, and return what tells this layout from every other."""
         born = self._now - YOUNG_SECONDS
@@ -225,21 +228,6 @@ class _Cycles:
                 self._state.put("Pod", msgspec.structs.replace(pod, created=born, started=started))
         places = Counter((pod.shape, pod.node) for pod in replacements)
         return len(pods), frozenset(places.items())
-
-
-_Named = TypeVar("_Named", Pod, PodRef)
-
-
-class _Ancestors:
-    """Gives a replacement the name and UID of the real pod that it stands for."""
-
-    def __init__(self, events: Iterable[Displacement | Move]) -> None:
-        self._uids = {each.pod.key: each.pod.uid for each in events}
-
-    def of(self, pod: _Named) -> _Named:
-        if not pod.origin:
-            return pod
-        return msgspec.structs.replace(pod, name=pod.origin, uid=self._uids.get(pod.lineage, ""))
 
 
 def _worth_saying(warnings: Iterable[Notice], lost: list[str]) -> list[Notice]:
@@ -261,20 +249,17 @@ class _AllNodes:
         self._earlier, self._later = nodes.named(earlier.names), nodes.named(later.names)
 
     def earlier(self, column: NDArray[_Cell], blank: float) -> NDArray[_Cell]:
-        return _spread(column, self._earlier, blank)
+        return _widen(column, self._earlier, blank)
 
     def later(self, column: NDArray[_Cell], blank: float) -> NDArray[_Cell]:
-        return _spread(column, self._later, blank)
+        return _widen(column, self._later, blank)
 
     def band(self, firsts: Iterable[Band], last: Band) -> Band:
         names = (last.profile, last.strategy)
         first = next((each for each in firsts if (each.profile, each.strategy) == names), None)
         unknown, nowhere = np.full(len(self.nodes), np.nan), self.nodes.nowhere
-        known = (
-            {name: self.earlier(each, np.nan) for name, each in first.percent.items()}
-            if first
-            else {}
-        )
+        percent = first.percent if first else {}
+        known = {name: self.earlier(each, np.nan) for name, each in percent.items()}
         return replace(
             last,
             percent={name: known.get(name, unknown) for name in last.percent},
@@ -287,7 +272,7 @@ class _AllNodes:
         )
 
 
-def _spread(column: NDArray[_Cell], places: Mask, blank: float) -> NDArray[_Cell]:
+def _widen(column: NDArray[_Cell], places: Mask, blank: float) -> NDArray[_Cell]:
     spread = np.full(len(places), blank, dtype=column.dtype)
     spread[places] = column
     return spread

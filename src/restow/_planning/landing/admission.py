@@ -120,9 +120,8 @@ def _in_scope(shape: Shape, scope: Scope) -> bool:
         case "Terminating" | "NotTerminating":
             return shape.has_deadline == (scope.scope_name == "Terminating")
         case "BestEffort" | "NotBestEffort":
-            return (CPU in (charge := _charge(shape)) or MEMORY in charge) != (
-                scope.scope_name == "BestEffort"
-            )
+            best_effort = _charge(shape).keys().isdisjoint((CPU, MEMORY))
+            return best_effort == (scope.scope_name == "BestEffort")
         case "PriorityClass":
             name = shape.priority_class
             among = bool(name) if "Exist" in scope.operator else name in (scope.values or ())
