@@ -16,7 +16,7 @@ from restow._kube.pause import pause, resume
 from restow._kube.releasing import release
 from restow._planning.cycle import Cycle
 from restow._policy.settings import Settings
-from restow._rebalancer.released import terms_of
+from restow._rebalancer.moves.release_terms import terms_of
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of, stored_of
 from restow._stored.journal import MoveRecord

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from restow._drain.live import Drainer
 from restow._planning.drain import DrainRequest
-from restow._rebalancer.drain import Drainer
 from restow._reports.drain_report import DrainPrinter
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of

@@ -12,12 +12,14 @@ from restow._base.errors import RestowError
 from restow._kube.errors import ApiError, TransportError
 from restow._planning.cycle import Cycle
 from restow._planning.planner import steered_nodes
+from restow._rebalancer.cycle import CycleOptions, run_cycle
+from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import config_map, journal_of
 from restow._stored.journal import Fate
 from tests.planning.scenes import LOW, TAINTS
 from tests.rebalancer.imagined import ImaginedCluster, KilledError
 from tests.support.builders import NOW, manifest, node, workload
-from tests.support.plans import held, plan
+from tests.support.plans import held, plan, policy
 
 BIG = {"cpu": "64"}
 RETIRING = [node("old", taints=["repair:NoSchedule"], **BIG), node("n1", **BIG), node("n2", **BIG)]
@@ -261,7 +263,7 @@ TOLD = {
     "a pause of all": (lambda world, run: world.put(pause("kube-system")), {}, "Paused"),
     "a pause of the namespace": (lambda world, run: world.put(pause("shop")), {}, "Paused"),
     "a freeze": (None, {"freezes": [{"from": SOON, "until": "2027-01-01T00:00:00Z"}]}, "Window"),
-    "a new policy": (lambda world, run: setattr(run, "reconfigured", lambda: True), {}, None),
+    "a new policy": (lambda world, run: setattr(world, "has_new_policy", True), {}, None),
 }
 
 
@@ -276,7 +278,8 @@ def test_what_people_say_in_mid_batch_is_heeded_before_the_next_move(act, settin
             act and act(world, run)
 
     world.on_step = after_the_second
-    report = world.cycle(TAINTS, run, **settings)
+    options = CycleOptions(reconfigured=lambda: hasattr(world, "has_new_policy"))
+    report = run_cycle(run, policy(TAINTS, **settings), Schedulers.default(), options)
     assert (report.evicted, report.landed) == (2, 2)
     assert {hold.cause.value for hold in report.holds} == {cause} or cause is None
 

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from restow._cluster.pod import PodRef
 from restow._planning.plan import Move, NodeSet, Place
 from restow._policy.settings import Settings
-from restow._rebalancer.verdicts import Flight, judge
+from restow._rebalancer.moves.replacements import judge
+from restow._rebalancer.phases import TrackedMove
 from restow._stored.journal import Fate, MoveRecord
 from tests.support.builders import (
     NOW,
@@ -51,7 +52,7 @@ def flight(text, number=0, **fields):
         cure_chance=1.0,
         cures=NodeSet(),
     )
-    return Flight(replace(noted, **fields), move)
+    return TrackedMove(replace(noted, **fields), move)
 
 
 def wanting(replicas, *more):

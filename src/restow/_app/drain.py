@@ -8,7 +8,7 @@ from restow._planning.drain import DrainOutcome, DrainRequest, Rehearsal, rehear
 from restow._scheduler_model.config import load_schedulers
 
 if TYPE_CHECKING:
-    from restow._rebalancer.drain import DrainWatcher
+    from restow._drain.live import DrainWatcher
 
 
 def rehearse_drain(inputs: Inputs, request: DrainRequest) -> Rehearsal:
@@ -16,7 +16,7 @@ def rehearse_drain(inputs: Inputs, request: DrainRequest) -> Rehearsal:
 
 
 def drain(sources: Sources, request: DrainRequest, watcher: "DrainWatcher") -> DrainOutcome:
-    from restow._rebalancer.drain import drain_cluster
+    from restow._drain.live import drain_cluster
 
     schedulers = load_schedulers(sources.scheduler_config)
     return drain_cluster(request, schedulers, watcher, sources.kubeconfig, sources.context)

@@ -1,1 +1,1 @@
-"""`restow run`: cycles, the executor, and following each move to its end."""
+"""`restow run`: run cycles against a live cluster, and follow each move to its end."""

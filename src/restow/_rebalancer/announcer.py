@@ -1,4 +1,4 @@
-"""What a cycle tells the world: upstream's log lines, events and metrics, with our reasons."""
+"""Report what a cycle does, in upstream's log lines, events and metrics, with Restow's reasons."""
 
 import math
 from collections import Counter
@@ -12,8 +12,8 @@ from restow._kube.events import Subject
 from restow._planning.gates.limits import PER_NAMESPACE, PER_NODE, TOTAL
 from restow._planning.plan import Author, Cause, Hold, How, Move, Notice
 from restow._policy.model import Policy
+from restow._rebalancer.phases import TrackedMove
 from restow._rebalancer.run import Run
-from restow._rebalancer.verdicts import Verdict
 from restow._stored.config_map import NAME, NAMESPACE, Backoff
 from restow._stored.journal import ADVICE, MISSES, Brake, Fate, MoveRecord
 from restow._strategies.framework.proposals import Band
@@ -25,7 +25,7 @@ _MOST_REMEMBERED: Final = 10_000
 
 
 def eviction_annotations(move: Move | None) -> dict[str, str]:
-    """Admission webhooks know a descheduler by these."""
+    """Return the annotations by which admission webhooks know a descheduler's eviction."""
     reason = "its replacement is available"
     if move:
         reason = f"triggered by {move.profile}/{move.strategy}: {move.reason}"
@@ -53,7 +53,7 @@ class Announcer:
     def release(self, move: Move) -> None:
         log.info("Released pod, to start its replacement first", v=1, **_fields(move))
 
-    def handed_over(self, record: MoveRecord, move: Move | None) -> None:
+    def released_pod_evicted(self, record: MoveRecord, move: Move | None) -> None:
         if move:
             self.eviction(move)
         else:
@@ -78,15 +78,15 @@ class Announcer:
         note = f"{record.strategy} moves {record.pod.name} off {record.pod.node}: {record.reason}"
         self._workload_event(record, "Normal", "PodMoved", note)
 
-    def slow(self, verdict: Verdict) -> None:
-        pod = verdict.replacement
+    def slow(self, tracked: TrackedMove) -> None:
+        pod = tracked.replacement
         why = "is not available yet" if pod and pod.node else "has no node yet"
-        log.info("Landing is slow", v=1, **_landing_fields(verdict), why=f"the replacement {why}")
+        log.info("Landing is slow", v=1, **_landing_fields(tracked), why=f"the replacement {why}")
 
-    def landing(self, verdict: Verdict, backoff: Backoff | None) -> None:
-        (record, move), pod, fate = verdict.flight, verdict.replacement, verdict.fate
-        fields = _landing_fields(verdict)
-        result = "predicted" if verdict.predicted else "elsewhere"
+    def landing(self, tracked: TrackedMove, backoff: Backoff | None) -> None:
+        record, move, pod, fate = tracked.record, tracked.move, tracked.replacement, tracked.fate
+        fields = _landing_fields(tracked)
+        result = "predicted" if tracked.predicted else "elsewhere"
         if fate.missed:
             result, why = "missed", f"the replacement {MISSES[fate]}"
             pause = format_duration(backoff.seconds) if backoff else ""
@@ -94,7 +94,7 @@ class Announcer:
             note = f"{record.pod.name} was moved, and {why}; no more of its pods move for {pause}"
             self._workload_event(record, "Warning", "MoveMissed", note)
         elif pod and pod.node:
-            log.info("Replacement landed", v=1, **fields, asPredicted=verdict.predicted)
+            log.info("Replacement landed", v=1, **fields, asPredicted=tracked.predicted)
         elif fate is Fate.CALLED_OFF:
             log.info("The webhook did not move the pod", v=1, pod=record.pod.key)
         requested = record.how == How.REQUEST and record.in_flight
@@ -162,7 +162,7 @@ class Announcer:
         )
 
     def _limits_reached(self, holds: Iterable[Hold]) -> None:
-        """Once for each strategy and limit, or a large cluster would drown in these."""
+        """Report each limit once for each strategy, since a large cluster has many such holds."""
         limits, seen = self._policy.limits, set()
         for hold in (hold for hold in holds if hold.cause is Cause.LIMIT):
             pod = hold.pod
@@ -184,8 +184,8 @@ class Announcer:
             self._failure_event(hold, f"{scope} eviction limit exceeded ({limit})")
 
     def _is_news(self, remark: str | Notice) -> bool:
-        """Each is said once in a process's life, not in every cycle."""
-        said = self._run.said
+        """Whether this process has yet to log the remark. It is not repeated in every cycle."""
+        said = self._run.already_logged
         if remark in said:
             return False
         if len(said) > _MOST_REMEMBERED:
@@ -204,7 +204,7 @@ class Announcer:
     def _workload_event(
         self, record: MoveRecord, event_type: Literal["Normal", "Warning"], reason: str, note: str
     ) -> None:
-        """On the highest controller whose UID is known, since `kubectl describe` asks by it."""
+        """Put an event on the highest controller whose UID is known: kubectl looks it up by UID."""
         owner, namespace = record.owner, record.pod.namespace
         if owner is None:
             return
@@ -236,8 +236,8 @@ def _fields(move: Move) -> dict[str, Any]:
     }
 
 
-def _landing_fields(verdict: Verdict) -> dict[str, str]:
-    (record, move), pod = verdict.flight, verdict.replacement
+def _landing_fields(tracked: TrackedMove) -> dict[str, str]:
+    record, move, pod = tracked.record, tracked.move, tracked.replacement
     found = {"replacement": pod.key, "node": pod.node} if pod else {}
     predicted = _places(move) if move else record.booked_on
     return {"pod": record.pod.key, "from": record.pod.node, **found, "predicted": predicted}

@@ -1,4 +1,4 @@
-"""One batch of moves: whether each still stands, and when the cluster has settled after them."""
+"""Check that a batch's moves are still valid, and that the budgets have caught up with them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,16 +14,17 @@ from restow._planning.validator import Booking
 
 
 class Batch:
-    """While entered, it follows the cache for changes that undo a move's case."""
+    """Inside a `with` block, a batch watches for the changes that would invalidate its moves."""
 
     def __init__(self, cache: WatchCache, bookings: Sequence[Booking]) -> None:
         self._cache, self._breaks = cache, cache.breaks
         self._state = state = cache.state
         self._nodes = {name: _node(state, name) for each in bookings for name in _nodes_of(each)}
         owners = {owner for each in bookings if (owner := each.pod.shape.owner)}
-        kin = (pod for owner in owners for pod in state.matching(owner))
-        self._serving = {(it.namespace, it.name): it for it in kin if it.ready and it.live}
-        self._upset: set[object] = set()
+        siblings = (pod for owner in owners for pod in state.matching(owner))
+        self._serving = {(it.namespace, it.name): it for it in siblings if it.ready and it.live}
+        self._invalid: set[object] = set()  # owners and nodes whose further moves need a new plan
+        self.reached_server = False
         self.sent: list[Pod] = []
         self._budgets: dict[Key, Budget] = {
             (budget.namespace, budget.name): budget
@@ -46,7 +47,7 @@ class Batch:
         return (
             (pod.node, pod.phase, pod.ready) == (planned.node, planned.phase, planned.ready)
             and pod.shape == planned.shape
-            and self._upset.isdisjoint((pod.shape.owner or pod.uid, pod.node))
+            and self._invalid.isdisjoint((pod.shape.owner or pod.uid, pod.node))
             and all(_node(self._state, name) == self._nodes[name] for name in _nodes_of(booking))
         )
 
@@ -55,8 +56,8 @@ class Batch:
         self.sent.append(pod)
 
     def fell_through(self, pod: Pod) -> None:
-        """Later moves of its workload, and from its node, were planned on this one."""
-        self._upset.update((pod.shape.owner or pod.uid, pod.node))
+        """Invalidate the later moves of the pod's workload and node, which counted on this one."""
+        self._invalid.update((pod.shape.owner or pod.uid, pod.node))
 
     def budgets_agree(self, replaced: set[str]) -> bool:
         """Whether each budget counts the replacements of the pods with these UIDs."""
@@ -79,7 +80,7 @@ class Batch:
         )
         pod = change.record if isinstance(change.record, Pod) else None
         if served and not (pod and pod.uid == served.uid and pod.ready and pod.live):
-            self._upset.add(served.shape.owner)
+            self._invalid.add(served.shape.owner)
 
 
 def _nodes_of(booking: Booking) -> list[str]:

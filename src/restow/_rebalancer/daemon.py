@@ -1,4 +1,4 @@
-"""`restow run` from cycle to cycle: read the settings files, run a cycle, count it, wait."""
+"""Take `restow run` from cycle to cycle: read the configuration, run a cycle, and wait."""
 
 import gc
 import socket
@@ -14,7 +14,7 @@ from restow._policy.model import Policy
 from restow._policy.reading import load_policy
 from restow._process.process import Process
 from restow._process.timetable import Timetable
-from restow._rebalancer.cycle import end_released, run_cycle
+from restow._rebalancer.cycle import CycleOptions, end_released, run_cycle
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.config import load_schedulers
@@ -30,7 +30,7 @@ class Configuration:
 
 
 class ConfigurationFiles:
-    """The policy and the scheduler's configuration. Creating it reads them, or raises."""
+    """The policy and scheduler files. The constructor reads them, and raises if they are bad."""
 
     def __init__(self, policy_file: str, scheduler_file: str | None) -> None:
         self._policy_file, self._scheduler_file = policy_file, scheduler_file
@@ -42,7 +42,7 @@ class ConfigurationFiles:
         self.latest = self._load()
 
     def read_again(self) -> Configuration:
-        """By name, since the kubelet swaps a mounted ConfigMap's links, not its contents."""
+        """Open the files again by name, since the kubelet swaps a mounted ConfigMap's links."""
         if self._can_change:
             self.latest = self._load()
         return self.latest
@@ -72,7 +72,7 @@ class ConfigurationFiles:
 
 
 class Daemon:
-    """With no timetable it runs one cycle, whose failure is the process's."""
+    """Run cycles by the timetable. With none, run one cycle and fail if that fails."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Daemon:
         self._files, self._timetable = files, timetable
         self._options, self._metrics = options, metrics
         self._has_completed_a_cycle = False
-        self._announce(files.latest)
+        self._start_series(files.latest)
 
     def work(self, process: Process) -> None:
         with Run(
@@ -92,7 +92,6 @@ class Daemon:
             self._options,
             process.stop,
             leading=process.leading,
-            reconfigured=self._files.have_changed,
             meter=self._metrics,
             clock=process.clock,
         ) as run:
@@ -120,7 +119,7 @@ class Daemon:
                 gc.collect()
 
     def _end_released(self, run: Run) -> None:
-        """A pod that an earlier process released mustn't wait for a nightly schedule."""
+        """End an earlier process's releases now, since the first cycle may be hours away."""
         policy = self._files.latest.policy
         if policy.settings.start_first == "Never" or self._options.dry_run:
             return
@@ -131,24 +130,24 @@ class Daemon:
                 log.error("Cannot look for released pods", err=error)
 
     def _reconfigure(self, run: Run) -> Configuration | None:
-        """None if a file is broken. The old policy won't do: its owner has just disowned it."""
+        """Return None if a file is broken. The old policy won't do, since it has been replaced."""
         try:
             configuration = self._files.read_again()
         except RestowError as error:
             log.error("Skipping the cycle: the configuration does not load", err=error)
             self._metrics.policy_read(valid=False)
             self._metrics.cycle("skipped", 0.0)
-            # Volcano's words, which its users' alerts match.
+            # These are Volcano's words, which its users' alerts match.
             note = f"descheduler run err due to parameter error:{error}"
             namespace, _, name = (run.own_pod or f"default/{socket.gethostname()}").partition("/")
             subject = Subject(namespace, name, "")
             run.events.record(subject, "Warning", "Load Config Error", "Warning", note)
             return None
-        self._announce(configuration)
+        self._start_series(configuration)
         return configuration
 
-    def _announce(self, configuration: Configuration) -> None:
-        """Its series are at 0 before a cycle moves them, on a standby and before a cron's match."""
+    def _start_series(self, configuration: Configuration) -> None:
+        """Start the policy's metric series at 0, so that they exist before any cycle has run."""
         self._metrics.policy_read(valid=True)
         for profile, strategy in configuration.policy.strategies():
             self._metrics.expect(strategy.name, profile.name)
@@ -165,7 +164,8 @@ class Daemon:
 
     def _cycle(self, run: Run, configuration: Configuration) -> None:
         started = run.clock.monotonic()
-        report = run_cycle(run, configuration.policy, configuration.schedulers)
+        options = CycleOptions(reconfigured=self._files.have_changed)
+        report = run_cycle(run, configuration.policy, configuration.schedulers, options)
         if report.ended == "stopped":
             return
         self._has_completed_a_cycle = True

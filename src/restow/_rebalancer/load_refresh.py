@@ -15,7 +15,7 @@ from restow._stored.config_map import journal_of
 from restow._strategies.framework.strategy import Strategy
 from restow._usage.estimate import estimate
 
-# Until then, the moves that have been counted since a reading say more than a new one would.
+# A reading that is younger than this, adjusted for our moves, says more than a new one would.
 REREAD_SECONDS: Final = 60.0
 
 
@@ -39,7 +39,7 @@ class CycleLoad:
     def refresh(
         self, state: ClusterState, policy: Policy[Strategy], catch_up: Callable[[], object]
     ) -> None:
-        """Between batches. A source that has failed is left until the next cycle."""
+        """Read old loads again between batches. A source that has failed waits for a new cycle."""
         for source, load in list(state.loads.attached.items()):
             if not load.failure and self._clock.now() - load.as_of >= REREAD_SECONDS:
                 self._read(state, source, policy, catch_up)

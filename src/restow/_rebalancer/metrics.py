@@ -1,4 +1,4 @@
-"""What /metrics shows: upstream's series under their names and labels, and Restow's own."""
+"""Define what /metrics shows: upstream's series under their names and labels, and Restow's own."""
 
 import platform
 import threading

@@ -1,17 +1,18 @@
-"""What outlives a cycle: the watch cache, the event writer and the journal."""
+"""Hold what outlives a cycle, such as the watch cache and the journal, and do all the waiting."""
 
 import os
 import socket
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Final, Self
 
+from restow._base import log
 from restow._base.clock import SYSTEM_CLOCK, Clock
 from restow._base.errors import RestowError
-from restow._cluster.state import ClusterState
+from restow._cluster.state import ClusterState, Unread
 from restow._kube.cache import WatchCache
 from restow._kube.client import Client, ServerClock, always
 from restow._kube.errors import ApiError, NoPermissionError, StoppedError
@@ -26,16 +27,18 @@ from restow._rebalancer.taint_ages import forget_lifted, note_taints
 NO_RIGHT_TO_EVICT: Final = "no permission to evict; grant create on pods/eviction in a ClusterRole"
 
 _MAX_AGE_AT_START_SECONDS: Final = 1.0
-# Renewing the proof takes a second, so it is not done for every eviction.
+# Proving that the watches are current takes a second, so it is not done for every eviction.
 _MAX_AGE_SECONDS: Final = 5.0
-# Enough to list the largest cluster again.
+# This many request timeouts are enough to list the largest cluster again.
 _PATIENCE_IN_TIMEOUTS: Final = 4
+_POLL_SECONDS: Final = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class RunOptions:
     dry_run: bool = False
     once: bool = True
+    events: bool = True
 
 
 class Run:
@@ -46,7 +49,6 @@ class Run:
         stop: threading.Event,
         *,
         leading: Callable[[], bool] = always,
-        reconfigured: Callable[[], bool] = lambda: False,
         meter: CycleMetrics,
         clock: Clock = SYSTEM_CLOCK,
     ) -> None:
@@ -54,16 +56,14 @@ class Run:
         self.options = options
         self.meter = meter
         self.clock = clock = ServerClock(client, clock)
-        self.reconfigured = reconfigured  # since this cycle's policy was read
-        self.on_look: Callable[[], None] = lambda: None  # after each look at the moves in flight
-        self.events = EventRecorder(client, enabled=not options.dry_run)
+        self.events = EventRecorder(client, enabled=options.events and not options.dry_run)
         self.journal = JournalStore(client, clock, self.may_act)
         self.cache = WatchCache(client, stop, clock)
         self.load = CycleLoad(client, self.journal, clock, self.may_act)
-        self.steering = Steering(client, clock, leading, self.may_act)
-        self.fences = FenceKeeper(client, clock, leading, self.may_act)
+        self.steering = Steering(client, clock, leading, self.may_act, self.wait_for)
+        self.fences = FenceKeeper(client, clock, leading, self.may_act, self.wait_for)
         self.own_pod = _own_pod(client)
-        self.said: set[object] = set()
+        self.already_logged: set[object] = set()
         self._stop = stop
         self._leading = leading
         self._watching = False
@@ -80,8 +80,8 @@ class Run:
     def may_act(self) -> bool:
         return not self._stop.is_set() and self._leading()
 
-    def last_words(self, seconds: float) -> Callable[[], bool]:
-        """For what must be written even after a stop. Not without the Lease, and not for long."""
+    def even_after_stop(self, seconds: float) -> Callable[[], bool]:
+        """Return a `may_act` that ignores a stop for so long, but never the loss of the Lease."""
         ends_at = self.clock.monotonic() + seconds
         return lambda: self.may_act() or (self._leading() and self.clock.monotonic() < ends_at)
 
@@ -89,29 +89,63 @@ class Run:
         if not self.may_act():
             raise StoppedError
 
+    def wait_for(
+        self,
+        what: str,
+        done: Callable[[], bool],
+        deadline: float,
+        look: Callable[[], None] = lambda: None,
+    ) -> bool:
+        """Wait until `done`, and return False if the `deadline` on the monotonic clock comes first.
+
+        This is the rebalancer's only polling loop. It keeps the cache up to date, calls `look`
+        after each pause, and raises StoppedError after a stop or the loss of the Lease.
+        """
+        if done():
+            return True
+        log.info("Waiting", v=3, **{"for": what})
+        while self.clock.monotonic() < deadline:
+            self.cache.idle(_POLL_SECONDS)
+            self.heed_stop()
+            look()
+            if done():
+                return True
+        log.info("Stopped waiting", v=3, **{"for": what})
+        return False
+
     def idle(self, seconds: float) -> None:
-        if self._watching:
-            ends_at = self.clock.monotonic() + seconds
-            while self.fences.is_needed and self.may_act() and seconds > TEND_SECONDS:
-                self.cache.idle(TEND_SECONDS)
-                self.fences.tend(self.cache)
-                seconds = ends_at - self.clock.monotonic()
-            self.cache.idle(seconds)
-        else:
+        """Let the time pass, and meanwhile lift any fence that has to go. A stop cuts it short."""
+        if not self._watching:
             self._stop.wait(seconds)
+            return
+        ends_at, tend = self.clock.monotonic() + seconds, partial(self.fences.tend, self.cache)
+        with suppress(StoppedError):
+            self.wait_for(
+                "fences to be lifted",
+                lambda: not self.fences.is_needed,
+                ends_at - TEND_SECONDS,
+                tend,
+            )
+        self.cache.idle(ends_at - self.clock.monotonic())
+
+    def watch(self, without: Collection[str] = ()) -> ClusterState:
+        """List the cluster, but for the kinds that are named, and keep watching it."""
+        self.cache = WatchCache(self.client, self._stop, self.clock, without=without)
+        self._stack.enter_context(self.cache)
+        self.cache.state.unread |= dict.fromkeys(without, Unread.ABSENT)
+        self.cache.listeners.append(partial(forget_lifted, self.journal))
+        self._watching = True
+        return self.cache.state
 
     def opening_state(self) -> ClusterState:
-        """The cluster as it is now, for a cycle to begin with."""
+        """Return the cluster as it is now, with the journal, for a cycle to begin with."""
         if self.options.once and self.options.dry_run:
             state = load_state(self.client, wanted=self.may_act)
         else:
             if self._watching:
                 self.cache.state.version = server_version(self.client, self.may_act)
             else:
-                self.cache = WatchCache(self.client, self._stop, self.clock)
-                self._stack.enter_context(self.cache)
-                self.cache.listeners.append(partial(forget_lifted, self.journal))
-                self._watching = True
+                self.watch()
             self.catch_up(_MAX_AGE_AT_START_SECONDS)
             state = self.cache.state
         state.attach(self.journal.load())
@@ -119,7 +153,7 @@ class Run:
         return state
 
     def stay_current(self) -> None:
-        """Call after waiting for something else. A single listing has nothing to catch up with."""
+        """Catch up after a slow call, unless this is a dry run that listed the cluster once."""
         if self._watching:
             self.catch_up()
 
@@ -131,7 +165,7 @@ class Run:
             raise RestowError(f"cannot see the cluster as it is now: {self.cache.problem}")
 
     def check_right_to_evict(self, state: ClusterState) -> bool:
-        """Whether the right is cluster-wide. A role that is bound in some namespaces will do."""
+        """Raise if no pod may be evicted at all, and return whether the right is cluster-wide."""
 
         def allowed(namespace: str) -> bool:
             return self.client.allows(

@@ -1,6 +1,7 @@
 """Keep the steering taint on the nodes that are hot, and the fences as the planner wants them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Final
 
 from restow._base import log
@@ -19,25 +20,25 @@ from restow._planning.plan import FenceChange
 from restow._planning.planner import steered_nodes
 from restow._planning.validator import Booking
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.fence import Fence, fence_of, fences_of
+from restow._stored.fence import Fence, Purpose, fence_of, fences_of
 
 _SEEN_WITHIN_SECONDS: Final = 10.0
-_LOOK_SECONDS: Final = 0.05
 TEND_SECONDS: Final = 1.0
 _RETRY_SECONDS: Final = 60.0
 # The next batch mostly needs the same fences, and would only put them up again.
 _LINGER_SECONDS: Final = 30.0
 
 
+@dataclass
 class _NodeWriter:
-    def __init__(
-        self, client: Client, clock: Clock, leading: Callable[[], bool], may_act: Wanted
-    ) -> None:
-        self._client, self._leading, self._may_act = client, leading, may_act
-        self._clock = clock
+    _client: Client
+    _clock: Clock
+    _leading: Callable[[], bool]
+    _may_act: Wanted
+    _wait_for: Callable[[str, Callable[[], bool], float], bool]
 
     def _each(self, names: Iterable[str], write: Callable[[str], None], failure: str) -> str:
-        """The last error, if there was one."""
+        """Call `write` for each node, and return the last error, or "" if there was none."""
         problem = ""
         for name in names:
             try:
@@ -51,25 +52,16 @@ class _NodeWriter:
                     break
         return problem
 
-    def _await(self, cache: WatchCache, seen: Callable[[], bool]) -> bool:
-        """Predictions are made from the cache, and the scheduler's own lags about as much."""
-        ends_at = self._clock.monotonic() + _SEEN_WITHIN_SECONDS
-        while not seen():
-            if self._clock.monotonic() >= ends_at:
-                return False
-            cache.idle(_LOOK_SECONDS)
-            if not self._may_act():
-                raise StoppedError
-        return True
+    def _await(self, what: str, seen: Callable[[], bool]) -> bool:
+        """Wait until the cache shows a write. The scheduler's own cache lags about as much."""
+        return self._wait_for(what, seen, self._clock.monotonic() + _SEEN_WITHIN_SECONDS)
 
 
+@dataclass
 class Steering(_NodeWriter):
-    """A taint that can't be written is no reason to stop: landings are predicted without it."""
+    """Taint the hot nodes. If a taint can't be written, landings are predicted without it."""
 
-    def __init__(
-        self, client: Client, clock: Clock, leading: Callable[[], bool], may_act: Wanted
-    ) -> None:
-        super().__init__(client, clock, leading, may_act)
+    def __post_init__(self) -> None:
         self._ours: set[str] = set()
         self._has_begun = False
 
@@ -77,16 +69,18 @@ class Steering(_NodeWriter):
         self._write(dict.fromkeys(list_steered(self._client, self._may_act), False), self._may_act)
 
     def follow(self, cache: WatchCache, hot: set[str], *, enabled: bool) -> None:
-        """Return once the cache shows the taints, so that predictions are made with them."""
+        """Taint just the `hot` nodes, and wait until the cache shows that to the planner."""
         if enabled or self._ours or not self._has_begun:
             self._has_begun = True
             tainted = steered_nodes(cache.state)
             self._ours = (self._ours & hot) | tainted
             written = self._write({name: name in hot for name in hot ^ tainted}, self._may_act)
-            self._await(cache, lambda: not (hot ^ steered_nodes(cache.state)) & written)
+            self._await(
+                "steering taints to show", lambda: not (hot ^ steered_nodes(cache.state)) & written
+            )
 
     def end(self) -> None:
-        """After the loss of the Lease, the taints are the next leader's to keep or remove."""
+        """Remove our taints, unless the Lease is lost: then they are the next leader's."""
         if self._ours and self._leading():
             self._write(dict.fromkeys(self._ours, False), self._leading)
             if self._ours:
@@ -96,7 +90,7 @@ class Steering(_NodeWriter):
         written = set()
 
         def write(name: str) -> None:
-            # Noted first: a write whose answer is lost may have happened.
+            # The node is noted first, since a write whose answer is lost may have happened.
             self._ours.add(name)
             try:
                 changed = set_steered(self._client, name, steered := changes[name], wanted)
@@ -114,16 +108,16 @@ class Steering(_NodeWriter):
         return written
 
 
+@dataclass
 class FenceKeeper(_NodeWriter):
-    """It goes by what the nodes say, so it deals alike with its own fences and with leftovers."""
+    """Raise and lift fences. It reads them from the nodes, so it also deals with leftovers."""
 
-    def __init__(
-        self, client: Client, clock: Clock, leading: Callable[[], bool], may_act: Wanted
-    ) -> None:
-        super().__init__(client, clock, leading, may_act)
+    def __post_init__(self) -> None:
         self._schedulers: Schedulers | None = None
         self._cycle: Cycle | None = None
         self._prepared_at = 0.0
+        self._owns_all = True
+        self._raised: dict[str, str] = {}  # by node, the ID of the last fence that we put there
         self._relied_on: dict[str, frozenset[str]] = {}  # by the UID of a pod that was moved
         self._unseen: set[str] = set()  # raised, perhaps, and not yet in the cache
         self._due: float | None = None  # when to look again; None with no fence in sight
@@ -133,31 +127,41 @@ class FenceKeeper(_NodeWriter):
         """Whether `tend` has any fence to watch."""
         return self._due is not None
 
-    def open(self, cache: WatchCache, schedulers: Schedulers) -> None:
-        """At a cycle's start, deal with what an earlier process left."""
-        self._schedulers = schedulers
+    def open(self, cache: WatchCache, schedulers: Schedulers, *, owns_all: bool) -> None:
+        """Begin a cycle by dealing with the fences that an earlier process left.
+
+        Unless it `owns_all` fences, the keeper touches only its own, and expired Move fences.
+        """
+        self._schedulers, self._owns_all = schedulers, owns_all
         self._apply(cache, self._review(cache.state))
 
     def prepare(self, cache: WatchCache, cycle: Cycle, bookings: Sequence[Booking]) -> bool:
-        """Set the fences that the last wave was planned with. False: it must be planned anew."""
-        self._cycle = cycle
-        if problem := self._apply(cache, cycle.fence_changes):
+        """Set the fences that a batch was planned with, or return False to have it planned anew.
+
+        After a failure the rest of the cycle is planned with the fences as they are.
+        """
+        self._cycle, changes = cycle, cycle.fence_changes
+        foreign = [name for name in changes if not self._may_change(cache.state, name)]
+        problem = (
+            f"another process has fenced {foreign[0]}" if foreign else self._apply(cache, changes)
+        )
+        if problem:
             cycle.memory.fences_frozen = problem
         if bookings and fences_of(nodes := cache.state.nodes):
-            # Each was predicted behind all of them, whichever move carried them.
+            # Every landing was predicted behind all the fences, whichever move asked for them.
             self._prepared_at = self._clock.monotonic()
             standing = frozenset(nodes.names[at] for at in fences_of(nodes))
             self._relied_on |= {each.pod.uid: standing for each in bookings}
         return not problem
 
     def keep_for(self, unscheduled: Collection[str]) -> None:
-        """The UIDs of the moved pods whose replacements have no node yet."""
+        """Keep the fences that these pods, by UID, rely on until their replacements have a node."""
         if self._cycle:
             relied = {self._relied_on[uid] for uid in unscheduled if uid in self._relied_on}
             self._cycle.memory.fences_in_use = set().union(*relied)
 
     def tend(self, cache: WatchCache) -> None:
-        """Call often. It lifts a fence that has expired, or whose node a pod needs."""
+        """Lift each fence that has expired, or whose node a pod needs. Call this often."""
         if self._due is None or self._clock.monotonic() < self._due:
             return
         in_use: Collection[str] = ()
@@ -170,7 +174,7 @@ class FenceKeeper(_NodeWriter):
         self._apply(cache, changes)
 
     def close(self, cache: WatchCache) -> None:
-        """At a cycle's end, however it came. Without the Lease, it is the next leader's job."""
+        """Lift the fences that only this cycle needed, unless the Lease has been lost."""
         self._cycle, self._relied_on = None, {}
         if not self._leading():
             return
@@ -183,18 +187,25 @@ class FenceKeeper(_NodeWriter):
     def _review(self, state: ClusterState, in_use: Collection[str] = ()) -> dict[str, FenceChange]:
         if not (self._schedulers and fences_of(state.nodes)):
             return {}
-        return review(state, self._schedulers, self._clock.now(), in_use)
+        changes = review(state, self._schedulers, self._clock.now(), in_use)
+        return {name: it for name, it in changes.items() if self._may_change(state, name)}
+
+    def _may_change(self, state: ClusterState, name: str) -> bool:
+        if self._owns_all or (fence := _fence_on(state, name)) is None:
+            return True
+        expired = fence.purpose is Purpose.MOVE and fence.expires <= self._clock.now()
+        return expired or self._raised.get(name) == fence.id
 
     def _apply(self, cache: WatchCache, changes: Mapping[str, FenceChange]) -> str:
-        """Write them, and wait until the cache shows them. It says what went wrong."""
+        """Write the changes, wait until the cache shows them, and return what went wrong."""
         state = cache.state
         changes = {name: it for name, it in changes.items() if not _shows(state, name, it.fence)}
-        # No look is due meanwhile, since a wait may call `tend`.
         self._due = None
         problem = self._write(state, changes, self._may_act)
         if not problem:
             if self._await(
-                cache, lambda: all(_shows(state, n, it.fence) for n, it in changes.items())
+                "fences to show",
+                lambda: all(_shows(state, n, it.fence) for n, it in changes.items()),
             ):
                 self._unseen.difference_update(changes)
             else:
@@ -213,6 +224,7 @@ class FenceKeeper(_NodeWriter):
             was_unseen = name in self._unseen
             if fence:
                 self._unseen.add(name)
+                self._raised[name] = fence.id
             try:
                 changed = set_fence(self._client, name, fence, wanted)
             except NoPermissionError:

@@ -1,4 +1,4 @@
-"""Since when each transient taint has stood, where the taint itself doesn't say."""
+"""Remember when each transient taint was first seen, if the taint itself carries no time."""
 
 from collections.abc import Iterator
 from typing import Final
@@ -13,7 +13,7 @@ _MOST_REMEMBERED: Final = 300
 
 
 def note_taints(store: JournalStore, state: ClusterState, now: float) -> None:
-    """Call at the start of a cycle."""
+    """Note the undated taints of Ready nodes in the journal, at the start of a cycle."""
     earlier = store.stored.journal.taints_seen
     keys = (key for node in state.nodes.records if node.ready for key in _undated(node))
     oldest_first = sorted((earlier.get(key, int(now)), key) for key in keys)
@@ -22,7 +22,7 @@ def note_taints(store: JournalStore, state: ClusterState, now: float) -> None:
 
 
 def forget_lifted(store: JournalStore, change: Change) -> None:
-    """A taint that is lifted and set again between two cycles has not stood."""
+    """Forget a taint as soon as it is lifted, so that its age starts anew if it comes back."""
     earlier = store.stored.journal.taints_seen
     if earlier and change.kind == "Node":
         standing = set(_undated(change.record)) if isinstance(change.record, Node) else set()

@@ -23,14 +23,13 @@ from restow._planning.drain import (
 )
 from restow._planning.plan import Hold
 from restow._process.signals import stop_on_signals
-from restow._rebalancer.cycle import run_cycle
+from restow._rebalancer.cycle import CycleOptions, run_cycle
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of
 from restow._stored.journal import MoveRecord
 
-_LOOK_SECONDS: Final = 0.2
 _FIRST_PAUSE_SECONDS: Final = 2.0
 _LONGEST_PAUSE_SECONDS: Final = 15.0
 _LONGEST_CYCLE_SECONDS: Final = 3600.0
@@ -43,7 +42,7 @@ class DrainWatcher(Protocol):
     def cordoned(self, nodes: tuple[str, ...]) -> None: ...
 
     def moved(self, record: MoveRecord, pods_left: int) -> None:
-        """A move has begun, or has ended."""
+        """Report a move that has just begun or ended."""
 
     def waits(self, pods: list[Remaining]) -> None: ...
 
@@ -80,11 +79,19 @@ class Drainer:
         self._drain = request.strategy(self._state, run.own_pod)
         self._holds: dict[str, Hold] = {}
         self._earlier = {record.id for record in journal_of(self._state).moves}
-        self._told: dict[str, MoveRecord] = {}
+        self._reported: dict[str, MoveRecord] = {}
+        # A person asked for these moves, and an installation may be at work beside them.
+        self._options = CycleOptions(
+            heeds_pauses=False,
+            steers=False,
+            owns_all_fences=False,
+            records_cycle=False,
+            reconfigured=self._is_uncordoned,
+            on_look=self._report_moves,
+        )
 
     def drain(self) -> DrainOutcome:
         run, state = self._run, self._state
-        run.on_look, run.reconfigured = self._tell, self._is_open
         try:
             run.check_right_to_evict(state)
             now = run.clock.now()
@@ -95,25 +102,24 @@ class Drainer:
             ended = self._empty()
         except StoppedError:
             ended = "interrupted"
-        self._tell()
+        self._report_moves()
         left, seconds = tuple(self._left()), run.clock.monotonic() - self._began
-        moves = tuple(self._told.values())
+        moves = tuple(self._reported.values())
         return DrainOutcome(self._drain.nodes, ended if left else "emptied", left, moves, seconds)
 
     def _cordon(self) -> None:
-        """All before the first move, so that no pod moves from one of them to another."""
+        """Cordon all the nodes before the first move, so that no pod moves between them."""
         run = self._run
         for name in self._drain.nodes:
             cordon(run.client, name, run.may_act)
         ends_at = run.clock.monotonic() + _SEEN_WITHIN_SECONDS
-        while self._is_open():
-            if run.clock.monotonic() > ends_at:
-                raise RestowError("the nodes don't stay cordoned; something else opens them again")
-            run.idle(_LOOK_SECONDS)
-            run.catch_up()
+        if not run.wait_for(
+            "the cordons to show", lambda: not self._is_uncordoned(), ends_at, run.catch_up
+        ):
+            raise RestowError("the nodes don't stay cordoned; something else opens them again")
         self._watcher.cordoned(self._drain.nodes)
 
-    def _is_open(self) -> bool:
+    def _is_uncordoned(self) -> bool:
         nodes = (self._state.get("Node", Node, "", name) for name in self._drain.nodes)
         return any(node and not node.unschedulable for node in nodes)
 
@@ -121,7 +127,7 @@ class Drainer:
         clock, idle_cycles = self._run.clock, 0
         ends_at = self._began + (self._request.timeout or math.inf)
         while self._left():
-            if self._is_open():
+            if self._is_uncordoned():
                 return "uncordoned"
             if (seconds := ends_at - clock.monotonic()) <= 0:
                 if self._request.force and any(it.cause == RUNNING for it in self._left()):
@@ -132,7 +138,7 @@ class Drainer:
                 idle_cycles = 0
                 continue
             awaited = [each for each in self._left() if each.passing]
-            # Twice, since a controller may have been a moment behind.
+            # It takes two idle cycles, since a controller may have been a moment behind.
             if idle_cycles and not awaited:
                 return "stuck"
             self._watcher.waits(awaited)
@@ -142,29 +148,32 @@ class Drainer:
         return "emptied"
 
     def _cycle(self, seconds: float) -> bool:
-        """Whether it moved anything."""
-        report = run_cycle(self._run, self._request.policy(self._drain, seconds), self._schedulers)
+        """Run one cycle of at most so many seconds, and say whether it moved anything."""
+        policy = self._request.policy(self._drain, seconds)
+        report = run_cycle(self._run, policy, self._schedulers, self._options)
         self._holds = {hold.pod.key: hold for hold in report.holds}
         self._run.heed_stop()
-        self._tell()
+        self._report_moves()
         return bool(report.evicted or report.requested)
 
     def _await_change(self, ends_at: float) -> None:
-        run, at_first = self._run, self._count()
-        while 0 < self._count() == at_first and run.clock.monotonic() < ends_at:
-            run.idle(_LOOK_SECONDS)
-            run.catch_up()
+        run, at_first = self._run, self._pods_left()
 
-    def _count(self) -> int:
+        def has_changed() -> bool:
+            return not 0 < self._pods_left() == at_first
+
+        run.wait_for("a pod to leave the nodes", has_changed, ends_at, run.catch_up)
+
+    def _pods_left(self) -> int:
         return sum(1 for _ in self._drain.pods(self._state))
 
     def _left(self) -> list[Remaining]:
         return remaining(self._drain, self._state, self._holds.values())
 
-    def _tell(self) -> None:
+    def _report_moves(self) -> None:
         for record in journal_of(self._state).moves:
             if record.id in self._earlier or record.pod.node not in self._drain.nodes:
                 continue
-            told, self._told[record.id] = self._told.get(record.id), record
-            if told is None or told.fate is not record.fate:
-                self._watcher.moved(record, self._count())
+            reported, self._reported[record.id] = self._reported.get(record.id), record
+            if reported is None or reported.fate is not record.fate:
+                self._watcher.moved(record, self._pods_left())

@@ -1,64 +1,72 @@
-"""Judge moves in flight by the pods that their owners have made since.
+"""Judge evictions by the pods that their owners have created since.
 
 Nothing ties a replacement to the pod that it replaces, and the replicas of one owner are
-interchangeable. So moves and newcomers are paired in the way that fits the predictions best.
+interchangeable. So moves and new pods are paired in the way that fits the predictions best.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Sequence
-from typing import Final, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import Final
 
 from msgspec.structs import replace
 
-from restow._cluster.pod import Pod
+from restow._cluster.pod import Pod, PodRef
 from restow._cluster.state import ClusterState
-from restow._planning.plan import PLACES_SHOWN, Move
-from restow._planning.workloads import is_available, is_down, min_ready, wants_more
+from restow._cluster.wire import Owner
+from restow._planning.plan import PLACES_SHOWN
+from restow._planning.workloads import is_available, is_down, min_ready, wants_more, workload_key
 from restow._policy.settings import Settings
+from restow._rebalancer.phases import Phase, TrackedMove
 from restow._stored.config_map import journal_of
-from restow._stored.journal import LONGEST_REST_SECONDS, Fate, MoveRecord
+from restow._stored.journal import HOUR, LONGEST_REST_SECONDS, Fate, MoveRecord
 
+# Pods' times are whole seconds, and our clock is the server's only to within two.
+CLOCK_SLACK_SECONDS: Final = 4
 _STARTING: Final = frozenset({"", "ContainerCreating", "PodInitializing"})
 _NO_IMAGE: Final = frozenset(
     {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
 )
 
 
-class Flight(NamedTuple):
-    record: MoveRecord
-    move: Move | None = None  # with its whole prediction, if this process made it
+def has_left(state: ClusterState, pod: PodRef) -> bool:
+    """Whether a pod has given up its room. A finalizer may keep it for long after that."""
+    latest = state.current(pod)
+    return latest is None or (latest.finished and (latest.terminating or not pod.finished))
 
 
-class Verdict(NamedTuple):
-    flight: Flight
-    replacement: Pod | None
-    fate: Fate
-    predicted: bool = False
-
-    @property
-    def earns_trust(self) -> bool:
-        record, move = self.flight
-        if not (move and record.pod.ready and self.replacement and self.fate is Fate.AVAILABLE):
-            return False
-        return self.predicted or not move.landing or self.replacement.node in move.cures
+def candidates(
+    state: ClusterState, owner: Owner, records: Sequence[MoveRecord], claimed: set[str]
+) -> list[Pod]:
+    """List the pods that may be replacements in these moves, but for the `claimed` UIDs."""
+    first = records[0]
+    names = {it.pod.name for it in records} if all(it.same_name for it in records) else None
+    return [
+        pod
+        for pod in state.matching(owner)
+        if pod.created >= first.at - CLOCK_SLACK_SECONDS
+        and pod.uid not in claimed
+        and pod.uid not in first.siblings
+        and pod.namespace == first.pod.namespace
+        and (names is None or pod.name in names)
+    ]
 
 
 def judge(
     state: ClusterState,
-    flights: Sequence[Flight],
-    newcomers: Sequence[Pod],
+    moves: Sequence[TrackedMove],
+    new_pods: Sequence[Pod],
     settings: Settings,
     now: float,
-) -> list[Verdict]:
-    """The flights are of one owner."""
-    records = [flight.record for flight in flights]
+) -> list[TrackedMove]:
+    """Pair the moves of one owner with its new pods, and say how each move stands."""
+    records = [tracked.record for tracked in moves]
     left = {record.pod.node for record in records if not record.may_return}
-    # A scale-up or a failed try leaves more newcomers than moves; the best ones count.
+    # A scale-up or a failed try leaves more new pods than moves; the best ones count.
     spare = sorted(
-        (pod for pod in newcomers if not pod.terminating),
+        (pod for pod in new_pods if not pod.terminating),
         key=lambda pod: (pod.phase == "Failed", not pod.node, pod.node in left, not pod.ready),
     )
-    pairs = _pair_as_predicted(flights, [it for it in spare if it.node and it.phase != "Failed"])
+    pairs = _pair_as_predicted(moves, [it for it in spare if it.node and it.phase != "Failed"])
     predicted, taken = set(pairs), set(pairs.values())
     unpaired = [at for at in range(len(records)) if at not in pairs]
     others = [pod for pod in spare if pod not in taken][: len(unpaired)]
@@ -68,10 +76,10 @@ def judge(
         pairs[at] = other
     unneeded = len(pairs) < len(records) and not wants_more(state, records[0])
     # A rollout or a scale-down deletes a starting pod first, which shows even where no owner does.
-    unneeded |= any(pod.terminating and not pod.ready for pod in newcomers)
-    verdicts = []
-    for at, flight in enumerate(flights):
-        record, pod = flight.record, pairs.get(at)
+    unneeded |= any(pod.terminating and not pod.ready for pod in new_pods)
+    results = []
+    for at, tracked in enumerate(moves):
+        record, pod = tracked.record, pairs.get(at)
         if pod and pod.node in left and at not in predicted:
             fate = Fate.RETURNED
         elif pod is None and unneeded:
@@ -84,12 +92,13 @@ def judge(
             fate = Fate.DONE
         elif fate is Fate.IN_FLIGHT and now > record.at + LONGEST_REST_SECONDS:
             fate = Fate.UNKNOWN
-        verdicts.append(Verdict(flight, pod, fate, at in predicted))
-    return verdicts
+        judged = tracked.judged(fate, pod, on_failure=Phase.ENDED)
+        results.append(judged._replace(predicted=at in predicted))
+    return results
 
 
 def failure_of(pod: Pod) -> Fate | None:
-    """What shows at once that a new pod doesn't work.
+    """Return the fate of a new pod that plainly doesn't work, or None.
 
     Many a sound pod exits once, for want of its sidecar or database, and is restarted at once.
     """
@@ -102,37 +111,68 @@ def failure_of(pod: Pod) -> Fate | None:
     return Fate.CRASHING if stuck or exits > 1 or pod.phase == "Failed" else None
 
 
-def relapses(state: ClusterState, settings: Settings, now: float) -> list[Verdict]:
-    """Moves that seemed to have ended well. Without a probe, a pod is Ready until it crashes."""
-    since, verdicts = now - settings.start_timeout, []
+def relapses(state: ClusterState, settings: Settings, now: float) -> list[TrackedMove]:
+    """Find the moves that ended well, but whose replacement has failed soon afterwards."""
+    since, results = now - settings.start_timeout, []
     for record in journal_of(state).moves:
         lately = record.ended_at > since and record.fate is Fate.AVAILABLE and record.pod.ready
         pod = state.current(record.replacement) if lately and record.replacement else None
         failing = pod and not pod.ready and pod.live and not pod.shape.runs_once
         if pod and failing and (fate := failure_of(pod)):
             outage = record.outage or is_down(state, record, now, settings.min_ready)
-            flight = Flight(replace(record, outage=outage, down_seconds=None))
-            verdicts.append(Verdict(flight, pod, fate))
-    return verdicts
+            reopened = replace(record, outage=outage, down_seconds=None)
+            results.append(TrackedMove(reopened, None, Phase.ENDED, pod, fate))
+    return results
+
+
+def inferred_misses(
+    state: ClusterState, known: Sequence[MoveRecord], settings: Settings, now: float
+) -> Iterator[MoveRecord]:
+    """Take each young pod that is stuck for a miss, in case the journal has been lost.
+
+    A workload counts once, since no run would have gone on to move its second pod.
+    """
+    ours = {record.workload for record in known}
+    for pod in state.pods():
+        owner = pod.shape.owner
+        if pod.ready or not (owner and pod.live and pod.node and pod.created > now - 24 * HOUR):
+            continue
+        slow = Fate.NOT_STARTED if now > pod.created + settings.start_timeout else None
+        workload = workload_key(state, pod.shape) or ""
+        fate = failure_of(pod) or slow
+        if fate and owner.built_in_kind in ("ReplicaSet", "StatefulSet") and workload not in ours:
+            ours.add(workload)
+            old = PodRef(pod.namespace, pod.name, "", "")
+            yield MoveRecord(
+                id=pod.uid,
+                at=pod.created,
+                pod=old,
+                workload=workload,
+                outage=True,
+                owner=owner,
+                fate=fate,
+                ended_at=pod.created,
+                replacement=PodRef.of(pod),
+            )
 
 
 def _fate_on_node(
     state: ClusterState, record: MoveRecord, pod: Pod, settings: Settings, now: float
 ) -> Fate:
-    proof = min_ready(state, pod, settings.min_ready)
-    if pod.phase == "Succeeded" or is_available(state, pod, now, proof):
+    ready_for = min_ready(state, pod, settings.min_ready)
+    if pod.phase == "Succeeded" or is_available(state, pod, now, ready_for):
         return Fate.AVAILABLE
     if not record.pod.ready:
         return Fate.DONE
     began = pod.started or pod.created
     if pod.shape.volumes.claims:  # A disk stays with the old pod for as long as that is there.
         began = max(began, record.gone_at or now)
-    overdue = now > began + settings.start_timeout + proof * pod.ready
+    overdue = now > began + settings.start_timeout + ready_for * pod.ready
     return failure_of(pod) or (Fate.NOT_STARTED if overdue else Fate.IN_FLIGHT)
 
 
 def _fate_without_node(record: MoveRecord, pod: Pod | None, settings: Settings, now: float) -> Fate:
-    if pod and record.may_pend and _is_turned_away(pod):
+    if pod and record.may_pend and _is_unschedulable(pod):
         return Fate.DONE
     # A Pending pod may be waiting for the very room that the old one still holds.
     began = record.gone_at if pod or record.after_old else record.at
@@ -146,18 +186,18 @@ def _fate_without_node(record: MoveRecord, pod: Pod | None, settings: Settings, 
     return Fate.DONE if record.may_pend else Fate.PENDING
 
 
-def _is_turned_away(pod: Pod) -> bool:
+def _is_unschedulable(pod: Pod) -> bool:
     return any((it.type, it.status) == ("PodScheduled", "False") for it in pod.status.conditions)
 
 
-def _pair_as_predicted(flights: Sequence[Flight], pods: Sequence[Pod]) -> dict[int, Pod]:
-    """The largest matching of moves, by index, with pods on nodes that were predicted for them."""
+def _pair_as_predicted(moves: Sequence[TrackedMove], pods: Sequence[Pod]) -> dict[int, Pod]:
+    """Match as many moves as can be, by index, with pods on the nodes predicted for them."""
     free: dict[str, list[Pod]] = defaultdict(list)
     for pod in reversed(pods):
         free[pod.node].append(pod)
-    options = [_foreseen(flight, free) for flight in flights]
+    options = [_predicted_among(tracked, free) for tracked in moves]
     pairs: dict[int, Pod] = {}
-    for start in range(len(flights)):
+    for start in range(len(moves)):
         _augment(start, options, free, pairs)
     return pairs
 
@@ -165,7 +205,7 @@ def _pair_as_predicted(flights: Sequence[Flight], pods: Sequence[Pod]) -> dict[i
 def _augment(
     start: int, options: list[list[str]], free: dict[str, list[Pod]], pairs: dict[int, Pod]
 ) -> None:
-    """Find `start` a pod, if need be by passing pods along a chain of moves that have one."""
+    """Match one more move to a new pod, by an augmenting path (bipartite matching)."""
     wanted_by: dict[int, int] = {}
     seen: set[str] = set()
     queue = deque([start])
@@ -184,8 +224,8 @@ def _augment(
             queue.extend(holders)
 
 
-def _foreseen(flight: Flight, nodes: Collection[str]) -> list[str]:
-    record, move = flight
+def _predicted_among(tracked: TrackedMove, nodes: Collection[str]) -> list[str]:
+    record, move = tracked.record, tracked.move
     places = [place.node for place in move.landing] if move else [record.booked_on]
     # An unlikely return may be among the places, and is a miss all the same.
     named = {node for node in places if node != record.pod.node or record.may_return}

@@ -1,7 +1,7 @@
 """Set the terms of a release, and judge from the cluster alone how such a move stands."""
 
 from collections.abc import Callable
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 
@@ -13,53 +13,49 @@ from restow._planning.plan import Move
 from restow._planning.validator import Booking
 from restow._planning.workloads import is_available, min_ready
 from restow._policy.settings import Settings
-from restow._rebalancer.verdicts import failure_of
+from restow._rebalancer.moves.replacements import failure_of
 from restow._stored.journal import Fate, MoveRecord
 from restow._stored.release import HASH_LABEL, Release, deployment_of, released_pods
 
 _MOST_NODES_NAMED: Final = 100
 
 
-class Standing(NamedTuple):
-    """In flight, it waits. Available, the old pod is evicted. Any other fate is undone."""
-
-    fate: Fate
-    replacement: Pod | None = None
-
-
 def terms_of(
     state: ClusterState, booking: Booking, record: MoveRecord, settings: Settings
 ) -> Release:
+    """Gather all that another process would need in order to finish or undo this move."""
     pod, move, now = booking.pod, booking.move, record.at
     owner, replica_set = pod.shape.owner, state.controller_of(pod.shape)
-    top = replica_set and deployment_of(state, replica_set)
-    if not (owner and replica_set and top):
-        return Release("", "")  # It has just lost them, and no pod matches these terms.
-    kin, proof = list(state.matching(owner)), min_ready(state, pod, settings.min_ready)
-    newest = max(each.created for each in kin)
-    others = sum(is_available(state, each, now, proof) for each in kin if each.uid != pod.uid)
+    deployment = replica_set and deployment_of(state, replica_set)
+    if not (owner and replica_set and deployment):
+        return Release("", "")  # The pod has just lost its owners, and these terms match no pod.
+    siblings, ready_for = list(state.matching(owner)), min_ready(state, pod, settings.min_ready)
+    newest = max(each.created for each in siblings)
+    others = sum(
+        is_available(state, each, now, ready_for) for each in siblings if each.uid != pod.uid
+    )
     on, not_on = _named_cures(move)
     return Release(
         hash=pod.shape.labels.get(HASH_LABEL, ""),
         owner=owner.uid,
         id=record.id,
-        generation=top.generation,
+        generation=deployment.generation,
         replicas=replica_set.replicas,
         serving=min(others + 1, replica_set.replicas),
-        min_ready=float(proof),
+        min_ready=float(ready_for),
         schedule_seconds=float(
             settings.start_timeout if move.may_pend else settings.settle_timeout
         ),
         start_seconds=float(settings.start_timeout),
         newest=newest,
-        elders=tuple(each.name for each in kin if each.created == newest),
+        elders=tuple(each.name for each in siblings if each.created == newest),
         on=on,
         not_on=not_on,
     )
 
 
 def _named_cures(move: Move) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The nodes that don't cure it, or failing that some that do."""
+    """Return `on` and `not_on`: the nodes that cure nothing if they are few, or else the others."""
     if not move.cures.names:
         return (), () if move.may_return and not move.may_pend else (move.pod.node,)
     names = move.cures.names
@@ -71,45 +67,45 @@ def _named_cures(move: Move) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(dict.fromkeys((*likely, *(names[at] for at in good)))), ()
 
 
-def standing(
+def judge_release(
     state: ClusterState, old: Pod, terms: Release, move: Move | None, now: float
-) -> Standing:
-    """With the `move`, the nodes that cure it are known in full."""
-    replica_set = replica_set_of(state, old, terms.owner)
+) -> tuple[Fate, Pod | None]:
+    """Return the fate so far and the replacement. Only `move` knows every node that cures."""
+    replica_set = _replica_set_of(state, old, terms.owner)
     if replica_set is None:
-        return Standing(Fate.UNDONE)
-    kin = pods_of(state, replica_set)
-    newcomers = [pod for pod in kin if terms.came_after(pod)]
+        return Fate.UNDONE, None
+    siblings = _pods_of(state, replica_set)
+    new_pods = [pod for pod in siblings if terms.came_after(pod)]
 
     def cures(node: str) -> bool:
         known = move is not None and node in move.cures
         return known or terms.cures(node)
 
     # Where scaling or an eviction has made several, the best one counts.
-    judged = [
-        Standing(_fate_of(state, pod, old, terms, cures, now), pod)
-        for pod in newcomers
+    judged: list[tuple[Fate, Pod | None]] = [
+        (_fate_of(state, pod, old, terms, cures, now), pod)
+        for pod in new_pods
         if not pod.terminating
     ]
     ranks = {Fate.AVAILABLE: 0, Fate.IN_FLIGHT: 1}
-    fate, new = min(judged, key=lambda it: ranks.get(it.fate, 2), default=Standing(Fate.IN_FLIGHT))
-    top = deployment_of(state, replica_set)
-    changed = not top or (top.generation, replica_set.replicas) != (
+    fate, new = min(judged, key=lambda it: ranks.get(it[0], 2), default=(Fate.IN_FLIGHT, None))
+    deployment = deployment_of(state, replica_set)
+    changed = not deployment or (deployment.generation, replica_set.replicas) != (
         terms.generation,
         terms.replicas,
     )
-    if changed or any(pod.live and pod.shape.annotations.surplus is not None for pod in kin):
-        return Standing(Fate.UNDONE, new)
+    if changed or any(pod.live and pod.shape.annotations.surplus is not None for pod in siblings):
+        return Fate.UNDONE, new
     if fate is Fate.STRAYED and move is None and terms.on:
-        return Standing(Fate.UNDONE, new)  # Not every node that cures it may be named.
+        return Fate.UNDONE, new  # Not every node that cures it may be named.
     overdue = now > terms.due
     if fate is Fate.AVAILABLE:
-        if sum(is_available(state, pod, now, terms.min_ready) for pod in kin) >= terms.serving:
-            return Standing(fate, new)
-        return Standing(Fate.UNDONE if overdue else Fate.IN_FLIGHT, new)
-    if not newcomers and now > terms.at + terms.schedule_seconds:
-        return Standing(Fate.NOT_CREATED)
-    return Standing(Fate.NOT_STARTED if overdue and fate is Fate.IN_FLIGHT else fate, new)
+        if sum(is_available(state, pod, now, terms.min_ready) for pod in siblings) >= terms.serving:
+            return fate, new
+        return Fate.UNDONE if overdue else Fate.IN_FLIGHT, new
+    if not new_pods and now > terms.at + terms.schedule_seconds:
+        return Fate.NOT_CREATED, None
+    return Fate.NOT_STARTED if overdue and fate is Fate.IN_FLIGHT else fate, new
 
 
 def _fate_of(
@@ -132,23 +128,23 @@ def _fate_of(
 
 
 def is_spared(state: ClusterState, pod: Pod) -> bool:
-    """Of a pod that is marked as surplus: the undo is over, and it is not the one that went."""
+    """Whether an undo is over, and has left this pod though it was marked as surplus."""
     owner = pod.shape.controller
-    replica_set = replica_set_of(state, pod, owner.uid) if owner else None
+    replica_set = _replica_set_of(state, pod, owner.uid) if owner else None
     if replica_set is None:
         return True
-    if any(replica_set_of(state, each, replica_set.uid) for each in released_pods(state)):
+    if any(_replica_set_of(state, each, replica_set.uid) for each in released_pods(state)):
         return False
-    return sum(each.live for each in pods_of(state, replica_set)) <= replica_set.replicas
+    return sum(each.live for each in _pods_of(state, replica_set)) <= replica_set.replicas
 
 
-def replica_set_of(state: ClusterState, pod: Pod, uid: str) -> Controller | None:
+def _replica_set_of(state: ClusterState, pod: Pod, uid: str) -> Controller | None:
     name = next((each.name for each in pod.shape.owners if each.uid == uid), "")
     found = state.get("ReplicaSet", Controller, pod.namespace, name)
     return found if found and found.uid == uid and not found.terminating else None
 
 
-def pods_of(state: ClusterState, replica_set: Controller) -> list[Pod]:
+def _pods_of(state: ClusterState, replica_set: Controller) -> list[Pod]:
     selected = state.matching(PodMatch(replica_set.selector, (replica_set.namespace,)))
     return [
         it for it in selected if it.shape.controller and it.shape.controller.uid == replica_set.uid

@@ -1,0 +1,108 @@
+"""Evict: evict the pod, and then watch the replacement that its owner creates."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from restow._cluster.pod import Pod
+from restow._cluster.wire import Owner
+from restow._kube.client import Wanted
+from restow._kube.eviction import Outcome, evict
+from restow._planning.plan import How, Move
+from restow._policy.model import Policy
+from restow._rebalancer.announcer import Announcer, eviction_annotations
+from restow._rebalancer.moves.replacements import candidates, has_left, judge, relapses
+from restow._rebalancer.phases import Attempt, Phase, TrackedMove
+from restow._rebalancer.run import Run
+from restow._stored.journal import Fate, MoveRecord
+from restow._strategies.framework.strategy import Strategy
+
+
+class Evict:
+    """This action also follows any other move from the moment when its old pod has gone."""
+
+    def __init__(
+        self,
+        run: Run,
+        policy: Policy[Strategy],
+        announcer: Announcer,
+        own_moves: Mapping[str, Move],
+        is_released: Callable[[str], bool],
+    ) -> None:
+        self._run, self._state, self._announcer = run, run.cache.state, announcer
+        self._settings, self._grace_seconds = policy.settings, policy.grace_period_seconds
+        self._own_moves, self._is_released = own_moves, is_released
+
+    def start(self, pod: Pod, move: Move, record: MoveRecord, wanted: Wanted) -> Attempt:
+        self._announcer.evicting(move)
+        answer = evict(
+            self._run.client,
+            pod.namespace,
+            pod.name,
+            pod.uid,
+            grace_seconds=self._grace_seconds,
+            annotations=eviction_annotations(move),
+            wanted=wanted,
+        )
+        if answer.outcome is Outcome.EVICTED:
+            self._announcer.eviction(move)
+        elif answer.outcome is not Outcome.UNKNOWN:
+            return Attempt(answer.outcome, answer.message)
+        else:
+            self._run.catch_up(max_age=0)
+            if not self._is_leaving(record):
+                # The eviction may still take effect, so it stays in the journal as it is.
+                unseen = TrackedMove(record, phase=Phase.RECORDED)
+                return Attempt(answer.outcome, answer.message, unseen)
+        made = replace(record, how=How.EVICT.value, at=round(self._run.clock.now(), 3))
+        return Attempt(answer.outcome, answer.message, TrackedMove(made, move))
+
+    def observe(self) -> list[TrackedMove]:
+        moves = self._judge_all()
+        if any(it.fate in (Fate.NOT_CREATED, Fate.PENDING, Fate.NOT_STARTED) for it in moves):
+            self._run.catch_up(max_age=0)  # Blame no workload for a watch that has fallen silent.
+            moves = self._judge_all()
+        return moves + relapses(self._state, self._settings, self._run.clock.now())
+
+    def finish(self, tracked: TrackedMove) -> TrackedMove:
+        return tracked._replace(phase=Phase.ENDED)
+
+    def undo(self, tracked: TrackedMove) -> TrackedMove:
+        """Drop a move that was never made. An eviction that was made can't be taken back."""
+        never_made = tracked.phase in (Phase.RECORDED, Phase.UNDOING)
+        return tracked._replace(phase=Phase.DROPPED) if never_made else tracked
+
+    def _judge_all(self) -> list[TrackedMove]:
+        state, journal, now = self._state, self._run.journal, self._run.clock.now()
+        moves: list[TrackedMove] = []
+        by_owner: defaultdict[Owner, list[TrackedMove]] = defaultdict(list)
+        for record in list(journal.stored.journal.in_flight()):
+            if self._is_released(record.pod.uid):
+                continue
+            move = self._own_moves.get(record.id)
+            if not (move or record.how == How.REQUEST or self._is_leaving(record)):
+                # Another process is just about to make this move, or has died first.
+                abandoned = now > record.at + self._settings.settle_timeout
+                moves.append(
+                    TrackedMove(record, phase=Phase.UNDOING if abandoned else Phase.RECORDED)
+                )
+                continue
+            tracked = TrackedMove(record, move)
+            if record.gone_at is None and has_left(state, record.pod):
+                # The pod may have gone long ago, but timeouts count from when that is first seen.
+                tracked = tracked._replace(record=replace(record, gone_at=round(now, 3)))
+                journal.note(tracked.record)
+            if record.owner:
+                by_owner[record.owner].append(tracked)
+            else:
+                moves.append(tracked._replace(phase=Phase.ENDED, fate=Fate.DONE))
+        claimed = {it.replacement.uid for it in journal.stored.journal.moves if it.replacement}
+        for owner, siblings in by_owner.items():
+            new_pods = candidates(state, owner, [it.record for it in siblings], claimed)
+            moves += judge(state, siblings, new_pods, self._settings, now)
+        return moves
+
+    def _is_leaving(self, record: MoveRecord) -> bool:
+        pod = self._state.current(record.pod)
+        return pod is None or pod.terminating
