@@ -8,9 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from restow._base.clock import SYSTEM_CLOCK
 from restow._cluster.node import FENCE_KEY
 from restow._kube.client import always, connect
 from restow._kube.eviction import Outcome
+from restow._kube.journal import JournalStore
 from restow._kube.listing import load_state
 from restow._kube.pause import pause, resume
 from restow._kube.releasing import release
@@ -309,3 +311,29 @@ def test_undo_by_hand_finishes_or_undoes_each_move_and_lifts_taints(cluster):
     assert [nodes_of(cluster, app) for app in apps] == [["n2"], ["n1"], ["n2"], ["n1", "n2"]]
     assert [notes(pod)[COST] for pod in cluster.pods(app="spared")] == ["7", "7"]
     assert "No pod is released" in run_restow("undo", "--kubeconfig", cluster.kubeconfig).stdout
+
+
+def test_undo_after_sigkill_ends_the_moves_in_the_journal(cluster):
+    stage(cluster, map(guarded, ("released", "recorded")), make.workload("evicted", "n1 n2"))
+    cluster.kubelet.behave("never-ready", labels={"app": "released"})
+    last_requests = {
+        "evicted": ("POST .*/eviction", 0),
+        "recorded": ("(PUT|POST) .*/configmaps", 0),
+        "released": writes("released")["release"],
+    }
+
+    def journal():
+        with connect(str(cluster.kubeconfig)) as client:
+            moves = JournalStore(client, SYSTEM_CLOCK).load().journal.moves
+        return {move.pod.name: move.fate.value for move in moves}
+
+    for app, step in last_requests.items():
+        dying = [Path(__file__).with_name("dying.py"), *map(str, step)]
+        with Script([*dying, *to_move(cluster, app)]) as child:
+            assert child.wait() == -signal.SIGKILL, child.output()
+        if app != "recorded":
+            eventually(lambda app=app: is_ready(replacement(cluster, app)) or app == "released")
+        assert journal()[f"{app}-0"] == "InFlight"
+        assert f"shop/{app}-0" in run_restow("undo", "--kubeconfig", cluster.kubeconfig).stdout
+    assert journal() == {"evicted-0": "Available", "released-0": "Undone"}
+    assert released(cluster) == []

@@ -1,13 +1,19 @@
 """Whole cycles of a run, against a cluster in memory."""
 
+import itertools
 import json
 
 import pytest
 
 from restow._kube.errors import ApiError
+from restow._policy.evictor import DefaultEvictor
+from restow._policy.model import Policy, PolicyProfile
+from restow._rebalancer.cycle import run_cycle
+from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import Stored, after_miss, config_map
+from restow.plugins import Complaint, Concern, Strategy
 from tests.planning.scenes import DUPLICATES, RETIRING, TAINTS
-from tests.rebalancer.imagined import ImaginedCluster
+from tests.rebalancer.imagined import ImaginedCluster, merged
 from tests.support.builders import NOW, node, owner, spread, workload
 
 RESTARTS = {"RemovePodsHavingTooManyRestarts": {"podRestartThreshold": 5}}
@@ -52,3 +58,44 @@ def test_the_lifting_of_a_back_off_is_saved_once_it_can_be():
     world.on_step, world.may_store = lambda: None, True
     world.cycle(TAINTS, run)
     assert json.loads(world.config_map["data"]["backoff.json"])["workloads"] == {}
+
+
+def counting_steps(world, also=lambda step: None):
+    steps = itertools.count()
+
+    def on_step():
+        step = next(steps)
+        assert step < 200, "the cycle spins"
+        also(step)
+
+    world.on_step = on_step
+
+
+def test_a_pod_that_changes_under_every_plan_is_held_and_the_others_move():
+    world = ImaginedCluster(RETIRING, workload("api", "n1 n2"), workload("web", "n1 n2"))
+
+    def relabel(step):
+        world.put(merged(world.pods["api-0"], {"metadata": {"labels": {"step": str(step)}}}))
+
+    counting_steps(world, relabel)
+    report = world.cycle(TAINTS)
+    assert (report.ended, evicted(world)) == ("settled", ["web-0"])
+    assert [(hold.pod.name, hold.cause.value) for hold in report.holds] == [("api-0", "Refused")]
+
+
+def test_a_strategy_that_keeps_an_old_pod_does_not_make_the_cycle_spin():
+    world = ImaginedCluster(RETIRING, workload("web", "n1 n2"))
+    old = world.state.pod("shop", "web-0")
+    world.put(merged(world.pods["web-0"], {"metadata": {"labels": {"new": "label"}}}))
+
+    class Forgetful(Strategy, frozen=True):
+        extension_point = "deschedule"
+
+        def complaints(self, view):
+            if view.state.current(old):
+                yield Complaint(old, "it is old", Concern.HEALTH, view.state.nodes.everywhere)
+
+    counting_steps(world)
+    rules = Policy((PolicyProfile("default", DefaultEvictor(), deschedule=(Forgetful(),)),))
+    report = run_cycle(world.process(), rules, Schedulers.default())
+    assert (report.ended, report.evicted + len(report.holds)) == ("settled", 1)

@@ -5,11 +5,14 @@ import itertools
 import pytest
 
 from restow._kube.errors import ApiError
+from restow._rebalancer.cycle import CycleOptions, run_cycle
+from restow._scheduler_model.profiles import Schedulers
 from restow._stored.fence import Purpose, fence_of
 from tests.planning.scenes import HIGH, LOW, TAINTS, load, nodes
 from tests.planning.test_fences import HOMESICK, HOT, IDLE, agent, fenced
 from tests.rebalancer.imagined import ImaginedCluster, KilledError
 from tests.support.builders import node, pod, workload
+from tests.support.plans import policy
 
 
 def standing(world):
@@ -147,3 +150,22 @@ def test_replacements_are_kept_off_a_suspect_node():
         world.cycle(TAINTS, fence=True)
         world.idle(3600)
     assert (newcomers(world), standing(world)) == (["n1"] * 2 + ["n2"] * 4, {})
+
+
+def cycle_beside_an_installation(world, strategies):
+    rules, options = policy(strategies, fence=True), CycleOptions(owns_all_fences=False)
+    return run_cycle(world.process(), rules, Schedulers.default(), options)
+
+
+def test_a_cycle_that_owns_only_its_own_fences_raises_and_lifts_those():
+    world = ImaginedCluster(HOT, fenced("n3", emptied=True))
+    assert cycle_beside_an_installation(world, LOW).evicted == 1
+    assert ([name for name, _ in world.patches], standing(world)) == (["n1", "n1"], {"n3": "Empty"})
+
+
+def test_of_the_fences_of_others_it_lifts_only_an_expired_move_fence():
+    others = [fenced("n3", Purpose.MOVE), fenced("n4", lasts=-1), fenced("n5", Purpose.MOVE, -1)]
+    world = ImaginedCluster(node("n1", taints=["a:NoSchedule"]), node("n2"), others)
+    world.put(workload("web", "n1 n2"))
+    assert cycle_beside_an_installation(world, TAINTS).evicted == 1
+    assert standing(world) == {"n3": "Move", "n4": "Empty"}

@@ -12,7 +12,7 @@ from restow._kube.eviction import Outcome, evict
 from restow._planning.plan import How, Move
 from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer, eviction_annotations
-from restow._rebalancer.moves.replacements import candidates, has_left, judge, relapses
+from restow._rebalancer.moves.replacements import candidates, has_left, judge
 from restow._rebalancer.phases import Attempt, Phase, TrackedMove
 from restow._rebalancer.run import Run
 from restow._stored.journal import Fate, MoveRecord
@@ -63,7 +63,7 @@ class Evict:
         if any(it.fate in (Fate.NOT_CREATED, Fate.PENDING, Fate.NOT_STARTED) for it in moves):
             self._run.catch_up(max_age=0)  # Blame no workload for a watch that has fallen silent.
             moves = self._judge_all()
-        return moves + relapses(self._state, self._settings, self._run.clock.now())
+        return moves
 
     def finish(self, tracked: TrackedMove) -> TrackedMove:
         return tracked._replace(phase=Phase.ENDED)

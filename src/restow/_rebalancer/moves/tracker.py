@@ -32,7 +32,7 @@ from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer
 from restow._rebalancer.moves.evict import Evict
 from restow._rebalancer.moves.release_terms import terms_of
-from restow._rebalancer.moves.replacements import CLOCK_SLACK_SECONDS
+from restow._rebalancer.moves.replacements import CLOCK_SLACK_SECONDS, relapses
 from restow._rebalancer.moves.request import Request
 from restow._rebalancer.moves.start_first import StartFirst
 from restow._rebalancer.phases import Action, Attempt, Phase, TrackedMove
@@ -88,7 +88,7 @@ class MoveTracker:
         """Start a move that has been recorded, and follow it if it may have been made."""
         move = booking.move
         attempt = self._actions[move.how].start(booking.pod, move, record, wanted)
-        if attempt.outcome in (Outcome.BACKGROUND, Outcome.WEBHOOK):
+        if attempt.outcome in (Outcome.BACKGROUND, Outcome.WEBHOOK) and not attempt.tracked:
             attempt = self._request.take_over(attempt, move, record)
         if (tracked := attempt.tracked) and tracked.phase is not Phase.RECORDED:
             self._in_flight[record.id], self._own_moves[record.id] = tracked, move
@@ -100,7 +100,7 @@ class MoveTracker:
     def look(self, *, hurry: bool = False) -> list[TrackedMove]:
         """Take each move as far as it can go now, and return those that have just ended.
 
-        In a `hurry`, a move that can't be finished at once is undone.
+        In a `hurry`, a move that can't be finished at once is undone, and past ones are let be.
         """
         in_flight: dict[str, TrackedMove] = {}
         over = []
@@ -114,8 +114,12 @@ class MoveTracker:
         self._in_flight = in_flight
         self.start_first.unmark_survivors()
         self._run.meter.released_since(self.start_first.oldest_release())
-        self._report_slow_moves()
-        self._note_recoveries()
+        if not hurry:
+            for relapsed in relapses(self._state, self._settings, self._run.clock.now()):
+                self._end(relapsed)
+                over.append(relapsed)
+            self._report_slow_moves()
+            self._note_recoveries()
         return over
 
     def abandon(self) -> None:
