@@ -18,7 +18,7 @@ from tests.process.probes import fetch
 from tests.support import builders as build
 from tests.support.api import node_of
 from tests.support.commands import script
-from tests.support.processes import Child, free_port
+from tests.support.processes import Script, free_port
 
 ON = {"enabled": True}
 # A return is the one miss that needs no timeout to tell.
@@ -58,7 +58,7 @@ def run_as_installed(cluster, workload, directory, port):
         words = [word.replace(mount["mountPath"] + "/", f"{directory}/") for word in words]
     kubeconfig = cluster.kubeconfig_of(spec["serviceAccountName"], "ops")
     program = script(installed["command"][0].removeprefix("/bin/"))
-    return Child([program, *words, *on_loopback(kubeconfig, port)])
+    return Script([program, *words, *on_loopback(kubeconfig, port)])
 
 
 def refused(cluster):

@@ -3,10 +3,13 @@
 import contextlib
 import json
 import secrets
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from typing import NamedTuple
 
 import urllib3
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.api import Api, ApiError
@@ -45,6 +48,7 @@ class ApiServer:
         self._env = env
         self._audit_log = directory / "audit.log"
         self._audit_start = 0
+        _write_certificate(self.ca_file)
         self._command = [
             program("kube-apiserver", version),
             f"--etcd-servers={etcd_url}",
@@ -66,11 +70,7 @@ class ApiServer:
         self.child = None
 
     def _write_settings(self):
-        key = ec.generate_private_key(ec.SECP256R1()).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.TraditionalOpenSSL,
-            serialization.NoEncryption(),
-        )
+        key = _as_pem(ec.generate_private_key(ec.SECP256R1()))
         users = (f"{token},{user},{user},system:masters\n" for user, token in self.tokens.items())
         files = {
             "service-account-key-file": key.decode(),
@@ -117,6 +117,35 @@ class ApiServer:
     def forget_requests(self):
         written = self._audit_log.read_bytes() if self._audit_log.exists() else b""
         self._audit_start = written.rfind(b"\n") + 1
+
+
+def _as_pem(key):
+    return key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
+    )
+
+
+def _write_certificate(path):
+    """The server would make a chain of two RSA certificates, which slows every handshake."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "kube-apiserver")])
+    hosts = [x509.IPAddress(ip_address("127.0.0.1")), x509.DNSName("localhost")]
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(name)
+        .issuer_name(name)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))
+        .not_valid_after(now + timedelta(days=365))
+        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    path.parent.mkdir()
+    path.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
+    path.with_suffix(".key").write_bytes(_as_pem(key))
 
 
 def _is_ready(api):

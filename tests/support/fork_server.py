@@ -50,7 +50,7 @@ def supervise(channel):
 
 
 def become(request):
-    os.setsid()
+    os.setpgid(0, 0)
     for number, path in enumerate((os.devnull, request["stdout"], request["stderr"])):
         opened = os.open(path, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY)
         os.dup2(opened, number)

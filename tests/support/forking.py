@@ -1,7 +1,7 @@
 """Start a Python script in a process that has already imported Restow.
 
 Importing takes most of a short command's time, and the tests start hundreds. The process is real:
-it has its own ID, session, environment, signals and exit status.
+it has its own ID, process group, environment, signals and exit status.
 """
 
 import contextlib
@@ -33,7 +33,7 @@ def _server():
             stdin=theirs,
             stdout=subprocess.DEVNULL,
             env={"LANG": "C.UTF-8"},
-            start_new_session=True,
+            process_group=0,
         )
     return ours, process
 

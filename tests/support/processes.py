@@ -89,7 +89,8 @@ class Child:
                 stderr=subprocess.STDOUT,
                 env=env,
                 cwd=cwd,
-                start_new_session=True,
+                # Not a session: Linux would give each one as much CPU as all the test processes.
+                process_group=0,
             )
 
     def __enter__(self):
