@@ -99,9 +99,8 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
         if self.metrics_source == PROMETHEUS and custom:
             # The longest range in the query says how long it takes to show a move.
             ranges = (promql_seconds(found[1]) for found in _RANGE.finditer(custom.query))
-            return LoadSource(
-                LoadApi.QUERY, "", max([_LEAST_WINDOW_SECONDS, *ranges]), custom.query
-            )
+            window = max([_LEAST_WINDOW_SECONDS, *ranges])
+            return LoadSource(LoadApi.QUERY, "", window, custom.query)
         return KUBERNETES if self.metrics_source == KUBERNETES_METRICS else None
 
     def start(self, view: View) -> Survey:

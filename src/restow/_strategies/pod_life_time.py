@@ -102,9 +102,7 @@ class PodLifeTime(ScopedStrategy, frozen=True, kw_only=True):
             yield next(matching, None)
         if self.exit_codes:
             codes = (each.exit_code for each in stopped if each.group != "ephemeral")
-            yield next(
-                (f"it exited with {each}" for each in codes if each in self.exit_codes), None
-            )
+            yield next((f"it exited with {it}" for it in codes if it in self.exit_codes), None)
 
 
 @lru_cache(maxsize=16)

@@ -26,9 +26,7 @@ class RemovePodsHavingTooManyRestarts(ScopedStrategy, frozen=True, kw_only=True)
             yield Problem("podRestartThreshold", "must be set to 1 or more")
 
     def start(self, view: View) -> Survey:
-        restarted = (
-            pod for pod in self.pods(view) if pod.status.restarts or pod.status.init_restarts
-        )
+        restarted = (it for it in self.pods(view) if it.status.restarts or it.status.init_restarts)
         suspects = view.in_order(filter(self._judge, restarted))
         suspects.sort(key=self._restarts, reverse=True)
         return Suspects(view, (suspects, self._judge))

@@ -53,9 +53,7 @@ class RemovePodsViolatingNodeTaints(ScopedStrategy, frozen=True, kw_only=True):
 class _Tainted(Suspects):
     def __init__(self, rule: RemovePodsViolatingNodeTaints, view: View) -> None:
         self.view, self._rule, self._in_scope = view, rule, rule.scope()
-        tainted = (
-            node for node in view.state.nodes.records if any(map(rule.considers, node.taints))
-        )
+        tainted = (it for it in view.state.nodes.records if any(map(rule.considers, it.taints)))
         pods = view.among(pod for node in tainted for pod in view.state.pods_on(node.name))
         super().__init__(view, (view.in_order(filter(self._judge, pods)), self._judge))
 

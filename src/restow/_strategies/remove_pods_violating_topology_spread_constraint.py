@@ -80,9 +80,8 @@ class _Skewed(Survey):
         rules = [(s, each) for s in carriers.values() for each in s.spread if each.hard in enforced]
         self._counting: SelectorIndex[_Rule] = SelectorIndex()
         for shape, constraint in rules:
-            self._counting.add(
-                (shape, constraint), shape.namespace, constraint.counted(shape.namespace).selector
-            )
+            selector = constraint.counted(shape.namespace).selector
+            self._counting.add((shape, constraint), shape.namespace, selector)
         self._broken = sorted((it for it in rules if Skew.of(view, *it).broken), key=_hard_first)
 
     def complaints(self) -> Iterator[Complaint]:

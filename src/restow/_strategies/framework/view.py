@@ -195,10 +195,8 @@ def resolve_threshold(state: ClusterState, threshold: PriorityThreshold) -> int 
     value = named.value if named else _IN_EVERY_CLUSTER.get(threshold.name)
     about = f"priorityThreshold names the PriorityClass {threshold.name}"
     if value is None:
-        unread = "PriorityClass" in state.unread
-        raise RestowError(
-            f"{about}, " + ("and none were read" if unread else "which doesn't exist")
-        )
+        why = "and none were read" if "PriorityClass" in state.unread else "which doesn't exist"
+        raise RestowError(f"{about}, {why}")
     if value > SYSTEM_CRITICAL_PRIORITY:
         raise RestowError(f"{about}, whose value is above {SYSTEM_CRITICAL_PRIORITY}")
     return value

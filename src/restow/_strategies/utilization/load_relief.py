@@ -51,7 +51,7 @@ class _LoadRelief(Relief):
     def hot_nodes(self) -> Mask:
         return self.view.listed & self.gauge.above(self.target)
 
-    def relieve(self, at: int) -> Iterator[Complaint]:
+    def relieve(self, at: int, pods: list[Pod]) -> Iterator[Complaint]:
         gauge, node = self.gauge, self.view.state.nodes.records[at]
         at_start = self._pods_at_start.get(node.name, 0)
         if self._one_pod_a_node and self._live_pods(node.name) < at_start:
@@ -59,7 +59,7 @@ class _LoadRelief(Relief):
         reasons = self.reasons(at)
         resources = list(reasons)
         excess = [gauge.excess(name, self.target[name], at) for name in resources]
-        pods = sorted(self.view.in_order(self.candidates(at)), key=self._tier)
+        pods = sorted(self.view.in_order(pods), key=self._tier)
         offers = [
             Candidate(pod, [gauge.weight(pod, name) for name in resources], self._tier(pod))
             for pod in pods

@@ -7,7 +7,7 @@ start. So one new node is filled to the target, and not just until it is no long
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 
 import numpy as np
@@ -33,6 +33,12 @@ class ReliefArgs:
     unbounded: tuple[str, ...] = ()
 
 
+@lru_cache(maxsize=1024)
+def _usefulness(shares: tuple[float, ...]) -> tuple[float, float]:
+    """Sort by the excess that a pod leaves, then by size, which leaves most room for others."""
+    return sum(max(0, 1 - it) for it in shares), sum(shares)
+
+
 class Relief(Survey):
     def __init__(self, view: View, gauge: Gauge, args: ReliefArgs) -> None:
         self.view, self.gauge, self.args = view, gauge, args
@@ -56,13 +62,11 @@ class Relief(Survey):
             return
         gauge = self.gauge
         over = np.flatnonzero(self.view.listed & gauge.above(self.target))
-        excess = np.max(
-            [gauge.percent(name)[over] - to for name, to in self.target.items()], axis=0
-        )
-        for at in over[np.argsort(-excess, kind="stable")].tolist():
+        excess = [gauge.percent(name)[over] - to for name, to in self.target.items()]
+        for at in over[np.argsort(-np.max(excess, axis=0), kind="stable")].tolist():
             pods = self.candidates(at)
             if any(self.view.unparked(pods)) and not all(map(self.view.waits, pods)):
-                yield from self.relieve(at)
+                yield from self.relieve(at, pods)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         gauge, at = self.gauge, self.view.place(pod)
@@ -112,19 +116,19 @@ class Relief(Survey):
             node_limit=self.args.node_limit,
         )
 
-    def relieve(self, at: int) -> Iterator[Complaint]:
+    def relieve(self, at: int, pods: list[Pod]) -> Iterator[Complaint]:
         """Complain of as few pods as will do. A pod that only waits counts as leaving."""
         view, gauge, reasons = self.view, self.gauge, self.reasons(at)
         excess = {name: gauge.excess(name, self.target[name], at) for name in reasons}
-        pods = self.candidates(at)
-        for pod in [pod for pod in pods if view.waits(pod)]:
+        pods = [pod for pod in pods if not pod.planned]
+        for pod in list(filter(view.waits, pods)):
             pods.remove(pod)
             excess = self._excess_without(excess, pod)
         if not (excess and any(view.unparked(pods))):
             return
         for _, equals in groupby(view.in_order(pods), key=view.rank):
             untried = list(equals)
-            while excess and untried:
+            while excess and any(view.unparked(untried)):
                 chosen = yield from self._offer_best(untried, excess, reasons)
                 if chosen is None:
                     break
@@ -134,17 +138,17 @@ class Relief(Survey):
     def _offer_best(
         self, untried: list[Pod], excess: Mapping[str, int], reasons: Mapping[str, str]
     ) -> Generator[Complaint, None, Pod | None]:
-        """Candidate pods, the most useful first, and return the one that goes, now or later."""
+        """Offer pods, the most useful first, and return the one that goes, now or later."""
         waiting: tuple[Pod, int] | None = None
-        shares = {
-            pod: [self.gauge.weight(pod, n) / amount for n, amount in excess.items()]
-            for pod in untried
-        }
-        # Of those that do the same, the smallest leaves the most room for others.
-        untried.sort(key=lambda pod: (sum(max(0, 1 - it) for it in shares[pod]), sum(shares[pod])))
+        weight, amounts = self.gauge.weight, excess.items()
+        shares = {pod: tuple([weight(pod, n) / amount for n, amount in amounts]) for pod in untried}
+        untried.sort(key=lambda pod: _usefulness(shares[pod]))
         # A pod that uses none of what is in excess would move for nothing.
         while untried and any(own := shares[untried[0]]):
-            needed = math.ceil(len(own) / sum(min(it, 1) for it in own))  # of such pods
+            if not any(self.view.unparked(untried[:1])):
+                del untried[0]
+                continue
+            needed = math.ceil(len(own) / sum(min(it, 1) for it in own))  # how many such pods
             if waiting and needed > waiting[1]:
                 break
             pod = untried.pop(0)
