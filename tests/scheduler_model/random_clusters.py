@@ -72,7 +72,8 @@ class _Maker(PodMaker):
             resources={name: room for name, room in extras.items() if self.chance(0.7)},
         )
         if made["spec"]["unschedulable"]:  # as the node controller does
-            made["spec"]["taints"].append(taint("node.kubernetes.io/unschedulable:NoSchedule"))
+            cordon = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+            made["spec"]["taints"].append(cordon)
         held = (image for image in words.IMAGES.items() if self.chance(0.4))
         made["status"]["images"] = [{"names": [image], "sizeBytes": size} for image, size in held]
         return made
