@@ -19,10 +19,4 @@ class MakeRoom(ScopedStrategy, frozen=True, kw_only=True):
     max_moves: Annotated[int, Meta(ge=1, le=100)] = 5
 
     def start(self, view: View) -> Survey:
-        return WaitingPods(
-            view,
-            in_scope=self.scope(),
-            spared=self.namespaces.exclude,
-            min_pending_seconds=self.min_pending_seconds,
-            most_moves=self.max_moves,
-        )
+        return WaitingPods(view, self, self.min_pending_seconds, self.max_moves)

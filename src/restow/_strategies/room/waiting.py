@@ -16,7 +16,6 @@ from restow._base.phrases import count
 from restow._cluster.columns import Mask, Vector
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.requests import Footprint
-from restow._cluster.shape import Shape
 from restow._scheduler_model.placing import in_queue_order
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._stored.fence import Purpose, fences_of, set_fences
@@ -28,7 +27,7 @@ from restow._strategies.framework.proposals import (
     Proposal,
     Refused,
 )
-from restow._strategies.framework.strategy import Survey
+from restow._strategies.framework.strategy import ScopedStrategy, Survey
 from restow._strategies.framework.view import View
 from restow._strategies.room.bounds import free
 from restow._strategies.room.search import (
@@ -46,18 +45,10 @@ _MOST_REFUSALS = 6  # for one waiting pod
 
 
 class WaitingPods(Survey):
-    def __init__(
-        self,
-        view: View,
-        *,
-        in_scope: Callable[[Shape], bool],
-        spared: Collection[str],
-        min_pending_seconds: float,
-        most_moves: int,
-    ) -> None:
+    def __init__(self, view: View, rule: ScopedStrategy, min_pending: int, most_moves: int) -> None:
         self._view, self._state = view, view.state
-        self._in_scope, self._spared = in_scope, spared
-        self._min_pending_seconds, self._most_moves = min_pending_seconds, most_moves
+        self._in_scope, self._spared = rule.scope(), rule.namespaces.exclude
+        self._min_pending_seconds, self._most_moves = min_pending, most_moves
         self._spare_steps = STEPS_A_CYCLE
         # These five are by the key of the Pending pod.
         self._layout: dict[str, RoomPlan] = {}
