@@ -6,7 +6,7 @@ import pytest
 from restow._cli.main import restow
 from tests.snapshots.dumps import as_list, to_yaml
 from tests.support import builders as b
-from tests.support.commands import run_restow
+from tests.support.commands import run, script
 
 POLICY = """
 apiVersion: descheduler/v1alpha2
@@ -47,7 +47,8 @@ def test_the_clock_is_the_snapshots_unless_it_is_set(
 def test_a_pipe_and_a_file_make_one_cluster(policy, tmp_path):
     (tmp_path / "nodes.gz").write_bytes(gzip.compress(json.dumps(OBJECTS[:2]).encode()))
     files = [f"--snapshot={tmp_path}/nodes.gz", "--snapshot", "-"]
-    result = run_restow("plan", policy, *files, LATER, stdin=to_yaml(as_list(OBJECTS[2:])))
+    result = run([script(), "plan", policy, *files, LATER], stdin=to_yaml(as_list(OBJECTS[2:])))
+    assert result.returncode == 0, result.stderr
     assert "would evict 1 pod" in result.stdout
 
 

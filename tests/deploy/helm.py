@@ -1,5 +1,6 @@
 """Real Helm, on this repository's chart."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -25,9 +26,14 @@ def helm(*arguments, values=None):
     return result.stdout
 
 
+@functools.cache
+def _template(release, namespace, values):
+    return helm("template", release, CHART, "--namespace", namespace, values=json.loads(values))
+
+
 def render(release="descheduler", namespace="kube-system", **values):
-    text = helm("template", release, CHART, "--namespace", namespace, values=values)
-    return [document for document in yaml.safe_load_all(text) if document]
+    text = _template(release, namespace, json.dumps(values))
+    return [document for document in yaml.load_all(text, yaml.CSafeLoader) if document]
 
 
 def one(objects, kind, name="descheduler"):

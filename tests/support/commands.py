@@ -26,20 +26,21 @@ def run(command, *, stdin="", env=None, cwd=None, timeout=180):
     )
 
 
-def _run_forked(command, *, timeout=180, **options):
-    with (
-        tempfile.NamedTemporaryFile("r") as stdout,
-        tempfile.NamedTemporaryFile() as stderr,
-        Script(command, stdout=stdout.name, log=stderr.name, **options) as child,
-    ):
-        status = child.wait(timeout)
-        return subprocess.CompletedProcess(command, status, stdout.read(), child.output())
+def _run_forked(command, *, stdin="", timeout=180, **options):
+    with tempfile.TemporaryDirectory() as directory:
+        files = {name: Path(directory, name) for name in ("stdin", "stdout", "log")}
+        files["stdin"].write_text(stdin)
+        files["stdout"].touch()
+        with Script(command, **files, **options) as child:
+            status = child.wait(timeout)
+        stdout = files["stdout"].read_text()
+        return subprocess.CompletedProcess(command, status, stdout, child.output())
 
 
 def run_restow(*arguments, status=0, name="restow", **options):
     """Run to the end, checking the exit status (None: any) and that no traceback was shown."""
-    forks = can_fork(options.get("env")) and "stdin" not in options
-    result = (_run_forked if forks else run)([script(name), *arguments], **options)
+    runner = _run_forked if can_fork(options.get("env")) else run
+    result = runner([script(name), *arguments], **options)
     assert "Traceback" not in result.stderr, result.stderr
     assert status in (None, result.returncode), f"exit {result.returncode}\n{result.stderr}"
     return result

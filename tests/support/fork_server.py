@@ -51,13 +51,15 @@ def supervise(channel):
 
 def become(request):
     os.setpgid(0, 0)
-    for number, path in enumerate((os.devnull, request["stdout"], request["stderr"])):
-        opened = os.open(path, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY)
+    for number, stream in enumerate(("stdin", "stdout", "stderr")):
+        opened = os.open(request[stream], os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY)
         os.dup2(opened, number)
         os.close(opened)
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
+    sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    sys.dont_write_bytecode = "PYTHONDONTWRITEBYTECODE" in os.environ
     sys.argv = request["command"]
 
 

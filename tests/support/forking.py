@@ -20,8 +20,9 @@ enabled = False
 
 
 def can_fork(env):
-    """Variables such as PYTHONPATH take effect only when an interpreter starts."""
-    return enabled and not any(name.startswith("PYTHON") for name in env or ())
+    """Variables such as PYTHONHASHSEED take effect only when an interpreter starts."""
+    for_python = {name for name in env or () if name.startswith("PYTHON")}
+    return enabled and for_python <= {"PYTHONPATH", "PYTHONDONTWRITEBYTECODE"}
 
 
 @functools.cache
@@ -39,14 +40,14 @@ def _server():
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the tests use. `stdout` and `stderr` are existing files."""
+    """As much of `subprocess.Popen` as the tests use. The streams are paths of existing files."""
 
-    def __init__(self, command, *, stdout, stderr, env, cwd=None):
+    def __init__(self, command, *, stdin, stdout, stderr, env, cwd=None):
         self.args, self.returncode = command, None
         self._channel, theirs = socket.socketpair()
         with theirs:
             socket.send_fds(_server()[0], [b"."], [theirs.fileno()])
-        paths = {"stdout": stdout, "stderr": stderr, "cwd": cwd or "."}
+        paths = {"stdin": stdin, "stdout": stdout, "stderr": stderr, "cwd": cwd or "."}
         request = {name: Path(path).absolute() for name, path in paths.items()}
         request |= {"command": command, "env": env}
         self._channel.sendall(json.dumps(request, default=str).encode() + b"\n")

@@ -150,14 +150,15 @@ class Child:
 class Script(Child):
     """A Python script, forked with Restow already imported where that is possible.
 
-    A forked one can write its standard output to a file apart from the log.
+    A forked one can read a file as its standard input, and write its output apart from the log.
     """
 
-    def __init__(self, command, *, stdout=None, **options):
-        self._stdout = stdout
+    def __init__(self, command, *, stdin=os.devnull, stdout=None, **options):
+        self._stdin, self._stdout = stdin, stdout
         super().__init__(command, **options)
 
     def _start(self, command, env, cwd):
         if not can_fork(env):
             return super()._start([sys.executable, "-P", *command], env, cwd)
-        return Forked(command, stdout=self._stdout or self.log, stderr=self.log, env=env, cwd=cwd)
+        streams = {"stdin": self._stdin, "stdout": self._stdout or self.log, "stderr": self.log}
+        return Forked(command, **streams, env=env, cwd=cwd)
