@@ -11,6 +11,7 @@ from restow._base.errors import RestowError
 from restow._cluster.node import Node
 from restow._kube.client import connect
 from restow._kube.errors import StoppedError
+from restow._kube.eviction import check_right_to_evict
 from restow._kube.steering import cordon
 from restow._planning.drain import (
     RUNNING,
@@ -93,7 +94,7 @@ class Drainer:
     def drain(self) -> DrainOutcome:
         run, state = self._run, self._state
         try:
-            run.check_right_to_evict(state)
+            check_right_to_evict(run.client, state.pods(), run.may_act)
             now = run.clock.now()
             self._watcher.rehearsed(
                 rehearse(self._request, state, self._schedulers, now, run.own_pod)

@@ -1,12 +1,15 @@
 """Ask for one pod's eviction, and say exactly what became of the request."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
+from restow._cluster.pod import Pod
 from restow._kube.client import Client, Wanted, always
-from restow._kube.errors import ApiError, TransportError
+from restow._kube.errors import ApiError, NoPermissionError, TransportError
+
+NO_RIGHT_TO_EVICT: Final = "no permission to evict; grant create on pods/eviction in a ClusterRole"
 
 # A stop waits for the eviction in flight, and the kubelet waits 30 s for a stop.
 _TIMEOUT_SECONDS: Final = 15.0
@@ -47,7 +50,7 @@ def evict(
     annotations: Mapping[str, str] | None = None,
     wanted: Wanted = always,
 ) -> Answer:
-    """The UID keeps the request from hitting a newer pod of the same name."""
+    """Evict a pod. The UID keeps the request from hitting a newer pod of the same name."""
     options: dict[str, Any] = {"preconditions": {"uid": uid}}
     if version:
         options["preconditions"]["resourceVersion"] = version
@@ -69,6 +72,26 @@ def evict(
         message = " ".join([error.message, *error.causes.values()]).strip()
         return Answer(_outcome_of(error), message or str(error))
     return Answer(Outcome.EVICTED)
+
+
+def check_right_to_evict(client: Client, pods: Iterable[Pod], wanted: Wanted) -> bool:
+    """Return whether the right is cluster-wide, and raise if it covers none of these pods."""
+
+    def allowed(namespace: str) -> bool:
+        return client.allows(
+            "create", "pods", subresource="eviction", namespace=namespace, wanted=wanted
+        )
+
+    try:
+        if allowed(""):
+            return True
+    except ApiError as error:
+        if error.status == 403:  # We may not even ask, so the first eviction will tell.
+            return True
+        raise
+    if not any(map(allowed, {pod.namespace for pod in pods})):
+        raise NoPermissionError(NO_RIGHT_TO_EVICT)
+    return False
 
 
 def _outcome_of(error: ApiError) -> Outcome:

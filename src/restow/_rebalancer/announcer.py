@@ -104,12 +104,12 @@ class Announcer:
                 ended, record.strategy, record.profile, old.namespace, old.node
             )
         if fate.missed or (move and move.landing and pod and pod.node):
-            self._run.meter.landing(result, record.strategy, record.profile)
+            self._run.meter.landings.labels(result, record.strategy, record.profile).inc()
 
     def brake(self, brake: Brake) -> None:
         cause, why, until = brake.cause, brake.why, format_time(brake.until)
         log.error("The brake ends this cycle", err=why, until=until, advice=ADVICE[cause.fate])
-        self._run.meter.brake()
+        self._run.meter.brakes.inc()
         note = f"no move starts until {until}, after too many misses: {why}; {ADVICE[cause.fate]}"
         subject = Subject(NAMESPACE, NAME, kind="ConfigMap")
         self._run.events.record(subject, "Warning", "Braked", "Descheduled", note)

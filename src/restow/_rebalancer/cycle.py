@@ -90,7 +90,7 @@ def run_cycle(
         stored, now = stored_of(state), run.clock.now()
         # These are worked out now, since only the first move shows if the journal can be written.
         stored.inferred = tuple(inferred_misses(state, stored.journal.moves, policy.settings, now))
-        run.load.open(state, policy, schedulers, run.stay_current)
+        run.load.open(state, policy, schedulers)
         if run.options.dry_run:
             return _dry_run(run, policy, schedulers, state)
         return LiveExecutor(run, policy, schedulers, options).play()
@@ -222,7 +222,7 @@ class LiveExecutor:
             log.info("The cycle has reached restow.cycleTimeout; the next one will go on")
             self._ended = "timed out"
             return False
-        self._run.load.refresh(self._state, self._policy, self._run.stay_current)
+        self._run.load.refresh(self._state, self._policy)
         return True
 
     def _may_move(self, pod: Pod) -> bool:
@@ -354,7 +354,7 @@ class LiveExecutor:
         holds = self._memory.holds()
         report = CycleReport(ended, evicted, requested, self._landed, self._missed, holds)
         announcer.summary(holds, self._memory.strategy_seconds)
-        self._run.meter.braked(braked)
+        self._run.meter.braked.set(braked)
         opens = next_opening(settings.windows, settings.freezes, now)
         if self._options.records_cycle:
             self._run.journal.update(

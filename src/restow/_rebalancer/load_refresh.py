@@ -1,6 +1,7 @@
 """Keep the state's load current through the cycles of `restow run`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Final
 
 from restow._base.clock import Clock
@@ -19,42 +20,33 @@ from restow._usage.estimate import estimate
 REREAD_SECONDS: Final = 60.0
 
 
+@dataclass(frozen=True, slots=True)
 class CycleLoad:
-    def __init__(self, client: Client, journal: JournalStore, clock: Clock, wanted: Wanted) -> None:
-        self._client, self._journal, self._clock, self._wanted = client, journal, clock, wanted
+    _client: Client
+    _journal: JournalStore
+    _clock: Clock
+    _wanted: Wanted
+    _catch_up: Callable[[], None]
 
-    def open(
-        self,
-        state: ClusterState,
-        policy: Policy[Strategy],
-        schedulers: Schedulers,
-        catch_up: Callable[[], object],
-    ) -> None:
+    def open(self, state: ClusterState, policy: Policy[Strategy], schedulers: Schedulers) -> None:
+        """Read each source of load that the policy or a scheduler uses, and forget the others."""
         sources, attached = load_sources(policy, schedulers), state.loads.attached
         for source in attached.keys() - sources:
             del attached[source]
         for source in sources:
-            self._read(state, source, policy, catch_up)
+            self._read(state, source, policy)
 
-    def refresh(
-        self, state: ClusterState, policy: Policy[Strategy], catch_up: Callable[[], object]
-    ) -> None:
+    def refresh(self, state: ClusterState, policy: Policy[Strategy]) -> None:
         """Read old loads again between batches. A source that has failed waits for a new cycle."""
         for source, load in list(state.loads.attached.items()):
             if not load.failure and self._clock.now() - load.as_of >= REREAD_SECONDS:
-                self._read(state, source, policy, catch_up)
+                self._read(state, source, policy)
 
-    def _read(
-        self,
-        state: ClusterState,
-        source: Source,
-        policy: Policy[Strategy],
-        catch_up: Callable[[], object],
-    ) -> None:
+    def _read(self, state: ClusterState, source: Source, policy: Policy[Strategy]) -> None:
         from restow._usage.fetch import fetch
 
         answer = fetch(self._client, source, policy, wanted=self._wanted)
-        catch_up()
+        self._catch_up()
         now, attached = self._clock.now(), state.loads.attached
         attached[source] = estimate(state, answer.about(state.nodes), now, attached.get(source))
         names = sorted({name for load in attached.values() for name in load.unexplained})

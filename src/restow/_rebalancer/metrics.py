@@ -43,7 +43,7 @@ class _EvictionCounter(Collector):
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        # Labels to count and time of the last change, the longest idle first.
+        # This maps labels to their count and the time of its last change, longest idle first.
         self._series: OrderedDict[tuple[str, ...], tuple[int, float]] = OrderedDict()
 
     def add(self, labels: tuple[str, ...]) -> None:
@@ -99,13 +99,13 @@ class CycleMetrics:
         self._eviction_sums = self._counter(
             "evictions", "Evictions tried, in all namespaces.", "result", "strategy", "profile"
         )
-        self._landings = self._counter(
+        self.landings = self._counter(
             "landings", "Replacements, by where they went.", "result", "strategy", "profile"
         )
         self._cycles = self._counter("cycles", "Cycles, by how they ended.", "result")
-        self._brakes = self._counter("brakes", "Times that misses engaged the brake.")
-        self._braked = self._gauge("braked", "1 if the brake was on when the last cycle ended.")
-        self._released = self._gauge(
+        self.brakes = self._counter("brakes", "Times that misses engaged the brake.")
+        self.braked = self._gauge("braked", "1 if the brake was on when the last cycle ended.")
+        self.oldest_release = self._gauge(
             "oldest_release_timestamp_seconds", "Since when a pod has been released, or 0."
         )
         self._policy_failures = self._counter("policy_load_failures", "Failed policy reads.")
@@ -123,19 +123,7 @@ class CycleMetrics:
         for result in _EVICTION_RESULTS:
             self._eviction_sums.labels(result, strategy, profile)
         for result in _LANDING_RESULTS:
-            self._landings.labels(result, strategy, profile)
-
-    def landing(self, result: str, strategy: str, profile: str) -> None:
-        self._landings.labels(result, strategy, profile).inc()
-
-    def brake(self) -> None:
-        self._brakes.inc()
-
-    def braked(self, resting: bool) -> None:
-        self._braked.set(resting)
-
-    def released_since(self, moment: float) -> None:
-        self._released.set(moment)
+            self.landings.labels(result, strategy, profile)
 
     def holds(self, pods_by_cause: Mapping[str, int]) -> None:
         """Record what a cycle leaves behind: each held pod is a complaint that still stands."""

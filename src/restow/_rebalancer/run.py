@@ -15,7 +15,7 @@ from restow._base.errors import RestowError
 from restow._cluster.state import ClusterState, Unread
 from restow._kube.cache import WatchCache
 from restow._kube.client import Client, ServerClock, always
-from restow._kube.errors import ApiError, NoPermissionError, StoppedError
+from restow._kube.errors import StoppedError
 from restow._kube.events import EventRecorder
 from restow._kube.journal import JournalStore
 from restow._kube.listing import load_state, server_version
@@ -23,8 +23,6 @@ from restow._rebalancer.load_refresh import CycleLoad
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.steering import TEND_SECONDS, FenceKeeper, Steering
 from restow._rebalancer.taint_ages import forget_lifted, note_taints
-
-NO_RIGHT_TO_EVICT: Final = "no permission to evict; grant create on pods/eviction in a ClusterRole"
 
 _MAX_AGE_AT_START_SECONDS: Final = 1.0
 # Proving that the watches are current takes a second, so it is not done for every eviction.
@@ -59,7 +57,7 @@ class Run:
         self.events = EventRecorder(client, enabled=options.events and not options.dry_run)
         self.journal = JournalStore(client, clock, self.may_act)
         self.cache = WatchCache(client, stop, clock)
-        self.load = CycleLoad(client, self.journal, clock, self.may_act)
+        self.load = CycleLoad(client, self.journal, clock, self.may_act, self._stay_current)
         self.steering = Steering(client, clock, leading, self.may_act, self.wait_for)
         self.fences = FenceKeeper(client, clock, leading, self.may_act, self.wait_for)
         self.own_pod = _own_pod(client)
@@ -152,7 +150,7 @@ class Run:
         note_taints(self.journal, state, self.clock.now())
         return state
 
-    def stay_current(self) -> None:
+    def _stay_current(self) -> None:
         """Catch up after a slow call, unless this is a dry run that listed the cluster once."""
         if self._watching:
             self.catch_up()
@@ -163,25 +161,6 @@ class Run:
         self.heed_stop()
         if not current:
             raise RestowError(f"cannot see the cluster as it is now: {self.cache.problem}")
-
-    def check_right_to_evict(self, state: ClusterState) -> bool:
-        """Raise if no pod may be evicted at all, and return whether the right is cluster-wide."""
-
-        def allowed(namespace: str) -> bool:
-            return self.client.allows(
-                "create", "pods", subresource="eviction", namespace=namespace, wanted=self.may_act
-            )
-
-        try:
-            if allowed(""):
-                return True
-        except ApiError as error:
-            if error.status == 403:  # We may not even ask, so the first eviction will tell.
-                return True
-            raise
-        if not any(map(allowed, {pod.namespace for pod in state.pods()})):
-            raise NoPermissionError(NO_RIGHT_TO_EVICT)
-        return False
 
 
 def _own_pod(client: Client) -> str | None:

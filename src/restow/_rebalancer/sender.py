@@ -8,7 +8,7 @@ from restow._base import log
 from restow._base.errors import RestowError
 from restow._cluster.pod import Pod
 from restow._kube.errors import NoPermissionError, StoppedError
-from restow._kube.eviction import Outcome
+from restow._kube.eviction import NO_RIGHT_TO_EVICT, Outcome, check_right_to_evict
 from restow._planning.memory import Memory
 from restow._planning.plan import Cause, Move, Notice, Refusal
 from restow._planning.validator import Booking
@@ -16,7 +16,7 @@ from restow._rebalancer.announcer import Announcer
 from restow._rebalancer.batch import Batch
 from restow._rebalancer.moves.tracker import MoveTracker
 from restow._rebalancer.phases import Attempt, Phase
-from restow._rebalancer.run import NO_RIGHT_TO_EVICT, Run
+from restow._rebalancer.run import Run
 from restow._stored.journal import MoveRecord
 
 # After this many refusals, the rest of a workload would most likely be refused too.
@@ -40,7 +40,8 @@ class Sender:
     ) -> None:
         self._run, self._memory, self._announcer = run, memory, announcer
         self._tracker, self._may_move = tracker, may_move
-        self._may_evict_anywhere = run.check_right_to_evict(run.cache.state)
+        pods = run.cache.state.pods()
+        self._may_evict_anywhere = check_right_to_evict(run.client, pods, run.may_act)
         self._refusals: Counter[str] = Counter()  # by workload
         self._stale_plans: Counter[str] = Counter()  # by the pod's UID
         self._failures_in_a_row: list[str] = []

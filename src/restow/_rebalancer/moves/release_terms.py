@@ -34,6 +34,7 @@ def terms_of(
     others = sum(
         is_available(state, each, now, ready_for) for each in siblings if each.uid != pod.uid
     )
+    to_schedule = settings.start_timeout if move.may_pend else settings.settle_timeout
     on, not_on = _named_cures(move)
     return Release(
         hash=pod.shape.labels.get(HASH_LABEL, ""),
@@ -43,9 +44,7 @@ def terms_of(
         replicas=replica_set.replicas,
         serving=min(others + 1, replica_set.replicas),
         min_ready=float(ready_for),
-        schedule_seconds=float(
-            settings.start_timeout if move.may_pend else settings.settle_timeout
-        ),
+        schedule_seconds=float(to_schedule),
         start_seconds=float(settings.start_timeout),
         newest=newest,
         elders=tuple(each.name for each in siblings if each.created == newest),
@@ -90,10 +89,8 @@ def judge_release(
     ranks = {Fate.AVAILABLE: 0, Fate.IN_FLIGHT: 1}
     fate, new = min(judged, key=lambda it: ranks.get(it[0], 2), default=(Fate.IN_FLIGHT, None))
     deployment = deployment_of(state, replica_set)
-    changed = not deployment or (deployment.generation, replica_set.replicas) != (
-        terms.generation,
-        terms.replicas,
-    )
+    wanted = deployment and (deployment.generation, replica_set.replicas)
+    changed = wanted != (terms.generation, terms.replicas)
     if changed or any(pod.live and pod.shape.annotations.surplus is not None for pod in siblings):
         return Fate.UNDONE, new
     if fate is Fate.STRAYED and move is None and terms.on:

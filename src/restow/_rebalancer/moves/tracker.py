@@ -1,10 +1,10 @@
 """Start moves, and follow every move to its end, whichever process made it.
 
     RECORDED --start--> SCHEDULING --> STARTING --> FINISHING --finish--> ENDED
-      |   |               ^    |          |             |                   ^
-      |   +-> REQUESTED --+    +----------+-------------+--> UNDOING --undo-+
-      |           +--------------------------------------------^
-      +--never made--> DROPPED
+      |   |               ^     |          |            |                   ^
+      |   +--> REQUESTED -+     v          v            v                   |
+      v            +------------+----------+------------+--> UNDOING --undo-+
+    DROPPED (it was never made)
 
                 start                  finish           undo
     Evict       evict the pod          nothing is left  can't be done: a failure ends it at once
@@ -113,7 +113,7 @@ class MoveTracker:
                     in_flight.setdefault(tracked.record.id, tracked)
         self._in_flight = in_flight
         self.start_first.unmark_survivors()
-        self._run.meter.released_since(self.start_first.oldest_release())
+        self._run.meter.oldest_release.set(self.start_first.oldest_release())
         if not hurry:
             for relapsed in relapses(self._state, self._settings, self._run.clock.now()):
                 self._end(relapsed)
