@@ -288,7 +288,11 @@ def test_undo_by_hand_finishes_or_undoes_each_move_and_lifts_taints(cluster):
         with connect(str(cluster.kubeconfig)) as client:
             state = load_state(client)
             rules = policy(TAINTS, startFirst="Always")
-            for booking in Cycle(state, rules, Schedulers.default(), time.time()).propose(None):
+            cycle = Cycle(state, rules, Schedulers.default(), time.time())
+            bookings = cycle.propose(len(apps))
+            while not cycle.wave_is_over:
+                bookings += cycle.propose(len(apps))
+            for booking in bookings:
                 record = MoveRecord(id=booking.pod.uid, at=time.time(), pod=booking.move.pod)
                 terms = replace(terms_of(state, booking, record, Settings()), at=record.at)
                 assert release(client, booking.pod, terms, always).outcome is Outcome.RELEASED

@@ -6,8 +6,8 @@ import pytest
 
 from restow._cluster.state import Unread
 from restow._planning.cycle import Cycle
+from restow._planning.options import USUAL_OPTIONS, PlanOptions
 from restow._planning.plan import Cause, Refusal
-from restow._planning.planner import MOST_WAVES
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import Backoff, stored_of
 from tests.planning.scenes import DUPLICATES, OLD, RETIRING, TAINTS, nodes
@@ -169,15 +169,17 @@ def test_a_young_pod_beside_old_siblings_is_not_moved_for_balance():
 
 def test_a_plan_has_a_last_wave():
     roomy = [node(name, cpu="64", pods="500") for name in ("n1", "n2")]
-    result = plan([roomy, workload("web", ["n1"] * (MOST_WAVES + 1))], OLD, maxUnavailable=1)
-    assert len(result.moves) == MOST_WAVES
+    result = plan(
+        [roomy, workload("web", ["n1"] * (USUAL_OPTIONS.most_waves + 1))], OLD, maxUnavailable=1
+    )
+    assert len(result.moves) == USUAL_OPTIONS.most_waves
     assert "TooManyWaves" in [notice.code for notice in result.warnings]
 
 
 class TestRunning:
-    def start(self, **options):
+    def start(self, planning=USUAL_OPTIONS, **options):
         state = cluster(RETIRING, [workload(app, "n1") for app in "abc"])
-        return state, Cycle(state, policy(TAINTS, **options), Schedulers.default(), NOW)
+        return state, Cycle(state, policy(TAINTS, **options), Schedulers.default(), NOW, planning)
 
     def names(self, cycle, limit=10):
         cycle.look_again(NOW)
@@ -190,13 +192,17 @@ class TestRunning:
         assert [pod.terminating for pod in state.pods()] == [False] * 3
 
     def test_a_proposal_can_be_broken_off_and_leaves_nothing_booked(self):
-        state, cycle = self.start(top={"maxNoOfPodsToEvictTotal": 2})
+        interruptions = [InterruptedError]
 
-        def stop(_):
-            raise InterruptedError
+        def stop_once(_):
+            if interruptions:
+                raise interruptions.pop()
 
+        state, cycle = self.start(
+            PlanOptions(progress=stop_once), top={"maxNoOfPodsToEvictTotal": 2}
+        )
         with pytest.raises(InterruptedError):
-            cycle.propose(10, stop)
+            cycle.propose(10)
         assert [pod.terminating for pod in state.pods()] == [False] * 3
         assert self.names(cycle) == ["a-0", "b-0"]
 

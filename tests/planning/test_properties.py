@@ -147,12 +147,12 @@ def test_no_protection_limit_budget_or_node_is_overrun(seed, tmp_path):
     for (app, _), together in Counter((app_of(move), move.wave) for move in moves).items():
         assert together <= min(world.pace, world.allowed.get(app, world.pace))
     used = world.used.copy()
-    for wave in sorted({move.wave for move in moves}):
-        in_wave = [move for move in moves if move.wave == wave]
-        for move in in_wave:
+    for batch in sorted({move.batch for move in moves}):
+        in_batch = [move for move in moves if move.batch == batch]
+        for move in in_batch:
             used[move.booked_on] += world.cpu[app_of(move)]
         assert all(used[name] <= world.room[name] for name in used)
-        for move in in_wave:
+        for move in in_batch:
             used[move.pod.node] -= world.cpu[app_of(move)]
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from restow._base.errors import RestowError
+from restow._planning.options import PlanOptions
 from restow._planning.planner import make_plan
 from restow._scheduler_model.profiles import Schedulers
 from tests.planning.scenes import DUPLICATES, RETIRING, TAINTS, nodes
@@ -178,7 +179,9 @@ def test_min_replicas_counts_only_live_pods_and_waits_for_replacements():
 
 def test_restow_never_evicts_itself():
     state = cluster(RETIRING, workload("restow", "n1", annotations=EVICT))
-    result = make_plan(state, policy(TAINTS), Schedulers.default(), NOW, own_pod="shop/restow-0")
+    result = make_plan(
+        state, policy(TAINTS), Schedulers.default(), NOW, PlanOptions(own_pod="shop/restow-0")
+    )
     assert held(result) == {"restow-0": "Protected"}
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from restow._planning.booking import assume_ended
 from restow._planning.cycle import Cycle
-from restow._planning.validator import assume_landed
 from tests.planning.scenes import HIGH, LOW, RETIRING, TAINTS, load, nodes, packing_scheduler
 from tests.support.builders import NOW, budget, cluster, node, workload
 from tests.support.plans import held, moved, plan, policy
@@ -75,7 +75,7 @@ def test_what_a_batch_cut_off_a_proposal_comes_before_all_else(tmp_path):
     cycle = Cycle(state, rules, packing_scheduler(tmp_path), NOW)
     (made,) = cycle.propose(1)
     cycle.memory.made(made.move)
-    assume_landed(cycle.facts, made)
+    assume_ended(cycle.facts, made)
     state.delete("PodDisruptionBudget", "shop", "a")
     cycle.look_again(NOW)
     assert [each.pod.name for each in (made, *cycle.propose(10))] == ["b-0", "c-0"]

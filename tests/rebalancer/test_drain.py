@@ -5,7 +5,7 @@ import json
 import pytest
 
 from restow._drain.live import Drainer
-from restow._planning.drain import DrainRequest
+from restow._drain.strategy import DrainRequest
 from restow._reports.drain_report import DrainPrinter
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from restow._kube.errors import ApiError
+from restow._planning.options import PlanOptions
 from restow._rebalancer.cycle import CycleOptions, run_cycle
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.fence import Purpose, fence_of
@@ -153,7 +154,10 @@ def test_replacements_are_kept_off_a_suspect_node():
 
 
 def cycle_beside_an_installation(world, strategies):
-    rules, options = policy(strategies, fence=True), CycleOptions(owns_all_fences=False)
+    rules, options = (
+        policy(strategies, fence=True),
+        CycleOptions(planning=PlanOptions(tends_taints=False)),
+    )
     return run_cycle(world.process(), rules, Schedulers.default(), options)
 
 

@@ -37,6 +37,7 @@ def flight(text, number=0, **fields):
         id="", at=LONG_AGO, gone_at=LONG_AGO, pod=PodRef.of(old), owner=old.shape.owner
     )
     move = Move(
+        batch=1,
         pod=noted.pod,
         profile="default",
         strategy="Test",

@@ -350,7 +350,7 @@ def test_on_any_cluster_each_move_serves_a_pod_and_the_next_cycle_has_none(seed,
     # With no fence, another waiting pod may be the one that gets the node.
     assert {move.goal.node for move in result.moves} <= {each.node for each in result.placed}
     assert set(goals) <= dict(result.placed).keys() or not fence
-    assert max(map(goals.count, goals)) <= 3
+    assert max(map(goals.count, goals), default=0) <= 3
     assert not any(priorities[move.pod.key] for move in result.moves)
     assert all(each.already for each in result.pending)
     assert len(result.pending) == len(warned(result)) == 3 - len(result.placed)

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from restow._app import Sources
 from restow._app.inputs import Inputs
-from restow._planning.drain import DrainOutcome, DrainRequest, Rehearsal, rehearse
+from restow._drain.rehearsal import DrainOutcome, Rehearsal, rehearse
+from restow._drain.strategy import DrainRequest
 from restow._scheduler_model.config import load_schedulers
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ from restow._base.phrases import closest, quoted, series
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning import explanation
+from restow._planning.options import PlanOptions
 from restow._planning.plan import Hold, Move
 from restow._planning.workloads import workload_key
 from restow._stored.config_map import Backoff, journal_of, stored_of
@@ -44,7 +45,12 @@ def explain(
     pod = _find_pod(state, subject.namespace, subject.name)
     with feedback.progress("Planning") as show:
         return explanation.explain(
-            pod, state, policy, schedulers, now, progress=lambda moves: show(f"{moves:,} moves")
+            pod,
+            state,
+            policy,
+            schedulers,
+            now,
+            PlanOptions(progress=lambda n: show(f"{n:,} moves")),
         )
 
 

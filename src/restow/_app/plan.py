@@ -9,6 +9,7 @@ from restow._app import MOST_CYCLES, Feedback
 from restow._app.conditions import Breaches, plan_breaches, simulation_breaches
 from restow._app.inputs import Inputs
 from restow._base.errors import RestowError
+from restow._planning.options import PlanOptions
 from restow._planning.plan import Plan
 from restow._planning.planner import make_plan
 from restow._policy.model import Policy, PolicyProfile
@@ -40,7 +41,9 @@ def plan(
     if policy is None:
         raise RestowError("a plan needs a policy")
     with feedback.progress("Planning") as show:
-        made = make_plan(state, policy, schedulers, now, progress=lambda n: show(f"{n:,} moves"))
+        made = make_plan(
+            state, policy, schedulers, now, PlanOptions(progress=lambda n: show(f"{n:,} moves"))
+        )
         breaches = plan_breaches(made)
         if settle:
             later = simulate(

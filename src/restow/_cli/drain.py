@@ -68,7 +68,7 @@ def command(sources: Sources, output: str, dry_run: bool, **asked: Any) -> None:
 
     from restow._app.drain import drain, rehearse_drain
     from restow._app.inputs import load_inputs
-    from restow._planning.drain import DrainRequest
+    from restow._drain.strategy import DrainRequest
     from restow._reports.drain_report import DrainPrinter, print_rehearsal
 
     request = DrainRequest(**asked)

@@ -1,5 +1,6 @@
 """`restow drain`: rehearse, cordon, and run cycles for as long as they can achieve anything."""
 
+import dataclasses
 import math
 import threading
 from typing import Final, Protocol
@@ -9,19 +10,18 @@ from msgspec.structs import replace
 from restow._base import log
 from restow._base.errors import RestowError
 from restow._cluster.node import Node
-from restow._kube.client import connect
-from restow._kube.errors import StoppedError
-from restow._kube.eviction import check_right_to_evict
-from restow._kube.steering import cordon
-from restow._planning.drain import (
-    RUNNING,
+from restow._drain.rehearsal import (
     DrainOutcome,
-    DrainRequest,
     Rehearsal,
     Remaining,
     rehearse,
     remaining,
 )
+from restow._drain.strategy import RUNNING, DrainRequest
+from restow._kube.client import connect
+from restow._kube.errors import StoppedError
+from restow._kube.eviction import check_right_to_evict
+from restow._kube.steering import cordon
 from restow._planning.plan import Hold
 from restow._process.signals import stop_on_signals
 from restow._rebalancer.cycle import CycleOptions, run_cycle
@@ -83,9 +83,7 @@ class Drainer:
         self._reported: dict[str, MoveRecord] = {}
         # A person asked for these moves, and an installation may be at work beside them.
         self._options = CycleOptions(
-            heeds_pauses=False,
-            steers=False,
-            owns_all_fences=False,
+            planning=request.options(),
             records_cycle=False,
             reconfigured=self._is_uncordoned,
             on_look=self._report_moves,
@@ -96,9 +94,9 @@ class Drainer:
         try:
             check_right_to_evict(run.client, state.pods(), run.may_act)
             now = run.clock.now()
-            self._watcher.rehearsed(
-                rehearse(self._request, state, self._schedulers, now, run.own_pod)
-            )
+            rehearsal = rehearse(self._request, state, self._schedulers, now, run.own_pod)
+            self._watcher.rehearsed(rehearsal)
+            self._keep_to(rehearsal)
             self._cordon()
             ended = self._empty()
         except StoppedError:
@@ -107,6 +105,13 @@ class Drainer:
         left, seconds = tuple(self._left()), run.clock.monotonic() - self._began
         moves = tuple(self._reported.values())
         return DrainOutcome(self._drain.nodes, ended if left else "emptied", left, moves, seconds)
+
+    def _keep_to(self, rehearsal: Rehearsal) -> None:
+        """Have the real moves follow the rehearsal's order, and leave each other its room."""
+        moves = rehearsal.plan.moves
+        self._drain = replace(self._drain, rehearsed_order=tuple(move.pod.key for move in moves))
+        planning = self._request.options(rehearsed=moves)
+        self._options = dataclasses.replace(self._options, planning=planning)
 
     def _cordon(self) -> None:
         """Cordon all the nodes before the first move, so that no pod moves between them."""

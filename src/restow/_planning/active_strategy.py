@@ -1,6 +1,7 @@
 """One strategy of one profile at work in a cycle, and the view that it is given."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import filterfalse
 
 import numpy as np
 
@@ -8,46 +9,22 @@ from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import parse_selector
 from restow._cluster.shape import Shape
-from restow._cluster.state import ClusterState
-from restow._planning.gates.protections import Protections
+from restow._planning.facts import Facts
 from restow._planning.landing.comeback import in_gang
 from restow._planning.landing.doubts import doubt_about
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.memory import Memory
 from restow._planning.plan import Author, Notice, Refusal
-from restow._planning.workloads import Workloads
-from restow._policy.model import Policy, PolicyProfile
+from restow._planning.protections import Protections
+from restow._planning.refusals import Refusals
+from restow._policy.model import PolicyProfile
 from restow._policy.settings import Settings
 from restow._scheduler_model.placing import Placer
-from restow._scheduler_model.profiles import Profile, Schedulers
+from restow._scheduler_model.profiles import Profile
 from restow._scheduler_model.unknowns import why_not_tried
 from restow._strategies.framework.proposals import Complaint, Concern
 from restow._strategies.framework.strategy import Strategy, Survey
 from restow._strategies.framework.view import Subject, View
-
-
-class Facts:
-    """A cycle's inputs, and what follows from them until the cluster itself changes."""
-
-    def __init__(
-        self,
-        state: ClusterState,
-        policy: Policy[Strategy],
-        schedulers: Schedulers,
-        now: float,
-        own_pod: str | None,
-    ) -> None:
-        self.state, self.policy, self.schedulers, self._own_pod = state, policy, schedulers, own_pod
-        self.began = now
-        self.refresh(now)
-
-    def refresh(self, now: float) -> None:
-        self.now = now
-        self.workloads = Workloads(self.state, now, self.policy.settings.min_ready)
-        self.protections = {
-            id(each): Protections(self.state, each.evictor, self.policy.settings, self._own_pod)
-            for each in self.policy.profiles
-        }
 
 
 class _ProfileView(View):
@@ -58,9 +35,10 @@ class _ProfileView(View):
         self._facts, self._memory, self._profile = facts, memory, profile
         self._author = author
         self.only: Pod | None = None  # while the strategy is asked about one imagined pod
-        # The validator sets these, once every strategy has started.
+        # The validator sets these three, once every strategy has started.
+        self.refusals = Refusals(facts.state, enabled=False)
         self.screen: Callable[[Complaint], Refusal | None] = lambda _: None
-        self.rivals: Sequence[Survey] = ()
+        self.others: Sequence[Survey] = ()
 
     @property
     def now(self) -> float:
@@ -83,19 +61,29 @@ class _ProfileView(View):
 
     @property
     def placer(self) -> Placer:
-        return Placer(self._facts.schedulers)
+        return self._facts.placer
 
     def scheduler(self, shape: Shape) -> Profile:
         return self._facts.schedulers.profile(shape.scheduler_name)
 
     def park(self, subject: Hashable) -> None:
-        self._memory.parking.park(subject, self._author)
+        self._memory.waiting.parked[self._author].add(subject)
 
     def unparked(self, subjects: Iterable[Subject]) -> Iterator[Subject]:
-        return self._memory.parking.unparked(subjects, self._author)
+        parked = self._memory.waiting.parked[self._author]
+        for each in subjects:
+            is_done = isinstance(each, Pod) and (
+                each.planned or self.moved(each) or self.is_refused(each)
+            )
+            if not (is_done or each in parked):
+                yield each
 
     def due(self, pods: Iterable[Pod]) -> Iterator[Pod]:
-        return self._memory.parking.due(pods, self._author)
+        return filterfalse(self._memory.waiting.must_wait_again, self.unparked(pods))
+
+    def is_refused(self, pod: Pod) -> bool:
+        """Whether this wave may pass over the pod, because it would surely be refused again."""
+        return not self._memory.waiting.explaining and self.refusals.is_sure(pod, self._author)
 
     def protected(self, pod: Pod) -> bool:
         return self.protections.reason(pod, self.now) is not None
@@ -105,10 +93,10 @@ class _ProfileView(View):
         return workload is not None and workload.size == 1
 
     def waits(self, pod: Pod) -> bool:
-        return pod in self._memory.parking.waiting
+        return pod in self._memory.waiting.pods
 
     def gain(self, pod: Pod) -> float:
-        return sum(each.gain(pod) for each in self.rivals)
+        return sum(each.gain(pod) for each in self.others)
 
     def hindrance(self, pod: Pod) -> str | None:
         if self._memory.is_left_alone(pod):
@@ -130,7 +118,7 @@ class _ProfileView(View):
         return why_not_tried(pod) or doubt_about(pod, None, self.state)
 
     def objections(self, pod: Pod) -> Mask | None:
-        masks = [mask for each in self.rivals if (mask := each.objects_to(pod)) is not None]
+        masks = [mask for each in self.others if (mask := each.objects_to(pod)) is not None]
         workload = self._facts.workloads.of(pod)
         if workload and (left := self._memory.left.get(workload.key)):
             masks.append(self.state.nodes.named(left))
@@ -148,18 +136,18 @@ class ActiveStrategy:
         self.author = Author(profile.name, strategy.name)
         self.view = _ProfileView(facts, memory, profile, self.author)
         self.survey = strategy.start(self.view)
-        # Without a survey of its own it has no `objects_to`, and must be shown the pod instead.
+        # A strategy with no survey of its own has no `objects_to`, so it is shown the pod instead.
         self.must_be_shown = type(strategy).start is Strategy.start
         self._strategy, evictor = strategy, profile.evictor
         self._fit_within = parse_selector(evictor.node_selector) if evictor.node_fit else None
 
     def node_fit(self) -> Mask | None:
-        """The nodes that count for DefaultEvictor's nodeFit, or None where it is off."""
+        """Return the nodes that count for DefaultEvictor's nodeFit, or None where it is off."""
         nodes = self.view.state.nodes
         return None if self._fit_within is None else nodes.ready & nodes.selected(self._fit_within)
 
     def objects_at(self, pod: Pod) -> Mask | None:
-        """If it complains of where this imagined pod is: that node, and those that are no cure."""
+        """If the strategy complains of this imagined pod, return the nodes that are no cure."""
         self.view.only = pod
         try:
             said = self._strategy.complaints(self.view)

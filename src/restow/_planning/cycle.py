@@ -1,41 +1,49 @@
-"""One cycle: propose a wave, have it carried out, and propose again.
+"""One cycle: rehearse a wave, have its batches carried out in turn, and rehearse the next.
 
 `plan` and `run` differ only in their executor: one assumes that each move ends well, and the
-other makes it.
+other makes it. A run keeps to the wave that it rehearsed for as long as the cluster does.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import Protocol
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, takewhile
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
 
 from restow._cluster.state import ClusterState
-from restow._planning.active_strategy import ActiveStrategy, Facts
+from restow._planning.active_strategy import ActiveStrategy
+from restow._planning.booking import Booking
+from restow._planning.facts import Facts
 from restow._planning.fences.life import put_up, review
-from restow._planning.landing.ties import first_unsure
 from restow._planning.load_sources import usage_notices
 from restow._planning.memory import Memory
 from restow._planning.notices import cluster_notices
+from restow._planning.options import USUAL_OPTIONS, PlanOptions
 from restow._planning.plan import FenceChange, Notice
+from restow._planning.reservations import Reservations
 from restow._planning.under_way import under_way
-from restow._planning.validator import Booking, Validator
+from restow._planning.validator import Validator
 from restow._planning.wave import Wave
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.fence import fences_of
 from restow._strategies.framework.proposals import Band, Emptied, Kept, Placed
 from restow._strategies.framework.strategy import Strategy
 
-# Told how many moves the wave has so far. It may raise, to break the cycle off.
-Progress = Callable[[int], None]
-# A pod that is not Ready risks nothing, so a batch takes up to so many beside the others.
-_MOST_HARMLESS = 100
-
 
 class Executor(Protocol):
-    def batch_size(self) -> int | None:
-        """How many Ready pods may be moved now. None is as many as the gates allow."""
+    def batch_size(self) -> int:
+        """Return how many Ready pods it trusts itself to move at once now."""
 
     def carry_out(self, bookings: Sequence[Booking]) -> bool:
         """Make these moves, enter them in the cycle's memory, and say whether to go on."""
+
+
+class _Batch(NamedTuple):
+    bookings: list[Booking]
+    fence_changes: dict[str, FenceChange]
+    room_after: int  # a digest of the requests on every node, once it has ended
 
 
 class Cycle:
@@ -45,13 +53,10 @@ class Cycle:
         policy: Policy[Strategy],
         schedulers: Schedulers,
         now: float,
-        *,
-        own_pod: str | None = None,
+        options: PlanOptions = USUAL_OPTIONS,
     ) -> None:
         self.memory = memory = Memory(state)
-        self.facts = Facts(state, policy, schedulers, now, own_pod)
-        if policy.settings.by_hand:
-            memory.fences_frozen = "this command sets none"
+        self.facts, self.options = Facts(state, policy, schedulers, now, options.own_pod), options
         memory.notices |= dict.fromkeys(Notice(*each) for each in schedulers.warnings_for(state))
         memory.notices |= dict.fromkeys(cluster_notices(state))
         memory.notices |= dict.fromkeys(usage_notices(state, schedulers))
@@ -59,42 +64,69 @@ class Cycle:
             ActiveStrategy(self.facts, memory, profile, strategy)
             for profile, strategy in (policy.strategies() if self._has_nodes() else ())
         ]
-        self._validator = Validator(self.facts, memory, self._strategies)
+        self._validator = self._new_validator()
         # What must be done to the fences before the moves that were last proposed.
         self.fence_changes: dict[str, FenceChange] = {}
+        self._ahead: deque[_Batch] = deque()  # the rehearsed batches that are not yet begun
+        self._is_live = False
+        self._nodes_rehearsed: object = None  # the nodes and their load, as the wave began
+        self._room_due: int | None = None  # the last batch's `room_after`
 
-    def play(self, executor: Executor, progress: Progress | None = None) -> None:
-        while executor.carry_out(self.propose(executor.batch_size(), progress)):
+    @property
+    def wave_is_over(self) -> bool:
+        return not self._ahead
+
+    def play(self, executor: Executor) -> None:
+        while executor.carry_out(self.propose(executor.batch_size())):
             pass
 
     def look_again(self, now: float) -> None:
-        """Call when the cluster itself has changed."""
-        if self.memory.elders is None:
-            self.memory.elders = {pod.uid for pod in self.facts.state.pods()}
+        """Take in that time has passed and the cluster has changed. Only a run calls this."""
+        if self.memory.first_pods is None:
+            self.memory.first_pods = {pod.uid for pod in self.facts.state.pods()}
         self.facts.refresh(now)
-        self._validator = Validator(self.facts, self.memory, self._strategies)
+        self._validator, self._is_live = self._new_validator(), True
 
-    def propose(self, most: int | None, progress: Progress | None = None) -> list[Booking]:
-        """The next moves. The state is left as it was, and nothing counts until it is made."""
-        if most == 0:
-            self.fence_changes = {}
+    def propose(self, trust: int) -> list[Booking]:
+        """Return the next batch. The state is left as it was, and no move counts until made."""
+        self.fence_changes = {}
+        if trust == 0:
             return []
-        if not self.memory.waves:
-            self._count_under_way()
-        self.memory.waves += 1
-        passes_over = bool(self.memory.parking)
-        bookings = self._fill(most, progress, thorough=not passes_over)
-        if passes_over and not bookings:
-            self.memory.parking.look_again()
-            bookings = self._fill(most, progress, thorough=True)
+        if self._is_live and self._ahead and not self._confirm_next_batch(trust):
+            self._ahead.clear()
+            self.memory.fences_ahead = set()
+        if not self._ahead:
+            self._rehearse_wave(trust)
+        bookings, self.fence_changes, self._room_due = self._ahead.popleft()
+        self.memory.batches += bool(bookings)
+        self.memory.fenced |= {name for name, it in self.fence_changes.items() if it.fence}
+        standing = (self.facts.state.nodes.names[at] for at in fences_of(self.facts.state.nodes))
+        self.memory.fences_ahead = {*standing, *self.fence_changes} if self._ahead else set()
         return bookings
 
+    def assume_awaited_arrive(self) -> bool:
+        """In a plan, let the replacements come that moves wait for. Say whether any did."""
+        facts, validator = self.facts, self._validator
+        if not (validator.awaited and any(each.waits for each in self.memory.standing())):
+            return False
+        reservations = Reservations(facts)
+        reservations.reserve_awaited(validator.awaited)
+        validator.awaited = []
+        for key, replacement, at, *_ in reservations:
+            facts.state.delete("Pod", *key.split("/"))
+            running = replace(replacement, phase="Running", ready=True)
+            facts.placer.bind(running, facts.state.nodes.names[at], facts.state)
+        return True
+
     def review_fences(self, *, ending: bool = False) -> dict[str, FenceChange]:
+        """Return, by node, the fences that can't stay as they are."""
         facts, memory = self.facts, self.memory
         if memory.fences_frozen:
             return {}
         in_use = () if ending else memory.busy_nodes()
         changes = review(facts.state, facts.schedulers, facts.now, in_use)
+        if not self.options.tends_taints:
+            changes = {name: change for name, change in changes.items() if name in memory.fenced}
         memory.note_opened(changes)
         return changes
 
@@ -105,57 +137,95 @@ class Cycle:
         return [each for by in self._strategies for each in by.survey.results()]
 
     def nodes_to_steer_from(self) -> set[str]:
-        """With `steerByTaint`, those that are really hot now."""
+        """Return the nodes whose real load is too high now, if `steerByTaint` is set."""
         steers = self.facts.policy.settings.steer_by_taint
         masks = (by.survey.hot_nodes() for by in self._strategies if steers)
         names = self.facts.state.nodes.names
         return {names[at] for mask in masks if mask is not None for at in mask.nonzero()[0]}
 
-    def _count_under_way(self) -> None:
-        """Not before the first wave: by then a run has closed the requests that have ended."""
-        if pods := under_way(self.facts.state):
-            for pod in pods:
-                self.memory.spend(pod)
-                self.memory.leave_alone(pod)
-            self._validator = Validator(self.facts, self.memory, self._strategies)
+    def _new_validator(self) -> Validator:
+        return Validator(self.facts, self.memory, self._strategies, self.options)
 
     def _has_nodes(self) -> bool:
-        nodes = self.facts.state.nodes
-        if (nodes.ready & nodes.selected(self.facts.policy.node_selector)).sum() >= 2:
+        nodes, least = self.facts.state.nodes, self.options.least_ready_nodes
+        if (nodes.ready & nodes.selected(self.facts.policy.node_selector)).sum() >= least:
             return True
-        message = "fewer than 2 Ready nodes are within the policy's nodeSelector, so nothing moves"
+        message = (
+            f"fewer than {least} Ready nodes are within the policy's nodeSelector, so nothing moves"
+        )
         self.memory.notices[Notice("TooFewNodes", message)] = None
         return False
 
-    def _fill(
-        self, most: int | None, progress: Progress | None, *, thorough: bool
-    ) -> list[Booking]:
-        self.memory.parking.begin_wave()
-        with self.facts.state.trial():
-            changes = self.fence_changes = self.review_fences()
-            put_up(self.facts.state, ((name, it.fence) for name, it in changes.items()))
-            wave, cut = Wave(self.facts, self.memory, self._validator), None
-            for _ in wave.fill(self._strategies):
-                if progress:
-                    progress(len(wave.bookings))
-                if most is not None and (cut := _batch_end(wave.bookings, most)):
+    def _rehearse_wave(self, trust: int) -> None:
+        memory, waiting = self.memory, self.memory.waiting
+        # Not sooner: by now a run has closed the webhooks' moves that have ended.
+        if not memory.waves and (moving := under_way(self.facts.state)):
+            for pod in moving:
+                memory.spend(pod)
+                memory.leave_alone(pod)
+            self._validator = self._new_validator()
+        memory.waves += 1
+        # Take short cuts where more moves are likely, and explain the holds only if none comes.
+        if waiting.pods or any(waiting.parked.values()):
+            self._ahead = self._fill(trust, explaining=False)
+            if self._ahead[0].bookings:
+                return
+        self._ahead = self._fill(trust, explaining=True)
+
+    def _fill(self, trust: int, *, explaining: bool) -> deque[_Batch]:
+        state, memory, validator = self.facts.state, self.memory, self._validator
+        memory.waiting.begin_wave(explaining=explaining)
+        if explaining:
+            memory.kept_room.clear()
+        with state.trial():
+            changes = self.review_fences()
+            put_up(state, ((name, change.fence) for name, change in changes.items()))
+            validator.begin_wave(trust)
+            wave, batches = Wave(self.facts, memory, validator, self._strategies), validator.batches
+            # On a cluster that keeps changing, a rehearsal of later batches would go to waste.
+            one_batch = self._is_live and self._room_due not in (None, batches.digests[0])
+            for _ in wave.fill():
+                self.options.progress(memory.spent["total"])
+                if one_batch and batches.index:
                     break
-        self.memory.note_holds(wave.held, complete=thorough and cut is None)
-        self.memory.parking.end_wave()
-        carried = {id(it.move.fences): it.move.fences for it in wave.bookings[:cut]}
-        for name, fence in dict(chain(wave.fences.items(), *carried.values())).items():
+            batches.end()
+            rehearsed = deque(_batches_of(wave, changes, batches.digests))
+        memory.note_holds(wave.held, complete=explaining and not wave.bookings)
+        self._nodes_rehearsed = self._nodes_now() if self._is_live else None
+        return rehearsed
+
+    def _confirm_next_batch(self, trust: int) -> bool:
+        """Whether the cluster is as rehearsed, and the gates still let the next batch pass."""
+        state, validator, batch = self.facts.state, self._validator, self._ahead[0]
+        if self._nodes_rehearsed != self._nodes_now() or self.review_fences():
+            return False
+        with state.trial():
+            validator.begin_wave(trust)
+            if validator.batches.digests[0] != self._room_due:
+                return False
+            put_up(state, ((name, change.fence) for name, change in batch.fence_changes.items()))
+            wave = Wave(self.facts, self.memory, validator, self._strategies)
+            confirmed = list(takewhile(bool, map(wave.confirm, batch.bookings)))
+        self._ahead[0] = batch._replace(bookings=list(filter(None, confirmed)))
+        return len(confirmed) == len(batch.bookings)
+
+    def _nodes_now(self) -> object:
+        """Return a value that changes with any node or reading of load, but not with a fence."""
+        state = self.facts.state
+        nodes = [replace(node, fence_mark=None) for node in state.nodes.records]
+        return nodes, list(state.loads.attached.values())
+
+
+def _batches_of(
+    wave: Wave, reviewed: dict[str, FenceChange], digests: Sequence[int]
+) -> Iterator[_Batch]:
+    """Yield a wave's batches, each with the fences that go up before it. There is always one."""
+    groups = [list(each) for _, each in groupby(wave.bookings, lambda it: it.move.batch)] or [[]]
+    for index, bookings in enumerate(groups):
+        # Many moves share one long tuple of fences.
+        carried = {id(each.move.fences): each.move.fences for each in bookings}.values()
+        lone = (fences for at, fences in wave.lone_fences if min(at, len(groups) - 1) == index)
+        changes = dict(reviewed) if index == 0 else {}
+        for name, fence in chain(*lone, *carried):
             changes[name] = FenceChange(fence, "moves are planned with it")
-        # What is cut off a proposal here is the first thing that the next wave takes up.
-        return wave.bookings[:cut]
-
-
-def _batch_end(bookings: Sequence[Booking], most: int) -> int | None:
-    """How many of them make a full batch, if they do."""
-    if unsure := first_unsure(each.move for each in bookings):
-        return _batch_end(bookings[:unsure], most) or unsure
-    if len(bookings) < most:
-        return None
-    risky = [at for at, each in enumerate(bookings, 1) if each.pod.ready]
-    if len(risky) >= most:
-        return risky[most - 1]
-    return len(bookings) if len(bookings) - len(risky) >= _MOST_HARMLESS else None
+        yield _Batch(bookings, changes, digests[min(index + 1, len(digests) - 1)])

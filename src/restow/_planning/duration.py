@@ -1,35 +1,29 @@
 """Whether a run could make a plan's moves within one cycle."""
 
 from collections.abc import Sequence
-from typing import Final
 
 from restow._base.clock import format_duration
 from restow._base.phrases import count
-from restow._planning.active_strategy import Facts
+from restow._planning.booking import Booking
+from restow._planning.facts import Facts
 from restow._planning.plan import Notice
-from restow._planning.validator import Booking
 from restow._planning.workloads import min_ready
-
-# So many moves in flight always fit in the journal.
-LARGEST_BATCH: Final = 256
 
 
 class RunEstimate:
-    """Plays a run's growing batches. A replacement starts as fast as its pod once did."""
+    """Adds up a plan's batches, taking each replacement to start as fast as its pod once did."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts, self._settings = facts, facts.policy.settings
-        self._seconds, self._trust, self._moves, self._in_time = 0.0, 1, 0, 0
+        self._seconds, self._moves, self._in_time = 0.0, 0, 0
 
-    def add_wave(self, bookings: Sequence[Booking]) -> None:
+    def add_batch(self, bookings: Sequence[Booking]) -> None:
         self._moves += len(bookings)
-        starts = [self._start_seconds(each) for each in bookings if each.pod.ready]
-        self._in_time += (len(bookings) - len(starts)) * self._has_time()
-        while batch := starts[: self._trust]:
-            del starts[: self._trust]
-            self._in_time += len(batch) * self._has_time()
-            self._seconds += max(batch)
-            self._trust = min(self._trust + len(batch), LARGEST_BATCH)
+        if self._seconds < self._settings.cycle_timeout:
+            self._in_time += len(bookings)
+        self._seconds += max(
+            (self._start_seconds(it) for it in bookings if it.pod.ready), default=0
+        )
 
     def notice(self) -> Notice | None:
         if self._in_time == self._moves:
@@ -43,9 +37,6 @@ class RunEstimate:
             "to later cycles"
         )
         return Notice("CycleTooShort", message)
-
-    def _has_time(self) -> bool:
-        return self._seconds < self._settings.cycle_timeout
 
     def _start_seconds(self, booking: Booking) -> float:
         pod, settings = booking.pod, self._settings

@@ -9,18 +9,18 @@ from dataclasses import dataclass
 from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._planning.cycle import Progress
-from restow._planning.gates.budgets import BudgetGate
-from restow._planning.gates.comeback import comeback_refusal
-from restow._planning.gates.protections import Protections
+from restow._planning.facts import Facts
+from restow._planning.gates.order import GateContext, ProposedMove, refusals
 from restow._planning.landing.comeback import comeback_of, is_recreated
 from restow._planning.landing.departure import departure
 from restow._planning.landing.doubts import doubt_about
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.load_sources import usage_notices
-from restow._planning.memory import Ledger
+from restow._planning.memory import Memory
 from restow._planning.notices import unread_notices
+from restow._planning.options import USUAL_OPTIONS, PlanOptions
 from restow._planning.plan import (
+    Author,
     Cause,
     Hold,
     How,
@@ -43,7 +43,7 @@ from restow._scheduler_model.profiles import Profile, Schedulers
 from restow._scheduler_model.unknowns import named_node, unread_volume, why_not_tried
 from restow._stored.config_map import journal_of
 from restow._stored.journal import MoveRecord
-from restow._strategies.framework.proposals import Concern
+from restow._strategies.framework.proposals import Complaint, Concern
 from restow._strategies.framework.strategy import Strategy
 
 _DELAYED = Notice("Delayed", "its replacement stays Pending until the old pod is gone")
@@ -87,8 +87,7 @@ def explain(
     policy: Policy[Strategy] | None,
     schedulers: Schedulers,
     now: float,
-    *,
-    progress: Progress | None = None,
+    options: PlanOptions = USUAL_OPTIONS,
 ) -> Explanation:
     """Ask the scheduler and the policy about the pod. The state is left as it was."""
     candidate = replacement_of(pod, state, now) if pod.node else pod
@@ -96,10 +95,12 @@ def explain(
     verdict, room, delayed, first = None, None, False, False
     if pod.node:
         if policy:
-            plan = make_plan(state, policy, schedulers, now, progress=progress)
+            plan = make_plan(state, policy, schedulers, now, options)
             decision = decisions(plan).get(pod.key)
             first = isinstance(decision, Move) and decision.how is How.START_FIRST
-            obstacles = () if first else _obstacles(pod, state, policy, now)
+            obstacles = (
+                () if first else _obstacles(pod, Facts(state, policy, schedulers, now), options)
+            )
             verdict = PolicyVerdict(decision, tuple(dict.fromkeys(obstacles)))
         order = comeback_of(pod, state).order
         with departure(state, pod, candidate, Placer(schedulers), order, first=first) as scene:
@@ -108,7 +109,7 @@ def explain(
     else:
         scheduling = _scheduler_verdict(Placer(schedulers).try_place(candidate, state))
         if pod.live and not (scheduling.landing or scheduling.preemption or why_not_tried(pod)):
-            room = room_for(pod, state, policy, schedulers, now, progress)
+            room = room_for(pod, state, policy, schedulers, now, options)
     warnings = (
         *([_DELAYED] if delayed else []),
         *_caveats(pod, state, profile, scheduling.judgement, now),
@@ -148,19 +149,18 @@ def _preemption(placement: Placement, judgement: Judgement) -> Candidate | None:
     return placement.preemption()
 
 
-def _obstacles(
-    pod: Pod, state: ClusterState, policy: Policy[Strategy], now: float
-) -> Iterator[Refusal]:
-    for profile in policy.profiles:
-        protections = Protections(state, profile.evictor, policy.settings, None)
-        few = protections.too_few_replicas(pod)
-        if reason := protections.reason(pod, now) or (few.detail if few else None):
-            whose = f" (profile {profile.name})" if len(policy.profiles) > 1 else ""
-            yield Refusal(Cause.PROTECTED, reason + whose)
-    if refusal := comeback_refusal(pod, Concern.HEALTH, state, policy.settings):
-        yield refusal
-    if refusal := BudgetGate(state, Ledger(state)).refusal(pod):
-        yield refusal
+def _obstacles(pod: Pod, facts: Facts, options: PlanOptions) -> Iterator[Refusal]:
+    """Yield what each gate would say against moving the pod, even for the gravest complaint."""
+    context, profiles = GateContext(facts, Memory(facts.state)), facts.policy.profiles
+    complaint = Complaint(pod, "", Concern.HEALTH)
+    for profile in profiles:
+        protections = facts.protections[id(profile)]
+        move = ProposedMove(complaint, Author(profile.name, ""), protections, context)
+        for refusal in refusals(options.gates, move):
+            is_its_own = len(profiles) > 1 and refusal.cause is Cause.PROTECTED
+            yield refusal._replace(
+                detail=refusal.detail + f" (profile {profile.name})" * is_its_own
+            )
 
 
 def _caveats(

@@ -1,4 +1,4 @@
-"""All that one cycle remembers from wave to wave. Whatever else is worked out is scratch."""
+"""All that one cycle remembers from wave to wave."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.state import ClusterState
-from restow._planning.parking import Parking
 from restow._planning.plan import Author, FenceChange, Hold, Move, Notice, Refusal
+from restow._planning.waiting import Waiting
 from restow._planning.workloads import workload_key
 from restow._strategies.framework.proposals import Goal
 
 
 class Ledger:
-    """Counts that a trial undoes along with the state."""
+    """A set of counters whose changes a trial undoes along with the state's."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
@@ -34,7 +34,7 @@ class Ledger:
 
 
 class Held(NamedTuple):
-    """A hold before it is frozen: most are overtaken by the next wave."""
+    """A refused complaint. It becomes a `Hold` if no later wave moves the pod."""
 
     by: Author
     reason: str
@@ -45,27 +45,30 @@ class Held(NamedTuple):
 class Memory:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self.waves = 0
-        self.spent = Ledger(state)  # of the limits
+        self.waves = self.batches = 0
+        self.spent = Ledger(state)  # the moves that count against the policy's limits
         self.left: dict[str, list[str]] = {}  # by workload, the nodes that its pods have left
+        self.left_down: set[str] = set()  # workloads that a plan leaves with only Pending pods
         self.halted: dict[str, Refusal] = {}  # the workloads that move no more in this cycle
         self.no_release: dict[str, str] = {}  # by namespace or workload, the server's refusal
         self.begun: dict[Goal, Author] = {}  # proposals of which only some moves are made
-        self.parking = Parking()
+        self.waiting = Waiting()
+        self.kept_room: dict[PodRef, str] = {}  # the node that is kept for each waiting pod
+        self.fenced: set[str] = set()  # the nodes that this cycle has fenced
         self.fences_in_use: set[str] = set()  # nodes that replacements must still be kept off
+        self.fences_ahead: set[str] = set()  # nodes whose fences the wave's later batches need
         self.opened: dict[str, str] = {}  # nodes that are not fenced again, and why
         self.fences_frozen = ""  # why no fence is raised or lifted any more, if that is so
-        # A run's first move is of a replicated workload if it can.
-        self.spares_only_replicas = False
         self.notices: dict[Notice, None] = {}
         self.strategy_seconds: defaultdict[Author, float] = defaultdict(float)
-        self.elders: set[str] | None = None  # in a run, the UIDs of the pods at its start
+        self.first_pods: set[str] | None = None  # in a run, the UIDs of the pods at its start
         self._tried: set[tuple[str, str]] = set()
-        self._held: dict[str, Held] = {}
-        self._standing: set[str] = set()
+        self._first_refused: dict[str, Held] = {}
+        self._refused_by_server: dict[str, Held] = {}
+        self._standing: dict[str, Held] = {}
 
     def count(self, move: Move) -> None:
-        """Enter a move in what is counted across the whole cycle. A trial undoes it."""
+        """Count a move against the limits of the whole cycle. A trial undoes this."""
         self.spend(move.pod, move.author)
         if move.workload:
             left = self.left.setdefault(move.workload, [])
@@ -77,26 +80,26 @@ class Memory:
             self.spent.add(key)
 
     def made(self, move: Move) -> None:
+        """Note that an executor has made a move."""
         self.count(move)
-        self._held.pop(move.pod.key, None)
+        for held in (self._first_refused, self._standing):
+            held.pop(move.pod.key, None)
         if move.goal:
             self.begun[move.goal] = move.author
 
     def refused(self, move: Move, pod: Pod, refusal: Refusal) -> None:
-        """The cluster said no to a move that the gates had let through."""
+        """Note that the API server refused a move that the gates had let through."""
         self.leave_alone(pod)
-        self._held[pod.key] = Held(move.author, move.reason, refusal, pod)
-        self._standing.add(pod.key)
+        self._refused_by_server[pod.key] = Held(move.author, move.reason, refusal, pod)
 
     def busy_nodes(self) -> set[str]:
-        """Those whose fences the cycle's moves still rely on."""
-        return self.fences_in_use | {goal.node for goal in self.begun}
+        """Return the nodes whose fences the cycle's moves still rely on."""
+        return self.fences_in_use | self.fences_ahead | {goal.node for goal in self.begun}
 
     def moves_hold_room(self) -> bool:
-        """Whether a node that a pod is leaving, or has left, has yet to get its room back."""
-        pods = (
-            pod for it in self.left.values() for node in it for pod in self._state.pods_on(node)
-        )
+        """Whether a pod is still stopping on a node that this cycle has moved a pod from."""
+        nodes = {node for left in self.left.values() for node in left}
+        pods = (pod for node in nodes for pod in self._state.pods_on(node))
         return any(pod.terminating and not pod.finished for pod in pods)
 
     def note_opened(self, changes: Mapping[str, FenceChange]) -> None:
@@ -106,27 +109,31 @@ class Memory:
         self._tried.add((pod.key, pod.uid))
 
     def is_left_alone(self, pod: Pod) -> bool:
-        """A pod is tried once in a cycle, and not at all if it arrived during it."""
-        if pod.planned or (self.elders is not None and pod.uid not in self.elders):
+        """A pod is tried once in a cycle, and not at all if it arrived during the cycle."""
+        if pod.planned or (self.first_pods is not None and pod.uid not in self.first_pods):
             return True
         return bool(self._tried) and (pod.key, pod.uid) in self._tried
 
-    def note_holds(self, held: dict[str, Held], *, complete: bool) -> None:
-        """After a `complete` wave, a complaint that was not made again has been cured."""
+    def note_refusal(self, held: Held) -> None:
+        """Keep a pod's first lasting refusal, to report if other moves cure its complaint."""
+        self._first_refused.setdefault(held.pod.key, held)
+
+    def note_holds(self, held: Mapping[str, Held], *, complete: bool) -> None:
+        """Note a wave's holds. After a `complete` wave, every other complaint has been cured."""
         if complete:
-            self._standing = {key for key, _ in self._tried}
-        self._held |= held
-        self._standing |= held.keys()
+            self._standing = {}
+        self._standing |= held
 
     def standing(self) -> Iterator[Refusal]:
-        return (self._held[key].refusal for key in self._standing if key in self._held)
+        """Yield the refusal of each complaint that still stands."""
+        return (held.refusal for held in (self._standing | self._refused_by_server).values())
 
     def holds(self) -> tuple[Hold, ...]:
-        """Each with the cause that it had last. A pod that waited and wasn't needed is no hold."""
+        """Return the pods that were refused. One that only waited, and wasn't needed, is none."""
+        standing = self._standing | self._refused_by_server
         return tuple(
-            self._frozen(held, standing=key in self._standing)
-            for key, held in sorted(self._held.items())
-            if key in self._standing or not held.refusal.waits
+            self._frozen(held, standing=key in standing)
+            for key, held in sorted((self._first_refused | standing).items())
         )
 
     def _frozen(self, held: Held, *, standing: bool) -> Hold:

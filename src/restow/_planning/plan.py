@@ -1,4 +1,4 @@
-"""The Plan: what would move, where to and why, and what is held. A value, for others to print."""
+"""The values that planning produces: what would move, where to and why, and what is held."""
 
 from array import array
 from bisect import bisect_left
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restow._cluster.columns import Mask, NodeColumns, Vector
-from restow._cluster.pod import PodRef
+from restow._cluster.pod import Pod, PodRef
 from restow._stored.fence import Fence
 from restow._strategies.framework.proposals import Band, Emptied, Goal, Kept, Placed
 
@@ -70,12 +70,20 @@ class Comeback(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """A gate's no. It `waits` when only the moves of the current wave stand in the way."""
+    """Why a move may not be made."""
 
     cause: Cause
     detail: str
-    waits: bool = False
-    setting: str = ""  # the one that stands in the way, or that would cure it
+    waits: bool = False  # only moves that are under way stand in its way
+    setting: str = ""  # the setting that stands in the way, or that would help
+    for_good: bool = False  # no other complaint against the pod, and no later wave, could pass
+
+
+class Obstacle(NamedTuple):
+    """The pod that stops a proposal, and why."""
+
+    pod: Pod
+    refusal: Refusal
 
 
 class FenceChange(NamedTuple):
@@ -95,7 +103,7 @@ class Place(NamedTuple):
 
 
 class Places(Sequence[Place]):
-    """Packed, since a large plan has ten of them for each of thousands of moves."""
+    """The likeliest nodes of a landing, packed because a large plan has thousands of these."""
 
     __slots__ = ("_names", "_packed")
 
@@ -119,7 +127,7 @@ class Places(Sequence[Place]):
 
 
 def blend(usual: Sequence[Place], other: Sequence[Place], chance: float) -> tuple[Place, ...]:
-    """The landing of a pod that has this chance of meeting the other case."""
+    """Mix two landings, of which the `other` happens with the given chance."""
     total = {node: own * (1 - chance) for node, own in usual}
     for node, own in other:
         total[node] = total.get(node, 0.0) + own * chance
@@ -129,13 +137,13 @@ def blend(usual: Sequence[Place], other: Sequence[Place], chance: float) -> tupl
 
 @lru_cache(maxsize=32)
 def _recent(bits: bytes) -> bytes:
-    """Thousands of moves in a row may be cured on the same nodes."""
+    """Share equal bytes, since thousands of moves in a row may be cured on the same nodes."""
     return bits
 
 
 @dataclass(frozen=True, slots=True)
 class NodeSet:
-    """Some of these sorted names, a bit each."""
+    """A set of nodes, held as one bit for each of the sorted `names`."""
 
     names: Sequence[str] = field(default=(), repr=False)
     bits: bytes = b""
@@ -143,6 +151,9 @@ class NodeSet:
     @classmethod
     def of(cls, nodes: NodeColumns, mask: Mask) -> "NodeSet":
         return cls(nodes.names, _recent(np.packbits(mask).tobytes()))
+
+    def mask(self) -> Mask:
+        return np.unpackbits(np.frombuffer(self.bits, np.uint8), count=len(self.names)).view(bool)
 
     def __contains__(self, name: str) -> bool:
         at = bisect_left(self.names, name)
@@ -157,21 +168,22 @@ class Move:
     strategy: str
     reason: str
     wave: int
+    batch: int  # the moves of one batch are started together
     workload: str | None  # namespace/Kind/name of the top controller
     only_replica: bool
     landing: Sequence[Place]  # the ten likeliest; empty where none is needed or predicted
-    booked_on: str | None
+    booked_on: str | None  # the node that later moves were planned on
     recreated: bool  # a controller will make a replacement
-    may_return: bool  # its own node is no miss
-    may_pend: bool  # staying Pending is no miss
+    may_return: bool  # a landing on its own node is not a miss
+    may_pend: bool  # a replacement that stays Pending is not a miss
     cure_chance: float | None  # None without a prediction
     cures: NodeSet  # where a landing cures the complaint
-    aims: NodeSet = NodeSet()  # those of them where the plan means it to land
+    aims: NodeSet = NodeSet()  # the cures where the plan means it to land
     goal: Goal | None = None
     how: How = How.EVICT
     comeback: Comeback = Comeback()  # noqa: RUF009
     outage: bool = False  # it leaves its workload with no available pod for a while
-    fences: Fences = ()  # they stand before it starts
+    fences: Fences = ()  # raised before the move starts
     declined: str = ""  # why it doesn't start first, where that was asked for or would help
 
     @property
@@ -180,7 +192,7 @@ class Move:
 
 
 def fenced_nodes(moves: Iterable[Move]) -> list[str]:
-    """Those that are closed for these moves. Many moves share one long list of them."""
+    """Return the nodes that are closed for these moves. Many moves share one long list."""
     distinct = {id(move.fences): move.fences for move in moves}.values()
     return sorted({name for fences in distinct for name, fence in fences if fence.closes})
 

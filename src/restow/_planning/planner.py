@@ -1,4 +1,4 @@
-"""From a state, a policy and a clock to a Plan."""
+"""Make a Plan from a state, a policy and a time, by playing a cycle in which all ends well."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,19 +8,19 @@ from restow._cluster.columns import Vector
 from restow._cluster.placement import STEERING_TAINT
 from restow._cluster.quantity import CPU, MEMORY, PODS
 from restow._cluster.state import ClusterState
-from restow._planning.cycle import Cycle, Progress
+from restow._planning.batches import LARGEST_BATCH
+from restow._planning.booking import Booking, assume_ended
+from restow._planning.cycle import Cycle
 from restow._planning.duration import RunEstimate
 from restow._planning.fences.life import put_up
+from restow._planning.gates.budgets import recount_budgets
 from restow._planning.landing.pending import book_pending, left_pending
+from restow._planning.options import USUAL_OPTIONS, PlanOptions
 from restow._planning.plan import FenceChange, Move, Notice, Plan
-from restow._planning.validator import Booking, assume_landed
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
 from restow._strategies.framework.proposals import Band, Emptied, Kept, Placed
 from restow._strategies.framework.strategy import Strategy
-
-# A budget of one at a time over thousands of replicas would outlast any cycle.
-MOST_WAVES = 200
 
 
 class AssumingExecutor:
@@ -29,26 +29,29 @@ class AssumingExecutor:
     def __init__(self, cycle: Cycle) -> None:
         self.moves: list[Move] = []
         self._cycle, self._facts, self._memory = cycle, cycle.facts, cycle.memory
-        self._estimate = RunEstimate(cycle.facts)
+        self._estimate, self._trust = RunEstimate(cycle.facts), 1
         self._schedule()
 
-    def batch_size(self) -> None:
-        return None
+    def batch_size(self) -> int:
+        return min(self._trust, LARGEST_BATCH)
 
     def carry_out(self, bookings: Sequence[Booking]) -> bool:
         self._fence(self._cycle.fence_changes)
         if not bookings:
-            return False
-        self._estimate.add_wave(bookings)
+            return self._cycle.assume_awaited_arrive()
+        self._estimate.add_batch(bookings)
         for booking in bookings:
-            self.moves.append(booking.move)
-            self._memory.made(booking.move)
-            for pod in filter(None, (booking.pod, assume_landed(self._facts, booking))):
-                self._memory.parking.retire(pod)
+            self.moves.append(move := booking.move)
+            self._memory.made(move)
+            assume_ended(self._facts, booking)
+            self._trust += move.pod.ready and move.booked_on is not None
+            if move.outage and move.workload and not move.booked_on:
+                self._memory.left_down.add(move.workload)
         self._schedule()
-        if self._memory.waves < MOST_WAVES:
+        most = self._cycle.options.most_waves
+        if most is None or self._memory.waves < most or not self._cycle.wave_is_over:
             return True
-        message = f"the plan stops after {MOST_WAVES} waves; the next cycle goes on from there"
+        message = f"the plan stops after {most} waves; the next cycle goes on from there"
         self._memory.notices[Notice("TooManyWaves", message)] = None
         return False
 
@@ -62,8 +65,15 @@ class AssumingExecutor:
         put_up(self._facts.state, ((name, change.fence) for name, change in changes.items()))
 
     def _schedule(self) -> None:
-        for pod in book_pending(self._facts.state, self._facts.schedulers, guess=False):
+        """Let the scheduler place what waits. A replacement that gets a node becomes Ready."""
+        facts = self._facts
+        for pod in book_pending(facts.state, facts.schedulers, guess=False):
             self._memory.leave_alone(pod)
+            if pod.planned and (workload := facts.workloads.of(pod)):
+                facts.state.put("Pod", replace(pod, phase="Running", ready=True))
+                recount_budgets(facts.state, pod.shape, 1)
+                facts.workloads.changed(workload.key)
+                self._memory.left_down.discard(workload.key)
 
 
 def make_plan(
@@ -71,15 +81,11 @@ def make_plan(
     policy: Policy[Strategy],
     schedulers: Schedulers,
     now: float,
-    *,
-    own_pod: str | None = None,
-    progress: Progress | None = None,
+    options: PlanOptions = USUAL_OPTIONS,
 ) -> Plan:
-    """The state is left as it was."""
+    """Plan one cycle. The state is left as it was."""
     with state.trial():
-        return _plan(
-            state, Cycle(state, policy, schedulers, now, own_pod=own_pod), schedulers, now, progress
-        )
+        return _plan(Cycle(state, policy, schedulers, now, options))
 
 
 def play_cycle(
@@ -87,11 +93,10 @@ def play_cycle(
     policy: Policy[Strategy],
     schedulers: Schedulers,
     now: float,
-    *,
-    progress: Progress | None = None,
+    options: PlanOptions = USUAL_OPTIONS,
 ) -> Plan:
-    """The moves stay in the state, and their replacements become pods like any other."""
-    plan = _plan(state, Cycle(state, policy, schedulers, now), schedulers, now, progress)
+    """Plan one cycle and leave its moves in the state, with replacements like any other pod."""
+    plan = _plan(Cycle(state, policy, schedulers, now, options))
     for pod in [pod for pod in state.pods() if pod.planned]:
         running = bool(pod.node)
         state.put(
@@ -109,23 +114,22 @@ def play_cycle(
 
 
 def bands(state: ClusterState, policy: Policy[Strategy], now: float) -> tuple[Band, ...]:
-    """How the policy's utilization strategies class the nodes."""
+    """Return how the policy's utilization strategies class the nodes."""
     return Cycle(state, policy, Schedulers.default(), now).bands()
 
 
-def _plan(
-    state: ClusterState, cycle: Cycle, schedulers: Schedulers, now: float, progress: Progress | None
-) -> Plan:
+def _plan(cycle: Cycle) -> Plan:
+    state, schedulers = cycle.facts.state, cycle.facts.schedulers
     before, pod_count = requested(state), sum(1 for _ in state.pods())
     assumptions = tuple(schedulers.assumptions(state))
-    if not cycle.facts.policy.settings.by_hand:
+    if cycle.options.tends_taints:
         steer(state, cycle.nodes_to_steer_from())
     executor = AssumingExecutor(cycle)
-    cycle.play(executor, progress and (lambda count: progress(len(executor.moves) + count)))
+    cycle.play(executor)
     executor.finish()
     results = cycle.results()
     return Plan(
-        as_of=now,
+        as_of=cycle.facts.now,
         assumptions=assumptions,
         moves=tuple(executor.moves),
         holds=cycle.memory.holds(),

@@ -7,8 +7,8 @@ from msgspec import structs
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._planning.cycle import Progress
 from restow._planning.landing.pending import book_pending
+from restow._planning.options import PlanOptions
 from restow._planning.plan import Move, Plan
 from restow._planning.planner import make_plan
 from restow._policy.model import Policy, PolicyProfile
@@ -31,13 +31,13 @@ def room_for(
     policy: Policy[Strategy] | None,
     schedulers: Schedulers,
     now: float,
-    progress: Progress | None,
+    options: PlanOptions,
 ) -> Room:
     """Look for room in the policy's plan, and else run MakeRoom, with fences, for just this pod."""
     policy = policy or Policy()
     configured = [(by, it) for by, it in policy.strategies() if isinstance(it, MakeRoom)]
     if configured:
-        room = _found_in(make_plan(state, policy, schedulers, now, progress=progress), pod)
+        room = _found_in(make_plan(state, policy, schedulers, now, options), pod)
         if room.moves:
             return room._replace(planned=True)
     first = policy.profiles[0] if policy.profiles else PolicyProfile("default")
@@ -53,7 +53,7 @@ def room_for(
         book_pending(state, schedulers)
         for other in [each for each in state.pods_on("") if each is not pod]:
             state.delete("Pod", other.namespace, other.name)
-        return _found_in(make_plan(state, alone, schedulers, now, progress=progress), pod)
+        return _found_in(make_plan(state, alone, schedulers, now, options), pod)
 
 
 def _found_in(plan: Plan, pod: Pod) -> Room:

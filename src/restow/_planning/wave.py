@@ -1,128 +1,190 @@
 """One wave: every strategy makes its proposals, and each is booked or held."""
 
+import dataclasses
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from typing import Final
 
 from restow._cluster.pod import Pod
-from restow._planning.active_strategy import ActiveStrategy, Facts
-from restow._planning.landing.pending import book_pending
+from restow._planning.active_strategy import ActiveStrategy
+from restow._planning.booking import Booking
+from restow._planning.facts import Facts
 from restow._planning.landing.ties import Ties
 from restow._planning.memory import Held, Memory
-from restow._planning.parking import Obstacle
-from restow._planning.plan import Cause, Refusal
-from restow._planning.validator import Booking, Validator
+from restow._planning.plan import Cause, Fences, Obstacle, Refusal
+from restow._planning.validator import Step, Validator
 from restow._policy.model import Limits
-from restow._stored.fence import Fence
-from restow._stored.release import released_pods
-from restow._strategies.framework.proposals import Complaint, Concern, Proposal, Refused
+from restow._strategies.framework.proposals import Complaint, Concern, Goal, Proposal, Refused
 
-_NEWBORN = Refusal(Cause.PACE, "it arrived, or was tried, in this cycle")
-_FOLLOWS = Refusal(Cause.PACE, "it follows in a later wave", waits=True)
+_TRIED: Final = Refusal(Cause.PACE, "it arrived, or was tried, in this cycle")
+_FOLLOWS: Final = Refusal(Cause.PACE, "it follows in a later wave", waits=True)
 
 
 class Wave:
-    """Lives inside a trial, which takes all of its bookings back."""
+    """It lives inside a trial, which takes all of its bookings back."""
 
-    def __init__(self, facts: Facts, memory: Memory, validator: Validator) -> None:
+    def __init__(
+        self,
+        facts: Facts,
+        memory: Memory,
+        validator: Validator,
+        strategies: Sequence[ActiveStrategy],
+    ) -> None:
         self.bookings: list[Booking] = []
         self.held: dict[str, Held] = {}
-        self.fences: dict[str, Fence] = {}  # those of proposals without a move
+        # The fences of proposals that have no move, each with the index of the batch then open.
+        self.lone_fences: list[tuple[int, Fences]] = []
         self._state, self._memory, self._validator = facts.state, memory, validator
-        for pod in validator.leaving:
-            facts.state.set_terminating(pod)
+        self._strategies = {each.author: each for each in strategies}
         self._has_limits = facts.policy.limits != Limits()
         self._ties = Ties(facts.state, facts.schedulers)
-        # Pods that have just been given a node, or whose move is set for a later wave.
-        self._taken = set(book_pending(facts.state, facts.schedulers))
-        if memory.spares_only_replicas:
-            validator.put_off_outages()
-        for pod in released_pods(facts.state):  # like a booked move, it only takes room
-            facts.state.set_terminating(pod)
+        self._goals: set[Goal] = set()  # those that go ahead
+        self._later: set[Pod] = set()  # pods that a proposal moves in a later wave
+        self._promised: set[Pod] = set()
 
-    def fill(self, strategies: Sequence[ActiveStrategy]) -> Iterator[None]:
-        """Yields after each proposal, so the caller may stop early."""
-        begun, seconds = self._memory.begun, self._memory.strategy_seconds
-        parking = self._memory.parking
-        # What is half done has the first claim on room and limits.
+    def fill(self) -> Iterator[None]:
+        """Judge every proposal, and yield after each so that the caller may stop early."""
+        validator = self._validator
+        validator.outages_wait = True
+        yield from self._resume_goals()
+        for _ in self._offer():
+            yield
+            if validator.outage_put_off and not validator.batches.is_first_move:
+                break
+        if validator.outage_put_off:
+            # Another move has gone first, or there is none: give the outages their turn.
+            validator.outages_wait, self.held = False, {}
+            self._memory.waiting.begin_wave(explaining=self._memory.waiting.explaining)
+            self._memory.waiting.pods |= self._later
+            yield from self._offer()
+
+    def confirm(self, rehearsed: Booking) -> Booking | None:
+        """Judge a rehearsed move again, and return it with today's pod if it passes unchanged."""
+        move, by = rehearsed.move, self._strategies[rehearsed.move.author]
+        pod = self._state.current(rehearsed.pod)
+        if pod is None or (pod.status, pod.shape) != (rehearsed.pod.status, rehearsed.pod.shape):
+            return None
+        cured_on = move.aims.mask() if move.aims.names else rehearsed.complaint.cured_on
+        complaint = dataclasses.replace(rehearsed.complaint, pod=pod, cured_on=cured_on)
+        count = len(self.bookings)
+        if self._is_open(pod, by):
+            self._decide(Proposal((complaint,), move.goal), by)
+        if len(self.bookings) == count:
+            return None
+        now = self.bookings[-1].move
+        facts = (now.batch, now.booked_on, now.how, now.outage)
+        same = facts == (move.batch, move.booked_on, move.how, move.outage)
+        return dataclasses.replace(rehearsed, pod=pod) if same else None
+
+    def _resume_goals(self) -> Iterator[None]:
+        """What is half done has the first claim on room and limits."""
+        begun = self._memory.begun
         for goal, author in list(begun.items()):
-            by = next(each for each in strategies if each.author == author)
+            by = self._strategies[author]
             rest = by.survey.resume(goal)
             if not (rest and rest.complaints and self._decide(rest, by)):
                 del begun[goal]
             yield
-        for by in strategies:
+
+    def _offer(self) -> Iterator[None]:
+        for by in self._strategies.values():
             began = time.perf_counter()  # for a metric; it decides nothing
             try:
                 for said in by.survey.complaints():
-                    if not isinstance(said, Complaint):
-                        if said.goal not in begun:
-                            self._decide(said, by)
-                    elif parking.is_queued(said.pod):
-                        said.waits = True
-                    elif not parking.is_parked(said.pod, by.author) and self._is_open(said.pod, by):
-                        self._decide(Proposal((said,)), by)
+                    if isinstance(said, Complaint):
+                        self._decide_alone(said, by)
+                    elif said.goal not in self._goals:
+                        self._decide(said, by)
                     yield
             finally:
-                seconds[by.author] += time.perf_counter() - began
+                self._memory.strategy_seconds[by.author] += time.perf_counter() - began
+
+    def _decide_alone(self, complaint: Complaint, by: ActiveStrategy) -> None:
+        if by.view.is_refused(complaint.pod):
+            return
+        if self._memory.waiting.must_wait_again(complaint.pod):
+            complaint.waits = True
+        elif self._take_up(complaint, by):
+            self._decide(Proposal((complaint,)), by)
+
+    def _take_up(self, complaint: Complaint, by: ActiveStrategy) -> bool:
+        """Give a complaint its pod's latest record, and say whether that pod may be moved."""
+        complaint.pod = self._state.current(complaint.pod) or complaint.pod
+        return self._is_open(complaint.pod, by)
 
     def _is_open(self, pod: Pod, by: ActiveStrategy) -> bool:
-        """A strategy from another package may name any pod at all."""
+        """Whether the pod may be moved. A strategy from another package may name any pod."""
         at = self._state.nodes.index.get(pod.node)
         if at is None or not by.view.listed[at] or by.view.moved(pod):
             return False
-        return pod not in self._taken and not self._memory.is_left_alone(pod)
+        taken = pod in self._later or pod in self._validator.batches.scheduled
+        return not (taken or self._memory.is_left_alone(pod))
 
     def _decide(self, proposal: Proposal, by: ActiveStrategy) -> bool:
-        """Whether it goes ahead, now or in a later wave."""
+        """Book or hold a proposal, and say whether it goes ahead, now or in a later wave."""
+        validator = self._validator
         if not (proposal.complaints or proposal.pinned):
-            self.fences.update(self._validator.fences.raise_alone(proposal))
+            fences = validator.fences.raise_alone(proposal)
+            self.lone_fences.append((validator.batches.index, fences))
             return True
-        shut = (each.pod for each in proposal.complaints if not self._is_open(each.pod, by))
-        newborn = next(shut, None) if proposal.goal else None
-        outcome = Obstacle(newborn, _NEWBORN) if newborn else self._validator.judge(proposal, by)
+        closed = [each.pod for each in proposal.complaints if not self._take_up(each, by)]
+        outcome = Obstacle(closed[0], _TRIED) if closed else validator.judge(proposal, by)
         if isinstance(outcome, Obstacle):
-            for complaint in proposal.complaints:
-                if complaint.pod is outcome.pod and not newborn:
-                    self._hold(complaint, by, outcome.refusal)
-                elif self._is_open(complaint.pod, by):
-                    self._hold(complaint, by, _because_of(proposal, outcome))
-            refusal = outcome.refusal
-            if len(proposal.complaints) == 1 and not (proposal.goal or self._keeps_limits(refusal)):
-                self._memory.parking.hold(outcome.pod, by.author, refusal)
-            if not refusal.waits:
-                proposal.refused = Refused(outcome.pod, refusal.detail, refusal.setting)
-            return refusal.waits
-        for step in outcome:
-            pod = step.complaint.pod
-            if step.later:
-                self._hold(step.complaint, by, _FOLLOWS)
-                self._validator.keep_room(step, by)
-                self._taken.add(pod)
-            else:
-                self.bookings.append(self._as_odds_are(self._validator.book(step, by, proposal)))
-                self.held.pop(pod.key, None)
-        return True
+            self._refuse(proposal, by, outcome)
+        else:
+            for step in outcome:
+                self._take(step, by, proposal)
+        goes_ahead = not isinstance(outcome, Obstacle) or outcome.refusal.waits
+        if goes_ahead and proposal.goal and (self.bookings or proposal.goal in self._memory.begun):
+            self._goals.add(proposal.goal)
+        return goes_ahead
 
-    def _keeps_limits(self, refusal: Refusal) -> bool:
-        """Under a limit, a waiting pod must be offered in every wave to keep its share."""
-        return refusal.waits and self._has_limits
+    def _take(self, step: Step, by: ActiveStrategy, proposal: Proposal) -> None:
+        validator, pod = self._validator, step.complaint.pod
+        if step.later:
+            self._hold(step.complaint, by, _FOLLOWS)
+            validator.keep_for_later(step, by)
+            self._later.add(pod)
+            return
+        booking = validator.book(step, by, proposal)
+        places = self._ties.landing(booking.move, pod, booking.replacement)
+        if places is not booking.move.landing:
+            move = dataclasses.replace(booking.move, landing=places)
+            booking = dataclasses.replace(booking, move=move)
+        validator.batches.end_if_full()
+        self.bookings.append(booking)
+        self.held.pop(pod.key, None)
+        # Another wave will follow this one, so its holds are not the last word.
+        self._memory.waiting.explaining = False
 
-    def _as_odds_are(self, booking: Booking) -> Booking:
-        move = booking.move
-        places = self._ties.landing(move, booking.pod, booking.replacement)
-        if places is move.landing:
-            return booking
-        return replace(booking, move=replace(move, landing=places))
+    def _refuse(self, proposal: Proposal, by: ActiveStrategy, obstacle: Obstacle) -> None:
+        pod, refusal = obstacle
+        for complaint in proposal.complaints:
+            if complaint.pod is pod and refusal is not _TRIED:
+                self._hold(complaint, by, refusal)
+            elif self._is_open(complaint.pod, by):
+                self._hold(complaint, by, _because_of(proposal, obstacle))
+        if not refusal.waits:
+            proposal.refused = Refused(pod, refusal.detail, refusal.setting)
+        # Under a limit, a waiting pod must be offered in every wave to keep its share.
+        elif len(proposal.complaints) == 1 and not (proposal.goal or self._has_limits):
+            self._memory.waiting.enqueue(pod, refusal)
 
     def _hold(self, complaint: Complaint, by: ActiveStrategy, refusal: Refusal) -> None:
         pod, complaint.waits = complaint.pod, refusal.waits
-        if refusal.waits:
-            self._memory.parking.waiting.add(pod)
-        if (key := pod.key) not in self.held:
-            self.held[key] = Held(by.author, complaint.reason, refusal, pod)
-            if refusal.waits and refusal is not _FOLLOWS and complaint.concern is Concern.HARD_RULE:
-                self._validator.limits.promise(pod)
+        held = Held(by.author, complaint.reason, refusal, pod)
+        self.held.setdefault(pod.key, held)
+        if not refusal.waits:
+            self._memory.note_refusal(held)
+            self._validator.give_up_room(pod)
+            return
+        self._memory.waiting.pods.add(pod)
+        if complaint.keeps_room:
+            self._validator.keep_while_waiting(complaint)
+        is_hard = complaint.concern is Concern.HARD_RULE and refusal is not _FOLLOWS
+        if is_hard and self._has_limits and pod not in self._promised:
+            self._promised.add(pod)
+            self._validator.context.limits.promise(pod)
 
 
 def _because_of(proposal: Proposal, obstacle: Obstacle) -> Refusal:

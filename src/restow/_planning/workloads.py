@@ -27,7 +27,7 @@ def ordinal(pod: Pod) -> int:
 
 
 def workload_key(state: ClusterState, shape: Shape) -> str | None:
-    """`namespace/Kind/name` of the top controller: the Deployment, not its ReplicaSet."""
+    """Return `namespace/Kind/name` of the top controller: the Deployment, not its ReplicaSet."""
     owner = shape.owner
     if owner is None:
         return None
@@ -41,7 +41,7 @@ def workload_key(state: ClusterState, shape: Shape) -> str | None:
 
 
 def name_of(key: str) -> str:
-    """Such as `Deployment web`."""
+    """Turn a workload's key into words, such as `Deployment web`."""
     return " ".join(key.split("/", 2)[1:])
 
 
@@ -72,8 +72,16 @@ def wants_more(state: ClusterState, move: MoveRecord) -> bool:
     return controller is not None and not controller.terminating and live < controller.replicas
 
 
+def wants_replacement(state: ClusterState, pod: Pod) -> bool:
+    """Whether the controller of a terminating pod lacks a replica, as far as is known."""
+    owner, controller = pod.shape.controller, state.controller_of(pod.shape)
+    if owner is None or controller is None:
+        return owner is not None and not pod.shape.is_daemon
+    return sum(each.live for each in state.matching(owner)) < controller.replicas
+
+
 def serving(state: ClusterState, move: MoveRecord, now: float, floor: float) -> Iterator[Pod]:
-    """The available pods of a move's workload, also after a rollout."""
+    """Yield the available pods of a move's workload, even if it has been rolled out since."""
     top = _top_of(state, move)
     query = PodMatch(top.selector, (top.namespace,)) if top else move.owner
     for pod in state.matching(query) if query else ():
@@ -102,7 +110,7 @@ def _top_of(state: ClusterState, move: MoveRecord) -> Controller | None:
 
 @dataclass(frozen=True, slots=True)
 class Workload:
-    """As it will be once the moves in flight have landed."""
+    """A workload's health, as it will be once the booked moves have landed."""
 
     key: str
     size: int
@@ -119,7 +127,7 @@ class Workload:
 
 
 class Workloads:
-    """Each is summed up when it is first asked for."""
+    """The cluster's workloads. Each is summed up when it is first asked for."""
 
     def __init__(self, state: ClusterState, now: float = math.inf, min_ready: float = 0) -> None:
         self._state, self._now, self._min_ready = state, now, min_ready
@@ -159,7 +167,7 @@ class Workloads:
         return (pod for pod in pods if pod.shape.namespace == namespace and not pod.finished)
 
     def _rests(self, live: list[Pod], wanted: dict[str, int]) -> bool:
-        """A rollout that has long stood at one step, where each ReplicaSet replaces its own."""
+        """Whether a rollout has long stood at one step, so each ReplicaSet replaces its pods."""
         if Counter(pod.shape.owner and pod.shape.owner.name for pod in live) != Counter(wanted):
             return False
         young = {it.uid for it in live if not it.planned and self._now - it.created < _REST_SECONDS}
@@ -183,7 +191,9 @@ class Workloads:
         newest = max((pod.created for pod in live if not pod.planned), default=0.0)
         proof = max([self._min_ready, *(each.min_ready for each in owners if each)])
         unready = [
-            it for it in live if not (it.planned or is_available(self._state, it, self._now, proof))
+            it
+            for it in live
+            if not ((it.planned and it.node) or is_available(self._state, it, self._now, proof))
         ]
         generations: set[object] = {pod.shape.owner for pod in live}
         if top is None and kind == "StatefulSet":

@@ -65,10 +65,6 @@ class Settings(Section, frozen=True, kw_only=True):
     start_first: Literal["Never", "WhenNeeded", "Always"] = "Never"
     fence: bool = False
 
-    # A person asked for these moves: no pause stops them, and the rebalancer's taints and its
-    # record of its last cycle are left alone.
-    by_hand: ClassVar[bool] = False
-
     def protects(self, namespace: str) -> bool:
         return any(fnmatchcase(namespace, pattern) for pattern in self.protected_namespaces)
 

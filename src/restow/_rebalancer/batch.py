@@ -10,7 +10,7 @@ from restow._cluster.records import Budget
 from restow._cluster.state import ClusterState
 from restow._kube.cache import Change, WatchCache
 from restow._kube.feed import Key
-from restow._planning.validator import Booking
+from restow._planning.booking import Booking
 
 
 class Batch:

@@ -3,19 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 from restow._base import log
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._kube.errors import StoppedError
+from restow._planning.batches import LARGEST_BATCH
+from restow._planning.booking import Booking
 from restow._planning.cycle import Cycle
-from restow._planning.duration import LARGEST_BATCH
+from restow._planning.gates.order import pauses_and_windows
 from restow._planning.gates.restraint import pause_of, pause_or_window
+from restow._planning.options import USUAL_OPTIONS, PlanOptions
 from restow._planning.plan import Cause, Hold
 from restow._planning.planner import make_plan
-from restow._planning.validator import Booking
 from restow._policy.calendar import next_opening
 from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer
@@ -45,9 +47,7 @@ _JOURNAL_SECONDS: Final = 2.0  # The last write of the journal may delay a stop 
 class CycleOptions:
     """What a cycle does besides making moves. The defaults are those of `restow run`."""
 
-    heeds_pauses: bool = True  # A pause or a closed window stops a batch that is being sent.
-    steers: bool = True  # The cycle sets and removes the steering taints.
-    owns_all_fences: bool = True  # The cycle also lifts the fences of other processes.
+    planning: PlanOptions = USUAL_OPTIONS
     records_cycle: bool = True  # The journal gets this cycle as the last one, for `status`.
     reconfigured: Callable[[], bool] = lambda: False  # Once this is true, no more moves start.
     on_look: Callable[[], None] = lambda: None  # This is called after each look at the moves.
@@ -83,16 +83,18 @@ def run_cycle(
     options: CycleOptions = _DEFAULT_OPTIONS,
 ) -> CycleReport:
     """Run one cycle. A RestowError means that it has failed, though a later one may work."""
+    planning = replace(options.planning, own_pod=run.own_pod, progress=lambda _: run.heed_stop())
+    options = replace(options, planning=planning)
     try:
         state = run.opening_state()
         if not run.options.dry_run:
-            run.fences.open(run.cache, schedulers, owns_all=options.owns_all_fences)
+            run.fences.open(run.cache, schedulers, owns_all=planning.tends_taints)
         stored, now = stored_of(state), run.clock.now()
         # These are worked out now, since only the first move shows if the journal can be written.
         stored.inferred = tuple(inferred_misses(state, stored.journal.moves, policy.settings, now))
         run.load.open(state, policy, schedulers)
         if run.options.dry_run:
-            return _dry_run(run, policy, schedulers, state)
+            return _dry_run(run, policy, schedulers, state, planning)
         return LiveExecutor(run, policy, schedulers, options).play()
     except StoppedError:
         return CycleReport("stopped")
@@ -114,16 +116,13 @@ def end_released(run: Run, policy: Policy[Strategy]) -> None:
 
 
 def _dry_run(
-    run: Run, policy: Policy[Strategy], schedulers: Schedulers, state: ClusterState
+    run: Run,
+    policy: Policy[Strategy],
+    schedulers: Schedulers,
+    state: ClusterState,
+    options: PlanOptions,
 ) -> CycleReport:
-    plan = make_plan(
-        state,
-        policy,
-        schedulers,
-        run.clock.now(),
-        own_pod=run.own_pod,
-        progress=lambda _: run.heed_stop(),
-    )
+    plan = make_plan(state, policy, schedulers, run.clock.now(), options)
     announcer = Announcer(run, policy)
     announcer.opening(plan.assumptions, plan.bands, plan.nodes.names)
     announcer.warnings(plan.warnings)
@@ -146,7 +145,7 @@ class LiveExecutor:
         self._run, self._policy, self._options, self._clock = run, policy, options, run.clock
         self._state = state = run.cache.state
         self._deadline = self._after(policy.settings.cycle_timeout)
-        self._cycle = Cycle(state, policy, schedulers, run.clock.now(), own_pod=run.own_pod)
+        self._cycle = Cycle(state, policy, schedulers, run.clock.now(), options.planning)
         self._memory = self._cycle.memory
         self._announcer = Announcer(run, policy)
         self._tracker = MoveTracker(run, policy, self._announcer)
@@ -155,7 +154,6 @@ class LiveExecutor:
             schedulers.assumptions(state), self._cycle.bands(), state.nodes.names
         )
         self._brake = stored_of(state).lessons().brake
-        self._must_risk_outage = False
         self._trust, self._ended = 1, "settled"
         self._landed = self._missed = 0
         self._replaced: set[str] = set()  # the UIDs of the pods whose replacement is available
@@ -166,7 +164,7 @@ class LiveExecutor:
         try:
             self._look()
             self._steer()
-            self._cycle.play(self, lambda _: self._run.heed_stop())
+            self._cycle.play(self)
             # A replacement that found its fence gone would return, and its workload be blamed.
             self._wait_for(
                 "replacements to be scheduled behind their fences",
@@ -194,7 +192,6 @@ class LiveExecutor:
             lambda: not self._room_unclaimed(),
             self._after(_QUEUE_SECONDS),
         )
-        self._memory.spares_only_replicas = self._trust == 1 and not self._must_risk_outage
         self._cycle.look_again(self._clock.now())
         return max(0, self._trusted_moves())
 
@@ -202,10 +199,6 @@ class LiveExecutor:
         self._announcer.warnings(self._memory.notices)
         if not self._run.fences.prepare(self._run.cache, self._cycle, bookings):
             return self._may_go_on()
-        put_off = any(each.waits for each in self._memory.standing())
-        self._must_risk_outage = self._memory.spares_only_replicas and put_off and not bookings
-        if self._must_risk_outage:
-            return True
         if bookings:
             self._make(bookings)
         elif not self._await_change():
@@ -226,7 +219,7 @@ class LiveExecutor:
         return True
 
     def _may_move(self, pod: Pod) -> bool:
-        paused = self._options.heeds_pauses and pause_or_window(
+        paused = pauses_and_windows in self._options.planning.gates and pause_or_window(
             self._state, self._policy.settings, self._clock.now(), pod.namespace
         )
         return not paused and not self._options.reconfigured()
@@ -339,7 +332,7 @@ class LiveExecutor:
 
     def _steer(self) -> None:
         """Taint the hot nodes. Between batches, lifting a taint would draw the pods back."""
-        if self._options.steers:
+        if self._options.planning.tends_taints:
             paused = pause_of(self._state, NAMESPACE, self._clock.now())
             hot = set() if paused else self._cycle.nodes_to_steer_from()
             enabled = self._policy.settings.steer_by_taint

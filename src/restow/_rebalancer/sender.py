@@ -9,9 +9,9 @@ from restow._base.errors import RestowError
 from restow._cluster.pod import Pod
 from restow._kube.errors import NoPermissionError, StoppedError
 from restow._kube.eviction import NO_RIGHT_TO_EVICT, Outcome, check_right_to_evict
+from restow._planning.booking import Booking
 from restow._planning.memory import Memory
 from restow._planning.plan import Cause, Move, Notice, Refusal
-from restow._planning.validator import Booking
 from restow._rebalancer.announcer import Announcer
 from restow._rebalancer.batch import Batch
 from restow._rebalancer.moves.tracker import MoveTracker

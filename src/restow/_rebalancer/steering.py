@@ -14,11 +14,11 @@ from restow._kube.cache import WatchCache
 from restow._kube.client import Client, Wanted
 from restow._kube.errors import ApiError, NoPermissionError, StoppedError
 from restow._kube.steering import list_steered, set_fence, set_steered, tolerate
+from restow._planning.booking import Booking
 from restow._planning.cycle import Cycle
 from restow._planning.fences.life import review, waiting_for
 from restow._planning.plan import FenceChange
 from restow._planning.planner import steered_nodes
-from restow._planning.validator import Booking
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.fence import Fence, Purpose, fence_of, fences_of
 

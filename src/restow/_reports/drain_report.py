@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from restow._base.clock import format_duration
 from restow._base.phrases import count, printable, series
-from restow._planning.drain import DrainOutcome, Rehearsal, Remaining
+from restow._drain.rehearsal import DrainOutcome, Rehearsal, Remaining
 from restow._planning.plan import How
 from restow._reports.documents import Entry, eviction_entry, warning_entries, write_document
 from restow._reports.plan_report import print_caveats, print_moves

@@ -234,7 +234,7 @@ class SimulatedCluster:
                 elif state.current(pod):  # a migration may have preempted it
                     if moved_by_webhook(pod, state) and not self._migrates(pod):
                         rolling.add(workload)
-                    gate.take_off(pod)
+                    gate.count_eviction(pod)
                     self._evict(self._note(pod, DisplacementCause.DRAINED))
             self.settle()
             if len(refused) == len(left):

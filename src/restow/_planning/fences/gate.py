@@ -9,13 +9,12 @@ from msgspec.structs import replace
 
 from restow._cluster.columns import NodeColumns
 from restow._cluster.pod import Pod
-from restow._planning.active_strategy import Facts
+from restow._planning.facts import Facts
 from restow._planning.fences.life import Daemons, put_up
 from restow._planning.gates.restraint import pause_or_window
 from restow._planning.landing.prediction import Landing, LandingRequest
 from restow._planning.memory import Memory
-from restow._planning.parking import Obstacle
-from restow._planning.plan import Cause, Fences, Refusal
+from restow._planning.plan import Cause, Fences, Obstacle, Refusal
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._stored.config_map import NAMESPACE
 from restow._stored.fence import Fence, Purpose, fences_of, instant, set_fences
@@ -24,7 +23,7 @@ from restow._strategies.framework.proposals import Complaint, Fencing, Proposal
 SETTING: Final = "fence"
 _ADVICE: Final = "; restow.fence: true would let it move, by closing nodes for a while"
 _CURABLE: Final = (Cause.WOULD_RETURN, Cause.NO_GAIN)
-# So often only the likeliest nodes are closed; then all that may be, since each try is costly.
+# For this many rounds only the likeliest nodes are fenced. Then all that may be are, to save time.
 _CAREFUL_ROUNDS: Final = 3
 
 _T = TypeVar("_T")
@@ -36,26 +35,25 @@ class FenceGate:
         self._daemons = Daemons(facts.state, facts.now)
         self._made: dict[Fencing, Fence] = {}
         self._latest: tuple[Sequence[Fencing], NodeColumns | None, Fences] = (), None, ()
-        self._hints = False
+        self._advises = False  # fences are tried, though not allowed, to say if they would help
         self.allowed = facts.policy.settings.fence and not memory.fences_frozen
 
-    def judge(
-        self, proposal: Proposal, attempt: Callable[[], _T | Obstacle], earlier: Obstacle | None
-    ) -> _T | Obstacle:
-        """Without the setting it is tried with none, and a no that fences would cure says so."""
+    def judge(self, proposal: Proposal, attempt: Callable[[], _T | Obstacle]) -> _T | Obstacle:
+        """Try a proposal behind its fences or, where none are allowed, without them.
+
+        If fences would then have cured a refusal, the last wave's hold says so.
+        """
         if self.allowed:
             return self._behind(proposal, attempt)
         # A single move tries its own fences. Any other proposal is tried again as a whole.
-        self._hints = len(proposal.complaints) == 1 and not proposal.fences
+        single = len(proposal.complaints) == 1 and not proposal.fences
+        self._advises = single and self._memory.waiting.explaining
         outcome = attempt()
         if not isinstance(outcome, Obstacle):
             return outcome
         refusal = outcome.refusal
         curable = refusal.setting == SETTING
-        needs_trial = not self._hints and refusal.cause in _CURABLE
-        if needs_trial and earlier and not self._memory.fences_frozen:
-            curable = earlier.refusal.setting == SETTING  # Advice is worth one rehearsal, not many.
-        elif needs_trial:
+        if not single and self._memory.waiting.explaining and refusal.cause in _CURABLE:
             self.allowed = True
             try:
                 curable = not isinstance(self._behind(proposal, attempt), Obstacle)
@@ -71,7 +69,7 @@ class FenceGate:
     def steer(
         self, request: LandingRequest, refusal: Refusal, judge: Callable[[], Landing | Refusal]
     ) -> Landing | Refusal:
-        """Try a refused landing again, behind fences round the nodes where it would stray."""
+        """Try a refused landing again, with fences on the unwanted nodes where it might land."""
         verdict = self._steer(request, refusal, judge)
         steering = self._steering()
         if isinstance(verdict, Refusal) and steering and request.wanted[steering].any():
@@ -80,6 +78,7 @@ class FenceGate:
         return verdict
 
     def _steering(self) -> list[int]:
+        """Return the nodes that are fenced only to steer replacements."""
         return [at for at, it in fences_of(self._state.nodes).items() if it.purpose is Purpose.MOVE]
 
     def _steer(
@@ -88,7 +87,7 @@ class FenceGate:
         nodes, complaint = self._state.nodes, request.complaint
         has_choice = complaint.may_fence is not False or request.barred is not None
         may_help = has_choice and refusal.cause in _CURABLE and request.wanted.any()
-        if not (may_help and (self.allowed or self._hints)):
+        if not (may_help and (self.allowed or self._advises)):
             return refusal
         source = nodes.named([complaint.pod.node])
         left = (source if complaint.may_fence is True else complaint.may_fence) & ~request.wanted
@@ -112,7 +111,7 @@ class FenceGate:
                     cured = replace(landing, fences=fences)
                     return cured if self.allowed else refusal._replace(setting=SETTING)
                 if last and self.allowed and request.strays is not None and not refusal.waits:
-                    # Of so many, only the nodes where it would still stray are in its way.
+                    # Name only the obstacles on the nodes where it might still land.
                     open_still = (it for it in asked if request.strays[nodes.index[it.node]])
                     refusal = _with_objections(refusal, [objections[it] for it in open_still])
         return refusal
@@ -126,7 +125,7 @@ class FenceGate:
         return (*own, *steering)
 
     def raise_alone(self, proposal: Proposal) -> Fences:
-        """With no move to meet the gates, it must heed a pause and the windows itself."""
+        """Raise the fences of a proposal with no move, unless a pause or a window forbids it."""
         facts = self._facts
         stopped = pause_or_window(self._state, facts.policy.settings, facts.now, NAMESPACE)
         return () if stopped else self.raise_for(proposal)
@@ -147,7 +146,7 @@ class FenceGate:
     def _behind(self, proposal: Proposal, attempt: Callable[[], _T | Obstacle]) -> _T | Obstacle:
         if not (proposal.fences and proposal.complaints):
             return attempt()
-        # Its other nodes may stay open: the landings are then judged with them open.
+        # Only the goal's own fence is needed. If another can't go up, its node is judged as open.
         needed = (it for it in proposal.fences if proposal.goal and it.node == proposal.goal.node)
         if refusal := next(filter(None, map(self._objection, needed)), None):
             return Obstacle(proposal.complaints[0].pod, refusal)
@@ -156,7 +155,7 @@ class FenceGate:
             return attempt()
 
     def _own(self, proposal: Proposal) -> Fences:
-        """Hundreds of proposals may each name the same hundreds of nodes."""
+        """Raise a proposal's own fences. Hundreds of proposals may ask for the same ones."""
         asked, nodes, fences = self._latest
         if nodes is not self._state.nodes or asked != proposal.fences:
             raised = self._put_up(each for each in proposal.fences if not self._objection(each))
@@ -170,6 +169,7 @@ class FenceGate:
         return fences
 
     def _objection(self, asked: Fencing) -> Refusal | None:
+        """Return why the node can't be fenced now, if it can't."""
         name, standing = asked.node, self._fence_on(asked.node)
         if asked.purpose is Purpose.LATER:
             return None
@@ -204,7 +204,7 @@ class FenceGate:
         return self._made[asked]
 
     def _make(self, asked: Fencing) -> Fence:
-        """The same in every wave of a cycle, so that a run need not write it again."""
+        """Make a fence that is equal in every wave of a cycle, so that a run writes it once."""
         began, settings, purpose = self._facts.began, self._facts.policy.settings, asked.purpose
         life = settings.cycle_timeout + settings.settle_timeout + settings.start_timeout
         soft = purpose is Purpose.LATER
@@ -226,7 +226,7 @@ class FenceGate:
 
 
 def _with_objections(refusal: Refusal, objections: Iterable[Refusal | None]) -> Refusal:
-    """Say why no fence cures it. If that is only for this wave, it is the whole answer."""
+    """Add to a refusal why no fence cures it. An objection that only waits replaces it."""
     no = max(filter(None, objections), key=lambda each: each.waits, default=None)
     if no is None or no.waits:
         return no or refusal

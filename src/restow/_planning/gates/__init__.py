@@ -1,1 +1,1 @@
-"""The gates before the landing: protections, limits, budgets, pace and back-off."""
+"""The checks that a move must pass before its landing is predicted. `order.py` lists them."""

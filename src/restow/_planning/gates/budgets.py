@@ -39,7 +39,7 @@ class BudgetGate:
             return _refusal(detail, waits=True)
         return None
 
-    def take_off(self, pod: Pod) -> None:
+    def count_eviction(self, pod: Pod) -> None:
         if (budgets := self._consulted(pod)) and not _spares(budgets[0], pod):
             self._in_flight.add((budgets[0].namespace, budgets[0].name))
 
@@ -52,13 +52,12 @@ class BudgetGate:
         return [it for name in names if (it := state.get(_KIND, Budget, shape.namespace, name))]
 
 
-def recount_budgets(state: ClusterState, pod: Pod, *, recreated: bool) -> None:
-    """Do the disruption controller's part, once an evicted pod's replacement is Ready."""
-    if gained := recreated - pod.ready:
-        for budget in state.budgets_of(pod.shape):
-            spare = gained if budget.healthy >= budget.desired_healthy else 0
-            healthy, allowed = budget.healthy + gained, max(0, budget.allowed + spare)
-            state.put(_KIND, replace(budget, healthy=healthy, allowed=allowed))
+def recount_budgets(state: ClusterState, shape: Shape, gained: int) -> None:
+    """Do the disruption controller's part, when a workload has gained or lost a Ready pod."""
+    for budget in state.budgets_of(shape) if gained else ():
+        spare = gained if budget.healthy >= budget.desired_healthy else 0
+        healthy, allowed = budget.healthy + gained, max(0, budget.allowed + spare)
+        state.put(_KIND, replace(budget, healthy=healthy, allowed=allowed))
 
 
 def _spares(budget: Budget, pod: Pod) -> bool:

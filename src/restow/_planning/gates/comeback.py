@@ -2,9 +2,9 @@
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._planning.gates.protections import asks_for_eviction
 from restow._planning.landing.comeback import comeback_of, in_gang
 from restow._planning.plan import Cause, Refusal
+from restow._planning.protections import asks_for_eviction
 from restow._policy.settings import Settings
 from restow._strategies.framework.proposals import Concern
 

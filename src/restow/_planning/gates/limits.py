@@ -27,7 +27,7 @@ class LimitGate:
             if for_balance and self._spent[key] + self._promised[key] >= limit:
                 kept = f"the rest of {setting} is kept for pods that break a hard rule"
         if own_limit is not None and self._spent[by, pod.node] >= own_limit:
-            return _reached("evictionLimits.node", own_limit, pod.node)
+            return _reached("evictionLimits.node", own_limit, pod.node, is_shared=False)
         return Refusal(Cause.LIMIT, kept, waits=True) if kept else None
 
     def promise(self, pod: Pod) -> None:
@@ -36,7 +36,7 @@ class LimitGate:
             self._promised.add(key)
 
     def _shared(self, pod: Pod) -> Iterator[tuple[Hashable, int, str, str]]:
-        """The policy's limits on this pod: the counter, the limit, its name and its scope."""
+        """Yield each of the policy's limits on this pod: its counter, value, name and scope."""
         limits, node, namespace = self._limits, pod.node, pod.namespace
         if limits.total is not None:
             yield "total", limits.total, TOTAL, ""
@@ -46,6 +46,6 @@ class LimitGate:
             yield ("namespace", namespace), limits.per_namespace, PER_NAMESPACE, namespace
 
 
-def _reached(setting: str, limit: int, scope: str) -> Refusal:
+def _reached(setting: str, limit: int, scope: str, *, is_shared: bool = True) -> Refusal:
     detail = f"{setting}, {limit}, is reached" + (f" in {scope}" if scope else "")
-    return Refusal(Cause.LIMIT, detail, setting=setting)
+    return Refusal(Cause.LIMIT, detail, setting=setting, for_good=is_shared)

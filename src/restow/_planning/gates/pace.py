@@ -29,7 +29,7 @@ class PaceGate:
         self._moving |= {workload_key(state, pod.shape) or "" for pod in under_way}
 
     def awaits(self, workload: Workload) -> Refusal | None:
-        """Until its earlier move has ended, whatever else is wrong with it may be our doing."""
+        """Make a workload wait while an earlier move of one of its pods is in flight."""
         if workload.key in self._moving:
             return _pace(f"an earlier move of {workload.name} has not ended yet", waits=True)
         return None

@@ -1,24 +1,24 @@
-"""The gates that risk little: pauses, windows, the brake, the hourly limit and `maxOutages`."""
+"""The gates that limit harm: pauses, windows, the brake, the hourly limit and `maxOutages`."""
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Final
 
 from restow._base.clock import format_time
 from restow._base.phrases import count
-from restow._cluster.pod import Pod
 from restow._cluster.records import Namespace, Pause
 from restow._cluster.state import ClusterState
-from restow._planning.memory import Ledger
+from restow._planning.facts import Facts
+from restow._planning.memory import Ledger, Memory
 from restow._planning.plan import Cause, Refusal
-from restow._planning.workloads import Workloads, is_down, name_of
+from restow._planning.workloads import is_down, name_of
 from restow._policy.calendar import next_opening
 from restow._policy.settings import Settings
-from restow._stored.config_map import NAMESPACE, journal_of, pause_scope
+from restow._stored.config_map import NAMESPACE, journal_of, pause_scope, stored_of
 from restow._stored.journal import Lessons, MoveRecord
 
-OUTAGES: Final = "outages"  # their key among the moves in flight
+OUTAGES: Final = "outages"  # the key under which a wave counts its outages
 _LEAST_OUTAGES: Final = 3
 _JUST_FAILED_SECONDS: Final = 1800
 # A node that joins is not Ready at first, and that is no failure.
@@ -33,8 +33,8 @@ def pause_of(state: ClusterState, namespace: str, now: float) -> Pause | None:
 def pause_or_window(
     state: ClusterState, settings: Settings, now: float, namespace: str
 ) -> Refusal | None:
-    """What people have said of this moment. A run asks again before each move."""
-    for name in () if settings.by_hand else (NAMESPACE, namespace):
+    """Refuse a move during a pause or outside the windows. A run asks again before each move."""
+    for name in (NAMESPACE, namespace):
         if pause := pause_of(state, name, now):
             return Refusal(Cause.PAUSED, f"{pause_scope(name)} paused{pause}")
     opens = next_opening(settings.windows, settings.freezes, now)
@@ -47,12 +47,12 @@ def pause_or_window(
 
 
 def suspect_nodes(state: ClusterState, lessons: Lessons) -> dict[str, str]:
-    """Where two workloads' new pods failed to start, and none has started since; and why."""
+    """Find the nodes where two workloads' new pods failed to start, and none has started since."""
     return _blamed(state, lessons.failed_starts, "failed to start")
 
 
 def stalled_nodes(state: ClusterState, settings: Settings, now: float) -> dict[str, str]:
-    """The same for new pods that are still on their way, with no container after `settleTimeout`.
+    """Find the nodes where two workloads' new pods have no container after `settleTimeout`.
 
     Their moves end only at `startTimeout`, by when a broken node would have been fed many more.
     """
@@ -81,40 +81,27 @@ def _blamed(
 
 
 class RestraintGate:
-    def __init__(
-        self,
-        state: ClusterState,
-        settings: Settings,
-        now: float,
-        lessons: Lessons,
-        workloads: Workloads,
-        spent: Ledger,
-        in_flight: Ledger,
-    ) -> None:
-        self._state, self._settings, self._now, self._lessons = state, settings, now, lessons
-        self._workloads, self._spent, self._in_flight = workloads, spent, in_flight
-        self._by_namespace: dict[str, Refusal | None] = {}
-        self._earlier_in_hour = journal_of(state).moves_in_hour(now) - spent["total"]
-        floor = settings.min_ready
-        lasting = (it for it in lessons.outages if it.in_flight or is_down(state, it, now, floor))
+    def __init__(self, facts: Facts, memory: Memory, in_flight: Ledger) -> None:
+        state, now = self._state, self._now = facts.state, facts.now
+        self._settings, self._lessons = facts.policy.settings, stored_of(state).lessons()
+        self._workloads, self._memory, self._in_flight = facts.workloads, memory, in_flight
+        self.pause_or_window = cache(partial(pause_or_window, state, self._settings, now))
+        self._earlier_in_hour = journal_of(state).moves_in_hour(now) - memory.spent["total"]
+        floor, outages = self._settings.min_ready, self._lessons.outages
+        lasting = (it for it in outages if it.in_flight or is_down(state, it, now, floor))
+        # Each workload that a move has taken down, and whether that move is still in flight.
         self._down = {each.workload: each.in_flight for each in lasting}
 
-    def refusal(self, pod: Pod, *, for_balance: bool) -> Refusal | None:
-        namespace = pod.shape.namespace
-        if namespace not in self._by_namespace:
-            told = pause_or_window(self._state, self._settings, self._now, namespace)
-            self._by_namespace[namespace] = told or self._brake()
-        if refusal := self._by_namespace[namespace]:
-            return refusal
-        most = self._settings.max_moves_per_hour
-        if most is not None and self._earlier_in_hour + self._spent["total"] >= most:
-            setting = "maxMovesPerHour"
-            return Refusal(Cause.LIMIT, f"{setting}, {most}, is reached", setting=setting)
-        return self._failing_nodes if for_balance else None
+    def hourly_limit(self) -> Refusal | None:
+        most, setting = self._settings.max_moves_per_hour, "maxMovesPerHour"
+        if most is None or self._earlier_in_hour + self._memory.spent["total"] < most:
+            return None
+        detail = f"{setting}, {most}, is reached"
+        return Refusal(Cause.LIMIT, detail, setting=setting, for_good=True)
 
     def outage_refusal(self) -> Refusal | None:
-        """For a move that would leave its workload with no available pod."""
-        most, down = self._most_outages, self._down
+        """Judge a move that would leave its workload with no available pod."""
+        most, down = self._most_outages, self._down | dict.fromkeys(self._memory.left_down, False)
         if len(down) + self._in_flight[OUTAGES] < most:
             return None
         lasting = sorted(name_of(key) for key, in_flight in down.items() if not in_flight)
@@ -132,15 +119,16 @@ class RestraintGate:
         most = self._settings.max_outages
         return max(_LEAST_OUTAGES, len(self._workloads) // 100) if most is None else most
 
-    def _brake(self) -> Refusal | None:
+    @cached_property
+    def brake(self) -> Refusal | None:
         brake = self._lessons.brake
         if brake is None or brake.until <= self._now:
             return None
         until = format_time(brake.until)
-        return Refusal(Cause.BRAKED, f"the brake is on until {until}: {brake.why}")
+        return Refusal(Cause.BRAKED, f"the brake is on until {until}: {brake.why}", for_good=True)
 
     @cached_property
-    def _failing_nodes(self) -> Refusal | None:
+    def failing_nodes(self) -> Refusal | None:
         nodes = self._state.nodes.records
         failed = sum(
             node.failed_at is None

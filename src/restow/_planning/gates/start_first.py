@@ -34,13 +34,15 @@ _OVERRIDE = 'restow/start-first: "true" overrides that'
 
 
 class Choice(NamedTuple):
+    """Whether a pod's replacement starts first."""
+
     first: bool = False
-    declined: str = ""  # why not, where it was asked for or would have helped
+    declined: str = ""  # why it is evicted instead, if starting first would have helped
     setting: str = ""
     wait: str = ""  # why it can't start first just yet
 
     def explain(self, refusal: Refusal) -> Refusal:
-        """Add to the refusal of an eviction why starting first is no way round it."""
+        """Add to the refusal of an eviction why the pod can't start first instead."""
         if not self.declined:
             return refusal
         detail = f"{refusal.detail}; {self.declined}"
@@ -68,11 +70,11 @@ class StartFirstGate:
             for it in journal_of(state).moves
             if it.in_flight or it.ended_at > now - _LATELY_SECONDS
         )
-        self._stirred = {each.pod.namespace for each in lately}
+        self._lately_moved_in = {each.pod.namespace for each in lately}
         self._by_shape: dict[Shape, str | None] = {}
 
     def choose(self, pod: Pod, workload: Workload | None, eviction: Refusal | None) -> Choice:
-        """`eviction` is what stands against stopping the pod with no other in its place."""
+        """Decide whether to start first. `eviction` is what forbids a plain eviction."""
         if workload is None or not pod.ready:
             return _EVICT
         last = workload.ready - self._in_flight[workload.key] <= 1
@@ -82,7 +84,10 @@ class StartFirstGate:
         if not reason and (quota := full_quota(shape, self._state)):
             reason = f"the quota {quota.name} has no room for one more pod"
             # Room that our own moves are using is worth waiting for.
-            ours = pod.namespace in self._stirred or self._memory.spent["namespace", pod.namespace]
+            ours = (
+                pod.namespace in self._lately_moved_in
+                or self._memory.spent["namespace", pod.namespace]
+            )
             if ours and self._mode != "Never" and has_room_at_rest(shape, self._state):
                 return Choice(first=True, wait=f"{reason} until other moves have ended")
         if self._mode == "Never":
@@ -90,7 +95,7 @@ class StartFirstGate:
         return declined(reason) if reason else _FIRST
 
     def turn(self, workload: Workload, choice: Choice) -> Refusal | None:
-        """Such a move has its workload to itself, so that its replacement can be told apart."""
+        """Let no other pod of the workload move meanwhile, so the replacement can be told apart."""
         key = workload.key
         if key in self._busy or self._in_flight[SETTING, key]:
             return Refusal(Cause.PACE, f"{workload.name} is starting a pod first", waits=True)
@@ -98,7 +103,7 @@ class StartFirstGate:
             return Refusal(Cause.PACE, f"another pod of {workload.name} is moving", waits=True)
         return Refusal(Cause.NO_ROOM, choice.wait, waits=True) if choice.wait else None
 
-    def take_off(self, workload: Workload) -> None:
+    def count_move(self, workload: Workload) -> None:
         self._in_flight.add((SETTING, workload.key))
 
     def _obstacle(self, pod: Pod, workload: Workload) -> str | None:
@@ -123,6 +128,7 @@ class StartFirstGate:
         return None
 
     def _lasting(self, shape: Shape) -> Iterator[str]:
+        """Yield the reasons for which no pod of this shape can start first in this cycle."""
         state = self._state
         if (shape.annotations.start_first or "").lower() == "false":
             yield 'it is annotated restow/start-first: "false"'
@@ -198,7 +204,7 @@ class StartFirstGate:
 
     @cached_property
     def _adopters(self) -> SelectorIndex[tuple[str, str]]:
-        """Controllers that take over any pod that they select and that has no controller."""
+        """Index the controllers that would adopt a released pod, because they select it."""
         index: SelectorIndex[tuple[str, str]] = SelectorIndex()
         for kind in ("ReplicaSet", "ReplicationController", "DaemonSet"):
             for each in self._state.all(kind, Controller):

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._planning.landing.comeback import comeback_of, is_recreated
+from restow._planning.landing.comeback import comeback_of
 from restow._planning.landing.departure import Departure, departure
 from restow._planning.landing.doubts import doubt_about, shared_disk
 from restow._planning.landing.pending import Backlog
-from restow._planning.landing.replacement import next_shape, replacement_of
+from restow._planning.landing.replacement import replacement_of
 from restow._planning.plan import (
     Cause,
     Comeback,
@@ -28,9 +28,7 @@ from restow._planning.plan import (
 from restow._planning.workloads import Workload
 from restow._policy.settings import Settings
 from restow._scheduler_model.placing import Odds, Placer
-from restow._scheduler_model.plugins.node_filters import open_to
 from restow._scheduler_model.profiles import Schedulers
-from restow._scheduler_model.sampling import ALWAYS_SCORED
 from restow._scheduler_model.unknowns import named_node, unread_volume
 from restow._strategies.framework.proposals import Complaint, Concern
 
@@ -114,18 +112,6 @@ class LandingGate:
         if not recreated:
             return Landing(None)
         return replace(_combined(*landings), comeback=comeback, first=first)
-
-    def plain_refusal(self, complaint: Complaint, cures: Mask) -> Refusal | None:
-        """If no open node would cure it, where the scheduler samples and none is to be named."""
-        state, pod = self._state, complaint.pod
-        if complaint.concern is not Concern.BALANCE or len(cures) <= ALWAYS_SCORED:
-            return None
-        hopes = cures & open_to(state.nodes, next_shape(pod, state).tolerations)
-        hopes[state.nodes.index[pod.node]] = False
-        if hopes.any() or not self._settings.landing_check or not is_recreated(pod, state):
-            return None
-        detail = f"it could only come back, or land on a node {complaint.uncured}"
-        return Refusal(Cause.NO_GAIN, detail)
 
 
 def _combined(first: Landing, second: Landing | None = None) -> Landing:

@@ -5,7 +5,7 @@ at random. So the later pod is tried once more, with the earlier one on another 
 """
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -59,18 +59,3 @@ class Ties:
             if not places or places[0].node != node or places[0].chance < _SURE:
                 return blend(move.landing, places, max(place.chance, 0.01))
         return move.landing
-
-
-def first_unsure(moves: Iterable[Move]) -> int | None:
-    """The index of the first move for a goal that an earlier tie could send to a wrong node.
-
-    A run leaves that move for its next batch, when it has seen which node the scheduler picked.
-    """
-    tied: set[str] = set()
-    for at, move in enumerate(moves):
-        places = {place.node for place in move.landing}
-        if move.goal and places and tied and not all(it in move.aims for it in tied | places):
-            return at
-        if len(places) > 1:
-            tied |= places
-    return None

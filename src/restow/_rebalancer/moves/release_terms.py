@@ -9,8 +9,8 @@ from restow._cluster.controller import Controller
 from restow._cluster.placement import PodMatch
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
+from restow._planning.booking import Booking
 from restow._planning.plan import Move
-from restow._planning.validator import Booking
 from restow._planning.workloads import is_available, min_ready
 from restow._policy.settings import Settings
 from restow._rebalancer.moves.replacements import failure_of

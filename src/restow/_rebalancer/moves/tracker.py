@@ -25,8 +25,8 @@ from restow._cluster.pod import PodRef
 from restow._kube.client import Wanted
 from restow._kube.errors import StoppedError
 from restow._kube.eviction import Outcome
+from restow._planning.booking import Booking
 from restow._planning.plan import How, Move, Order
-from restow._planning.validator import Booking
 from restow._planning.workloads import is_down, serving, workload_key
 from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer

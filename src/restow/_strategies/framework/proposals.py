@@ -1,6 +1,6 @@
 """The values that a strategy returns: badly placed pods, why, and the nodes that cure them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -41,7 +41,9 @@ class Complaint:
     may_fence: Mask | bool = False
     sure: bool = False  # refuse the move if the replacement might land where it is not cured
     too_soon: str = ""  # if set, the pod stays, because the problem may pass by itself
-    forced: bool = False  # a person insists: no protection or doubt stops it
+    keeps_room: bool = False  # while the pod waits its turn, no other move may take its room
+    # If set, `cured_on` is one and the same rule all cycle long for all complaints with this key.
+    cure_key: Hashable = None
     tolerable: Mask | None = None  # nodes that are no cure, but where a landing is not a miss
     waits: bool = False  # set by the gates: it was refused only until a later wave
 

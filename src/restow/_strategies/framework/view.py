@@ -145,7 +145,7 @@ class View(ABC):
 
     def moved(self, pod: Pod) -> bool:
         """Say whether the pod is leaving or gone, as it is once a complaint has passed."""
-        return pod.terminating or self.state.current(pod) is None
+        return pod.terminating or (latest := self.state.current(pod)) is None or latest.terminating
 
     def in_order(self, pods: Iterable[Pod]) -> list[Pod]:
         """Sort pods by `rank`. Ties go by name, so that a plan is repeatable."""

@@ -50,11 +50,12 @@ class WaitingPods(Survey):
         self._in_scope, self._spared = rule.scope(), rule.namespaces.exclude
         self._min_pending_seconds, self._most_moves = min_pending, most_moves
         self._spare_steps = STEPS_A_CYCLE
-        # These five are by the key of the Pending pod.
+        # These six are by the key of the Pending pod.
         self._layout: dict[str, RoomPlan] = {}
         self._refusals: defaultdict[str, list[tuple[RoomPlan, Refused]]] = defaultdict(list)
         self._given_up: set[str] = set()
-        self._helped: dict[str, Pod] = {}
+        self._seen: dict[str, Pod] = {}
+        self._helped: set[str] = set()
         self._warned: set[str] = set()
         self._offered: dict[PodRef, Goal] = {}  # each proposed pod, and the goal of its move
         self._moves_before_tries = 0  # the moves made before the oldest failure that is remembered
@@ -64,6 +65,7 @@ class WaitingPods(Survey):
         for _ in range(_MOST_REFUSALS + 2):
             waiting = self._waiting()  # the planner may have bound some since the last round
             self._layout = {key: it for key, it in self._layout.items() if key in waiting}
+            self._seen |= waiting
             fresh = self._search(waiting)
             if not (yield from self._offer(busy, fresh)):
                 break
@@ -86,8 +88,11 @@ class WaitingPods(Survey):
         return self._state.nodes.named(goals) if goals and not self._view.may_fence else None
 
     def results(self) -> Iterator[Placed]:
-        for _, pod in sorted(self._helped.items()) if self._moves_made() else ():
-            if (now := self._state.current(pod)) and now.node:
+        # With no fence, another waiting pod may take the room before the one that it was made for.
+        freed = {goal.node for pod, goal in self._offered.items() if self._has_left(pod)}
+        for key, pod in sorted(self._seen.items()) if freed else ():
+            now = self._state.current(pod)
+            if now and now.node and (key in self._helped or now.node in freed):
                 yield Placed(pod.lineage, now.node)
 
     def _waiting(self) -> dict[str, Pod]:
@@ -128,7 +133,7 @@ class WaitingPods(Survey):
         self._spare_steps = max(STEPS_A_CYCLE // 10, self._spare_steps - search.steps)
         self._layout |= found
         self._given_up |= {request.pod.key for request in requests} - found.keys()
-        self._helped |= {key: waiting[key] for key in found}
+        self._helped |= found.keys()
         return set(found)
 
     def _offer(

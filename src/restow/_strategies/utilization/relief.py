@@ -114,6 +114,7 @@ class Relief(Survey):
             needs_fit=True,
             may_fence=True,
             node_limit=self.args.node_limit,
+            cure_key=pod.shape.footprint if self.gauge.measure == "requests" else None,
         )
 
     def relieve(self, at: int, pods: list[Pod]) -> Iterator[Complaint]:

@@ -27,11 +27,8 @@ def asks_for_eviction(shape: Shape) -> bool:
 class Protections:
     """One profile's protections. Each answer is a reason for a person, or None."""
 
-    def __init__(
-        self, state: ClusterState, evictor: DefaultEvictor, settings: Settings, own_pod: str | None
-    ) -> None:
+    def __init__(self, state: ClusterState, evictor: DefaultEvictor, settings: Settings) -> None:
         self._state, self._evictor, self._settings = state, evictor, settings
-        self._own_pod = own_pod
         self._enabled = evictor.protections()
         self._labels = _optional(evictor.label_selector)
         self._namespace_labels = _optional(evictor.namespace_label_selector)
@@ -47,8 +44,6 @@ class Protections:
             )
         if reason := self._by_shape[shape]:
             return reason
-        if self._own_pod and pod.key == self._own_pod:
-            return "it is Restow's own pod"
         return None if asks_for_eviction(shape) else next(self._of_pod(pod, now), None)
 
     def too_few_replicas(self, pod: Pod) -> Refusal | None:
@@ -71,7 +66,7 @@ class Protections:
         return landed, in_flight
 
     def _for_good(self, shape: Shape) -> str | None:
-        """What the evict annotation doesn't lift."""
+        """Return a protection that the evict annotation doesn't lift, if the pod has one."""
         if shape.is_static:
             return "it is a static pod"
         if shape.annotations.evict is not None and not asks_for_eviction(shape):
@@ -140,7 +135,7 @@ class Protections:
 
 
 def _undisturbed(value: str, running_for: float | None) -> bool:
-    """Karpenter's annotation is `true`, or for how long after its start the pod is protected."""
+    """Read Karpenter's annotation: `true`, or how long after its start the pod is protected."""
     try:
         return parse_duration(value) > (running_for or 0)
     except ValueError:

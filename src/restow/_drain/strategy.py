@@ -1,0 +1,157 @@
+"""What a person asks of a drain, as a strategy, a policy and options for the planner."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from restow._cluster.node_names import all_named
+from restow._cluster.pod import Pod
+from restow._cluster.shape import Shape
+from restow._cluster.state import ClusterState
+from restow._planning.gates import order
+from restow._planning.landing.comeback import comeback_of, is_recreated, moved_by_webhook
+from restow._planning.options import PlanOptions
+from restow._planning.plan import Cause, Move
+from restow._policy.args import Duration
+from restow._policy.evictor import DefaultEvictor
+from restow._policy.model import Policy, PolicyProfile
+from restow._policy.settings import Settings
+from restow._strategies.framework.proposals import Complaint, Concern
+from restow._strategies.framework.strategy import Strategy, Survey
+from restow._strategies.framework.view import View
+
+RUNNING: Final = "Running"  # the cause of a pod that is left to finish
+# A pod that fits more nodes than this is unlikely to lose its last one to another pod.
+_FEW_PLACES: Final = 10
+
+
+class Drain(Strategy, frozen=True, kw_only=True):
+    """Move every pod off these nodes. Each is a move of its own: a node half emptied is a gain."""
+
+    extension_point = "deschedule"
+
+    nodes: tuple[str, ...] = ()
+    force: bool = False
+    delete_emptydir_data: bool = False
+    time_is_up: bool = False  # so with `force`, pods that run once are waited for no longer
+    own_pod: str | None = None
+    rehearsed_order: tuple[str, ...] = ()  # the keys of the pods that the rehearsal moved
+
+    def start(self, view: View) -> Survey:
+        return _DrainSurvey(self, view)
+
+    def pods(self, state: ClusterState) -> Iterator[Pod]:
+        """Yield the pods that would be lost with their node. A finished pod has nothing to lose."""
+        pods = (pod for name in self.nodes for pod in state.pods_on(name) if not pod.finished)
+        return (pod for pod in pods if not pod.shape.goes_with_node)
+
+    def spares(self, pod: Pod, state: ClusterState) -> tuple[str, str] | None:
+        """Return the cause and the reason for which a pod is not even offered to the gates."""
+        migrates = moved_by_webhook(pod, state)
+        runs_once = not migrates and (pod.shape.runs_once or comeback_of(pod, state).runs_once)
+        keeps_data = pod.shape.volumes.has_empty_dir and not (self.delete_emptydir_data or migrates)
+        if runs_once and (keeps_data or not (self.force and self.time_is_up)):
+            return RUNNING, "it runs once, and has not finished"
+        if keeps_data:
+            return Cause.PROTECTED, "it would lose its emptyDir; --delete-emptydir-data evicts it"
+        return None
+
+
+class _DrainSurvey(Survey):
+    def __init__(self, drain: Drain, view: View) -> None:
+        self._drain, self._view = drain, view
+        self._places: dict[Shape, int] = {}  # how many nodes each kind of pod fitted at first
+        self._pods: list[Pod] | None = None
+
+    def complaints(self) -> Iterator[Complaint]:
+        drain, view, state = self._drain, self._view, self._view.state
+        if self._pods is None:
+            self._pods = self._in_order()
+        others = ~state.nodes.named(drain.nodes)
+        for pod in view.among(view.due(filter(None, map(state.current, self._pods)))):
+            if not drain.spares(pod, state):
+                yield Complaint(
+                    pod,
+                    f"{pod.node} is being drained",
+                    Concern.HARD_RULE,
+                    cured_on=others,
+                    uncured="which is being drained too",
+                    needs_fit=drain.force and is_recreated(pod, state),
+                    keeps_room=self._count_places(pod) <= _FEW_PLACES,
+                    cure_key="any other node",
+                )
+
+    def _in_order(self) -> list[Pod]:
+        """Keep to the rehearsal, or else sort by the fewest places and then by the largest pod."""
+        view, rehearsed = (
+            self._view,
+            {key: at for at, key in enumerate(self._drain.rehearsed_order)},
+        )
+
+        def turn(pod: Pod) -> tuple[float, ...]:
+            places = min(self._count_places(pod), _FEW_PLACES + 1)
+            return rehearsed.get(pod.key, len(rehearsed)), places, -_largest_share(pod, view.state)
+
+        return sorted(view.in_order(view.among(self._drain.pods(view.state))), key=turn)
+
+    def _count_places(self, pod: Pod) -> int:
+        if pod.shape not in self._places:
+            self._places[pod.shape] = int(self._view.feasible(self._view.replacement(pod)).sum())
+        return self._places[pod.shape]
+
+
+def _largest_share(pod: Pod, state: ClusterState) -> float:
+    """Return the largest share of its node that the pod requests, over all resources."""
+    room = state.nodes.records[state.nodes.index[pod.node]].allocatable
+    asked = pod.shape.requests.items()
+    return max((amount / room[name] for name, amount in asked if room.get(name)), default=0)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DrainRequest:
+    """What a person has asked for. Each of `nodes` is a name, several, or a selector."""
+
+    nodes: tuple[str, ...]
+    force: bool = False
+    delete_emptydir_data: bool = False
+    start_first: Literal["Never", "WhenNeeded", "Always"] = "WhenNeeded"
+    max_outages: int | None = None
+    allow_pending: bool = False
+    timeout: float = 0  # 0 is none
+
+    def strategy(self, state: ClusterState, own_pod: str | None = None) -> Drain:
+        return Drain(
+            nodes=tuple(all_named(state.nodes, self.nodes)),
+            force=self.force,
+            delete_emptydir_data=self.delete_emptydir_data,
+            own_pod=own_pod,
+        )
+
+    def policy(self, drain: Drain, seconds: float = 600) -> Policy[Strategy]:
+        """As for kubectl, no namespace, priority or annotation for an autoscaler protects."""
+        evictor = DefaultEvictor(evict_local_storage_pods=True, evict_system_critical_pods=True)
+        settings = Settings(
+            protected_namespaces=(),
+            honor_autoscaler_annotations=False,
+            start_first=self.start_first,
+            max_outages=self.max_outages,
+            allow_pending=self.allow_pending,
+            cycle_timeout=Duration(seconds),
+            fence=True,  # to keep a replacement off the room that another pod needs
+        )
+        return Policy((PolicyProfile("drain", evictor, deschedule=(drain,)),), settings=settings)
+
+    def options(self, own_pod: str | None = None, rehearsed: Sequence[Move] = ()) -> PlanOptions:
+        """A person asked for these moves, so no pause stops them, and they go on to the end."""
+        lifted = {order.pauses_and_windows}
+        if self.force:
+            lifted |= {order.protections, order.comeback}
+        return PlanOptions(
+            own_pod=own_pod,
+            gates=tuple(gate for gate in order.GATES if gate not in lifted),
+            most_waves=None,
+            least_ready_nodes=0,
+            tends_taints=False,
+            moves_unpredictable=self.force,
+            rehearsed=rehearsed,
+        )

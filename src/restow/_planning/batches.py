@@ -1,0 +1,223 @@
+"""Split a wave into batches: the moves that a run starts together, and then waits for.
+
+A plan plays the very batches that a run makes, since an old pod's room is free again only once
+its batch has ended. Two rules end a batch:
+
+- Trust. The first batch is one move, and each move that ends well lets one more into the next.
+- Order. Replacements reach the scheduler in any order, and it breaks ties at random. So a move
+  joins a batch only if no replacement in it can take all the room that another one has.
+"""
+
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from restow._cluster.columns import Mask
+from restow._cluster.placement import HOSTNAME, PodMatch, TermKind
+from restow._cluster.pod import Pod
+from restow._cluster.quantity import CPU, MEMORY, PODS
+from restow._cluster.shape import Shape
+from restow._cluster.state import ClusterState
+from restow._planning.facts import Facts
+from restow._planning.landing.pending import book_pending
+from restow._planning.landing.prediction import Landing
+
+# So many moves in flight always fit in the journal.
+LARGEST_BATCH: Final = 256
+# Moving a pod that is not Ready risks nothing, so a batch takes this many beside the others.
+_MOST_NOT_READY: Final = 100
+_UNLIMITED: Final = LARGEST_BATCH + _MOST_NOT_READY
+
+_Size = tuple[int, int]  # millicores and bytes
+
+
+class _Headroom(NamedTuple):
+    """How much room a replacement has: on so many nodes, for so many pods like it."""
+
+    size: _Size
+    nodes: int
+    copies: int
+
+    def largest_batch(self, rival: _Size) -> int:
+        """The most moves that its batch may have, if each other one is a pod of this size.
+
+        A rival can fill at most one node, and displaces at most as many copies as it is larger.
+        """
+        displaced = max(
+            [1, *(-(-it // own) for it, own in zip(rival, self.size, strict=True) if own)]
+        )
+        return max(self.nodes, -(-self.copies // displaced))
+
+
+class _Totals(NamedTuple):
+    """The open batch in a few numbers, which a trial can put back in one step."""
+
+    trust: int
+    ready: int = 0  # its moves of Ready pods
+    earned: int = 0  # the trust that it earns by ending well
+    largest: _Size = (0, 0)
+    most_moves: int = _UNLIMITED
+    tied: frozenset[str] = frozenset()  # the nodes among which a tie of the batch may fall
+
+
+class Batches:
+    """It lives inside a wave's trial, and takes part in the trials inside that."""
+
+    def __init__(self, facts: Facts, trust: int) -> None:
+        self._facts, self._state = facts, facts.state
+        self._totals = _Totals(trust)
+        self._old_pods: list[Pod] = []
+        self._shapes: list[Shape] = []
+        self._constrained: list[Shape] = []
+        self._headrooms: list[_Headroom] = []
+        # The waiting pods that the scheduler places meanwhile. None of them is moved again.
+        self.scheduled = set(book_pending(facts.state, facts.schedulers))
+        self.digests = [room_digest(facts.state)]  # as each batch begins
+
+    @property
+    def index(self) -> int:
+        """The open batch's place in its wave, from 0."""
+        return len(self.digests) - 1
+
+    @property
+    def is_first_move(self) -> bool:
+        """Whether no move has shown yet that new pods work."""
+        return self._totals.trust == 1
+
+    def admits(self, pod: Pod, landing: Landing, *, for_goal: bool) -> bool:
+        """Whether a move may join the open batch. If not, end the batch and judge it again."""
+        if not (self._shapes and landing.replacement):
+            return True
+        if self._interferes(landing.replacement.shape):
+            return False
+        if for_goal and self._totals.tied and landing.places and landing.cures is not None:
+            # A goal fails if one of its pods strays, so first see how the earlier ties fall.
+            nodes, index = self._totals.tied | _nodes_of(landing), self._state.nodes.index
+            if not all(landing.cures[index[name]] for name in nodes):
+                return False
+        return len(self._shapes) < self._joined_by(landing, self._headroom(pod, landing))[1]
+
+    def add(self, pod: Pod, landing: Landing) -> None:
+        """Enter a move before it is booked, since its headroom is measured without itself."""
+        totals, headroom = self._totals, self._headroom(pod, landing)
+        largest, most_moves = self._joined_by(landing, headroom)
+        self._append("_old_pods", pod)
+        if headroom:
+            self._append("_headrooms", headroom)
+        if landing.replacement:
+            self._append("_shapes", shape := landing.replacement.shape)
+            if any(_hard_rules(shape)) or shape.volumes.ephemeral:
+                self._append("_constrained", shape)
+        tied = totals.tied | _nodes_of(landing) if len(landing.places) > 1 else totals.tied
+        ready, earned = pod.ready, pod.ready and landing.node is not None
+        self._set(
+            "_totals",
+            _Totals(
+                totals.trust,
+                totals.ready + ready,
+                totals.earned + earned,
+                largest,
+                most_moves,
+                totals.tied if len(tied) == len(totals.tied) else tied,
+            ),
+        )
+
+    def end_if_full(self) -> None:
+        totals = self._totals
+        not_ready = len(self._old_pods) - totals.ready
+        if totals.ready >= min(totals.trust, LARGEST_BATCH) or not_ready >= _MOST_NOT_READY:
+            self.end()
+
+    def end(self) -> None:
+        """Let the open batch's old pods go, and the scheduler place what waits for their room."""
+        if not self._old_pods:
+            return
+        state = self._state
+        for pod in self._old_pods:
+            state.delete("Pod", pod.namespace, pod.name)
+        self.scheduled.update(book_pending(state, self._facts.schedulers))
+        self._set("_totals", _Totals(self._totals.trust + self._totals.earned))
+        for name in ("_old_pods", "_shapes", "_constrained", "_headrooms"):
+            self._set(name, [])
+        self._append("digests", room_digest(state))
+
+    def _joined_by(self, landing: Landing, headroom: _Headroom | None) -> tuple[_Size, int]:
+        """Return the batch's largest pod and the most moves that it may have, with this one."""
+        largest, most_moves = self._totals.largest, self._totals.most_moves
+        size = _size(landing.replacement.shape) if landing.replacement else (0, 0)
+        if size[0] > largest[0] or size[1] > largest[1]:
+            largest = max(size[0], largest[0]), max(size[1], largest[1])
+            most_moves = min([most_moves, *(it.largest_batch(largest) for it in self._headrooms)])
+        return largest, min(most_moves, headroom.largest_batch(largest) if headroom else most_moves)
+
+    def _headroom(self, pod: Pod, landing: Landing) -> _Headroom | None:
+        """Measure a replacement's room. None means that it has plenty, or was promised none."""
+        if not pod.ready or landing.node is None or landing.feasible is None:
+            return None
+        assert landing.replacement
+        shape, nodes = landing.replacement.shape, self._state.nodes
+        usable = landing.feasible if landing.cures is None else landing.feasible & landing.cures
+        count, keys = int(np.count_nonzero(usable)), {key for key, _ in _hard_rules(shape)}
+        for key in keys - {HOSTNAME}:
+            # A sibling that breaks a tie another way may leave it any one of these domains.
+            by_domain = nodes.domains(key).total(usable.astype(np.int64))
+            count = min(count, int(by_domain[by_domain > 0].min(initial=count)))
+        if count >= min(self._totals.trust + _MOST_NOT_READY, _UNLIMITED):
+            return None
+        stackable = not (keys or shape.host_ports or shape.volumes.claims or shape.claims_devices)
+        if stackable and shape.requests.keys() <= {CPU, MEMORY, PODS}:
+            return _Headroom(_size(shape), count, self._copies(shape, usable))
+        return _Headroom(_size(shape), count, count)
+
+    def _copies(self, shape: Shape, usable: Mask) -> int:
+        nodes, used = self._state.nodes, self._state.occupancy.requested
+        asked = [(name, amount) for name, amount in shape.requests.items() if amount]
+        fit = [(nodes.allocatable(name) - used[name])[usable] // amount for name, amount in asked]
+        return int(np.maximum(np.min(fit, axis=0), 1).sum())
+
+    def _interferes(self, shape: Shape) -> bool:
+        """Whether a rule across nodes links the pod with another of the batch that is unlike it."""
+        matches = self._state.cohorts.matches
+
+        def limits(one: Shape, other: Shape) -> bool:
+            if one.volumes.ephemeral and other.volumes.ephemeral:
+                return True  # They may compete for the same free volumes.
+            return one != other and any(matches(pods, other) for _, pods in _hard_rules(one))
+
+        if any(limits(other, shape) for other in self._constrained):
+            return True
+        return any(_hard_rules(shape)) and any(limits(shape, other) for other in self._shapes)
+
+    def _append(self, name: str, item: object) -> None:
+        items = getattr(self, name)
+        items.append(item)
+        self._state.on_rollback(list.pop, items)
+
+    def _set(self, name: str, value: object) -> None:
+        self._state.on_rollback(setattr, self, name, getattr(self, name))
+        setattr(self, name, value)
+
+
+def room_digest(state: ClusterState) -> int:
+    """Hash the requests on every node, to tell later whether the cluster is as was rehearsed."""
+    used = state.occupancy.requested
+    return hash(tuple(used[name].tobytes() for name in (CPU, MEMORY, PODS)))
+
+
+def _hard_rules(shape: Shape) -> Iterator[tuple[str, PodMatch]]:
+    """Yield the topology key and the pods of each required affinity or hard spread rule."""
+    for term in shape.terms:
+        if term.kind is not TermKind.PREFERENCE:
+            yield term.topology_key, term.pods
+    for spread in shape.spread:
+        if spread.hard:
+            yield spread.topology_key, spread.counted(shape.namespace)
+
+
+def _size(shape: Shape) -> _Size:
+    return shape.requests.get(CPU, 0), shape.requests.get(MEMORY, 0)
+
+
+def _nodes_of(landing: Landing) -> frozenset[str]:
+    return frozenset(place.node for place in landing.places)

@@ -1,0 +1,212 @@
+"""The list of gates, in order. Each takes a proposed move, and gives a refusal or nothing."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Final
+
+from restow._cluster.pod import Pod
+from restow._planning.facts import Facts
+from restow._planning.gates.budgets import BudgetGate
+from restow._planning.gates.comeback import comeback_refusal
+from restow._planning.gates.limits import LimitGate
+from restow._planning.gates.pace import PaceGate, backoff_refusal
+from restow._planning.gates.restraint import RestraintGate
+from restow._planning.gates.start_first import Choice, StartFirstGate
+from restow._planning.landing.comeback import comeback_of
+from restow._planning.memory import Ledger, Memory
+from restow._planning.plan import Author, Cause, Order, Refusal
+from restow._planning.protections import Protections
+from restow._planning.under_way import under_way
+from restow._planning.workloads import Workload
+from restow._strategies.framework.proposals import Complaint, Concern
+
+
+class GateContext:
+    """What the gates know of the cluster, and of the moves that this wave has booked so far."""
+
+    def __init__(self, facts: Facts, memory: Memory) -> None:
+        state, settings = facts.state, facts.policy.settings
+        self.facts, self.memory = facts, memory
+        self.in_flight = in_flight = Ledger(state)  # this wave's moves, by budget and by workload
+        self.under_way = under_way(state)
+        self.limits = LimitGate(state, facts.policy.limits, memory.spent)
+        self.budgets = BudgetGate(state, in_flight)
+        self.pace = PaceGate(state, settings, in_flight, memory.left, self.under_way)
+        self.start_first = StartFirstGate(state, settings, facts.now, memory, in_flight)
+        self.restraint = RestraintGate(facts, memory, in_flight)
+
+
+@dataclass(slots=True)
+class ProposedMove:
+    """A complaint, as the gates see it. It is good until the next move is booked."""
+
+    complaint: Complaint
+    author: Author
+    protections: Protections
+    context: GateContext
+    _way: tuple[Refusal | None, Choice] | None = None
+
+    @property
+    def pod(self) -> Pod:
+        return self.complaint.pod
+
+    @property
+    def workload(self) -> Workload | None:
+        pod = self.complaint.pod
+        return None if pod.finished else self.context.facts.workloads.of(pod)
+
+    @property
+    def for_balance(self) -> bool:
+        return self.complaint.concern is Concern.BALANCE
+
+    def is_outage(self) -> bool:
+        """Whether evicting the pod leaves its workload with no available pod for a while."""
+        pod, workload, context = self.pod, self.workload, self.context
+        if not (workload and pod.ready and workload.ready - context.in_flight[workload.key] <= 1):
+            return False
+        return comeback_of(pod, context.facts.state).order not in (Order.NEVER, Order.BEFORE)
+
+    def way(self) -> tuple[Refusal | None, Choice]:
+        """Return what forbids a plain eviction, and whether the replacement starts first."""
+        if self._way is None:
+            context = self.context
+            refusal = context.budgets.refusal(self.pod)
+            if (refusal is None or refusal.waits) and self.is_outage():
+                refusal = context.restraint.outage_refusal() or refusal
+            self._way = refusal, context.start_first.choose(self.pod, self.workload, refusal)
+        return self._way
+
+
+Gate = Callable[[ProposedMove], Refusal | None]
+
+
+def readable(move: ProposedMove) -> Refusal | None:
+    problem = move.pod.problem
+    return Refusal(Cause.UNPREDICTABLE, f"it can't be understood: {problem}") if problem else None
+
+
+def protections(move: ProposedMove) -> Refusal | None:
+    reason = move.protections.reason(move.pod, move.context.facts.now)
+    return Refusal(Cause.PROTECTED, reason, for_good=True) if reason else None
+
+
+def own_pod(move: ProposedMove) -> Refusal | None:
+    own = move.context.facts.own_pod
+    is_own = own is not None and move.pod.key == own
+    return Refusal(Cause.PROTECTED, "it is Restow's own pod") if is_own else None
+
+
+def pauses_and_windows(move: ProposedMove) -> Refusal | None:
+    return move.context.restraint.pause_or_window(move.pod.namespace)
+
+
+def brake(move: ProposedMove) -> Refusal | None:
+    return move.context.restraint.brake
+
+
+def hourly_limit(move: ProposedMove) -> Refusal | None:
+    return move.context.restraint.hourly_limit()
+
+
+def failing_nodes(move: ProposedMove) -> Refusal | None:
+    return move.context.restraint.failing_nodes if move.for_balance else None
+
+
+def passing_problem(move: ProposedMove) -> Refusal | None:
+    why = move.complaint.too_soon
+    return Refusal(Cause.PROTECTED, why, setting="transientTaintAge") if why else None
+
+
+def earlier_move(move: ProposedMove) -> Refusal | None:
+    workload = None if move.complaint.ailing else move.workload
+    return move.context.pace.awaits(workload) if workload else None
+
+
+def comeback(move: ProposedMove) -> Refusal | None:
+    complaint, facts = move.complaint, move.context.facts
+    if complaint.ailing:
+        return None
+    return comeback_refusal(move.pod, complaint.concern, facts.state, facts.policy.settings)
+
+
+def min_replicas(move: ProposedMove) -> Refusal | None:
+    return None if move.complaint.ailing else move.protections.too_few_replicas(move.pod)
+
+
+def limits(move: ProposedMove) -> Refusal | None:
+    return move.context.limits.refusal(
+        move.pod, move.author, move.complaint.node_limit, for_balance=move.for_balance
+    )
+
+
+def budgets_and_outages(move: ProposedMove) -> Refusal | None:
+    refusal, choice = move.way()
+    return choice.explain(refusal) if refusal and not choice.first else None
+
+
+def pace(move: ProposedMove) -> Refusal | None:
+    facts, pod = move.context.facts, move.pod
+    if move.complaint.ailing or not (workload := move.workload):
+        return None
+    known = facts.schedulers.profile(pod.shape.scheduler_name).known
+    predictable = known or not facts.policy.settings.landing_check
+    return move.context.pace.refusal(
+        pod, workload, predictable=predictable, for_balance=move.for_balance
+    )
+
+
+def refused_by_server(move: ProposedMove) -> Refusal | None:
+    workload = move.workload
+    return move.context.memory.halted.get(workload.key) if workload else None
+
+
+def one_start_at_a_time(move: ProposedMove) -> Refusal | None:
+    workload = move.workload
+    return move.context.start_first.turn(workload, move.way()[1]) if workload else None
+
+
+def backoff(move: ProposedMove) -> Refusal | None:
+    facts, workload = move.context.facts, move.workload
+    if workload is None:
+        return None
+    return backoff_refusal(facts.state, move.pod, workload, facts.now, for_balance=move.for_balance)
+
+
+GATES: Final[tuple[Gate, ...]] = (
+    readable,
+    protections,
+    own_pod,
+    pauses_and_windows,
+    brake,
+    hourly_limit,
+    failing_nodes,
+    passing_problem,
+    earlier_move,
+    comeback,
+    min_replicas,
+    limits,
+    budgets_and_outages,
+    pace,
+    refused_by_server,
+    one_start_at_a_time,
+    backoff,
+)
+
+
+def refusals(gates: Iterable[Gate], move: ProposedMove) -> Iterator[Refusal]:
+    """Yield the refusal of each gate that has one, asking no gate before it must."""
+    for gate in gates:
+        if refusal := gate(move):
+            yield refusal
+            if gate is earlier_move:
+                return  # Until that move ends, what the later gates object to may be its doing.
+
+
+def first_refusal(gates: Iterable[Gate], move: ProposedMove) -> Refusal | None:
+    """Return the first refusal that lasts or, if none does, the first that only waits."""
+    waiting = None
+    for refusal in refusals(gates, move):
+        if not refusal.waits:
+            return refusal
+        waiting = waiting or refusal
+    return waiting

@@ -1,0 +1,30 @@
+"""What a caller may ask of the planner besides a policy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from restow._planning.gates.order import GATES, Gate
+from restow._planning.plan import Move
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlanOptions:
+    """The defaults suit a rebalancer that runs unattended."""
+
+    own_pod: str | None = None  # the key of the pod that Restow runs in
+    gates: Sequence[Gate] = GATES
+    # A budget of one pod at a time over thousands of replicas would outlast any cycle.
+    most_waves: int | None = 200
+    least_ready_nodes: int = 2
+    # False leaves alone the steering taints, and the fences that this cycle didn't raise.
+    tends_taints: bool = True
+    # True judges a pod whose landing can't be predicted by the filters alone.
+    moves_unpredictable: bool = False
+    # The moves of an earlier rehearsal. Each keeps its booked room until it is made.
+    rehearsed: Sequence[Move] = ()
+    remember_refusals: bool = True  # False gives the same plan, more slowly
+    # Told how many moves there are so far. It may raise, to break the cycle off.
+    progress: Callable[[int], None] = lambda moves: None
+
+
+USUAL_OPTIONS = PlanOptions()

@@ -1,0 +1,168 @@
+"""Room that is kept for replacements that don't exist yet.
+
+The scheduler knows nothing of it, so a landing is predicted without it. A move that might then
+take reserved room is steered away by a fence, or waits for the older reservation to be used.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from restow._cluster.columns import Mask, Vector
+from restow._cluster.pod import Pod
+from restow._cluster.state import ClusterState
+from restow._planning.facts import Facts
+from restow._planning.landing.comeback import replaced_once_gone
+from restow._planning.landing.prediction import Landing
+from restow._planning.landing.replacement import replacement_of
+from restow._planning.plan import PLACES_SHOWN
+from restow._planning.workloads import wants_replacement
+from restow._stored.config_map import journal_of
+
+
+class Reservation(NamedTuple):
+    key: str  # of the pod that is replaced
+    replacement: Pod
+    at: int  # the node's index
+    rank: int  # the lower, the older
+    imminent: bool  # the old pod is stopping already, so no fence may close the node
+
+
+class Reservations:
+    """It lives inside a wave's trial, and takes part in the trials inside that."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self._state, self._ranks = facts, facts.state, count()
+        self._by_key: dict[str, Reservation] = {}
+        self._by_node: defaultdict[int, dict[str, Reservation]] = defaultdict(dict)
+        size = len(facts.state.nodes)
+        self._reserved: defaultdict[str, Vector] = defaultdict(lambda: np.zeros(size, np.int64))
+
+    def __contains__(self, pod: Pod) -> bool:
+        return pod.key in self._by_key
+
+    def reserve(self, pod: Pod, node: str, *, imminent: bool = False) -> None:
+        """Keep room on a node for the pod's replacement, unless some is kept for it already."""
+        state = self._state
+        if pod not in self and (at := state.nodes.index.get(node)) is not None:
+            replacement = replacement_of(pod, state, self._facts.now)
+            self._add(Reservation(pod.key, replacement, at, next(self._ranks), imminent))
+
+    def reserve_awaited(self, awaited: Iterable[tuple[Pod, str]]) -> None:
+        """Keep room for what `awaited_replacements` yields, on any free node if none is booked."""
+        for pod, booked_on in awaited:
+            node = booked_on or self.free_node(pod, self._state.nodes.everywhere)
+            self.reserve(pod, node, imminent=True)
+
+    def __iter__(self) -> Iterator[Reservation]:
+        return iter(self._by_key.values())
+
+    def release(self, pod: Pod) -> None:
+        if self._by_key and (reservation := self._by_key.get(pod.key)):
+            self._remove(reservation)
+
+    def free_node(self, pod: Pod, among: Mask) -> str:
+        """Return the best of these nodes where the replacement fits beside all reservations."""
+        replacement = replacement_of(pod, self._state, self._facts.now)
+        placement = self._facts.placer.try_place(replacement, self._state)
+        free = placement.feasible & among & ~self._overfilled(pod, replacement)
+        return self._state.nodes.names[placement.best(free)[0]] if free.any() else ""
+
+    def spoilt_by(self, pod: Pod, landing: Landing) -> Mask | None:
+        """Return the nodes where the replacement would take reserved room, if it may land there."""
+        replacement, nodes = landing.replacement, self._state.nodes
+        if not self._by_key or replacement is None or landing.node is None:
+            return None
+        likely = {landing.node, *(nodes.index[place.node] for place in landing.places)}
+        spoilt = self._overfilled(pod, replacement)
+        for at in likely:
+            spoilt[at] = spoilt[at] or self._shuts_out(pod, replacement, at)
+        if own := self._by_key.get(pod.key):
+            spoilt[own.at] = False
+        if landing.feasible is not None:
+            spoilt &= landing.feasible
+        # Only the likeliest nodes are listed, so with a full list it may land on any other too.
+        at_risk = spoilt if len(landing.places) >= PLACES_SHOWN else spoilt[list(likely)]
+        return spoilt if at_risk.any() else None
+
+    def older_on(self, pod: Pod, nodes: Mask) -> Reservation | None:
+        """Return a reservation on these nodes that was made before the pod's own, if any was."""
+        own = self._by_key.get(pod.key)
+        there = (it for at in nodes.nonzero()[0].tolist() for it in self._by_node[at].values())
+        oldest = min(there, key=lambda each: each.rank, default=None)
+        return oldest if oldest and (own is None or oldest.rank < own.rank) else None
+
+    def _overfilled(self, pod: Pod, replacement: Pod) -> Mask:
+        nodes, used = self._state.nodes, self._state.occupancy.requested
+        own, overfilled = self._by_key.get(pod.key), nodes.nowhere.copy()
+        for name, amount in replacement.shape.requests.items():
+            reserved = self._reserved[name].copy()
+            if own:
+                reserved[own.at] -= own.replacement.shape.requests.get(name, 0)
+            if amount:
+                overfilled |= (reserved > 0) & (
+                    used[name] + reserved + amount > nodes.allocatable(name)
+                )
+        return overfilled
+
+    def _shuts_out(self, pod: Pod, replacement: Pod, at: int) -> bool:
+        """Whether the replacement would keep a reserved pod off the node by more than its size."""
+        state, placer, name = self._state, self._facts.placer, self._state.nodes.names[at]
+        for other in (it.replacement for it in self._by_node[at].values() if it.key != pod.key):
+            if _is_plain(other) and _is_plain(replacement):
+                continue
+            with state.trial():
+                placer.bind(replacement, name, state)
+                shut_out = not placer.will_fit(other, name, state)
+            if shut_out and placer.will_fit(other, name, state):
+                return True
+        return False
+
+    def _add(self, reservation: Reservation) -> None:
+        self._by_key[reservation.key] = self._by_node[reservation.at][reservation.key] = reservation
+        self._count(reservation, 1)
+        self._state.on_rollback(Reservations._remove, self, reservation)
+
+    def _remove(self, reservation: Reservation) -> None:
+        del self._by_key[reservation.key], self._by_node[reservation.at][reservation.key]
+        self._count(reservation, -1)
+        self._state.on_rollback(Reservations._add, self, reservation)
+
+    def _count(self, reservation: Reservation, sign: int) -> None:
+        for name, amount in reservation.replacement.shape.requests.items():
+            self._reserved[name][reservation.at] += sign * amount
+
+
+def _is_plain(pod: Pod) -> bool:
+    shape = pod.shape
+    rules = shape.terms or shape.spread or shape.host_ports
+    return not (rules or shape.volumes.claims or shape.volumes.ephemeral or shape.claims_devices)
+
+
+def awaited_replacements(state: ClusterState) -> Iterator[tuple[Pod, str]]:
+    """Yield the pods whose replacement is still to be created, each with its booked node or "".
+
+    A StatefulSet makes the new pod only once the old one has stopped, whoever deleted that. The
+    journal tells where it was booked, and of other owners that take their time, such as a Job.
+    """
+    moves = {move.pod.uid: move for move in journal_of(state).in_flight() if move.owner}
+    for pod in state.pods():
+        stops_first = pod.terminating and not pod.finished and replaced_once_gone(pod)
+        if stops_first and pod.uid not in moves and wants_replacement(state, pod):
+            at = state.nodes.index.get(pod.node)
+            if at is not None and state.nodes.ready[at]:  # Elsewhere it may never stop.
+                yield pod, ""
+    for move in moves.values():
+        assert move.owner
+        old, kin = state.current(move.pod), list(state.matching(move.owner))
+        if move.same_name:
+            born = any(it.name == move.pod.name and it.uid != move.pod.uid for it in kin)
+        else:
+            born = any(it.created >= int(move.at) and it.uid not in move.siblings for it in kin)
+        # Once the old pod has gone, a sibling stands for it.
+        if move.booked_on and not born and (model := old or next(iter(kin), None)):
+            yield model if old else replace(model, name=move.pod.name), move.booked_on

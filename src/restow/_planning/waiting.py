@@ -1,0 +1,42 @@
+"""The pods that wait for a later wave, and what a wave may pass over to save time.
+
+A wave that explains its holds passes over nothing, and only such a wave can end a cycle.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from restow._cluster.pod import Pod
+from restow._planning.plan import Author, Cause, Refusal
+
+_TAKEN_IN_TURNS = (Cause.PACE, Cause.DISRUPTION_BUDGET, Cause.OUTAGE)
+
+
+class Waiting:
+    def __init__(self) -> None:
+        self.explaining = True  # the wave may be the last, so each hold gets its full reasons
+        self.pods: set[Pod] = set()  # told, in this wave, to wait for a later one
+        # What strategies from other packages have set aside, with `View.park`.
+        self.parked: defaultdict[Author, set[Hashable]] = defaultdict(set)
+        # A waiting pod queues with its owner's other pods, or with all pods that are an outage.
+        self._queues: dict[Pod, Hashable] = {}
+        self._closed: set[Hashable] = set()  # the queues whose turns in this wave are used up
+
+    def begin_wave(self, *, explaining: bool) -> None:
+        self.explaining, self.pods, self._closed = explaining, set(), set()
+        if explaining:
+            self.parked.clear()
+            self._queues.clear()
+
+    def enqueue(self, pod: Pod, refusal: Refusal) -> None:
+        """Note that a pod was told to wait, as those queued behind it would be."""
+        if pod.ready and refusal.cause in _TAKEN_IN_TURNS:
+            queue = Cause.OUTAGE if refusal.cause is Cause.OUTAGE else pod.shape.owner
+            self._queues[pod] = queue
+            self._closed.add(queue)
+
+    def must_wait_again(self, pod: Pod) -> bool:
+        """Whether the pod's queue has had its turn in this wave. If so, it counts as waiting."""
+        if waits := self._queues.get(pod, self) in self._closed:
+            self.pods.add(pod)
+        return waits
