@@ -130,6 +130,7 @@ class Drainer:
         return any(node and not node.unschedulable for node in nodes)
 
     def _empty(self) -> str:
+        """Run cycles until the nodes are empty or waiting can't help, and say how that ended."""
         clock, idle_cycles = self._run.clock, 0
         ends_at = self._began + (self._request.timeout or math.inf)
         while self._left():

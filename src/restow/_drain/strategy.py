@@ -33,7 +33,7 @@ class Drain(Strategy, frozen=True, kw_only=True):
     nodes: tuple[str, ...] = ()
     force: bool = False
     delete_emptydir_data: bool = False
-    time_is_up: bool = False  # so with `force`, pods that run once are waited for no longer
+    time_is_up: bool = False  # the timeout has passed, so `force` evicts pods that run once
     own_pod: str | None = None
     rehearsed_order: tuple[str, ...] = ()  # the keys of the pods that the rehearsal moved
 
@@ -128,7 +128,7 @@ class DrainRequest:
         )
 
     def policy(self, drain: Drain, seconds: float = 600) -> Policy[Strategy]:
-        """As for kubectl, no namespace, priority or annotation for an autoscaler protects."""
+        """Build the policy. As with kubectl, no namespace, priority or autoscaler hint protects."""
         evictor = DefaultEvictor(evict_local_storage_pods=True, evict_system_critical_pods=True)
         settings = Settings(
             protected_namespaces=(),
@@ -142,7 +142,7 @@ class DrainRequest:
         return Policy((PolicyProfile("drain", evictor, deschedule=(drain,)),), settings=settings)
 
     def options(self, own_pod: str | None = None, rehearsed: Sequence[Move] = ()) -> PlanOptions:
-        """A person asked for these moves, so no pause stops them, and they go on to the end."""
+        """Build the planner's options. A person asked, so no pause or wave limit stops a move."""
         lifted = {order.pauses_and_windows}
         if self.force:
             lifted |= {order.protections, order.comeback}

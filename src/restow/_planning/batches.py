@@ -62,7 +62,7 @@ class _Totals(NamedTuple):
 
 
 class Batches:
-    """It lives inside a wave's trial, and takes part in the trials inside that."""
+    """The batches of one wave. When a trial ends, the moves added inside it are taken out again."""
 
     def __init__(self, facts: Facts, trust: int) -> None:
         self._facts, self._state = facts, facts.state
@@ -73,7 +73,7 @@ class Batches:
         self._headrooms: list[_Headroom] = []
         # The waiting pods that the scheduler places meanwhile. None of them is moved again.
         self.scheduled = set(book_pending(facts.state, facts.schedulers))
-        self.digests = [room_digest(facts.state)]  # as each batch begins
+        self.digests = [room_digest(facts.state)]  # the room at the start of each batch
 
     @property
     def index(self) -> int:
@@ -82,11 +82,11 @@ class Batches:
 
     @property
     def is_first_move(self) -> bool:
-        """Whether no move has shown yet that new pods work."""
+        """Whether the trust is still 1, because no move has shown yet that new pods work."""
         return self._totals.trust == 1
 
     def admits(self, pod: Pod, landing: Landing, *, for_goal: bool) -> bool:
-        """Whether a move may join the open batch. If not, end the batch and judge it again."""
+        """Whether a move may join the open batch. If not, the caller judges it for the next."""
         if not (self._shapes and landing.replacement):
             return True
         if self._interferes(landing.replacement.shape):

@@ -88,7 +88,7 @@ class Cycle:
         self._validator, self._is_live = self._new_validator(), True
 
     def propose(self, trust: int) -> list[Booking]:
-        """Return the next batch. The state is left as it was, and no move counts until made."""
+        """Return the next batch, of at most `trust` Ready pods. The state is left as it was."""
         self.fence_changes = {}
         if trust == 0:
             return []
@@ -158,7 +158,7 @@ class Cycle:
 
     def _rehearse_wave(self, trust: int) -> None:
         memory, waiting = self.memory, self.memory.waiting
-        # Not sooner: by now a run has closed the webhooks' moves that have ended.
+        # Count the webhooks' moves against the limits here, once a run has closed the ended ones.
         if not memory.waves and (moving := under_way(self.facts.state)):
             for pod in moving:
                 memory.spend(pod)
@@ -173,6 +173,7 @@ class Cycle:
         self._ahead = self._fill(trust, explaining=True)
 
     def _fill(self, trust: int, *, explaining: bool) -> deque[_Batch]:
+        """Plan one wave in a trial. Unless `explaining`, it may skip pods to save time."""
         state, memory, validator = self.facts.state, self.memory, self._validator
         memory.waiting.begin_wave(explaining=explaining)
         if explaining:

@@ -21,6 +21,8 @@ from restow._strategies.framework.proposals import Complaint, Concern
 
 
 class Forecaster:
+    """Judges landings. If `blind`, an unpredictable one is judged by the filters alone."""
+
     def __init__(
         self,
         facts: Facts,
@@ -89,7 +91,7 @@ class Forecaster:
             request.bar(why, nodes.named([name]))
         if complaint.concern is Concern.BALANCE and wanted.any():
             self._ask_strategies(request, pod, but=by)
-            # To go where a sibling has just left would be a return by another name.
+            # Landing on a node that a sibling has just left would undo the sibling's move.
             if workload and (left := self._memory.left.get(workload.key)):
                 request.object("which its workload has just left", nodes.named(left))
             if (shape := next_shape(pod, self._state)).requests != pod.shape.requests:

@@ -28,12 +28,12 @@ class Reservation(NamedTuple):
     key: str  # of the pod that is replaced
     replacement: Pod
     at: int  # the node's index
-    rank: int  # the lower, the older
+    rank: int  # an older reservation has a lower rank, and the better claim
     imminent: bool  # the old pod is stopping already, so no fence may close the node
 
 
 class Reservations:
-    """It lives inside a wave's trial, and takes part in the trials inside that."""
+    """The room that one wave keeps. A trial undoes the changes that were made inside it."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts, self._state, self._ranks = facts, facts.state, count()
@@ -110,10 +110,10 @@ class Reservations:
         return overfilled
 
     def _shuts_out(self, pod: Pod, replacement: Pod, at: int) -> bool:
-        """Whether the replacement would keep a reserved pod off the node by more than its size."""
+        """Whether the replacement's rules, ports or volumes keep a reserved pod off the node."""
         state, placer, name = self._state, self._facts.placer, self._state.nodes.names[at]
         for other in (it.replacement for it in self._by_node[at].values() if it.key != pod.key):
-            if _is_plain(other) and _is_plain(replacement):
+            if _needs_only_room(other) and _needs_only_room(replacement):
                 continue
             with state.trial():
                 placer.bind(replacement, name, state)
@@ -137,7 +137,7 @@ class Reservations:
             self._reserved[name][reservation.at] += sign * amount
 
 
-def _is_plain(pod: Pod) -> bool:
+def _needs_only_room(pod: Pod) -> bool:
     shape = pod.shape
     rules = shape.terms or shape.spread or shape.host_ports
     return not (rules or shape.volumes.claims or shape.volumes.ephemeral or shape.claims_devices)

@@ -41,7 +41,10 @@ class Step(NamedTuple):
 
 
 class Validator:
-    """It is made anew whenever the cluster itself changes. Call `begin_wave` in each trial."""
+    """Judges and books proposals. A run makes a new one for each batch, and a plan keeps one.
+
+    Call `begin_wave` inside the trial of each wave, before anything else.
+    """
 
     batches: Batches
     reservations: Reservations
@@ -180,6 +183,7 @@ class Validator:
     def _try_alone(
         self, move: ProposedMove, proposal: Proposal, by: ActiveStrategy
     ) -> list[Step] | Obstacle:
+        """Judge a single move's landing, but put an outage off while no move has ended well."""
         is_first = self.outages_wait and self.batches.is_first_move
         waits = is_first and not proposal.goal and move.is_outage()
         if waits and self.outage_put_off and not move.way()[1].first:
@@ -193,7 +197,7 @@ class Validator:
         return [step]
 
     def _rehearse(self, proposal: Proposal, by: ActiveStrategy) -> list[Step] | Obstacle:
-        """Play the moves out in as many waves as budgets and pace demand, and undo them."""
+        """Play a proposal's moves out in as many waves as budgets and pace demand; undo them."""
         steps: list[Step] = []
         complaints, later, taken = proposal.complaints, False, self._room_takers(proposal)
         with self._state.trial():

@@ -21,7 +21,7 @@ _FOLLOWS: Final = Refusal(Cause.PACE, "it follows in a later wave", waits=True)
 
 
 class Wave:
-    """It lives inside a trial, which takes all of its bookings back."""
+    """Collects one wave's bookings and holds. Use it inside a trial, which undoes the bookings."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Wave:
         validator = self._validator
         validator.outages_wait = True
         yield from self._resume_goals()
-        for _ in self._offer():
+        for _ in self._judge_proposals():
             yield
             if validator.outage_put_off and not validator.batches.is_first_move:
                 break
@@ -56,7 +56,7 @@ class Wave:
             validator.outages_wait, self.held = False, {}
             self._memory.waiting.begin_wave(explaining=self._memory.waiting.explaining)
             self._memory.waiting.pods |= self._later
-            yield from self._offer()
+            yield from self._judge_proposals()
 
     def confirm(self, rehearsed: Booking) -> Booking | None:
         """Judge a rehearsed move again, and return it with today's pod if it passes unchanged."""
@@ -67,7 +67,7 @@ class Wave:
         cured_on = move.aims.mask() if move.aims.names else rehearsed.complaint.cured_on
         complaint = dataclasses.replace(rehearsed.complaint, pod=pod, cured_on=cured_on)
         count = len(self.bookings)
-        if self._is_open(pod, by):
+        if self._may_move(pod, by):
             self._decide(Proposal((complaint,), move.goal), by)
         if len(self.bookings) == count:
             return None
@@ -77,7 +77,7 @@ class Wave:
         return dataclasses.replace(rehearsed, pod=pod) if same else None
 
     def _resume_goals(self) -> Iterator[None]:
-        """What is half done has the first claim on room and limits."""
+        """Judge the half-done proposals first, since they have first claim on room and limits."""
         begun = self._memory.begun
         for goal, author in list(begun.items()):
             by = self._strategies[author]
@@ -86,7 +86,7 @@ class Wave:
                 del begun[goal]
             yield
 
-    def _offer(self) -> Iterator[None]:
+    def _judge_proposals(self) -> Iterator[None]:
         for by in self._strategies.values():
             began = time.perf_counter()  # for a metric; it decides nothing
             try:
@@ -104,15 +104,15 @@ class Wave:
             return
         if self._memory.waiting.must_wait_again(complaint.pod):
             complaint.waits = True
-        elif self._take_up(complaint, by):
+        elif self._refresh_and_check(complaint, by):
             self._decide(Proposal((complaint,)), by)
 
-    def _take_up(self, complaint: Complaint, by: ActiveStrategy) -> bool:
+    def _refresh_and_check(self, complaint: Complaint, by: ActiveStrategy) -> bool:
         """Give a complaint its pod's latest record, and say whether that pod may be moved."""
         complaint.pod = self._state.current(complaint.pod) or complaint.pod
-        return self._is_open(complaint.pod, by)
+        return self._may_move(complaint.pod, by)
 
-    def _is_open(self, pod: Pod, by: ActiveStrategy) -> bool:
+    def _may_move(self, pod: Pod, by: ActiveStrategy) -> bool:
         """Whether the pod may be moved. A strategy from another package may name any pod."""
         at = self._state.nodes.index.get(pod.node)
         if at is None or not by.view.listed[at] or by.view.moved(pod):
@@ -127,7 +127,7 @@ class Wave:
             fences = validator.fences.raise_alone(proposal)
             self.lone_fences.append((validator.batches.index, fences))
             return True
-        closed = [each.pod for each in proposal.complaints if not self._take_up(each, by)]
+        closed = [each.pod for each in proposal.complaints if not self._refresh_and_check(each, by)]
         outcome = Obstacle(closed[0], _TRIED) if closed else validator.judge(proposal, by)
         if isinstance(outcome, Obstacle):
             self._refuse(proposal, by, outcome)
@@ -162,7 +162,7 @@ class Wave:
         for complaint in proposal.complaints:
             if complaint.pod is pod and refusal is not _TRIED:
                 self._hold(complaint, by, refusal)
-            elif self._is_open(complaint.pod, by):
+            elif self._may_move(complaint.pod, by):
                 self._hold(complaint, by, _because_of(proposal, obstacle))
         if not refusal.waits:
             proposal.refused = Refused(pod, refusal.detail, refusal.setting)
