@@ -38,7 +38,7 @@ def start(policy, monkeypatch):
 
 def parsed(flags):
     words = ["--policy-config-file=p", *flags.split()]
-    return run_command.command.make_context("descheduler", words).params
+    return run_command.run.make_context("descheduler", words).params
 
 
 SPELLINGS = {
@@ -112,7 +112,7 @@ def test_every_flag_of_both_is_taken_and_the_ignored_say_so_once(start, capsys):
 
 def test_the_docs_list_every_flag():
     page = (ROOT / "docs" / "flags.md").read_text()
-    options = [it for it in run_command.command.params if isinstance(it, click.Option)]
+    options = [it for it in run_command.run.params if isinstance(it, click.Option)]
     assert [flag for it in options for flag in it.opts if f"`{flag}`" not in page] == []
 
 

@@ -6,7 +6,7 @@ Only the trouble is written down here. What to do about it is the planner's own 
 import hashlib
 import io
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,9 @@ from restow._cluster.kinds import KINDS, read_object
 from restow._cluster.placement import HOSTNAME, ZONE
 from restow._cluster.state import ClusterState
 from restow._cluster.wire import PREFERRED, REQUIRED
+from restow._config.documents import as_yaml
 from restow._policy.reading import parse_policy
+from restow._policy.v1alpha2 import API_VERSION, KIND
 from restow._scheduler_model.profiles import Schedulers
 from restow._snapshots.writing import SnapshotWriter
 from restow._strategies import STRATEGIES
@@ -29,65 +31,10 @@ from restow._strategies import STRATEGIES
 Manifest = dict[str, Any]
 
 NOW = parse_time("2026-12-01T12:00:00Z")
-_DRIFT_POLICY = """\
-apiVersion: descheduler/v1alpha2
-kind: DeschedulerPolicy
-profiles:
-  - name: default
-    pluginConfig:
-      - name: RemovePodsViolatingNodeTaints
-      - name: RemovePodsViolatingTopologySpreadConstraint
-      - name: RemoveDuplicates
-      - name: LowNodeUtilization
-        args:
-          thresholds: {cpu: 25, memory: 25}
-          targetThresholds: {cpu: 60, memory: 60}
-    plugins:
-      deschedule:
-        enabled:
-          - RemovePodsViolatingNodeTaints
-      balance:
-        enabled:
-          - RemovePodsViolatingTopologySpreadConstraint
-          - RemoveDuplicates
-          - LowNodeUtilization
-"""
-_CONSOLIDATE_POLICY = """\
-apiVersion: descheduler/v1alpha2
-kind: DeschedulerPolicy
-restow:
-  fence: true
-  startFirst: WhenNeeded
-profiles:
-  - name: default
-    pluginConfig:
-      - name: Consolidate
-        args:
-          maxNodes: 100%
-          prices: {standard-4: 0.192, standard-8: 0.384}
-    plugins:
-      balance:
-        enabled:
-          - Consolidate
-"""
-_MAKE_ROOM_POLICY = """\
-apiVersion: descheduler/v1alpha2
-kind: DeschedulerPolicy
-restow:
-  fence: true
-profiles:
-  - name: default
-    pluginConfig:
-      - name: MakeRoom
-    plugins:
-      balance:
-        enabled:
-          - MakeRoom
-"""
-
 _CREATED = format_time(NOW - 9 * 86_400)
 _GPU = "nvidia.com/gpu"
 _NODES = ("a1", "a2", "b1", "b2", "c1", "c2")
+_READY = [{"type": "Ready", "status": "True"}]
 
 
 def _drifted() -> Iterator[Manifest]:
@@ -147,11 +94,36 @@ def _fragmented() -> Iterator[Manifest]:
         yield from (*controllers, pod | {"status": {"phase": "Pending"}})
 
 
-SCENES = {
-    "drift": (_drifted, _DRIFT_POLICY),
-    "consolidate": (_oversized, _CONSOLIDATE_POLICY),
-    "make-room": (_fragmented, _MAKE_ROOM_POLICY),
+_DRIFT = {
+    "RemovePodsViolatingNodeTaints": None,
+    "RemovePodsViolatingTopologySpreadConstraint": None,
+    "RemoveDuplicates": None,
+    "LowNodeUtilization": {
+        "thresholds": {"cpu": 25, "memory": 25},
+        "targetThresholds": {"cpu": 60, "memory": 60},
+    },
 }
+_CONSOLIDATE = {"maxNodes": "100%", "prices": {"standard-4": 0.192, "standard-8": 0.384}}
+# Each scene's cluster, its strategies with their args, and its settings.
+SCENES: dict[str, tuple[Callable[[], Iterator[Manifest]], Manifest, Manifest]] = {
+    "drift": (_drifted, _DRIFT, {}),
+    "consolidate": (
+        _oversized,
+        {"Consolidate": _CONSOLIDATE},
+        {"fence": True, "startFirst": "WhenNeeded"},
+    ),
+    "make-room": (_fragmented, {"MakeRoom": None}, {"fence": True}),
+}
+
+
+def _policy(strategies: Manifest, settings: Manifest) -> str:
+    configs, plugins = [], dict[str, Manifest]()
+    for name, args in strategies.items():
+        configs.append({"name": name, "args": args} if args else {"name": name})
+        plugins.setdefault(STRATEGIES[name].extension_point, {"enabled": []})["enabled"] += [name]
+    profile = {"name": "default", "pluginConfig": configs, "plugins": plugins}
+    own = {"restow": settings} if settings else {}
+    return as_yaml({"apiVersion": API_VERSION, "kind": KIND, **own, "profiles": [profile]})
 
 
 def _across_zones(app: str, spec: Manifest) -> Manifest:
@@ -195,17 +167,10 @@ def _node(short: str, cores: int = 8, *, repairing: bool = False) -> Manifest:
     capacity[_GPU] = "1" if repairing else "0"
     labels = {HOSTNAME: name, ZONE: f"eu-1{short[0]}", "kubernetes.io/os": "linux"}
     labels["disk"] = "nvme" if short == "b2" else "ssd"
-    return _manifest(
-        "Node",
-        name,
-        {"labels": labels},
-        spec={"taints": [{"key": "repair", "effect": "NoSchedule"}] if repairing else []},
-        status={
-            "capacity": capacity,
-            "allocatable": capacity | {"cpu": str(cores), "memory": f"{4 * cores}Gi"},
-            "conditions": [{"type": "Ready", "status": "True"}],
-        },
-    )
+    taints = [{"key": "repair", "effect": "NoSchedule"}] if repairing else []
+    allocatable = capacity | {"cpu": str(cores), "memory": f"{4 * cores}Gi"}
+    status = {"capacity": capacity, "allocatable": allocatable, "conditions": _READY}
+    return _manifest("Node", name, {"labels": labels}, spec={"taints": taints}, status=status)
 
 
 def _spec(cpu: str, memory: str, devices: dict[str, str] | None = None) -> Manifest:
@@ -217,19 +182,12 @@ def _spec(cpu: str, memory: str, devices: dict[str, str] | None = None) -> Manif
 def _pods(
     kind: str, owner: str, places: str, labels: dict[str, str], spec: Manifest
 ) -> Iterator[Manifest]:
+    meta = {"labels": labels, **_owned_by(kind, owner)}
+    status = {"phase": "Running", "startTime": _CREATED, "conditions": _READY}
     for ordinal, short in enumerate(places.split()):
         suffix = str(ordinal) if kind == "StatefulSet" else _digest(f"{owner}{ordinal}", 5)
-        yield _manifest(
-            "Pod",
-            f"{owner}-{suffix}",
-            {"labels": labels, **_owned_by(kind, owner)},
-            spec=spec | _placement(kind, f"node-{short}"),
-            status={
-                "phase": "Running",
-                "startTime": _CREATED,
-                "conditions": [{"type": "Ready", "status": "True"}],
-            },
-        )
+        placed = spec | _placement(kind, f"node-{short}")
+        yield _manifest("Pod", f"{owner}-{suffix}", meta, spec=placed, status=status)
 
 
 def _placement(kind: str, node: str) -> Manifest:
@@ -280,22 +238,17 @@ def _database(key: str, place: str, spec: Manifest) -> Iterator[Manifest]:
 
 
 def _budget(key: str, *, replicas: int, needed: int) -> Manifest:
-    return _manifest(
-        "PodDisruptionBudget",
-        key,
-        spec={"selector": {"matchLabels": {"app": _name(key)}}, "minAvailable": needed},
-        status={
-            "disruptionsAllowed": replicas - needed,
-            "currentHealthy": replicas,
-            "desiredHealthy": needed,
-        },
-    )
+    spec = {"selector": {"matchLabels": {"app": _name(key)}}, "minAvailable": needed}
+    health = {"currentHealthy": replicas, "desiredHealthy": needed}
+    status = {"disruptionsAllowed": replicas - needed, **health}
+    return _manifest("PodDisruptionBudget", key, spec=spec, status=status)
 
 
 def demo(scene: str, save_to: Path | None, feedback: Feedback) -> PlanResult:
     """Plan for one of the `SCENES`, and save its cluster and policy if a directory is given."""
     state, writer = ClusterState(), SnapshotWriter()
-    manifests, policy = SCENES[scene]
+    manifests, strategies, settings = SCENES[scene]
+    policy = _policy(strategies, settings)
     for manifest in manifests():
         kind, raw = KINDS[manifest["kind"]], msgspec.json.encode(manifest)
         state.put(kind.name, read_object(kind, raw))

@@ -44,14 +44,8 @@ def explain(
             return explain(inputs, workload, feedback)
     pod = _find_pod(state, subject.namespace, subject.name)
     with feedback.progress("Planning") as show:
-        return explanation.explain(
-            pod,
-            state,
-            policy,
-            schedulers,
-            now,
-            PlanOptions(progress=lambda n: show(f"{n:,} moves")),
-        )
+        options = PlanOptions(progress=lambda n: show(f"{n:,} moves"))
+        return explanation.explain(pod, state, policy, schedulers, now, options)
 
 
 def _explain_workload(
@@ -61,15 +55,11 @@ def _explain_workload(
     decisions = explanation.decisions(plan(inputs, feedback).plan) if policy else {}
     own = (it for it in state.cohorts if workload and workload_key(state, it.shape) == workload)
     pods = sorted((pod for cohort in own for pod in cohort.pods), key=lambda pod: pod.name)
+    decided = [(pod, decisions.get(pod.key)) for pod in pods]
     backoff = stored_of(state).backoffs.get(workload)
-    return WorkloadExplanation(
-        workload=workload,
-        as_of=now,
-        gone=gone,
-        pods=[(pod, decisions.get(pod.key)) for pod in pods],
-        backoff=backoff if backoff and backoff.until > now else None,
-        moves=journal_of(state).moves_of(workload) or ([gone] if gone else []),
-    )
+    backoff = backoff if backoff and backoff.until > now else None
+    moves = journal_of(state).moves_of(workload) or ([gone] if gone else [])
+    return WorkloadExplanation(workload, now, gone, decided, backoff, moves)
 
 
 def _workloads_named(state: ClusterState, subject: Subject) -> list[str]:

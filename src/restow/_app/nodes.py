@@ -14,6 +14,7 @@ from restow._app.inputs import Inputs
 from restow._base.phrases import count
 from restow._cluster.load.source import KUBERNETES
 from restow._cluster.node import Node
+from restow._cluster.pod import Pod
 from restow._cluster.quantity import CPU, MEMORY, PODS
 from restow._cluster.requests import Footprint
 from restow._cluster.state import ClusterState
@@ -92,15 +93,7 @@ def inventories(
         pods = [pod for pod in state.pods_on(node.name) if not pod.finished]
         footprints = [pod.shape.footprint for pod in pods]
         resources = _resources(node, footprints, used.get(node.name, {}))
-        unread = sum(1 for pod in pods if pod.problem)
-        understood = [pod.shape.footprint for pod in pods if not pod.problem]
-        risks = (
-            *_unreadable(node, unread),
-            *_unrequested(understood),
-            *_overcommitted(resources),
-            *_unreserved(resources),
-            *_overused(resources),
-        )
+        risks = (*_pod_risks(node, pods), *_resource_risks(resources))
         yield NodeInventory(node, resources, tuple(_class_of(band, at) for band in bands), risks)
 
 
@@ -139,49 +132,35 @@ def _resources(
 
 
 def _class_of(band: Band, at: int) -> NodeClass:
-    if band.over[at]:
-        name = "over"
-    elif band.under[at]:
-        name = "under"
-    else:
-        name = "within" if band.judged[at] else "skipped"
+    classes = {"over": band.over, "under": band.under, "within": band.judged}
+    name = next((name for name, members in classes.items() if members[at]), "skipped")
     return NodeClass(band.profile, band.strategy, name)
 
 
-def _unreadable(node: Node, pods: int) -> Iterator[Notice]:
+def _pod_risks(node: Node, pods: Sequence[Pod]) -> Iterator[Notice]:
     if node.problem:
         yield Notice("Unreadable", f"the node can't be understood: {node.problem}")
-    if pods:
-        yield Notice(
-            "Unreadable", f"{count(pods, 'pod')} that can't be understood, and not counted"
-        )
-
-
-def _unrequested(footprints: Sequence[Footprint]) -> Iterator[Notice]:
-    without_memory = [each for each in footprints if not each.requests.get(MEMORY)]
-    without_any = sum(1 for each in without_memory if not each.requests.get(CPU))
-    if without_any:
+    requests = [pod.shape.footprint.requests for pod in pods if not pod.problem]
+    if unread := len(pods) - len(requests):
+        message = f"{count(unread, 'pod')} that can't be understood, and not counted"
+        yield Notice("Unreadable", message)
+    without_memory = [each for each in requests if not each.get(MEMORY)]
+    if without_any := sum(1 for each in without_memory if not each.get(CPU)):
         yield Notice("NoRequests", f"{count(without_any, 'pod')} with no requests")
     if cpu_only := len(without_memory) - without_any:
         yield Notice("NoMemoryRequest", f"{count(cpu_only, 'pod')} with no memory request")
 
 
-def _overcommitted(resources: Mapping[str, Amounts]) -> Iterator[Notice]:
+def _resource_risks(resources: Mapping[str, Amounts]) -> Iterator[Notice]:
     for resource, at_most in _LIMITS_AT_MOST.items():
         amounts = resources[resource]
         if amounts.limits > at_most * amounts.allocatable > 0:
             percent = amounts.percent(amounts.limits)
             yield Notice("HighLimits", f"{resource} limits are {percent}% of allocatable")
-
-
-def _unreserved(resources: Mapping[str, Amounts]) -> Iterator[Notice]:
     memory = resources[MEMORY]
     if memory.capacity and memory.reserved <= _EVICTION_THRESHOLD_BYTES:
         what = "no memory is" if resources[CPU].reserved else "nothing is"
         yield Notice("NothingReserved", f"{what} reserved for the kubelet and the system")
-
-
-def _overused(resources: Mapping[str, Amounts]) -> Iterator[Notice]:
     for resource in (CPU, MEMORY):
         amounts = resources[resource]
         used = amounts.used or 0

@@ -41,9 +41,8 @@ def plan(
     if policy is None:
         raise RestowError("a plan needs a policy")
     with feedback.progress("Planning") as show:
-        made = make_plan(
-            state, policy, schedulers, now, PlanOptions(progress=lambda n: show(f"{n:,} moves"))
-        )
+        options = PlanOptions(progress=lambda n: show(f"{n:,} moves"))
+        made = make_plan(state, policy, schedulers, now, options)
         breaches = plan_breaches(made)
         if settle:
             later = simulate(

@@ -1,17 +1,10 @@
 """Try a change on a model of the cluster, or the loss of each zone or node in turn."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from restow._app import MOST_CYCLES, Feedback
-from restow._app.conditions import (
-    MOST_NAMED,
-    Breaches,
-    describe,
-    failures,
-    simulation_breaches,
-    summary,
-)
+from restow._app.conditions import MOST_NAMED, Breaches, describe, failures, simulation_breaches
 from restow._app.inputs import Inputs
 from restow._base.phrases import series
 from restow._simulation import simulation as model
@@ -57,7 +50,7 @@ def simulate(
                 state, tried, policy, schedulers, now, most_cycles=most_cycles, progress=report
             )
             results[lost] = simulation_breaches(played)
-            harms[lost] = _harm(played, summary(results[lost]))
+            harms[lost] = _harm(played, results[lost])
             # A whole simulation is large, so only the worst is kept.
             if worst is None or harms[lost] > harms[worst[0]]:
                 worst = lost, played
@@ -66,12 +59,12 @@ def simulate(
     return SimulationResult(worst[1], results[worst[0]], {lost: results[lost] for lost in ranked})
 
 
-def _harm(simulation: model.Simulation, counts: Mapping[str, int]) -> tuple[int, ...]:
+def _harm(simulation: model.Simulation, breaches: Breaches) -> tuple[int, ...]:
     """A sort key: workloads that stay down weigh most, and replicas that dip weigh least."""
     workloads = simulation.workloads
     return (
         sum(each.outage and not each.after for each in workloads),
-        *(counts[name] for name in ("outage", "pending", "blocked", "unsettled")),
+        *(len(breaches[name]) for name in ("outage", "pending", "blocked", "unsettled")),
         sum(max(each.before - each.after, 0) for each in workloads),
         sum(each.before - each.worst for each in workloads),
     )

@@ -1,26 +1,26 @@
 """Commands and flags. `restow --help` is drawn from this table, with no import at all."""
 
-# Name: (module:function, summary). In a module with one command, the function is `command`.
+# Name: (the module that has a function of this name, summary).
 COMMANDS = {
-    "demo": ("reading:demo", "Plan for a bundled drifted cluster; needs nothing else"),
-    "plan": ("reading:plan", "Show what would move, where to and why"),
+    "demo": ("reading", "Plan for a bundled drifted cluster; needs nothing else"),
+    "plan": ("reading", "Show what would move, where to and why"),
     "run": ("run", "Evict the pods that will land somewhere better"),
     "drain": ("drain", "Empty nodes, starting new pods first where that avoids an outage"),
     "schedule": ("schedule", "Be a scheduler: place the pods that name Restow"),
-    "explain": ("reading:explain", "Show why a pod or a workload moves, stays or waits"),
-    "nodes": ("reading:nodes", "Show each node's capacity, requests, limits and real use"),
+    "explain": ("reading", "Show why a pod or a workload moves, stays or waits"),
+    "nodes": ("reading", "Show each node's capacity, requests, limits and real use"),
     "simulate": ("simulate", "Try a drain, new nodes or a lost zone on a model first"),
-    "status": ("operating:status", "Show the last cycle, the brake, and what needs a person"),
-    "history": ("operating:history", "Show past moves, why each was made and how it ended"),
-    "pause": ("operating:pause", "Let no more moves start, everywhere or in a namespace"),
-    "resume": ("operating:resume", "End a pause, and lift the brake"),
-    "snapshot": ("reading:snapshot", "Save what the planner needs, safe for a bug report"),
-    "validate": ("policy_files:validate", "Check a policy, and report every problem in it"),
-    "convert": ("policy_files:convert", "Print a policy as a plain v1alpha2 file"),
-    "undo": ("run:undo", "End half-made moves, and lift Restow's taints"),
-    "untaint": ("run:untaint", "Remove the taints that steerByTaint left"),
-    "completion": ("dispatch:completion", "Print the completion script for a shell"),
-    "version": ("dispatch:version", "Print the version"),
+    "status": ("operating", "Show the last cycle, the brake, and what needs a person"),
+    "history": ("operating", "Show past moves, why each was made and how it ended"),
+    "pause": ("operating", "Let no more moves start, everywhere or in a namespace"),
+    "resume": ("operating", "End a pause, and lift the brake"),
+    "snapshot": ("reading", "Save what the planner needs, safe for a bug report"),
+    "validate": ("policy_files", "Check a policy, and report every problem in it"),
+    "convert": ("policy_files", "Print a policy as a plain v1alpha2 file"),
+    "undo": ("run", "End half-made moves, and lift Restow's taints"),
+    "untaint": ("run", "Remove the taints that steerByTaint left"),
+    "completion": ("dispatch", "Print the completion script for a shell"),
+    "version": ("dispatch", "Print the version"),
 }
 
 _OVERVIEW = """\

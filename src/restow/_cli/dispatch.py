@@ -4,8 +4,8 @@ import difflib
 import io
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
-from typing import Any
 
 import click
 
@@ -15,19 +15,22 @@ from restow._base.phrases import printable
 from restow._cli import COMMANDS, overview
 
 _COMPLETION_VARIABLE = "_RESTOW_COMPLETE"
+_HELP = {"help_option_names": ["-h", "--help"]}
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
-def examples(*lines: str) -> str:
-    """An `epilog` for a command, which click won't wrap."""
-    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+def subcommand(
+    *examples: str, cls: type[click.Command] = click.Command
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a function a command whose help ends with these examples, which click won't wrap."""
+    epilog = "\b\nExamples:\n" + "\n".join(f"  {line}" for line in examples)
+    return click.command(cls=cls, epilog=epilog, context_settings=_HELP)
 
 
 def _load(name: str) -> click.Command:
-    module, _, attribute = COMMANDS[name][0].partition(":")
-    command: click.Command = getattr(import_module(f"restow._cli.{module}"), attribute or "command")
+    command: click.Command = getattr(import_module(f"restow._cli.{COMMANDS[name][0]}"), name)
     return command
 
 
@@ -48,7 +51,7 @@ class _LazyGroup(click.Group):
         return overview()
 
 
-@click.group("restow", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("restow", cls=_LazyGroup, context_settings=_HELP)
 @click.version_option(__version__, message="restow %(version)s")
 def root() -> None:
     pass
@@ -81,7 +84,11 @@ def dispatch(name: str | None, arguments: list[str], program: str) -> int:
 
 def output_failure(error: OSError) -> int:
     """The exit status after a closed pipe, which needs no message, or a full disk, which does."""
-    _discard_output()
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Keep Python from failing a second time when it flushes standard output at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return _BROKEN_PIPE if isinstance(error, BrokenPipeError) else _fail(str(error))
 
 
@@ -90,9 +97,8 @@ def _invoke(command: click.Command, arguments: list[str], program: str) -> int:
         from click.shell_completion import shell_complete
 
         return shell_complete(command, {}, program, _COMPLETION_VARIABLE, instruction)
-    settings: dict[str, Any] = {"max_content_width": 100}
     try:
-        with command.make_context(program, list(arguments), **settings) as context:
+        with command.make_context(program, list(arguments), max_content_width=100) as context:
             command.invoke(context)
     except click.exceptions.Exit as done:
         return done.exit_code
@@ -105,20 +111,10 @@ def _fail(message: str) -> int:
     return 1
 
 
-def _discard_output() -> None:
-    """Keep Python from failing a second time when it flushes standard output at exit."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-@click.command(
-    epilog=examples(
-        'eval "$(restow completion bash)"    # in ~/.bashrc',
-        'eval "$(restow completion zsh)"     # in ~/.zshrc, after compinit',
-        "restow completion fish > ~/.config/fish/completions/restow.fish",
-    ),
+@subcommand(
+    'eval "$(restow completion bash)"    # in ~/.bashrc',
+    'eval "$(restow completion zsh)"     # in ~/.zshrc, after compinit',
+    "restow completion fish > ~/.config/fish/completions/restow.fish",
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:

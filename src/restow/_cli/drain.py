@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from restow._app import Sources
-from restow._cli.dispatch import examples
+from restow._cli.dispatch import subcommand
 from restow._cli.goflags import DURATION
 from restow._cli.options import output_option, source_options
 from restow._reports.progress import ON_STDERR
@@ -14,13 +14,10 @@ _START_FIRST = {"never": "Never", "when-needed": "WhenNeeded", "always": "Always
 _PODS_ARE_LEFT = 3
 
 
-@click.command(
-    "drain",
-    epilog=examples(
-        "restow drain node-7 --dry-run",
-        "restow drain pool=old --timeout 30m --delete-emptydir-data",
-        "restow drain node-1 node-2 --max-outages 0",
-    ),
+@subcommand(
+    "restow drain node-7 --dry-run",
+    "restow drain pool=old --timeout 30m --delete-emptydir-data",
+    "restow drain node-1 node-2 --max-outages 0",
 )
 @click.argument("nodes", metavar="NODES...", nargs=-1, required=True)
 @click.option("--dry-run", is_flag=True, help="Show the rehearsal, and change nothing.")
@@ -57,7 +54,7 @@ _PODS_ARE_LEFT = 3
 @click.option("--ignore-daemonsets", is_flag=True, hidden=True, expose_value=False)
 @source_options(predicts=True)
 @output_option("table", "json")
-def command(sources: Sources, output: str, dry_run: bool, **asked: Any) -> None:
+def drain(sources: Sources, output: str, dry_run: bool, **asked: Any) -> None:
     """Cordon nodes and move their pods away, with as little downtime as can be.
 
     NODES is a name, names with commas between them, or a label selector such as pool=old.
@@ -66,17 +63,20 @@ def command(sources: Sources, output: str, dry_run: bool, **asked: Any) -> None:
     if not dry_run and (sources.snapshots or sources.now is not None):
         raise click.UsageError("--snapshot and --now need --dry-run.")
 
-    from restow._app.drain import drain, rehearse_drain
     from restow._app.inputs import load_inputs
+    from restow._drain.rehearsal import rehearse
     from restow._drain.strategy import DrainRequest
     from restow._reports.drain_report import DrainPrinter, print_rehearsal
 
     request = DrainRequest(**asked)
     if dry_run:
-        rehearsal = rehearse_drain(load_inputs(sources, ON_STDERR), request)
+        state, now, _, schedulers = load_inputs(sources, ON_STDERR)
+        rehearsal = rehearse(request, state, schedulers, now)
         print_rehearsal(rehearsal, output)
         left = rehearsal.stuck
     else:
+        from restow._app.drain import drain  # a dry run needs no client and no rebalancer
+
         printer = DrainPrinter(output)
         printer.ended(outcome := drain(sources, request, printer))
         left = outcome.left

@@ -69,15 +69,11 @@ def _rewrite(args: list[str], params: list[click.Parameter], ctx: click.Context)
         elif known[1]:
             # click has no `--flag=false`, so a false switch takes back any earlier true one.
             rewritten = [earlier for earlier in rewritten if earlier != known[0]]
-            rewritten += [known[0]] if not has_value or _switch(known[0], value, ctx) else []
+            try:
+                rewritten += [known[0]] if not has_value or parse_boolean(value) else []
+            except ValueError as error:
+                raise click.BadParameter(str(error), ctx, param_hint=known[0]) from None
         else:
             given = value if has_value else next(words, None)
             rewritten.append(known[0] if given is None else f"{known[0]}={given}")
     return rewritten
-
-
-def _switch(spelling: str, value: str, ctx: click.Context) -> bool:
-    try:
-        return parse_boolean(value)
-    except ValueError as error:
-        raise click.BadParameter(str(error), ctx, param_hint=spelling) from None

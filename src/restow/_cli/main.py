@@ -12,7 +12,13 @@ def restow(arguments: list[str] | None = None) -> int:
     """The scripts `restow` and `kubectl-restow`. Returns the exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments in (["--help"], ["-h"], ["help"]):
-        return _print_overview()
+        try:
+            print(overview(), flush=True)
+        except OSError as error:
+            from restow._cli.dispatch import output_failure
+
+            return output_failure(error)
+        return 0
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]
     return _start(None, arguments, "restow")
@@ -24,16 +30,6 @@ def descheduler(arguments: list[str] | None = None) -> int:
     if arguments[:1] == ["version"]:
         return _start("version", arguments[1:], "descheduler version")
     return _start("run", ["--help"] if arguments == ["help"] else arguments, "descheduler")
-
-
-def _print_overview() -> int:
-    try:
-        print(overview(), flush=True)
-    except OSError as error:
-        from restow._cli.dispatch import output_failure
-
-        return output_failure(error)
-    return 0
 
 
 def _start(command: str | None, arguments: list[str], program: str) -> int:

@@ -6,7 +6,7 @@ import click
 
 from restow._app import Sources
 from restow._base.phrases import printable
-from restow._cli.dispatch import examples
+from restow._cli.dispatch import subcommand
 from restow._cli.goflags import DURATION
 from restow._cli.options import output_option, server_options, source_options
 from restow._reports.progress import ON_STDERR
@@ -31,9 +31,7 @@ _SCOPE = click.option(
 )
 
 
-@click.command(
-    epilog=examples("restow status", "restow status --policy-config-file policy.yaml -o json")
-)
+@subcommand("restow status", "restow status --policy-config-file policy.yaml -o json")
 @source_options(policy=True)
 @output_option("table", "json")
 def status(sources: Sources, output: str) -> None:
@@ -51,12 +49,10 @@ def status(sources: Sources, output: str) -> None:
         raise click.exceptions.Exit(3)
 
 
-@click.command(
-    epilog=examples(
-        "restow history --since 12h",
-        "restow history deploy/web -n shop",
-        "restow history -o json | jq '.moves[] | select(.outage)'",
-    )
+@subcommand(
+    "restow history --since 12h",
+    "restow history deploy/web -n shop",
+    "restow history -o json | jq '.moves[] | select(.outage)'",
 )
 @click.argument("subject", metavar="[KIND/NAME]", default="")
 @click.option("-n", "--namespace", metavar="NAME", default="", help="Only this namespace.")
@@ -76,9 +72,7 @@ def history(
     print_history(history(sources, Subject(namespace, kind, name), since, ON_STDERR), output)
 
 
-@click.command(
-    epilog=examples("restow pause", 'restow pause -n shop --for 2h --reason "a sale is on"')
-)
+@subcommand("restow pause", 'restow pause -n shop --for 2h --reason "a sale is on"')
 @_SCOPE
 @click.option("--for", "seconds", type=DURATION, help="End by itself after this, as in 2h.")
 @click.option("--reason", metavar="TEXT", help="Shown with each held pod, and by status.")
@@ -92,7 +86,7 @@ def pause(namespace: str, seconds: float | None, reason: str | None, **server: A
     _tell(pause(Sources(**server), namespace, seconds, reason))
 
 
-@click.command(epilog=examples("restow resume", "restow resume -n shop"))
+@subcommand("restow resume", "restow resume -n shop")
 @_SCOPE
 @server_options
 def resume(namespace: str, **server: Any) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
@@ -13,6 +13,7 @@ from restow._base.phrases import printable, quoted, suggest
 from restow._cli.goflags import comma_separated
 
 Handler = Callable[..., None]
+Decorator = Callable[[Handler], Handler]
 
 _CONDITIONS = ("moves", "held", "pending", "blocked", "outage", "unsettled")
 
@@ -35,7 +36,13 @@ def _only_one(
     return paths[0] if paths else None
 
 
-def file_option(*names: str, **settings: Any) -> Callable[[Handler], Handler]:
+def with_options(handler: Handler, options: Sequence[Decorator]) -> Handler:
+    for option in reversed(options):
+        handler = option(handler)
+    return handler
+
+
+def file_option(*names: str, **settings: Any) -> Decorator:
     """An option that takes one file. Given several, click alone would silently keep the last."""
     return click.option(
         *names, type=FILE, metavar="FILE", multiple=True, callback=_only_one, **settings
@@ -44,33 +51,27 @@ def file_option(*names: str, **settings: Any) -> Callable[[Handler], Handler]:
 
 def server_options(handler: Handler) -> Handler:
     found = "Default: $KUBECONFIG, in-cluster credentials, then ~/.kube/config."
-    context = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
-    return file_option("--kubeconfig", help=found)(context(handler))
+    return file_option("--kubeconfig", help=found)(CONTEXT_OPTION(handler))
 
 
-_CLUSTER_OPTIONS: tuple[Callable[[Handler], Handler], ...] = (
-    click.option(
-        "--snapshot",
-        "snapshots",
-        type=FILE,
-        metavar="FILE",
-        multiple=True,
-        help="Read a dump or folder instead of a live cluster. Repeatable; - is standard input.",
-    ),
-    click.option(
-        "--now",
-        metavar="TIME",
-        callback=_instant,
-        help="Fix the clock, as in 2026-12-01T12:00:00Z.",
-    ),
-    server_options,
+CONTEXT_OPTION = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+_SNAPSHOT_OPTION = click.option(
+    "--snapshot",
+    "snapshots",
+    type=FILE,
+    metavar="FILE",
+    multiple=True,
+    help="Read a dump or folder instead of a live cluster. Repeatable; - is standard input.",
+)
+_NOW_OPTION = click.option(
+    "--now", metavar="TIME", callback=_instant, help="Fix the clock, as in 2026-12-01T12:00:00Z."
 )
 SCHEDULER_HELP = (
     "The cluster's KubeSchedulerConfiguration or legacy Policy, if not the default profile."
 )
 
 
-def output_option(*formats: str) -> Callable[[Handler], Handler]:
+def output_option(*formats: str) -> Decorator:
     """`-o`, passed as `output`. The first format is the default."""
     return click.option(
         "-o",
@@ -111,16 +112,12 @@ def fail_on(failures: Iterable[str]) -> None:
         raise click.exceptions.Exit(3)
 
 
-def source_options(*, policy: bool = False, predicts: bool = False) -> Callable[[Handler], Handler]:
+def source_options(*, policy: bool = False, predicts: bool = False) -> Decorator:
     """The options that say what to read, passed as one `sources: Sources`."""
-    options = list(_CLUSTER_OPTIONS)
+    options: list[Decorator] = [_SNAPSHOT_OPTION, _NOW_OPTION, server_options]
     if policy:
-        policy_option = file_option(
-            "--policy-config-file",
-            "policy_file",
-            help="The policy, or a ConfigMap or Helm values that hold it.",
-        )
-        options.insert(0, policy_option)
+        holders = "The policy, or a ConfigMap or Helm values that hold it."
+        options.insert(0, file_option("--policy-config-file", "policy_file", help=holders))
     if predicts:
         options.append(file_option("--scheduler-config", help=SCHEDULER_HELP))
 
@@ -136,9 +133,6 @@ def source_options(*, policy: bool = False, predicts: bool = False) -> Callable[
                 raise click.UsageError("Only one file can be read from standard input.")
             handler(*arguments, sources=sources, **given)
 
-        decorated: Handler = with_sources
-        for option in reversed(options):
-            decorated = option(decorated)
-        return decorated
+        return with_options(with_sources, options)
 
     return decorate

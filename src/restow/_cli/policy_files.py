@@ -4,7 +4,7 @@ import json
 
 import click
 
-from restow._cli.dispatch import examples
+from restow._cli.dispatch import subcommand
 from restow._cli.options import FILE, file_option, output_option
 from restow._config.problems import Finding, Severity
 from restow._reports.progress import ON_STDERR
@@ -19,13 +19,11 @@ def _print_schema(context: click.Context, option: click.Parameter, wanted: bool)
         context.exit()
 
 
-@click.command(
-    epilog=examples(
-        "restow validate policy.yaml",
-        "restow validate values.yaml --scheduler-config scheduler.yaml",
-        "helm template descheduler ./chart | restow validate - -o json",
-        "restow validate --schema > policy.schema.json",
-    ),
+@subcommand(
+    "restow validate policy.yaml",
+    "restow validate values.yaml --scheduler-config scheduler.yaml",
+    "helm template descheduler ./chart | restow validate - -o json",
+    "restow validate --schema > policy.schema.json",
 )
 @click.argument("policy", type=FILE)
 @file_option(
@@ -73,12 +71,10 @@ def _label(finding: Finding) -> str:
     return "warning" if finding.severity is Severity.ADVICE else "error"
 
 
-@click.command(
-    epilog=examples(
-        "restow convert old-v1alpha1.yaml > policy.yaml",
-        "helm template descheduler ./chart -f values.yaml | restow convert -",
-        "kubectl -n kube-system get configmap descheduler -o yaml | restow convert - -o json",
-    ),
+@subcommand(
+    "restow convert old-v1alpha1.yaml > policy.yaml",
+    "helm template descheduler ./chart -f values.yaml | restow convert -",
+    "kubectl -n kube-system get configmap descheduler -o yaml | restow convert - -o json",
 )
 @click.argument("policy", type=FILE)
 @output_option("yaml", "json")

@@ -3,7 +3,6 @@
 import functools
 import ipaddress
 import re
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -12,11 +11,10 @@ from restow._base import log
 from restow._base.clock import format_duration
 from restow._base.errors import RestowError
 from restow._cli.goflags import DURATION, comma_separated
+from restow._cli.options import Decorator, Handler, with_options
 from restow._process.settings import Connection, Election, KeyPair, ProcessSettings, Serving, Tls
 from restow._process.signals import exit_on_signals
 
-Command = Callable[..., None]
-Decorator = Callable[[Command], Command]
 Flags = dict[str, Any]
 
 _OLD_TLS = ("VersionTLS10", "VersionTLS11")
@@ -36,7 +34,7 @@ def process_options(*, port: int, election: Election) -> Decorator:
         *_logging_options(),
     ]
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Handler) -> Handler:
         @functools.wraps(command)
         def with_settings(**flags: Any) -> None:
             logging = _logging(flags)
@@ -53,10 +51,7 @@ def process_options(*, port: int, election: Election) -> Decorator:
                 log.error("Exiting", err=error)
                 raise click.exceptions.Exit(1) from None
 
-        decorated: Command = with_settings
-        for option in reversed(options):
-            decorated = option(decorated)
-        return decorated
+        return with_options(with_settings, options)
 
     return decorate
 

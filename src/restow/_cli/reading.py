@@ -6,19 +6,17 @@ from pathlib import Path
 import click
 
 from restow._app import Sources
-from restow._cli.dispatch import examples
+from restow._cli.dispatch import subcommand
 from restow._cli.options import FAIL_ON_OPTION, fail_on, output_option, source_options
 from restow._reports.progress import ON_STDERR
 
 
-@click.command(
-    epilog=examples(
-        "restow plan --policy-config-file policy.yaml",
-        "restow plan --policy-config-file values.yaml --context prod -o html > plan.html",
-        "restow plan --policy-config-file policy.yaml --snapshot cluster.json -o json",
-        "restow plan --policy-config-file policy.yaml --fail-on outage,unsettled",
-        "restow plan --consolidate",
-    ),
+@subcommand(
+    "restow plan --policy-config-file policy.yaml",
+    "restow plan --policy-config-file values.yaml --context prod -o html > plan.html",
+    "restow plan --policy-config-file policy.yaml --snapshot cluster.json -o json",
+    "restow plan --policy-config-file policy.yaml --fail-on outage,unsettled",
+    "restow plan --consolidate",
 )
 @source_options(policy=True, predicts=True)
 @click.option(
@@ -46,14 +44,12 @@ def plan(sources: Sources, consolidate: bool, output: str, conditions: list[str]
     fail_on(failures(result.breaches, conditions))
 
 
-@click.command(
-    epilog=examples(
-        "restow demo",
-        "restow demo consolidate",
-        "restow demo make-room",
-        "restow demo -o html > report.html",
-        "restow demo --save demo",
-    ),
+@subcommand(
+    "restow demo",
+    "restow demo consolidate",
+    "restow demo make-room",
+    "restow demo -o html > report.html",
+    "restow demo --save demo",
 )
 @click.argument("scene", type=click.Choice(["drift", "consolidate", "make-room"]), default="drift")
 @click.option(
@@ -75,13 +71,11 @@ def demo(scene: str, directory: Path | None, output: str) -> None:
     print_plan(demo(scene, directory, ON_STDERR), output)
 
 
-@click.command(
-    epilog=examples(
-        "restow explain shop/web-5d8f-x2kqp",
-        "restow explain db-0 -n shop --policy-config-file policy.yaml",
-        "restow explain deploy/web -n shop",
-        "restow explain shop/db-0 --snapshot cluster.json -o json",
-    ),
+@subcommand(
+    "restow explain shop/web-5d8f-x2kqp",
+    "restow explain db-0 -n shop --policy-config-file policy.yaml",
+    "restow explain deploy/web -n shop",
+    "restow explain shop/db-0 --snapshot cluster.json -o json",
 )
 @click.argument("key", metavar="[NAMESPACE/]POD|KIND/NAME")
 @click.option(
@@ -118,12 +112,10 @@ def _split(key: str, namespace: str | None) -> tuple[str, str, str]:
     return namespace or prefix, prefix if is_kind else "", name
 
 
-@click.command(
-    epilog=examples(
-        "restow nodes",
-        "restow nodes --snapshot cluster.json --policy-config-file policy.yaml",
-        "restow nodes -o json | jq '.nodes[] | select(.risks != []) | .node'",
-    ),
+@subcommand(
+    "restow nodes",
+    "restow nodes --snapshot cluster.json --policy-config-file policy.yaml",
+    "restow nodes -o json | jq '.nodes[] | select(.risks != []) | .node'",
 )
 @source_options(policy=True)
 @output_option("table", "json")
@@ -141,12 +133,10 @@ def nodes(sources: Sources, output: str) -> None:
     print_nodes(nodes(inputs, ON_STDERR), output)
 
 
-@click.command(
-    epilog=examples(
-        "restow snapshot > cluster.json",
-        "restow snapshot --context prod | gzip > prod.json.gz",
-        "restow snapshot --snapshot kubectl-dump.yaml -o yaml > cleaned.yaml",
-    ),
+@subcommand(
+    "restow snapshot > cluster.json",
+    "restow snapshot --context prod | gzip > prod.json.gz",
+    "restow snapshot --snapshot kubectl-dump.yaml -o yaml > cleaned.yaml",
 )
 @source_options(policy=True, predicts=True)
 @output_option("json", "yaml")

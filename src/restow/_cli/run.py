@@ -10,9 +10,9 @@ import click
 from restow._app import Sources
 from restow._base import log
 from restow._base.errors import RestowError
-from restow._cli.dispatch import examples
+from restow._cli.dispatch import subcommand
 from restow._cli.goflags import DURATION, GoCommand, comma_separated, parse_boolean
-from restow._cli.options import FILE, SCHEDULER_HELP
+from restow._cli.options import CONTEXT_OPTION, FILE, SCHEDULER_HELP
 from restow._cli.process_options import ignored_option, process_options
 from restow._process.settings import Election, ProcessSettings
 from restow._process.timetable import Timetable, every, on_cron
@@ -23,7 +23,6 @@ _NO_TRACING = "traces are not exported"
 _KUBECONFIG = click.option(
     "--kubeconfig", type=FILE, metavar="FILE", help="Default: the in-cluster credentials."
 )
-_CONTEXT = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
 
 
 def default_election(program: str) -> Election:
@@ -46,14 +45,10 @@ def _check_feature_gates(_: click.Context, __: click.Parameter, given: list[str]
             raise click.BadParameter(f"{name}: {error}") from None
 
 
-@click.command(
-    "run",
+@subcommand(
+    "restow run --policy-config-file policy.yaml --context staging --dry-run",
+    "restow run --policy-config-file policy.yaml --descheduling-interval 5m --leader-elect",
     cls=GoCommand,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog=examples(
-        "restow run --policy-config-file policy.yaml --context staging --dry-run",
-        "restow run --policy-config-file policy.yaml --descheduling-interval 5m --leader-elect",
-    ),
 )
 @click.option("--policy-config-file", type=FILE, metavar="FILE", required=True, help="The policy.")
 @click.option("--scheduler-config", type=FILE, metavar="FILE", help=SCHEDULER_HELP)
@@ -81,7 +76,7 @@ def _check_feature_gates(_: click.Context, __: click.Parameter, given: list[str]
 @ignored_option("--otel-sample-rate", _NO_TRACING, type=float)
 @ignored_option("--otel-fallback-no-op-on-error", _NO_TRACING, is_flag=True)
 @process_options(port=10258, election=default_election(sys.argv[0]))
-def command(
+def run(
     settings: ProcessSettings,
     policy_config_file: str,
     scheduler_config: str | None,
@@ -122,9 +117,9 @@ def _timetable(interval: float, cron: str | None) -> Timetable | None:
         raise RestowError(f"{_CRON_FLAG}: {error}") from None
 
 
-@click.command("untaint", epilog=examples("restow untaint --context prod"))
+@subcommand("restow untaint --context prod")
 @_KUBECONFIG
-@_CONTEXT
+@CONTEXT_OPTION
 def untaint(**server: Any) -> None:
     """Remove the taint that steerByTaint puts on hot nodes from every node. Others stay."""
     from restow._app.operate import untaint
@@ -132,9 +127,9 @@ def untaint(**server: Any) -> None:
     untaint(Sources(**server), click.echo)
 
 
-@click.command("undo", epilog=examples("restow undo --context prod"))
+@subcommand("restow undo --context prod")
 @_KUBECONFIG
-@_CONTEXT
+@CONTEXT_OPTION
 @click.option(
     "--timeout", type=DURATION, default="30s", help="For how long a write that fails is tried."
 )

@@ -7,7 +7,7 @@ import click
 
 from restow._base import log
 from restow._base.clock import format_duration
-from restow._cli.dispatch import examples
+from restow._cli.dispatch import subcommand
 from restow._cli.goflags import GoCommand
 from restow._cli.options import FILE
 from restow._cli.process_options import process_options
@@ -29,10 +29,8 @@ def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedule
     if doubts := schedulers.doubts:
         refusal = "`restow schedule` can't run the profile, as"
         raise InvalidFileError(*(replace(it, message=f"{refusal} {it.message}") for it in doubts))
-    election, connection = (
-        schedulers.settings.leader_election,
-        schedulers.settings.client_connection,
-    )
+    election = schedulers.settings.leader_election
+    connection = schedulers.settings.client_connection
     lease, renew, retry = map(format_duration, election.seconds())
     defaults = {
         "kubeconfig": connection.kubeconfig,
@@ -49,14 +47,10 @@ def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedule
     return schedulers
 
 
-@click.command(
-    "schedule",
+@subcommand(
+    "restow schedule --context staging",
+    "restow schedule --scheduler-config scheduler.yaml --leader-elect",
     cls=GoCommand,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog=examples(
-        "restow schedule --context staging",
-        "restow schedule --scheduler-config scheduler.yaml --leader-elect",
-    ),
 )
 @click.option(
     "--scheduler-config",
@@ -68,7 +62,7 @@ def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedule
     help="A KubeSchedulerConfiguration or legacy Policy, instead of the default profile.",
 )
 @process_options(port=10259, election=Election("kube-system", "restow-scheduler", 15, 10, 2))
-def command(settings: ProcessSettings, schedulers: "Schedulers") -> None:
+def schedule(settings: ProcessSettings, schedulers: "Schedulers") -> None:
     """Place the pods whose schedulerName is restow, or a profile of the configuration."""
     from restow._process.process import Process, run_process
     from restow._scheduler.loop import load_refreshes, schedule

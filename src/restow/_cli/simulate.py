@@ -1,61 +1,49 @@
 """`restow simulate`: what would follow from a change to the nodes."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 from restow._app import MOST_CYCLES, Sources
-from restow._cli.dispatch import examples
+from restow._cli.dispatch import subcommand
 from restow._cli.options import FAIL_ON_OPTION, fail_on, output_option, source_options
 from restow._reports.progress import ON_STDERR
 
 _MOST_NEW_NODES = 10_000
+_change = partial(click.option, metavar="NODES", multiple=True)
 
 
-@click.command(
-    "simulate",
-    epilog=examples(
-        "restow simulate --drain node-7",
-        "restow simulate --add-nodes 3 --like node-1 --policy-config-file policy.yaml",
-        "restow simulate --add-nodes 5 --like pool=new --drain pool=old",
-        "restow simulate --lose-zone eu-west-1a -o html > outage.html",
-        "restow simulate --lose-each zone --fail-on outage,pending",
-        "restow simulate --taint node-2 gpu=true:NoSchedule --label node-2 disk-",
-    ),
+@subcommand(
+    "restow simulate --drain node-7",
+    "restow simulate --add-nodes 3 --like node-1 --policy-config-file policy.yaml",
+    "restow simulate --add-nodes 5 --like pool=new --drain pool=old",
+    "restow simulate --lose-zone eu-west-1a -o html > outage.html",
+    "restow simulate --lose-each zone --fail-on outage,pending",
+    "restow simulate --taint node-2 gpu=true:NoSchedule --label node-2 disk-",
 )
-@click.option(
+@_change(
     "--add-nodes",
     "numbers",
     type=click.IntRange(1, _MOST_NEW_NODES),
     metavar="N",
-    multiple=True,
     help="Add N nodes, named new-1 and so on, like the nodes of the matching --like.",
 )
-@click.option(
-    "--like", "models", metavar="NODES", multiple=True, help="The models for --add-nodes."
-)
-@click.option("--drain", metavar="NODES", multiple=True, help="Drain nodes as kubectl drain does.")
-@click.option("--cordon", metavar="NODES", multiple=True, help="Close nodes to new pods.")
-@click.option("--uncordon", metavar="NODES", multiple=True, help="Open cordoned nodes again.")
-@click.option("--remove", metavar="NODES", multiple=True, help="Delete nodes, with no drain.")
-@click.option("--lose-zone", metavar="ZONE", multiple=True, help="Make a zone's nodes unreachable.")
-@click.option("--lose-node", metavar="NODES", multiple=True, help="Make nodes unreachable.")
+@_change("--like", "models", help="The models for --add-nodes.")
+@_change("--drain", help="Drain nodes as kubectl drain does.")
+@_change("--cordon", help="Close nodes to new pods.")
+@_change("--uncordon", help="Open cordoned nodes again.")
+@_change("--remove", help="Delete nodes, with no drain.")
+@_change("--lose-zone", metavar="ZONE", help="Make a zone's nodes unreachable.")
+@_change("--lose-node", help="Make nodes unreachable.")
 @click.option(
     "--lose-each",
     "unit",
     type=click.Choice(["zone", "node"]),
     help="Try the loss of each in turn, and report the worst.",
 )
-@click.option(
-    "--taint",
-    nargs=2,
-    metavar="NODES TAINT",
-    multiple=True,
-    help="Set key=value:Effect, or remove key-.",
-)
-@click.option(
-    "--label", nargs=2, metavar="NODES LABEL", multiple=True, help="Set key=value, or remove key-."
-)
+@_change("--taint", nargs=2, metavar="NODES TAINT", help="Set key=value:Effect, or remove key-.")
+@_change("--label", nargs=2, metavar="NODES LABEL", help="Set key=value, or remove key-.")
 @click.option(
     "--max-cycles",
     type=click.IntRange(min=1),
@@ -67,7 +55,7 @@ _MOST_NEW_NODES = 10_000
 @source_options(policy=True, predicts=True)
 @output_option("table", "json", "html")
 @FAIL_ON_OPTION
-def command(
+def simulate(
     sources: Sources,
     output: str,
     unit: str | None,

@@ -150,11 +150,9 @@ class _Search:
         return values
 
     def _mentions_policy(self, values: Located) -> bool:
-        if isinstance(values.value, str):
-            return _VALUES_KEY in values.text and any(
-                map(_has_values_key, self._files.parse(values))
-            )
-        return _has_values_key(values)
+        if not isinstance(values.value, str):
+            return _has_values_key(values)
+        return _VALUES_KEY in values.text and any(map(_has_values_key, self._files.parse(values)))
 
     def _check_holder(self, holder: Located, key: str, path: str) -> None:
         """What was meant for the policy under `key`, and is lost before it is read."""
@@ -176,10 +174,8 @@ class _Search:
         self.notes.append(Finding(self._file, node.line, key, message, severity))
 
     def _values(self, node: Located, version: Located | None, where: str) -> Iterator[Found]:
-        policies = (
-            self._files.parse(node) if isinstance(node.value, str) else [_without_nulls(node)]
-        )
-        for policy in policies:
+        is_text = isinstance(node.value, str)
+        for policy in self._files.parse(node) if is_text else [_without_nulls(node)]:
             if policy.value is not None:
                 yield Found(policy, where, in_values=True, chart_version=version)
 
@@ -205,9 +201,7 @@ def _without_nulls(node: Located) -> Located:
     """To Helm, a null deletes the chart's default for that key."""
     if not node.entries:
         return node
-    kept = {
-        key: _without_nulls(each) for key, each in node.entries.items() if each.value is not None
-    }
+    kept = {key: _without_nulls(it) for key, it in node.entries.items() if it.value is not None}
     return replace(node, value=kept)
 
 
@@ -217,11 +211,9 @@ def _title(node: Located) -> str:
 
 
 def _has_header(node: Located) -> bool:
-    version = node.get("apiVersion").text
-    is_reference = "name" in node.entries and not _BODY_KEYS & node.entries.keys()
-    return not is_reference and (
-        version.startswith("descheduler/") or node.get("kind").text == KIND
-    )
+    if "name" in node.entries and not _BODY_KEYS & node.entries.keys():
+        return False  # it only refers to a policy
+    return node.get("apiVersion").text.startswith("descheduler/") or node.get("kind").text == KIND
 
 
 def _is_fragment(root: Located) -> bool:

@@ -115,13 +115,11 @@ class DefaultEvictor(PluginArgs, frozen=True, kw_only=True):
         if self.pod_protections.default_disabled or self.pod_protections.extra_enabled:
             for key, name in self._switched().items():
                 place = "defaultDisabled" if key.startswith("evict") else "extraEnabled"
-                yield Problem(
-                    key, f"can't be mixed with podProtections; add {name} to its {place} instead"
-                )
+                message = f"can't be mixed with podProtections; add {name} to its {place} instead"
+                yield Problem(key, message)
         if self.min_replicas == 1:
-            yield Problem(
-                "minReplicas", "1 protects nothing; 2 protects an only replica", Severity.ADVICE
-            )
+            message = "1 protects nothing; 2 protects an only replica"
+            yield Problem("minReplicas", message, Severity.ADVICE)
 
     def _switched(self) -> dict[str, Protection]:
         switches: list[tuple[bool, str, Protection]] = [

@@ -67,19 +67,17 @@ class ProfileReader(Generic[S]):
         return profile
 
     def _configure(self, name: str, entry: Located) -> None:
-        kind = self._plugin(name)
+        # Asking for a name that is not a built-in strategy searches the installed packages.
+        kind: type[PluginArgs] | None = FILTER_PLUGINS.get(name) or self.strategies.get(name)
         if kind is None:
-            fault = (
-                f"{quoted(name)} is not a plugin; {suggest(name, with_filters(self.strategies))}"
-            )
-            self._report(
-                entry.get("name"), "pluginConfig", fault if name else "an entry has no name"
-            )
+            hint = suggest(name, with_filters(self.strategies))
+            fault = f"{quoted(name)} is not a plugin; {hint}" if name else "an entry has no name"
+            self._report(entry.get("name"), "pluginConfig", fault)
             return
         node = entry.entries.get("args", Located(None, entry.line))
         if node.entries:
             body = {
-                key: each for key, each in node.entries.items() if key not in ("apiVersion", "kind")
+                key: it for key, it in node.entries.items() if key not in ("apiVersion", "kind")
             }
             node = replace(node, value=body)
         # OpenShift adds keys to its filter from release to release.
@@ -91,10 +89,6 @@ class ProfileReader(Generic[S]):
             self._report(entry, "pluginConfig", f"{fault}; use a second profile", Severity.MISTAKE)
         else:
             self.configured[name] = Configured(args, node, entry)
-
-    def _plugin(self, name: str) -> type[PluginArgs] | None:
-        # Asking for a name that is not a built-in strategy searches the installed packages.
-        return FILTER_PLUGINS.get(name) or self.strategies.get(name)
 
     def _evictor(self) -> DefaultEvictor:
         args = self.configured[_EVICTOR].args if _EVICTOR in self.configured else None
@@ -146,10 +140,9 @@ class ProfileReader(Generic[S]):
             key = f"plugins.{point}.enabled"
             for index, name in enumerate(getattr(self.section.plugins, point).enabled):
                 if name not in allowed:
-                    fix = self._misplaced(name, point) if name in self.strategies else None
-                    fault = (
-                        fix or f"{quoted(name)} is not a filter; {suggest(name, FILTER_PLUGINS)}"
-                    )
+                    fault = f"{quoted(name)} is not a filter; {suggest(name, FILTER_PLUGINS)}"
+                    if name in self.strategies:
+                        fault = self._misplaced(name, point) or fault
                     self._report(self.node.find(f"{key}[{index}]"), key, fault)
 
     def _check_unused(self) -> None:

@@ -46,11 +46,9 @@ def load_policy(
     return checked.policy
 
 
-def parse_policy(
-    text: str, strategies: Mapping[str, type[S]], file: str = "policy.yaml"
-) -> Policy[S]:
-    checker = Checker(file)
-    checked = read_policy(parse_documents(text, file), strategies, checker)
+def parse_policy(text: str, strategies: Mapping[str, type[S]]) -> Policy[S]:
+    checker = Checker("policy.yaml")
+    checked = read_policy(parse_documents(text, checker.file), strategies, checker)
     checker.raise_errors()
     return checked.policy
 
@@ -74,11 +72,10 @@ def read_policy(
         checker.misplaced = key_advice(strategies)
     file = checker.read(node, PolicyFile, unknown=Severity.MISTAKE) or PolicyFile()
     settings = checker.read(node.get("restow"), Settings, "restow") or Settings()
+    sections = zip(file.profiles, node.get("profiles").items, strict=False)
     readers = [
         ProfileReader(section, each, f"profiles[{index}]", strategies, checker, unknown_args)
-        for index, (section, each) in enumerate(
-            zip(file.profiles, node.get("profiles").items, strict=False)
-        )
+        for index, (section, each) in enumerate(sections)
     ]
     policy = _model(file, settings, readers, checker)
     lines = _check_together(policy, readers, checker)
@@ -116,9 +113,8 @@ def _version(found: Found, checker: Checker, require_header: bool) -> str:
     if given.text in _VERSIONS:
         return given.text
     if given.value:
-        message = (
-            f"{quoted(given.text)} is not a version of the policy; {suggest(given.text, _VERSIONS)}"
-        )
+        hint = suggest(given.text, _VERSIONS)
+        message = f"{quoted(given.text)} is not a version of the policy; {hint}"
         checker.report(given, "apiVersion", Problem("", message))
     elif not found.in_values:
         message = (
@@ -176,7 +172,10 @@ def _as_v1alpha2(
 def _profile(reader: ProfileReader[Any]) -> dict[str, Any]:
     configs = []
     for name, configured in reader.configured.items():
-        args = _without_old_spellings(_plain(configured.args, configured.args_node))
+        args = _plain(configured.args, configured.args_node)
+        if args.pop("includeSoftConstraints", False):  # the older spelling
+            kinds = [*(args.get("constraints") or ["DoNotSchedule"]), "ScheduleAnyway"]
+            args["constraints"] = list(dict.fromkeys(kinds))
         configs.append({"name": name, "args": args} if args else {"name": name})
     plugins = {
         point: {"enabled": list(dict.fromkeys(names))}
@@ -184,13 +183,6 @@ def _profile(reader: ProfileReader[Any]) -> dict[str, Any]:
         if (names := getattr(reader.section.plugins, point).enabled)
     }
     return {"name": reader.section.name, "pluginConfig": configs, "plugins": plugins}
-
-
-def _without_old_spellings(args: dict[str, Any]) -> dict[str, Any]:
-    if args.pop("includeSoftConstraints", False):
-        kinds = [*(args.get("constraints") or ["DoNotSchedule"]), "ScheduleAnyway"]
-        args["constraints"] = list(dict.fromkeys(kinds))
-    return args
 
 
 def _plain(value: Any, node: Located) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import defstruct
 
 from restow._base.phrases import suggest
+from restow._cluster.wire import REQUIRED
 from restow._config.checker import Checker
 from restow._config.documents import embedded_documents
 from restow._config.located import Located
@@ -80,22 +81,17 @@ KEY_ADVICE = {
     ),
 }
 _RESOURCES = ("cpu", "memory", "pods")
-_ON = {"enabled": True}
+# The strategies that the chart enables, each with the params that it can't do without.
 _CHART_DEFAULTS: dict[str, dict[str, object]] = {
-    "RemoveDuplicates": {**_ON},
-    "RemovePodsViolatingNodeTaints": {**_ON},
-    "RemovePodsViolatingInterPodAntiAffinity": {**_ON},
-    "RemovePodsViolatingTopologySpreadConstraint": {**_ON},
-    "RemovePodsViolatingNodeAffinity": {
-        **_ON,
-        "params.nodeAffinityType": ["requiredDuringSchedulingIgnoredDuringExecution"],
-    },
+    "RemoveDuplicates": {},
+    "RemovePodsViolatingNodeTaints": {},
+    "RemovePodsViolatingInterPodAntiAffinity": {},
+    "RemovePodsViolatingTopologySpreadConstraint": {},
+    "RemovePodsViolatingNodeAffinity": {"params.nodeAffinityType": [REQUIRED]},
     "RemovePodsHavingTooManyRestarts": {
-        **_ON,
-        "params.podsHavingTooManyRestarts.podRestartThreshold": 100,
+        "params.podsHavingTooManyRestarts.podRestartThreshold": 100
     },
     "LowNodeUtilization": {
-        **_ON,
         f"params.{_THRESHOLDS}.thresholds": dict.fromkeys(_RESOURCES, 20),
         f"params.{_THRESHOLDS}.targetThresholds": dict.fromkeys(_RESOURCES, 50),
     },
@@ -208,15 +204,14 @@ def with_chart_defaults(policy: Located, checker: Checker) -> Located:
     if not strategies.entries:
         return policy
     entries = {name: _completed(name, each, checker) for name, each in strategies.entries.items()}
-    return replace(
-        policy, value=policy.entries | {"strategies": replace(strategies, value=entries)}
-    )
+    completed = replace(strategies, value=entries)
+    return replace(policy, value=policy.entries | {"strategies": completed})
 
 
 def _completed(name: str, entry: Located, checker: Checker) -> Located:
-    if entry.get("enabled").value is False:
+    if name not in _CHART_DEFAULTS or entry.get("enabled").value is False:
         return entry
-    for path, default in _CHART_DEFAULTS.get(name, {}).items():
+    for path, default in {"enabled": True, **_CHART_DEFAULTS[name]}.items():
         text = json.dumps(default)
         (value,) = embedded_documents(Located(text, entry.line, text), checker.file)
         if filled := _filled(entry, path.split("."), value):

@@ -88,9 +88,8 @@ class PolicyFile(Section, frozen=True, kw_only=True):
             if source in SOURCES and source in sources[:index]:
                 yield Problem(f"metricsProviders[{index}]", f"{source} is given twice; keep one")
         if self.metrics_collector.enabled and KUBERNETES_METRICS in sources:
-            yield Problem(
-                "metricsCollector", f"the {KUBERNETES_METRICS} provider replaces it; remove it"
-            )
+            message = f"the {KUBERNETES_METRICS} provider replaces it; remove it"
+            yield Problem("metricsCollector", message)
         limits = {
             "maxNoOfPodsToEvictPerNode": self.max_no_of_pods_to_evict_per_node,
             "maxNoOfPodsToEvictPerNamespace": self.max_no_of_pods_to_evict_per_namespace,

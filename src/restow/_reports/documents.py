@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 
 from restow._base.clock import format_time
-from restow._planning.plan import Hold, Move, Notice, Place, Plan, fenced_nodes
+from restow._planning.plan import Hold, Move, Place, Plan, fenced_nodes
 
 API_VERSION = "restow/v1"
 
@@ -43,7 +43,7 @@ def plan_fields(plan: Plan, summary: Mapping[str, int]) -> Entry:
         "summary": summary,
         "assumptions": plan.assumptions,
         "evictions": map(eviction_entry, plan.moves),
-        "held": map(held_entry, plan.holds),
+        "held": map(_held_entry, plan.holds),
         "emptied": [{"node": node, "price": price} for node, price in plan.emptied],
         "kept": [{"node": k.node, "pod": k.pod or None, "detail": k.detail} for k in plan.kept],
         "placed": [{"pod": pod, "node": node} for pod, node in plan.placed],
@@ -52,7 +52,7 @@ def plan_fields(plan: Plan, summary: Mapping[str, int]) -> Entry:
             {"pod": it.pod, "workload": it.workload, "reason": it.reason, "already": it.already}
             for it in plan.pending
         ),
-        "warnings": warning_entries(plan.warnings),
+        "warnings": [each._asdict() for each in plan.warnings],
     }
 
 
@@ -69,12 +69,15 @@ def eviction_entry(move: Move) -> Entry:
     }
 
 
-def held_entry(hold: Hold) -> Entry:
+def _held_entry(hold: Hold) -> Entry:
+    why = {"cause": hold.cause.value, "detail": hold.detail, "standing": hold.standing}
+    return _complaint(hold) | why
+
+
+def decision_entries(decision: Move | Hold | None) -> Entry:
     return {
-        **_complaint(hold),
-        "cause": hold.cause.value,
-        "detail": hold.detail,
-        "standing": hold.standing,
+        "eviction": eviction_entry(decision) if isinstance(decision, Move) else None,
+        "held": _held_entry(decision) if isinstance(decision, Hold) else None,
     }
 
 
@@ -83,10 +86,6 @@ def landing_entries(landing: Iterable[Place]) -> list[Entry]:
         {"node": node, "chance": None if math.isnan(chance) else round(float(chance), 6)}
         for node, chance in landing
     ]
-
-
-def warning_entries(warnings: Iterable[Notice]) -> list[Entry]:
-    return [{"code": each.code, "message": each.message} for each in warnings]
 
 
 def _complaint(about: Move | Hold) -> Entry:

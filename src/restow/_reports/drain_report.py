@@ -1,16 +1,16 @@
 """A drain for a person or a program: its rehearsal, its progress and what it has left."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from restow._base.clock import format_duration
 from restow._base.phrases import count, printable, series
 from restow._drain.rehearsal import DrainOutcome, Rehearsal, Remaining
 from restow._planning.plan import How
-from restow._reports.documents import Entry, eviction_entry, warning_entries, write_document
+from restow._reports.documents import Entry, eviction_entry, write_document
 from restow._reports.plan_report import print_caveats, print_moves
 from restow._reports.status_report import move_entry
-from restow._reports.tables import Column, Row, print_table
+from restow._reports.tables import Column, print_table
 from restow._reports.terminal import Span, Style, Terminal
 from restow._stored.journal import MISSES, Fate, MoveRecord
 
@@ -36,7 +36,7 @@ def print_rehearsal(rehearsal: Rehearsal, output: str) -> None:
             **_nodes(rehearsal.nodes, rehearsal.stuck),
             "evictions": map(eviction_entry, plan.moves),
             "awaited": map(_entry, rehearsal.awaited),
-            "warnings": warning_entries(rehearsal.warnings),
+            "warnings": [each._asdict() for each in rehearsal.warnings],
         }
         write_document("Drain", fields)
         return
@@ -92,13 +92,8 @@ class DrainPrinter:
         else:
             terminal.say(Span(f"Emptied {series(nodes)} {took}.", Style.STRONG))
         if self._as_json:
-            fields = {
-                "dryRun": False,
-                "ended": outcome.ended,
-                **_nodes(nodes, left),
-                "moves": map(move_entry, outcome.moves),
-            }
-            write_document("Drain", fields)
+            fields = {"dryRun": False, "ended": outcome.ended, **_nodes(nodes, left)}
+            write_document("Drain", fields | {"moves": map(move_entry, outcome.moves)})
 
     def _line(self, text: str) -> None:
         print(printable(text), file=self._out, flush=True)
@@ -133,13 +128,10 @@ def _print_obstacles(terminal: Terminal, rehearsal: Rehearsal) -> None:
 
 
 def _print_pods(terminal: Terminal, title: str, note: str, pods: Sequence[Remaining]) -> None:
-    def rows() -> Iterator[Row]:
-        for each in pods:
-            yield [each.pod, each.node, Span(each.cause, Style.NOTE), each.detail]
-
     if pods:
         terminal.heading(title, note)
-        print_table(terminal, [Column(), Column(), Column(), Column(prose=True)], rows())
+        rows = ([it.pod, it.node, Span(it.cause, Style.NOTE), it.detail] for it in pods)
+        print_table(terminal, [Column(), Column(), Column(), Column(prose=True)], rows)
 
 
 def _nodes(nodes: Sequence[str], left: Sequence[Remaining]) -> Entry:

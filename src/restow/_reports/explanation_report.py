@@ -10,15 +10,14 @@ from restow._base.clock import format_time
 from restow._base.phrases import count, series
 from restow._cluster.pod import Pod
 from restow._planning.explanation import Explanation, PolicyVerdict, SchedulerVerdict
-from restow._planning.plan import Hold, Move
+from restow._planning.plan import Move
 from restow._planning.room import Room
 from restow._reports import words
 from restow._reports.documents import (
     Entry,
+    decision_entries,
     eviction_entry,
-    held_entry,
     landing_entries,
-    warning_entries,
     write_document,
 )
 from restow._reports.plan_report import print_caveats
@@ -51,7 +50,6 @@ def print_explanation(explanation: Explanation | WorkloadExplanation, output: st
 
 def _fields(explanation: Explanation) -> Entry:
     scheduling, verdict = explanation.scheduling, explanation.verdict
-    decision = verdict.decision if verdict else None
     obstacles = verdict.obstacles if verdict else ()
     victims = scheduling.preemption.victims if scheduling.preemption else []
     return {
@@ -62,24 +60,18 @@ def _fields(explanation: Explanation) -> Entry:
         "message": scheduling.judgement.failure_message,
         "landing": landing_entries(scheduling.landing),
         "victims": [{"pod": each.key, "node": each.node} for each in victims],
-        "eviction": eviction_entry(decision) if isinstance(decision, Move) else None,
-        "held": held_entry(decision) if isinstance(decision, Hold) else None,
+        **decision_entries(verdict.decision if verdict else None),
         "obstacles": [{"cause": each.cause.value, "detail": each.detail} for each in obstacles],
         "moves": map(move_entry, explanation.moves),
         "room": _room_entry(explanation.room) if explanation.room else None,
         "nodes": _node_entries(scheduling),
-        "warnings": warning_entries(explanation.warnings),
+        "warnings": [each._asdict() for each in explanation.warnings],
     }
 
 
 def _room_entry(room: Room) -> Entry:
-    evictions = list(map(eviction_entry, room.moves))
-    return {
-        "node": room.node,
-        "evictions": evictions,
-        "planned": room.planned,
-        "detail": room.why_not,
-    }
+    moves = list(map(eviction_entry, room.moves))
+    return {"node": room.node, "evictions": moves, "planned": room.planned, "detail": room.why_not}
 
 
 def _node_entries(scheduling: SchedulerVerdict) -> Iterator[Entry]:
@@ -135,15 +127,11 @@ def _headline(explanation: Explanation) -> str:
         return f"{opening} fits no node."
     node, chance = words.node_and_chance(scheduling.landing)
     if math.isnan(scheduling.landing[0].chance):
-        return (
-            f"{opening} fits {count(len(_ranked(scheduling)), 'node')}; which it gets is not known."
-        )
+        fitting = count(len(_ranked(scheduling)), "node")
+        return f"{opening} fits {fitting}; which it gets is not known."
     place = "come back there" if node == pod.node else f"land on {node}"
-    return (
-        f"{opening} would most likely {place} ({chance})."
-        if chance
-        else f"{opening} would {place}."
-    )
+    outlook = f"most likely {place} ({chance})" if chance else place
+    return f"{opening} would {outlook}."
 
 
 def _opening(pod: Pod, *, replaced: bool) -> str:
@@ -173,9 +161,8 @@ def _print_verdict(terminal: Terminal, verdict: PolicyVerdict) -> None:
     if decision:
         rows.insert(0, ["Complaint", f"{decision.strategy}: {decision.reason}"])
     if not isinstance(decision, Move):
-        others = (
-            each for each in verdict.obstacles if not decision or each.cause != decision.cause
-        )
+        told = decision.cause if decision else None
+        others = (each for each in verdict.obstacles if each.cause != told)
         rows += ([Span(each.cause.value, Style.NOTE), each.detail] for each in others)
     title = "it moves" if isinstance(decision, Move) else "it is held"
     terminal.heading("Policy", title if decision else "it stays: no strategy asks to move it")
@@ -188,15 +175,11 @@ def _print_room(terminal: Terminal, room: Room) -> None:
         print_table(terminal, [Column(prose=True)], [[room.why_not]])
         return
     terminal.heading("Room", f"{count(len(room.moves), 'move')} would let it run on {room.node}")
-    rows: list[Row] = [
-        [
-            Span(move.pod.key, Style.NAME),
-            move.pod.node,
-            " ".join(filter(None, words.destination(move))),
-            Span("an outage" if move.outage else "", Style.NOTE),
-        ]
-        for move in room.moves
-    ]
+    rows: list[Row] = []
+    for move in room.moves:
+        target = " ".join(filter(None, words.destination(move)))
+        note = Span("an outage" if move.outage else "", Style.NOTE)
+        rows.append([Span(move.pod.key, Style.NAME), move.pod.node, target, note])
     print_table(terminal, [Column("POD"), Column("FROM"), Column("TO"), Column()], rows)
     hint = "MakeRoom finds these, given restow.fence: true, when it serves this pod alone."
     terminal.say(Span("The policy makes these moves." if room.planned else hint, Style.QUIET))
@@ -206,15 +189,10 @@ def _print_fitting(terminal: Terminal, scheduling: SchedulerVerdict, own: str) -
     ranked, scores = _ranked(scheduling), scheduling.judgement.scores
     if not ranked:
         return
-    names, totals, chances = (
-        scheduling.nodes.names,
-        scheduling.judgement.totals,
-        dict(scheduling.landing),
-    )
-    deciding = {
-        name: int(np.ptp(each[ranked])) for name, each in scores.items() if np.ptp(each[ranked])
-    }
-    plugins = sorted(deciding, key=deciding.__getitem__, reverse=True)
+    names, totals = scheduling.nodes.names, scheduling.judgement.totals
+    chances = dict(scheduling.landing)
+    spreads = {name: int(np.ptp(each[ranked])) for name, each in scores.items()}
+    plugins = sorted(filter(spreads.get, spreads), key=spreads.__getitem__, reverse=True)
     shown = ranked if len(ranked) <= _FEW_NODES else ranked[:_BEST_NODES]
     shown = shown + [at for at in ranked[len(shown) :] if names[at] == own]
 
@@ -232,10 +210,8 @@ def _print_fitting(terminal: Terminal, scheduling: SchedulerVerdict, own: str) -
         for at, name in enumerate(plugins, 1)
     )
     fixed = [Column("NODE"), Column("CHANCE", right=True), Column("SCORE", right=True)]
-    note = (
-        f"{count(len(ranked), 'node')}{', with the scores that tell them apart' if plugins else ''}"
-    )
-    terminal.heading("Fits", note)
+    note = ", with the scores that tell them apart" if plugins else ""
+    terminal.heading("Fits", count(len(ranked), "node") + note)
     print_table(terminal, [*fixed, *parts], rows)
 
 
@@ -244,18 +220,14 @@ def _print_refusing(terminal: Terminal, scheduling: SchedulerVerdict, own: str) 
     if not refusing:
         return
     terminal.heading("Refused by", count(len(refusing), "node"))
-    rows: list[Row]
+    rows: list[Row] = []
     if len(refusing) <= _FEW_NODES:
-        rows = [[_node_name(names[at], own), _detailed(scheduling, at)] for at in refusing]
+        rows += ([_node_name(names[at], own), _detailed(scheduling, at)] for at in refusing)
     else:
         groups = words.grouped(refusing, lambda at: "; ".join(_reasons(scheduling, at)))
-        rows = [
-            [
-                count(len(group), "node"),
-                [why, Span(f": {series([names[at] for at in group])}", Style.QUIET)],
-            ]
-            for why, group in sorted(groups.items(), key=lambda item: -len(item[1]))
-        ]
+        for why, group in sorted(groups.items(), key=lambda item: -len(item[1])):
+            which = Span(f": {series([names[at] for at in group])}", Style.QUIET)
+            rows.append([count(len(group), "node"), [why, which]])
     print_table(terminal, [Column(), Column(prose=True)], rows)
 
 
@@ -268,8 +240,7 @@ def _detailed(scheduling: SchedulerVerdict, at: int) -> str:
         resource = reason.removeprefix("Insufficient ")
         if resource not in scheduling.free:
             return reason
-        return (
-            f"{reason} ({amount_text(resource, max(int(scheduling.free[resource][at]), 0))} free)"
-        )
+        free = max(int(scheduling.free[resource][at]), 0)
+        return f"{reason} ({amount_text(resource, free)} free)"
 
     return "; ".join(map(with_room, _reasons(scheduling, at)))

@@ -1,6 +1,5 @@
 """Print what each node has and what is asked of it, as a table or as JSON."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from restow._app.nodes import Amounts, NodeInventory, NodeReport, total
@@ -37,12 +36,8 @@ _WHY_RISKY = {
 def print_nodes(report: NodeReport, output: str) -> None:
     now, nodes, bands, waiting = report
     if output == "json":
-        fields = {
-            "asOf": format_time(now),
-            "nodes": map(_json, nodes),
-            "pending": [{"pod": key} for key in waiting],
-        }
-        write_document("NodeReport", fields)
+        fields = {"asOf": format_time(now), "nodes": map(_json, nodes)}
+        write_document("NodeReport", fields | {"pending": [{"pod": key} for key in waiting]})
         return
     terminal = Terminal.of()
     pods = count(total(nodes, PODS).requests, "pod")
@@ -123,13 +118,8 @@ def _row(resource: str, amounts: Amounts) -> Row:
 
 
 def _print_risks(terminal: Terminal, nodes: Sequence[NodeInventory]) -> None:
-    by_code: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for inventory in nodes:
-        for risk in inventory.risks:
-            by_code[risk.code][inventory.node.name] = None
-    if by_code:
+    if any(each.risks for each in nodes):
         terminal.heading("Risks", "what can make a node fall over unseen")
     for code, why in _WHY_RISKY.items():
-        if code in by_code:
-            where = f" on {series(list(by_code[code]))}. {why}"
-            terminal.say(Span(code, Style.NOTE), where, indent=2, hang=2)
+        if names := [it.node.name for it in nodes if any(risk.code == code for risk in it.risks)]:
+            terminal.say(Span(code, Style.NOTE), f" on {series(names)}. {why}", indent=2, hang=2)

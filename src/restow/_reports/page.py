@@ -13,13 +13,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from string import Template
 
-from restow._app import utilization
 from restow._base.phrases import printable
 from restow._planning.plan import Plan
-from restow._reports import words
+from restow._reports import utilization, words
 from restow._reports.documents import Entry
 from restow._reports.sections import Listing
-from restow._reports.utilization import describe_thresholds
 from restow._strategies.framework.proposals import Percents
 
 
@@ -58,7 +56,7 @@ def _report(plan: Plan, fates: Mapping[str, str], listings: Iterable[Listing]) -
     facts: dict[str, int] = {}  # thousands of nodes share most of their labels
     nodes = list(_nodes(plan, fates, facts))
     return {
-        "thresholds": [f"{b.strategy}: {describe_thresholds(b)}" for b in plan.bands],
+        "thresholds": [f"{b.strategy}: {utilization.describe_thresholds(b)}" for b in plan.bands],
         "assumptions": plan.assumptions,
         "namespaces": plan.namespaces,
         "meters": [

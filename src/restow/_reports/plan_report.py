@@ -145,12 +145,8 @@ def print_holds(terminal: Terminal, holds: Sequence[Hold]) -> None:
         hold = alike[0]
         if len(alike) > 1:
             return [[hold.pod.key, Span(f" +{len(alike) - 1:,}", Style.QUIET)], "", "", hold.detail]
-        return [
-            hold.pod.key,
-            hold.pod.node,
-            Span(hold.strategy, Style.QUIET),
-            words.hold_reason(hold),
-        ]
+        strategy = Span(hold.strategy, Style.QUIET)
+        return [hold.pod.key, hold.pod.node, strategy, words.hold_reason(hold)]
 
     def rows() -> Iterator[Row]:
         for cause in filter(groups.__contains__, Cause):
@@ -158,11 +154,10 @@ def print_holds(terminal: Terminal, holds: Sequence[Hold]) -> None:
             note = f"{count(len(group), 'pod')}: {words.MEANINGS[cause]}"
             yield group_heading(cause.value, Style.NOTE, note)
             # Every node has its protected pods, so they get a row for each protection.
-            merges = cause is Cause.PROTECTED
-            alike = grouped(group, lambda hold: hold.detail) if merges else {}
-            yield from abridged(
-                list(alike.values()) or [[hold] for hold in group], row, whole=whole
-            )
+            alike = [[hold] for hold in group]
+            if cause is Cause.PROTECTED:
+                alike = list(grouped(group, lambda hold: hold.detail).values())
+            yield from abridged(alike, row, whole=whole)
 
     terminal.heading("Held", "a strategy wants these moved, but they stay")
     columns = [Column(), Column(), Column(spare=1), Column(prose=True)]
@@ -172,11 +167,9 @@ def print_holds(terminal: Terminal, holds: Sequence[Hold]) -> None:
 def print_caveats(terminal: Terminal, warnings: Sequence[Notice], assumed: Sequence[str]) -> None:
     if warnings:
         terminal.heading("Warnings")
-        rows = (
-            row
-            for group in grouped(warnings, lambda notice: notice.code).values()
-            for row in abridged(group, _warning_row, whole=len(warnings) <= _MOST_WARNINGS)
-        )
+        rows: list[Row] = []
+        for group in grouped(warnings, lambda notice: notice.code).values():
+            rows += abridged(group, _warning_row, whole=len(warnings) <= _MOST_WARNINGS)
         print_table(terminal, [Column(), Column(prose=True)], rows)
     if assumed:
         terminal.blank()
@@ -199,11 +192,8 @@ def group_heading(title: str, style: Style, note: str) -> Aside:
 
 
 def arrow_to(node: str, remark: str) -> Text:
-    return [
-        Span("→ ", Style.QUIET),
-        node,
-        Span(f" {remark}" if node and remark else remark, Style.QUIET),
-    ]
+    gap = " " if node and remark else ""
+    return [Span("→ ", Style.QUIET), node, Span(gap + remark, Style.QUIET)]
 
 
 def _author(move: Move, with_profile: bool) -> str:

@@ -24,40 +24,34 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield lambda detail: None
         return
-    line = _ProgressLine(label)
-    painter = threading.Thread(target=line.paint_until_done, daemon=True)
+    detail, done, started = "", threading.Event(), time.monotonic()
+
+    def set_detail(text: str) -> None:
+        nonlocal detail
+        detail = text
+
+    def paint_until_done() -> None:
+        if done.wait(_QUIET_SECONDS):
+            return
+        while not done.is_set():
+            work = f"{label}: {detail}" if detail else label
+            _paint(f"{work} ({time.monotonic() - started:.0f}s)")
+            done.wait(_REDRAW_SECONDS)
+        _paint("")
+
+    painter = threading.Thread(target=paint_until_done, daemon=True)
     painter.start()
     try:
-        yield line.set_detail
+        yield set_detail
     finally:
-        line.done.set()
+        done.set()
         painter.join()
 
 
+def _paint(text: str) -> None:
+    # A line that wraps could not be erased.
+    width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+    print("\r\x1b[K" + printable(text)[:width], end="", file=sys.stderr, flush=True)
+
+
 ON_STDERR = Feedback(warn, progress)
-
-
-class _ProgressLine:
-    def __init__(self, label: str) -> None:
-        self.done = threading.Event()
-        self._label = label
-        self._detail = ""
-
-    def set_detail(self, detail: str) -> None:
-        self._detail = detail
-
-    def paint_until_done(self) -> None:
-        started = time.monotonic()
-        if self.done.wait(_QUIET_SECONDS):
-            return
-        while not self.done.is_set():
-            work = f"{self._label}: {self._detail}" if self._detail else self._label
-            self._paint(f"{work} ({time.monotonic() - started:.0f}s)")
-            self.done.wait(_REDRAW_SECONDS)
-        self._paint("")
-
-    def _paint(self, text: str) -> None:
-        # A line that wraps could not be erased.
-        width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
-        sys.stderr.write("\r\x1b[K" + printable(text)[:width])
-        sys.stderr.flush()

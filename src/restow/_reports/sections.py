@@ -35,16 +35,11 @@ class Listing(NamedTuple):
 
 def freed(plan: Plan) -> Iterator[Listing]:
     """The nodes that are emptied, and those that can't be."""
-    items = sorted(
-        (
-            Item(
-                [node, words.instance_type(plan, node), words.saving([price])],
-                saving=(price or 0) * words.HOURS_A_MONTH,
-            )
-            for node, price in plan.emptied
-        ),
-        key=lambda item: (item.cells[1], item.cells[0]),
-    )
+    items = []
+    for node, price in plan.emptied:
+        cells = [node, words.instance_type(plan, node), words.saving([price])]
+        items.append(Item(cells, saving=(price or 0) * words.HOURS_A_MONTH))
+    items.sort(key=lambda item: (item.cells[1], item.cells[0]))
     columns: dict[str, CellKind] = {"Node": "place", "Instance type": "term", "Saving": "text"}
     yield Listing("Freed", "node", columns, items, words.freed_types(plan), "freed")
     kept = [Item([each.node, each.pod, each.detail]) for each in plan.kept]
@@ -54,12 +49,9 @@ def freed(plan: Plan) -> Iterator[Listing]:
 
 def outages(plan: Plan) -> Listing:
     items = [
-        Item(
-            [workload_name(move.workload), move.pod.key, move.pod.node, move.declined],
-            move.workload,
-        )
-        for move in plan.moves
-        if move.outage
+        Item([workload_name(it.workload), it.pod.key, it.pod.node, it.declined], it.workload)
+        for it in plan.moves
+        if it.outage
     ]
     note = "each leaves its workload with no available pod until the replacement is Ready"
     columns: dict[str, CellKind] = {"Workload": "workload", "Pod": "pod", "From": "place"}

@@ -11,7 +11,7 @@ from restow._base.phrases import count
 from restow._cluster.pod import Pod
 from restow._planning.plan import Hold, Move
 from restow._reports import words
-from restow._reports.documents import Entry, eviction_entry, held_entry, write_document
+from restow._reports.documents import Entry, decision_entries, write_document
 from restow._reports.tables import Column, Row, print_table
 from restow._reports.terminal import Span, Style, Terminal
 from restow._stored.config_map import Backoff, pause_scope
@@ -226,10 +226,4 @@ def _decision(decision: Move | Hold | None) -> str:
 
 
 def _pod_entry(pod: Pod, decision: Move | Hold | None) -> Entry:
-    return {
-        "pod": pod.key,
-        "node": pod.node,
-        "ready": pod.ready,
-        "eviction": eviction_entry(decision) if isinstance(decision, Move) else None,
-        "held": held_entry(decision) if isinstance(decision, Hold) else None,
-    }
+    return {"pod": pod.key, "node": pod.node, "ready": pod.ready, **decision_entries(decision)}

@@ -1,21 +1,15 @@
-"""Draw how full the nodes are before and after a plan: a row for each, or a histogram."""
+"""Measure and draw how full the nodes are before and after a plan: in rows, or as a histogram."""
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from restow._app.utilization import (
-    NodeMeter,
-    node_conditions,
-    node_meters,
-    node_zones,
-    pod_counts,
-    sides,
-    thresholded_resources,
-)
 from restow._base.phrases import count
-from restow._cluster.quantity import PODS
+from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.placement import ZONE
+from restow._cluster.quantity import CPU, MEMORY, PODS
 from restow._planning.plan import Plan
 from restow._reports.tables import Column, print_table
 from restow._reports.terminal import Span, Style, Terminal, Text
@@ -24,6 +18,100 @@ from restow._strategies.framework.proposals import Band, Percents
 _MOST_NODES = 30
 _STEP_PERCENT = 10
 _ARROW = Span(" → ", Style.QUIET)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeMeter:
+    """One resource on every node, in percent of allocatable. NaN where it is not known."""
+
+    resource: str
+    measure: str  # "requests" or "load"
+    before: Percents
+    after: Percents
+    low: float | None
+    target: float | None
+
+    @property
+    def title(self) -> str:
+        return f"{self.resource} load" if self.measure == "load" else self.resource
+
+
+def node_meters(plan: Plan, *, every: bool = False) -> list[NodeMeter]:
+    """Measure requests, then load: of cpu, memory and what has a threshold, or `every` resource."""
+    by_requests = [band for band in plan.bands if band.measure != "load"]
+    judged = {resource for band in by_requests for resource in thresholded_resources(band)}
+    if every:
+        judged |= {*plan.before, *plan.after} - {PODS}
+    meters = []
+    for name in dict.fromkeys((CPU, MEMORY, *sorted(judged))):
+        before, after = _percent(plan, plan.before, name), _percent(plan, plan.after, name)
+        meters.append(NodeMeter(name, "requests", before, after, *_thresholds(by_requests, name)))
+    for band in [band for band in plan.bands if band.measure == "load"][:1]:
+        for name in thresholded_resources(band):
+            if name != PODS and name in band.percent:
+                before, after = band.percent[name], band.percent_after[name]
+                meters.append(NodeMeter(name, "load", before, after, *_thresholds([band], name)))
+    return meters
+
+
+def thresholded_resources(band: Band) -> list[str]:
+    """The resources with a threshold. One that a policy leaves out stands at 100%."""
+    names = {**band.low, **band.target}
+    below_full = (n for n in names if min(band.low.get(n, 100), band.target.get(n, 100)) < 100)
+    return sorted({*below_full, *(names.keys() & band.counted)})
+
+
+def sides(band: Band, nodes: NodeColumns) -> list[tuple[str, Mask, Mask]]:
+    """Which nodes are `over` and `under` the thresholds, before and after the moves."""
+    # A cordoned node is no use to a strategy that fills nodes, but one that packs may empty it.
+    under = band.judged & (~nodes.unschedulable if band.target else nodes.everywhere)
+    over = np.zeros_like(band.judged)
+    for resource, percent in band.percent_after.items():
+        under &= percent <= band.low.get(resource, np.inf)
+        over |= percent > band.target.get(resource, np.inf)
+    above = [("over", band.over, over & band.judged)] if band.target else []
+    return [*above, ("under", band.under, under)]
+
+
+def node_zones(plan: Plan) -> list[str]:
+    return [node.labels.get(ZONE, "") for node in plan.nodes.records]
+
+
+def pod_counts(plan: Plan) -> tuple[Vector, Vector]:
+    none = np.zeros(len(plan.nodes), dtype=np.int64)
+    return plan.before.get(PODS, none), plan.after.get(PODS, none)
+
+
+def node_conditions(plan: Plan, changes: Mapping[str, str]) -> list[str]:
+    """For each node, the one word that most sets it apart, or none."""
+    words = [""] * len(plan.nodes)
+    changes = {**{each.node: "emptied" for each in plan.emptied}, **changes}
+    for at, node in enumerate(plan.nodes.records):
+        if node.name in changes:
+            words[at] = changes[node.name]
+        elif not node.ready:
+            words[at] = "not ready"
+        elif node.unschedulable:
+            words[at] = "cordoned"
+        elif plan.nodes.closed[at]:
+            words[at] = "fenced"
+        elif any(taint.effect != "PreferNoSchedule" for taint in node.taints):
+            words[at] = "tainted"
+    return words
+
+
+def _percent(plan: Plan, requests: Mapping[str, Vector], resource: str) -> Percents:
+    room = plan.nodes.allocatable(resource)
+    percent = np.full(len(room), np.nan)
+    np.divide(100.0 * requests.get(resource, 0 * room), room, out=percent, where=room > 0)
+    return percent
+
+
+def _thresholds(bands: list[Band], resource: str) -> tuple[float | None, float | None]:
+    for band in bands:
+        if resource in thresholded_resources(band):
+            return band.low.get(resource), band.target.get(resource)
+    return None, None
 
 
 def print_utilization(terminal: Terminal, plan: Plan, changes: Mapping[str, str]) -> None:
@@ -38,7 +126,10 @@ def print_utilization(terminal: Terminal, plan: Plan, changes: Mapping[str, str]
         terminal.heading("Utilization", f"nodes by the share that is {taken}, before → after")
         _print_histogram(terminal, meters)
     for band in plan.bands:
-        terminal.say(*_describe(band, plan), indent=2, hang=2)
+        counts = (f"{side} {a.sum():,} → {b.sum():,}" for side, a, b in sides(band, plan.nodes))
+        judged = "" if band.judged.all() else f" of {count(int(band.judged.sum()), 'node')}"
+        text = f"{band.strategy} ({describe_thresholds(band)}): {', '.join(counts)}{judged}"
+        terminal.say(Span(text, Style.QUIET), indent=2, hang=2)
 
 
 def _print_nodes(
@@ -123,15 +214,6 @@ def _change(before: Span, after: Span) -> list[Span]:
     if before.text == after.text:
         return [Span(" " * (len(before.text) + len(_ARROW.text))), after]
     return [before, _ARROW, after]
-
-
-def _describe(band: Band, plan: Plan) -> Iterator[Span]:
-    changes = (
-        f"{side} {was.sum():,} → {now.sum():,}" for side, was, now in sides(band, plan.nodes)
-    )
-    judged = "" if band.judged.all() else f" of {count(int(band.judged.sum()), 'node')}"
-    text = f"{band.strategy} ({describe_thresholds(band)}): {', '.join(changes)}"
-    yield Span(text + judged, Style.QUIET)
 
 
 def describe_thresholds(band: Band) -> str:

@@ -1,7 +1,7 @@
 """The phrases that the table and the page share, so that both say the same."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -179,7 +179,7 @@ def amount_text(resource: str, amount: int) -> str:
 
 
 def grouped(entries: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]:
-    groups: defaultdict[_K, list[_T]] = defaultdict(list)
+    groups: dict[_K, list[_T]] = {}
     for entry in entries:
-        groups[key(entry)].append(entry)
-    return dict(groups)
+        groups.setdefault(key(entry), []).append(entry)
+    return groups

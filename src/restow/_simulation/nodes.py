@@ -67,7 +67,7 @@ def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
     changes = NodeChanges()
 
     def change(names: list[str], fate: NodeFate, edit: Callable[[Node], Node | None]) -> None:
-        for node in [state.nodes.records[state.nodes.index[name]] for name in names]:
+        for node in _records(state, names):
             if edited := edit(node):
                 state.put("Node", edited)
             else:
@@ -81,8 +81,7 @@ def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
         cordons = isinstance(edit, CordonEdit) and edit.cordons
         names = nodes_named(state.nodes, edit.nodes, changes.models if cordons else ())
         changes.descriptions.append(edit.describe(series(names)))
-        records = (state.nodes.records[state.nodes.index[name]] for name in names)
-        if all(edit.applied_to(node) == node for node in records):
+        if all(edit.applied_to(node) == node for node in _records(state, names)):
             message = f"to {changes.descriptions[-1]} changes nothing, since that is so already"
             changes.notices.append(Notice("NoChange", message))
         change(names, NodeFate.RELABELLED, edit.applied_to)
@@ -109,18 +108,17 @@ def _unreachable(node: Node) -> Node:
     return replace(node, ready=False, taints=tuple(dict.fromkeys((*node.taints, *_UNREACHABLE))))
 
 
+def _records(state: ClusterState, names: list[str]) -> list[Node]:
+    return [state.nodes.records[state.nodes.index[name]] for name in names]
+
+
 def _add(state: ClusterState, addition: Addition, changes: NodeChanges) -> None:
     nodes = state.nodes
-    pool = [
-        nodes.records[nodes.index[n]]
-        for n in nodes_named(state.nodes, addition.like, changes.models)
-    ]
+    pool = _records(state, nodes_named(nodes, addition.like, changes.models))
     numbered = (f"new-{number}" for number in itertools.count(1))
     unused = (name for name in numbered if name not in nodes.index)
     for model, number in _models(pool, addition.number):
-        residents = [
-            pod for pod in state.pods_on(model.name) if pod.live and pod.shape.goes_with_node
-        ]
+        residents = [it for it in state.pods_on(model.name) if it.live and it.shape.goes_with_node]
         for name in itertools.islice(unused, number):
             _add_copy(state, model, residents, name)
             changes.fates[name] = NodeFate.ADDED

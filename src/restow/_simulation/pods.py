@@ -80,7 +80,7 @@ class SimulatedCluster:
         self._replaced_later: list[Displacement] = []  # replaced only once they have gone
         self._starting: set[str] = set()  # placed, and not yet counted as available
         self.availability = Availability(state)
-        self._budgets = _BudgetController(state)
+        self._ready_at_first = {each: self._ready(each) for each in state.all(_BUDGET, Budget)}
         self._first_nodes, self._daemon_sets = state.nodes, list(daemon_sets(state.pods()))
         self._lost_daemons: dict[str, list[str]] = {}  # for each DaemonSet, the nodes
 
@@ -116,7 +116,7 @@ class SimulatedCluster:
             while self._replaced_later:
                 self._replace(self._replaced_later.pop(0))
             self._schedule()
-        self._budgets.recount()
+        self._recount_budgets()
         self.availability.recount()
         self._starting.clear()
 
@@ -212,9 +212,7 @@ class SimulatedCluster:
         Returns the nodes whose drain never ends.
         """
         state = self._state
-        pods = [
-            pod for name in nodes for pod in self._pods_on(name) if not pod.shape.goes_with_node
-        ]
+        pods = [it for name in nodes for it in self._pods_on(name) if not it.shape.goes_with_node]
         for pod in (pod for pod in pods if pod.finished):
             state.delete("Pod", pod.namespace, pod.name)
         if not pods:
@@ -239,8 +237,7 @@ class SimulatedCluster:
             self.settle()
             if len(refused) == len(left):
                 for pod, detail in refused.items():
-                    blocked = self._note(pod, DisplacementCause.DRAINED)
-                    blocked.outcome, blocked.detail = PodOutcome.BLOCKED, detail
+                    self._note_blocked(pod, detail)
                 return [*stuck, *(pod.node for pod in refused)]
             left = [pod for pod in refused if state.current(pod)]
 
@@ -249,8 +246,7 @@ class SimulatedCluster:
         noted = {each.pod.key for each in self.displacements}
         self.stranded = [pod.key for pod in pods if pod.live or pod.key in noted]
         for pod in (pod for pod in pods if not (pod.live or pod.key in noted)):
-            blocker = self._note(pod, DisplacementCause.DRAINED)
-            blocker.outcome, blocker.detail = PodOutcome.BLOCKED, _STUCK
+            self._note_blocked(pod, _STUCK)
         if stuck := sorted({pod.node for pod in pods}):
             message = f"kubectl drain would wait for ever on {series(stuck)}: no kubelet answers"
             self.notices.append(Notice("DrainHangs", message))
@@ -287,6 +283,10 @@ class SimulatedCluster:
     def _note(self, pod: Pod, cause: DisplacementCause) -> Displacement:
         self.displacements.append(Displacement(pod, workload_of(self._state, pod), cause))
         return self.displacements[-1]
+
+    def _note_blocked(self, pod: Pod, detail: str) -> None:
+        blocked = self._note(pod, DisplacementCause.DRAINED)
+        blocked.outcome, blocked.detail = PodOutcome.BLOCKED, detail
 
     def _evict(self, displacement: Displacement) -> None:
         pod = displacement.pod
@@ -345,6 +345,19 @@ class SimulatedCluster:
             pod = replace(pod, phase="Running", ready=True, started=self._now, condition_times=b"")
             self._state.put("Pod", pod)
 
+    def _recount_budgets(self) -> None:
+        """Do the disruption controller's part, given the Ready pods won and lost."""
+        for budget, ready in self._ready_at_first.items():
+            gained = self._ready(budget) - ready
+            spare = budget.allowed - max(0, budget.desired_healthy - budget.healthy) + gained
+            allowed = max(0, spare) if gained else budget.allowed
+            recounted = replace(budget, healthy=budget.healthy + gained, allowed=allowed)
+            self._state.put(_BUDGET, recounted)
+
+    def _ready(self, budget: Budget) -> int:
+        pods = self._state.matching(PodMatch(budget.selector, (budget.namespace,)))
+        return sum(pod.ready and pod.live for pod in pods)
+
 
 def _expelled_by(pod: Pod, taints: Iterable[Taint]) -> bool:
     """Whether a NoExecute taint evicts the pod. A toleration that runs out only delays that."""
@@ -353,25 +366,3 @@ def _expelled_by(pod: Pod, taints: Iterable[Taint]) -> bool:
         taint.effect == "NoExecute" and not any(each.tolerates(taint) for each in lasting)
         for taint in taints
     )
-
-
-class _BudgetController:
-    """Keeps the status of each PodDisruptionBudget current, as the disruption controller does."""
-
-    def __init__(self, state: ClusterState) -> None:
-        self._state = state
-        self._ready_at_first = {each: self._ready(each) for each in state.all(_BUDGET, Budget)}
-
-    def recount(self) -> None:
-        """Write each budget's status anew, given the Ready pods won and lost."""
-        for budget, ready in self._ready_at_first.items():
-            gained = self._ready(budget) - ready
-            spare = budget.allowed - max(0, budget.desired_healthy - budget.healthy) + gained
-            allowed = max(0, spare) if gained else budget.allowed
-            self._state.put(
-                _BUDGET, replace(budget, healthy=budget.healthy + gained, allowed=allowed)
-            )
-
-    def _ready(self, budget: Budget) -> int:
-        pods = self._state.matching(PodMatch(budget.selector, (budget.namespace,)))
-        return sum(pod.ready and pod.live for pod in pods)

@@ -6,7 +6,7 @@ replacements grown up: otherwise the back-off for young pods would hide a policy
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import TypeVar
 
@@ -79,9 +79,9 @@ def simulate(
     changes = change_nodes(state, scenario)
     progress("placing displaced pods")
     cluster.follow(changes)
-    cycles = _Cycles(state, cluster, now)
+    cycles = _Cycles(state, cluster, schedulers, now)
     if policy:
-        cycles.run(policy, schedulers, most_cycles, progress)
+        cycles.run(policy, most_cycles, progress)
     events: list[Displacement | Move] = [*cluster.displacements, *cycles.moves]
     pending = left_pending(state, schedulers, (each.pod for each in events))
     cluster.explain(pending)
@@ -152,35 +152,36 @@ def lose_each(state: ClusterState, scenario: Scenario, unit: str) -> Iterator[tu
                 yield name, replace(scenario, lost_nodes=(*scenario.lost_nodes, name))
 
 
+@dataclass
 class _Cycles:
-    def __init__(self, state: ClusterState, cluster: SimulatedCluster, now: float) -> None:
-        self._state, self._cluster, self._now = state, cluster, now
-        self.plans: list[Plan] = []
-        self._loop: list[Plan] = []
+    _state: ClusterState
+    _cluster: SimulatedCluster
+    _schedulers: Schedulers
+    _now: float
+    plans: list[Plan] = field(default_factory=list)
+    _loop: list[Plan] = field(default_factory=list)
 
     @property
     def moves(self) -> list[Move]:
         return [move for plan in self.plans for move in plan.moves]
 
-    def run(
-        self,
-        policy: Policy[Strategy],
-        schedulers: Schedulers,
-        most: int,
-        progress: Callable[[str], None],
-    ) -> None:
+    def run(self, policy: Policy[Strategy], most: int, progress: Callable[[str], None]) -> None:
         """Play cycles until one moves nothing, or the cluster returns to an earlier layout."""
         seen: dict[Hashable, int] = {}
         while (layout := self._age_replacements()) not in seen:
             if len(self.plans) == most:
                 # The last cycle that was allowed may also have been the last one needed.
-                if not (plan := make_plan(self._state, policy, schedulers, self._now)).moves:
+                if not (plan := make_plan(self._state, policy, self._schedulers, self._now)).moves:
                     self.plans.append(plan)
                 return
             seen[layout] = len(self.plans)
             progress(f"cycle {len(self.plans) + 1}")
-            self.plans.append(self._play(policy, schedulers))
-            if not self.plans[-1].moves:
+            # The planner's result is taken as it is, so that a cycle ends as `plan` says it would.
+            self.plans.append(plan := play_cycle(self._state, policy, self._schedulers, self._now))
+            self._count_waves(plan.moves)
+            self._cluster.start_booked()
+            self._cluster.settle()
+            if not plan.moves:
                 return
         self._loop = self.plans[seen[layout] :]
 
@@ -192,14 +193,6 @@ class _Cycles:
         looping = [move for plan in self._loop for move in plan.moves]
         restless = (move for move in self.moves if times[move.pod.lineage] >= _RESTLESS_MOVES)
         return tuple(sorted({move.strategy for move in looping or restless}))
-
-    def _play(self, policy: Policy[Strategy], schedulers: Schedulers) -> Plan:
-        """Take the planner's result as it is, so that a cycle ends as `plan` says it would."""
-        plan = play_cycle(self._state, policy, schedulers, self._now)
-        self._count_waves(plan.moves)
-        self._cluster.start_booked()
-        self._cluster.settle()
-        return plan
 
     def _count_waves(self, moves: Iterable[Move]) -> None:
         """Count the replicas that each wave takes down. One that starts first never goes down."""
@@ -263,9 +256,7 @@ class _AllNodes:
         return replace(
             last,
             percent={name: known.get(name, unknown) for name in last.percent},
-            percent_after={
-                name: self.later(each, np.nan) for name, each in last.percent_after.items()
-            },
+            percent_after={name: self.later(it, np.nan) for name, it in last.percent_after.items()},
             judged=self.later(last.judged, False),
             under=self.earlier(first.under, False) if first else nowhere,
             over=self.earlier(first.over, False) if first else nowhere,
