@@ -67,7 +67,7 @@ class ImaginedCluster(Clock):
 
     def process(self):
         run = Run(self, RunOptions(once=False), threading.Event(), meter=CycleMetrics(), clock=self)
-        run.cache, run.events, run._watching = self, self, True
+        run.cache, run.events, run.watching = self, self, True
         self.listeners.clear()
         return run
 

@@ -8,8 +8,7 @@ import pytest
 from restow._base import log
 from restow._kube.cache import Change
 from restow._kube.errors import ApiError
-from restow._rebalancer.run import RunOptions
-from restow._rebalancer.taint_ages import forget_lifted
+from restow._rebalancer.run import RunOptions, forget_lifted
 from restow._stored.config_map import journal_of
 from restow._stored.journal import Fate
 from tests.planning.scenes import RETIRING, TAINTS

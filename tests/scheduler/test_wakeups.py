@@ -5,11 +5,9 @@ from unittest.mock import Mock
 import pytest
 
 from restow._kube.errors import StoppedError
-from restow._scheduler.context import Assumptions, SchedulerContext
+from restow._scheduler.context import SchedulerContext
 from restow._scheduler.decision import decide
-from restow._scheduler.jobs import Waits
 from restow._scheduler.queue import QueuePart, SchedulingQueue
-from restow._scheduler.wakeups import Wakeups
 from restow._scheduler_model.framework import Plugin
 from restow._scheduler_model.profiles import Profile
 from tests.support.builders import NAMESPACE, apart_from, cluster, node, pod, record, spread
@@ -17,9 +15,8 @@ from tests.support.builders import NAMESPACE, apart_from, cluster, node, pod, re
 
 def context_of(*objects):
     state, queue = cluster(objects), SchedulingQueue(lambda _: 0, lambda _: False)
-    helpers = Assumptions(state), Wakeups(state, queue), Waits(state, Mock(monotonic=float))
     return SchedulerContext(
-        state, queue, *helpers, Mock(), Mock(), Mock(), Mock(), clock=Mock(monotonic=float)
+        state, queue, Mock(), Mock(), Mock(), Mock(), clock=Mock(monotonic=float)
     )
 
 

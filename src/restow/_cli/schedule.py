@@ -65,7 +65,7 @@ def _load(ctx: click.Context, _: click.Parameter, path: str | None) -> "Schedule
 def schedule(settings: ProcessSettings, schedulers: "Schedulers") -> None:
     """Place the pods whose schedulerName is restow, or a profile of the configuration."""
     from restow._process.process import Process, run_process
-    from restow._scheduler.loop import load_refreshes, schedule
+    from restow._scheduler.loop import schedule
     from restow._scheduler.metrics import SchedulerMetrics
 
     for _, message in schedulers.warnings:
@@ -73,6 +73,6 @@ def schedule(settings: ProcessSettings, schedulers: "Schedulers") -> None:
     metrics = SchedulerMetrics()
 
     def work(process: Process) -> None:
-        schedule(process, schedulers, metrics, load_refreshes(process, schedulers))
+        schedule(process, schedulers, metrics)
 
     run_process(settings, metrics.registry, work)

@@ -14,8 +14,7 @@ from restow._planning.planner import make_plan
 from restow._policy.model import Policy, PolicyProfile
 from restow._scheduler_model.profiles import Schedulers
 from restow._strategies.framework.strategy import Strategy
-from restow._strategies.make_room import MakeRoom
-from restow._strategies.room.waiting import NO_ROOM_MADE
+from restow._strategies.make_room import NO_ROOM_MADE, MakeRoom
 
 
 class Room(NamedTuple):

@@ -21,6 +21,7 @@ from restow._strategies.framework.strategy import Strategy
 
 _SIGNATURE: Final = "sigs.k8s.io/descheduler"
 _PLACES_SHOWN: Final = 3
+_EventType = Literal["Normal", "Warning"]
 _MOST_REMEMBERED: Final = 10_000
 
 
@@ -202,7 +203,7 @@ class Announcer:
             self._event(about, "Warning", "EvictionFailed", f" failed: {why}")
 
     def _workload_event(
-        self, record: MoveRecord, event_type: Literal["Normal", "Warning"], reason: str, note: str
+        self, record: MoveRecord, event_type: _EventType, reason: str, note: str
     ) -> None:
         """Put an event on the highest controller whose UID is known: kubectl looks it up by UID."""
         owner, namespace = record.owner, record.pod.namespace
@@ -213,9 +214,7 @@ class Announcer:
         subject = Subject(namespace, top.name, top.uid, top.kind, top.api_version)
         self._run.events.record(subject, event_type, reason, "Descheduled", note)
 
-    def _event(
-        self, about: Move | Hold, event_type: Literal["Normal", "Warning"], reason: str, more: str
-    ) -> None:
+    def _event(self, about: Move | Hold, event_type: _EventType, reason: str, more: str) -> None:
         pod = about.pod
         note = f"pod eviction from {pod.node} node by {_SIGNATURE}{more}"
         subject = Subject(pod.namespace, pod.name, pod.uid)
@@ -244,10 +243,8 @@ def _landing_fields(tracked: TrackedMove) -> dict[str, str]:
 
 
 def _percentages(band: Band, at: int) -> dict[str, int]:
-    known = (
-        (name, column[at]) for name, column in band.percent.items() if name not in band.counted
-    )
-    return {name: round(percent) for name, percent in known if math.isfinite(percent)}
+    known = {name: it[at] for name, it in band.percent.items() if name not in band.counted}
+    return {name: round(percent) for name, percent in known.items() if math.isfinite(percent)}
 
 
 def _places(move: Move) -> str:

@@ -8,7 +8,6 @@ from typing import Final
 
 from restow._base import log
 from restow._cluster.pod import Pod
-from restow._cluster.state import ClusterState
 from restow._kube.errors import StoppedError
 from restow._planning.batches import LARGEST_BATCH
 from restow._planning.booking import Booking
@@ -16,17 +15,17 @@ from restow._planning.cycle import Cycle
 from restow._planning.gates.order import pauses_and_windows
 from restow._planning.gates.restraint import pause_of, pause_or_window
 from restow._planning.options import USUAL_OPTIONS, PlanOptions
-from restow._planning.plan import Cause, Hold
+from restow._planning.plan import Cause, Hold, Plan
 from restow._planning.planner import make_plan
 from restow._policy.calendar import next_opening
 from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer
-from restow._rebalancer.batch import Batch
+from restow._rebalancer.load_refresh import open_load, refresh_load
 from restow._rebalancer.moves.replacements import has_left, inferred_misses
 from restow._rebalancer.moves.tracker import MoveTracker
 from restow._rebalancer.phases import Phase
 from restow._rebalancer.run import Run
-from restow._rebalancer.sender import Sender
+from restow._rebalancer.sender import Batch, Sender
 from restow._scheduler_model.placing import queued
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import NAMESPACE, journal_of, stored_of
@@ -92,10 +91,11 @@ def run_cycle(
         stored, now = stored_of(state), run.clock.now()
         # These are worked out now, since only the first move shows if the journal can be written.
         stored.inferred = tuple(inferred_misses(state, stored.journal.moves, policy.settings, now))
-        run.load.open(state, policy, schedulers)
-        if run.options.dry_run:
-            return _dry_run(run, policy, schedulers, state, planning)
-        return LiveExecutor(run, policy, schedulers, options).play()
+        open_load(run, state, policy, schedulers)
+        if not run.options.dry_run:
+            return LiveExecutor(run, policy, schedulers, options).play()
+        plan = make_plan(state, policy, schedulers, run.clock.now(), planning)
+        return _announce_dry_run(Announcer(run, policy), plan)
     except StoppedError:
         return CycleReport("stopped")
 
@@ -115,15 +115,7 @@ def end_released(run: Run, policy: Policy[Strategy]) -> None:
     run.journal.try_sync()
 
 
-def _dry_run(
-    run: Run,
-    policy: Policy[Strategy],
-    schedulers: Schedulers,
-    state: ClusterState,
-    options: PlanOptions,
-) -> CycleReport:
-    plan = make_plan(state, policy, schedulers, run.clock.now(), options)
-    announcer = Announcer(run, policy)
+def _announce_dry_run(announcer: Announcer, plan: Plan) -> CycleReport:
     announcer.opening(plan.assumptions, plan.bands, plan.nodes.names)
     announcer.warnings(plan.warnings)
     for move in plan.moves:
@@ -215,7 +207,7 @@ class LiveExecutor:
             log.info("The cycle has reached restow.cycleTimeout; the next one will go on")
             self._ended = "timed out"
             return False
-        self._run.load.refresh(self._state, self._policy)
+        refresh_load(self._run, self._state, self._policy)
         return True
 
     def _may_move(self, pod: Pod) -> bool:
@@ -350,15 +342,14 @@ class LiveExecutor:
         self._run.meter.braked.set(braked)
         opens = next_opening(settings.windows, settings.freezes, now)
         if self._options.records_cycle:
-            self._run.journal.update(
-                last_cycle=CycleRecord(
-                    at=int(now),
-                    ended=ended,
-                    moved=evicted + requested,
-                    missed=self._missed,
-                    held=dict(report.complaints_by_cause),
-                    window_opens=opens if opens > now else None,
-                )
+            record = CycleRecord(
+                at=int(now),
+                ended=ended,
+                moved=evicted + requested,
+                missed=self._missed,
+                held=dict(report.complaints_by_cause),
+                window_opens=opens if opens > now else None,
             )
+            self._run.journal.update(last_cycle=record)
         self._run.journal.try_sync(self._run.even_after_stop(_JOURNAL_SECONDS))
         return report

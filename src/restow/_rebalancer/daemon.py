@@ -2,7 +2,6 @@
 
 import gc
 import socket
-from dataclasses import dataclass
 from pathlib import Path
 
 from restow._base import log
@@ -10,7 +9,6 @@ from restow._base.errors import RestowError
 from restow._kube.errors import NoPermissionError
 from restow._kube.events import Subject
 from restow._kube.listing import server_version
-from restow._policy.model import Policy
 from restow._policy.reading import load_policy
 from restow._process.process import Process
 from restow._process.timetable import Timetable
@@ -18,15 +16,7 @@ from restow._rebalancer.cycle import CycleOptions, end_released, run_cycle
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.config import load_schedulers
-from restow._scheduler_model.profiles import Schedulers
 from restow._strategies import STRATEGIES
-from restow._strategies.framework.strategy import Strategy
-
-
-@dataclass(frozen=True, slots=True)
-class Configuration:
-    policy: Policy[Strategy]
-    schedulers: Schedulers
 
 
 class ConfigurationFiles:
@@ -39,13 +29,12 @@ class ConfigurationFiles:
             Path(name).is_file() for name in (policy_file, scheduler_file) if name
         )
         self._warnings: list[str] = []
-        self.latest = self._load()
+        self._load()
 
-    def read_again(self) -> Configuration:
+    def read_again(self) -> None:
         """Open the files again by name, since the kubelet swaps a mounted ConfigMap's links."""
         if self._can_change:
-            self.latest = self._load()
-        return self.latest
+            self._load()
 
     def have_changed(self) -> bool:
         return self._can_change and self._contents() != self._loaded
@@ -59,7 +48,7 @@ class ConfigurationFiles:
                 contents.append(None)
         return contents
 
-    def _load(self) -> Configuration:
+    def _load(self) -> None:
         self._loaded = self._contents() if self._can_change else []
         policy = load_policy(self._policy_file, STRATEGIES, require_header=True)
         schedulers = load_schedulers(self._scheduler_file)
@@ -67,8 +56,7 @@ class ConfigurationFiles:
         if warnings != self._warnings:
             for warning in warnings:
                 log.warning("Check the policy", warning=warning)
-        self._warnings = warnings
-        return Configuration(policy, schedulers)
+        self.policy, self.schedulers, self._warnings = policy, schedulers, warnings
 
 
 class Daemon:
@@ -84,7 +72,7 @@ class Daemon:
         self._files, self._timetable = files, timetable
         self._options, self._metrics = options, metrics
         self._has_completed_a_cycle = False
-        self._start_series(files.latest)
+        self._start_series()
 
     def work(self, process: Process) -> None:
         with Run(
@@ -96,14 +84,14 @@ class Daemon:
             clock=process.clock,
         ) as run:
             if self._timetable is None:
-                self._cycle(run, self._files.latest)
+                self._cycle(run)
             else:
                 self._repeat(run, process, self._timetable)
 
     def _repeat(self, run: Run, process: Process, timetable: Timetable) -> None:
         # A wrong address or certificate shows now, not at the first match of a weekly schedule.
         server_version(process.client, run.may_act)
-        if self._files.latest.policy.settings.steer_by_taint and not self._options.dry_run:
+        if self._files.policy.settings.steer_by_taint and not self._options.dry_run:
             run.steering.remove_leftovers()
         for number, wait in enumerate(timetable):
             starts_at = run.clock.monotonic() + wait
@@ -113,14 +101,14 @@ class Daemon:
             run.idle(max(0.0, starts_at - run.clock.monotonic()))
             if process.stop.is_set():
                 return
-            if configuration := self._reconfigure(run):
-                self._try_cycle(run, configuration)
+            if self._reconfigure(run):
+                self._try_cycle(run)
                 # A cycle's parts refer to each other, and would else add to the next one's peak.
                 gc.collect()
 
     def _end_released(self, run: Run) -> None:
         """End an earlier process's releases now, since the first cycle may be hours away."""
-        policy = self._files.latest.policy
+        policy = self._files.policy
         if policy.settings.start_first == "Never" or self._options.dry_run:
             return
         try:
@@ -129,10 +117,10 @@ class Daemon:
             if run.may_act():
                 log.error("Cannot look for released pods", err=error)
 
-    def _reconfigure(self, run: Run) -> Configuration | None:
-        """Return None if a file is broken. The old policy won't do, since it has been replaced."""
+    def _reconfigure(self, run: Run) -> bool:
+        """Return False if a file is broken. The old policy won't do, since it has been replaced."""
         try:
-            configuration = self._files.read_again()
+            self._files.read_again()
         except RestowError as error:
             log.error("Skipping the cycle: the configuration does not load", err=error)
             self._metrics.policy_read(valid=False)
@@ -142,19 +130,19 @@ class Daemon:
             namespace, _, name = (run.own_pod or f"default/{socket.gethostname()}").partition("/")
             subject = Subject(namespace, name, "")
             run.events.record(subject, "Warning", "Load Config Error", "Warning", note)
-            return None
-        self._start_series(configuration)
-        return configuration
+            return False
+        self._start_series()
+        return True
 
-    def _start_series(self, configuration: Configuration) -> None:
+    def _start_series(self) -> None:
         """Start the policy's metric series at 0, so that they exist before any cycle has run."""
         self._metrics.policy_read(valid=True)
-        for profile, strategy in configuration.policy.strategies():
+        for profile, strategy in self._files.policy.strategies():
             self._metrics.expect(strategy.name, profile.name)
 
-    def _try_cycle(self, run: Run, configuration: Configuration) -> None:
+    def _try_cycle(self, run: Run) -> None:
         try:
-            self._cycle(run, configuration)
+            self._cycle(run)
         except RestowError as error:
             # A process that can never work must not sit there looking healthy, holding the Lease.
             if isinstance(error, NoPermissionError) and not self._has_completed_a_cycle:
@@ -162,10 +150,10 @@ class Daemon:
             log.error("Cycle failed", err=error)
             self._metrics.cycle("failed", 0.0)
 
-    def _cycle(self, run: Run, configuration: Configuration) -> None:
+    def _cycle(self, run: Run) -> None:
         started = run.clock.monotonic()
         options = CycleOptions(reconfigured=self._files.have_changed)
-        report = run_cycle(run, configuration.policy, configuration.schedulers, options)
+        report = run_cycle(run, self._files.policy, self._files.schedulers, options)
         if report.ended == "stopped":
             return
         self._has_completed_a_cycle = True

@@ -5,14 +5,10 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Final, Literal, get_args
 
-from prometheus_client import (
-    Counter,
-    Gauge,
-    Histogram,
-    Metric,
-)
+from prometheus_client import Counter, Gauge, Histogram, Metric
 from prometheus_client.registry import Collector
 
 from restow import __version__
@@ -156,16 +152,9 @@ class CycleMetrics:
     def _histograms(
         self, subject: str, labels: tuple[str, ...], buckets: tuple[float, ...]
     ) -> list[Histogram]:
-        return [
-            Histogram(
-                f"{prefix}_{subject}_duration_seconds",
-                f"How long a {subject} took.",
-                labels,
-                buckets=buckets,
-                registry=self.registry,
-            )
-            for prefix in _HISTOGRAM_PREFIXES
-        ]
+        histogram = partial(Histogram, buckets=buckets, registry=self.registry)
+        name, meaning = f"{subject}_duration_seconds", f"How long a {subject} took."
+        return [histogram(f"{prefix}_{name}", meaning, labels) for prefix in _HISTOGRAM_PREFIXES]
 
     def _describe_build(self) -> None:
         labels = {

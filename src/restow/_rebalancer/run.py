@@ -3,7 +3,7 @@
 import os
 import socket
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,17 +12,16 @@ from typing import Final, Self
 from restow._base import log
 from restow._base.clock import SYSTEM_CLOCK, Clock
 from restow._base.errors import RestowError
+from restow._cluster.node import Node
 from restow._cluster.state import ClusterState, Unread
-from restow._kube.cache import WatchCache
+from restow._kube.cache import Change, WatchCache
 from restow._kube.client import Client, ServerClock, always
 from restow._kube.errors import StoppedError
 from restow._kube.events import EventRecorder
 from restow._kube.journal import JournalStore
 from restow._kube.listing import load_state, server_version
-from restow._rebalancer.load_refresh import CycleLoad
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.steering import TEND_SECONDS, FenceKeeper, Steering
-from restow._rebalancer.taint_ages import forget_lifted, note_taints
 
 _MAX_AGE_AT_START_SECONDS: Final = 1.0
 # Proving that the watches are current takes a second, so it is not done for every eviction.
@@ -30,6 +29,8 @@ _MAX_AGE_SECONDS: Final = 5.0
 # This many request timeouts are enough to list the largest cluster again.
 _PATIENCE_IN_TIMEOUTS: Final = 4
 _POLL_SECONDS: Final = 0.1
+# The journal must fit its ConfigMap. The age of any other stays unknown, so its pods are held.
+_MOST_TAINTS: Final = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,14 +58,13 @@ class Run:
         self.events = EventRecorder(client, enabled=options.events and not options.dry_run)
         self.journal = JournalStore(client, clock, self.may_act)
         self.cache = WatchCache(client, stop, clock)
-        self.load = CycleLoad(client, self.journal, clock, self.may_act, self._stay_current)
         self.steering = Steering(client, clock, leading, self.may_act, self.wait_for)
         self.fences = FenceKeeper(client, clock, leading, self.may_act, self.wait_for)
         self.own_pod = _own_pod(client)
         self.already_logged: set[object] = set()
         self._stop = stop
         self._leading = leading
-        self._watching = False
+        self.watching = False
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -113,17 +113,13 @@ class Run:
 
     def idle(self, seconds: float) -> None:
         """Let the time pass, and meanwhile lift any fence that has to go. A stop cuts it short."""
-        if not self._watching:
+        if not self.watching:
             self._stop.wait(seconds)
             return
         ends_at, tend = self.clock.monotonic() + seconds, partial(self.fences.tend, self.cache)
         with suppress(StoppedError):
-            self.wait_for(
-                "fences to be lifted",
-                lambda: not self.fences.is_needed,
-                ends_at - TEND_SECONDS,
-                tend,
-            )
+            lifted_by = ends_at - TEND_SECONDS
+            self.wait_for("fences to be lifted", lambda: not self.fences.is_needed, lifted_by, tend)
         self.cache.idle(ends_at - self.clock.monotonic())
 
     def watch(self, without: Collection[str] = ()) -> ClusterState:
@@ -132,7 +128,7 @@ class Run:
         self._stack.enter_context(self.cache)
         self.cache.state.unread |= dict.fromkeys(without, Unread.ABSENT)
         self.cache.listeners.append(partial(forget_lifted, self.journal))
-        self._watching = True
+        self.watching = True
         return self.cache.state
 
     def opening_state(self) -> ClusterState:
@@ -140,7 +136,7 @@ class Run:
         if self.options.once and self.options.dry_run:
             state = load_state(self.client, wanted=self.may_act)
         else:
-            if self._watching:
+            if self.watching:
                 self.cache.state.version = server_version(self.client, self.may_act)
             else:
                 self.watch()
@@ -149,11 +145,6 @@ class Run:
         state.attach(self.journal.load())
         note_taints(self.journal, state, self.clock.now())
         return state
-
-    def _stay_current(self) -> None:
-        """Catch up after a slow call, unless this is a dry run that listed the cluster once."""
-        if self._watching:
-            self.catch_up()
 
     def catch_up(self, max_age: float = _MAX_AGE_SECONDS) -> None:
         """Return only when it is safe to act on the cache."""
@@ -167,3 +158,27 @@ def _own_pod(client: Client) -> str | None:
     namespace = os.environ.get("POD_NAMESPACE") or client.namespace
     name = os.environ.get("POD_NAME") or os.environ.get("HOSTNAME") or socket.gethostname()
     return f"{namespace}/{name}" if namespace else None
+
+
+def note_taints(store: JournalStore, state: ClusterState, now: float) -> None:
+    """Note in the journal when each undated, transient taint of a Ready node was first seen."""
+    earlier = store.stored.journal.taints_seen
+    keys = (key for node in state.nodes.records if node.ready for key in _undated(node))
+    oldest_first = sorted((earlier.get(key, int(now)), key) for key in keys)
+    if (seen := {key: at for at, key in oldest_first[:_MOST_TAINTS]}) != earlier:
+        store.update(taints_seen=seen)
+
+
+def forget_lifted(store: JournalStore, change: Change) -> None:
+    """Forget a taint as soon as it is lifted, so that its age starts anew if it comes back."""
+    earlier = store.stored.journal.taints_seen
+    if earlier and change.kind == "Node":
+        standing = set(_undated(change.record)) if isinstance(change.record, Node) else set()
+        lifted = {key for key in earlier if key.startswith(f"{change.name}/")} - standing
+        if lifted:
+            store.update(taints_seen={key: at for key, at in earlier.items() if key not in lifted})
+
+
+def _undated(node: Node) -> Iterator[str]:
+    dated = dict(node.tainted_at)
+    return (f"{node.name}/{it.key}" for it in node.taints if it.transient and it not in dated)

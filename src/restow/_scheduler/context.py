@@ -60,20 +60,21 @@ class Assumptions:
         return pod
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class SchedulerContext:
     """Only the deciding thread touches these, `writer` aside."""
 
     state: ClusterState
     queue: SchedulingQueue
-    assumptions: Assumptions
-    wakeups: Wakeups
-    waits: Waits
     jobs: Jobs
     writer: ClusterWriter
     reporter: Reporter
     metrics: SchedulerMetrics
     clock: Clock
+
+    def __post_init__(self) -> None:
+        self.assumptions, self.waits = Assumptions(self.state), Waits(self.state, self.clock)
+        self.wakeups = Wakeups(self.state, self.queue)
 
     def scheduled(self, entry: QueuedPod, node: str) -> None:
         self.metrics.attempted(entry, "scheduled", self.clock.monotonic())
@@ -89,17 +90,14 @@ class SchedulerContext:
             self.reporter.failed(entry.pod, "Unschedulable", message, self.clock.monotonic())
 
     def errored(self, entry: QueuedPod, error: Exception) -> None:
-        if isinstance(error, StoppedError):
-            # A Lease that was renewed late may let the work go on after all.
-            self.queue.fail(entry, self.clock.monotonic())
-            return
-        self.metrics.attempted(entry, "error", self.clock.monotonic())
-        if self.queue.holds(entry):
-            self.nominate(entry, "")
-            self.reporter.failed(
-                entry.pod, "SchedulerError", describe_failure(error), self.clock.monotonic()
-            )
-            self.queue.fail(entry, self.clock.monotonic())
+        now = self.clock.monotonic()
+        # After a stop, a Lease that was renewed late may let the work go on after all.
+        if not isinstance(error, StoppedError):
+            self.metrics.attempted(entry, "error", now)
+            if self.queue.holds(entry):
+                self.nominate(entry, "")
+                self.reporter.failed(entry.pod, "SchedulerError", describe_failure(error), now)
+        self.queue.fail(entry, now)
 
     def nominate(self, entry: QueuedPod, node: str) -> None:
         if entry.pod.status.nominated_node not in ("", node):

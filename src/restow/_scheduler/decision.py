@@ -13,7 +13,7 @@ from restow._scheduler.context import SchedulerContext
 from restow._scheduler.queue import QueuedPod
 from restow._scheduler.wakeups import ROOM
 from restow._scheduler_model.contract import describe_failure
-from restow._scheduler_model.framework import Attempt, Nomination, Plugin, Wait
+from restow._scheduler_model.framework import Nomination, Plugin, Wait
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._scheduler_model.preemption.search import is_preempted
 from restow._scheduler_model.profiles import Profile
@@ -40,7 +40,7 @@ def decide(context: SchedulerContext, entry: QueuedPod, profile: Profile) -> Non
         context.errored(entry, error)
         return
     if node is not None:
-        BindingCycle(context, entry, profile, profile.attempt(pod, state), node).begin()
+        BindingCycle(context, entry, profile, node).begin()
 
 
 def _check_understood(pod: Pod, state: ClusterState) -> None:
@@ -90,12 +90,9 @@ def _preempt(
     pod, node = entry.pod, nomination.node
     context.metrics.victims.observe(len(nomination.victims))
     # A victim that is not yet bound only loses its place.
+    is_assumed, cancel = context.assumptions.is_assumed, context.waits.cancel
     victims = [
-        each
-        for each in nomination.victims
-        if not (
-            context.assumptions.is_assumed(each) and context.waits.cancel(each.uid, "preempted")
-        )
+        it for it in nomination.victims if not (is_assumed(it) and cancel(it.uid, "preempted"))
     ]
 
     def delete() -> None:
@@ -135,15 +132,11 @@ class BindingCycle:
     """The pod counts on its node from `begin` on, and any failure gives the room back."""
 
     def __init__(
-        self,
-        context: SchedulerContext,
-        entry: QueuedPod,
-        profile: Profile,
-        attempt: Attempt,
-        node: str,
+        self, context: SchedulerContext, entry: QueuedPod, profile: Profile, node: str
     ) -> None:
         self._context, self._entry, self._plugins = context, entry, profile.plugins
-        self._attempt, self._pod, self._node = attempt, attempt.pod, node
+        self._pod, self._node = entry.pod, node
+        self._attempt = profile.attempt(entry.pod, context.state)
         self._pre_binders: Iterator[Plugin] = iter(profile.plugins["preBind"])
 
     def begin(self) -> None:
@@ -207,9 +200,8 @@ class BindingCycle:
         # Nobody saw the room taken, and a wake-up would set two refused pods chasing each other.
         self._release()
         self._context.nominate(self._entry, "")
-        self._context.unschedulable(
-            self._entry, f"0/1 nodes are available: 1 {reason}.", [plugin.name]
-        )
+        message = f"0/1 nodes are available: 1 {reason}."
+        self._context.unschedulable(self._entry, message, [plugin.name])
 
     def _fail(self, error: Exception) -> None:
         self._release()

@@ -19,6 +19,7 @@ from restow._scheduler_model.framework import Wait
 
 _T = TypeVar("_T")
 Failed = Callable[[Exception], None]
+_Job = tuple[Callable[[], Any], Callable[[Any], None], Failed]
 
 # A binding in flight should end before the Lease passes on, but a stop must not hang.
 _STOP_SECONDS: Final = 10.0
@@ -30,10 +31,7 @@ class Jobs:
     def __init__(self, name: str, threads: int, wake: Callable[[], None]) -> None:
         self.unfinished = 0
         self._wake = wake
-        self._todo: queue.SimpleQueue[
-            tuple[Callable[[], Any], Callable[[Any], None], Failed] | None
-        ]
-        self._todo = queue.SimpleQueue()
+        self._todo: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._ended: deque[Callable[[], None]] = deque()
         self._threads = [
             threading.Thread(target=self._work, name=name, daemon=True) for _ in range(threads)
@@ -97,9 +95,8 @@ class Waits:
     def add(
         self, uid: str, wait: Wait, what: str, done: Callable[[], None], failed: Failed
     ) -> None:
-        self._waiters[uid] = _Waiter(
-            wait, what, self._clock.monotonic() + wait.seconds, done, failed
-        )
+        ends_at = self._clock.monotonic() + wait.seconds
+        self._waiters[uid] = _Waiter(wait, what, ends_at, done, failed)
 
     def cancel(self, uid: str, why: str) -> bool:
         """Whether the pod was waiting."""

@@ -1,8 +1,9 @@
 """The scheduler's main loop: follow the cluster, and try the queue's pods one at a time."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any, Final, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Final
 
 from restow._base import log
 from restow._base.clock import Clock
@@ -17,13 +18,13 @@ from restow._kube.errors import StoppedError
 from restow._kube.events import EventRecorder
 from restow._kube.placing import ClusterWriter
 from restow._process.process import Process
-from restow._scheduler.context import Assumptions, SchedulerContext
+from restow._scheduler.context import SchedulerContext
 from restow._scheduler.decision import decide
-from restow._scheduler.jobs import LOOK_SECONDS, Jobs, Waits
+from restow._scheduler.jobs import LOOK_SECONDS, Jobs
 from restow._scheduler.metrics import SchedulerMetrics
 from restow._scheduler.queue import SchedulingQueue
 from restow._scheduler.reporter import Reporter
-from restow._scheduler.wakeups import REFRESH, ROOM, Wakeups
+from restow._scheduler.wakeups import REFRESH, ROOM
 from restow._scheduler_model.contract import describe_failure
 from restow._scheduler_model.profiles import Schedulers
 from restow._usage.estimate import estimate
@@ -48,23 +49,7 @@ _IF_UNREAD: Final = {
 }
 
 
-class Refresh(NamedTuple):
-    """Data from outside the API's watches, such as node load, that is read every so often.
-
-    `fetch` runs on another thread. What it returns runs on the deciding one, to change the state.
-    No pod is placed before the first one has ended.
-    """
-
-    seconds: float
-    fetch: Callable[[], Callable[[ClusterState], None]]
-
-
-def schedule(
-    process: Process,
-    schedulers: Schedulers,
-    metrics: SchedulerMetrics,
-    refreshes: Sequence[Refresh] = (),
-) -> None:
+def schedule(process: Process, schedulers: Schedulers, metrics: SchedulerMetrics) -> None:
     """Place pods until the process is stopped."""
     client, stop, clock = process.client, process.stop, process.clock
     with contextlib.ExitStack() as stack:
@@ -80,19 +65,12 @@ def schedule(
         reporter = Reporter(writer, side_jobs, events)
         state, queue = cache.state, _new_queue(schedulers, reporter, clock)
         metrics.watch(queue)
-        context = SchedulerContext(
-            state,
-            queue,
-            Assumptions(state),
-            Wakeups(state, queue),
-            Waits(state, clock),
-            jobs,
-            writer,
-            reporter,
-            metrics,
-            clock,
-        )
-        loop = _Loop(context, cache, schedulers, side_jobs, refreshes)
+        context = SchedulerContext(state, queue, jobs, writer, reporter, metrics, clock)
+        loads = [
+            _LoadReader(process, context, side_jobs, source, seconds)
+            for source, seconds in schedulers.load_sources().items()
+        ]
+        loop = _Loop(context, cache, schedulers, side_jobs, loads)
         log.info("Scheduling", profiles=list(schedulers.profiles), nodes=len(state.nodes))
         if message := untested(state.version):
             log.warning("Untested version", code="UntestedVersion", detail=message)
@@ -127,12 +105,10 @@ class _Loop:
         cache: WatchCache,
         schedulers: Schedulers,
         side_jobs: Jobs,
-        refreshes: Sequence[Refresh],
+        loads: Sequence["_LoadReader"],
     ) -> None:
         self._context, self._cache, self._side_jobs = context, cache, side_jobs
-        self._profiles = schedulers.profiles
-        self._refresh_at = dict.fromkeys(refreshes, 0.0)
-        self._never_read = set(refreshes)
+        self._profiles, self._loads = schedulers.profiles, loads
         self._sleep = 0.0
         self._problem = ""
         for pod in sorted(context.state.pods_on(""), key=lambda pod: pod.created):
@@ -143,17 +119,22 @@ class _Loop:
         context = self._context
         # Asked before the sync, so that whatever proved the watches level is applied too.
         was_fresh = not self._problem
-        self._note_problem(self._cache.problem)
+        self._problem = self._cache.problem
+        if was_fresh and self._problem:
+            log.info("Scheduling is paused until the watches catch up", v=1, err=self._problem)
+        elif not (was_fresh or self._problem):
+            log.info("Scheduling goes on", v=1)
         with context.wakeups.watching():
             self._cache.wait(self._sleep if was_fresh or self._problem else 0.0)
         context.jobs.finish()
         self._side_jobs.finish()
         context.waits.look()
-        self._refresh()
+        for load in self._loads:
+            load.read_if_due()
         context.wakeups.wake(context.clock.monotonic())
         self._sleep = LOOK_SECONDS if context.waits else _LONGEST_SLEEP_SECONDS
         # On a state that may be stale, a node that looks free may be full.
-        if not self._problem and self._cache.fresh and not self._never_read:
+        if not self._problem and self._cache.fresh and all(load.has_tried for load in self._loads):
             self._try_some()
 
     def _try_some(self) -> None:
@@ -165,13 +146,11 @@ class _Loop:
             now = context.clock.monotonic()
             entry = context.queue.pop(now) if now - began < _BATCH_SECONDS else None
             if entry is None:
-                if not tried:
-                    due = context.queue.next_due()
-                    self._sleep = self._sleep if due is None else min(self._sleep, due - now)
-                    return
-                break
+                if not tried and (due := context.queue.next_due()) is not None:
+                    self._sleep = min(self._sleep, due - now)
+                return
+            self._sleep = 0.0
             decide(context, entry, self._profiles[entry.pod.shape.scheduler_name])
-        self._sleep = 0.0
 
     def _on_change(self, change: Change) -> None:
         if change.kind != "Pod":
@@ -190,60 +169,40 @@ class _Loop:
         if pod and pod.node and pod.status.edited:  # a resize may have shrunk it
             context.wakeups.note(ROOM)
 
-    def _note_problem(self, problem: str) -> None:
-        if problem and not self._problem:
-            log.info("Scheduling is paused until the watches catch up", v=1, err=problem)
-        elif self._problem and not problem:
-            log.info("Scheduling goes on", v=1)
-        self._problem = problem
 
-    def _refresh(self) -> None:
-        for refresh, due in self._refresh_at.items():
-            if due <= self._context.clock.monotonic():
-                self._start(refresh)
+@dataclass
+class _LoadReader:
+    """Reads load for the `usage` plugin. No pod is placed before its first try has ended.
 
-    def _start(self, refresh: Refresh) -> None:
-        def again() -> None:
-            self._never_read.discard(refresh)
-            self._refresh_at[refresh] = self._context.clock.monotonic() + refresh.seconds
+    While its source is down, the last reading serves until it is stale.
+    """
 
-        def done(apply: Callable[[ClusterState], None]) -> None:
-            apply(self._context.state)
-            self._context.wakeups.note(REFRESH)
-            again()
+    _process: Process
+    _context: SchedulerContext
+    _jobs: Jobs
+    _source: Source
+    _seconds: float
+    has_tried: bool = False
+    _due: float = 0.0
+    _reading: Reading | None = None
+    _failure: str = ""
+    _warnings: tuple[str, ...] = ()
 
-        def failed(error: Exception) -> None:
-            if not isinstance(error, StoppedError):
-                log.error("Unable to refresh", err=describe_failure(error))
-            again()
+    def read_if_due(self) -> None:
+        if self._due <= self._context.clock.monotonic():
+            from restow._usage.fetch import fetch
 
-        self._refresh_at[refresh] = float("inf")
-        self._side_jobs.start(refresh.fetch, done, failed)
+            self._due, state, stop = float("inf"), self._context.state, self._process.stop
+            self._jobs.start(
+                lambda: fetch(self._process.client, self._source, wanted=lambda: not stop.is_set()),
+                lambda answer: self._attach(state, answer.about(state.nodes)),
+                self._rest,
+            )
 
-
-def load_refreshes(process: Process, schedulers: Schedulers) -> list[Refresh]:
-    """Read load for the `usage` plugin, beside the scheduling loop."""
-    return [
-        Refresh(seconds, _Follower(process, source).fetch)
-        for source, seconds in schedulers.load_sources().items()
-    ]
-
-
-class _Follower:
-    """While its source is down, the last reading serves until it is stale."""
-
-    def __init__(self, process: Process, source: Source) -> None:
-        self._process, self._source = process, source
-        self._reading = Reading(source.api)
-        self._failure = ""
-        self._warnings: tuple[str, ...] = ()
-
-    def fetch(self) -> Callable[[ClusterState], None]:
-        from restow._usage.fetch import fetch
-
-        stop = self._process.stop
-        answer = fetch(self._process.client, self._source, wanted=lambda: not stop.is_set())
-        return lambda state: self._attach(state, answer.about(state.nodes))
+    def _rest(self, error: Exception | None = None) -> None:
+        if error and not isinstance(error, StoppedError):
+            log.error("Unable to refresh", err=describe_failure(error))
+        self.has_tried, self._due = True, self._context.clock.monotonic() + self._seconds
 
     def _attach(self, state: ClusterState, reading: Reading) -> None:
         if reading.failure and reading.failure != self._failure:
@@ -255,7 +214,8 @@ class _Follower:
         self._failure, self._warnings = reading.failure, reading.warnings
         if reading.nodes:
             self._reading = reading
-        attached = state.loads.attached
-        attached[self._source] = estimate(
-            state, self._reading, self._process.clock.now(), attached.get(self._source)
-        )
+        attached, latest = state.loads.attached, self._reading or Reading(self._source.api)
+        now = self._context.clock.now()
+        attached[self._source] = estimate(state, latest, now, attached.get(self._source))
+        self._context.wakeups.note(REFRESH)
+        self._rest()

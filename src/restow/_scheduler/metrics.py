@@ -13,45 +13,41 @@ Result = Literal["scheduled", "unschedulable", "error"]
 _MOST_ATTEMPTS: Final = 15
 
 
-def _doubling(first: float, count: int) -> list[float]:
-    return [first * 2**step for step in range(count)]
-
-
 class SchedulerMetrics:
     def __init__(self) -> None:
         self.registry = process_registry()
-        self._attempts = Counter(
-            "scheduler_schedule_attempts",
-            "Attempts to schedule a pod.",
-            ("profile", "result"),
-            registry=self.registry,
+        counter = partial(Counter, namespace="scheduler", registry=self.registry)
+        gauge = partial(Gauge, namespace="scheduler", registry=self.registry)
+
+        def histogram(name: str, meaning: str, first: float, count: int, *labels: str) -> Histogram:
+            buckets = [first * 2**step for step in range(count)]
+            return Histogram(
+                name, meaning, labels, "scheduler", registry=self.registry, buckets=buckets
+            )
+
+        by_result = ("profile", "result")
+        self._attempts = counter("schedule_attempts", "Attempts to schedule a pod.", by_result)
+        self._pending = gauge("pending_pods", "Pods in each queue.", ("queue",))
+        self.preemption_attempts = counter("preemption_attempts", "Searches for victims.")
+        self.victims = histogram("preemption_victims", "Victims of a preemption.", 1, 7)
+        self.decision_seconds = histogram(
+            "scheduling_algorithm_duration_seconds", "Choosing a node.", 0.001, 15
         )
-        self._pending = Gauge(
-            "scheduler_pending_pods", "Pods in each queue.", ("queue",), registry=self.registry
-        )
-        self.preemption_attempts = Counter(
-            "scheduler_preemption_attempts", "Searches for victims.", registry=self.registry
-        )
-        self.victims = self._histogram(
-            "preemption_victims", "Victims of a preemption.", _doubling(1, 7)
-        )
-        self.decision_seconds = self._histogram(
-            "scheduling_algorithm_duration_seconds", "Choosing a node.", _doubling(0.001, 15)
-        )
-        self._attempt_seconds = self._histogram(
+        self._attempt_seconds = histogram(
             "scheduling_attempt_duration_seconds",
             "Choosing a node and binding.",
-            _doubling(0.001, 15),
-            "profile",
-            "result",
+            0.001,
+            15,
+            *by_result,
         )
-        self._pod_attempts = self._histogram(
-            "pod_scheduling_attempts", "Attempts that a bound pod took.", _doubling(1, 5)
+        self._pod_attempts = histogram(
+            "pod_scheduling_attempts", "Attempts that a bound pod took.", 1, 5
         )
-        self._pod_seconds = self._histogram(
+        self._pod_seconds = histogram(
             "pod_scheduling_sli_duration_seconds",
             "From entering the queue to being bound.",
-            _doubling(0.01, 20),
+            0.01,
+            20,
             "attempts",
         )
 
@@ -67,7 +63,3 @@ class SchedulerMetrics:
             attempts = entry.attempts if entry.attempts < _MOST_ATTEMPTS else f"{_MOST_ATTEMPTS}+"
             self._pod_attempts.observe(entry.attempts)
             self._pod_seconds.labels(attempts).observe(now - entry.arrived)
-
-    def _histogram(self, name: str, meaning: str, buckets: list[float], *labels: str) -> Histogram:
-        name = f"scheduler_{name}"
-        return Histogram(name, meaning, labels, buckets=buckets, registry=self.registry)

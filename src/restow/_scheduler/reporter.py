@@ -1,7 +1,8 @@
 """Tell people how a pod's scheduling went: its condition and its events, as kube-scheduler does."""
 
 from collections.abc import Mapping
-from typing import Final, Literal, NamedTuple
+from functools import partial
+from typing import Final, Literal
 
 from restow._base import log
 from restow._cluster.pod import Pod
@@ -16,11 +17,8 @@ Reason = Literal["Unschedulable", "SchedulerError"]
 _REPEAT_SECONDS: Final = 290.0
 
 
-class _Report(NamedTuple):
-    uid: str
-    reason: str
-    message: str
-    nominated: str
+# What a pod's status says: its UID, the reason, the message and its nominated node.
+_Report = tuple[str, str, str, str]
 
 
 class Reporter:
@@ -42,7 +40,7 @@ class Reporter:
         self._recorder(pod).record(_subject(victim), "Normal", "Preempted", "Preempting", note)
 
     def failed(self, pod: Pod, reason: Reason, message: str, now: float) -> None:
-        report = _Report(pod.uid, reason, message, pod.status.nominated_node)
+        report = pod.uid, reason, message, pod.status.nominated_node
         told, told_at = self._latest.get(pod.key, (None, 0.0))
         if report == told and now - told_at < _REPEAT_SECONDS:
             return
@@ -58,11 +56,8 @@ class Reporter:
     def displaced(self, pod: Pod) -> None:
         """A more important pod has taken over its nomination."""
         self._latest.pop(pod.key, None)
-        self._jobs.start(
-            lambda: self._writer.clear_nomination(pod),
-            lambda _: None,
-            lambda error: _log_unwritten(pod, error),
-        )
+        clear = partial(self._writer.clear_nomination, pod)
+        self._jobs.start(clear, lambda _: None, partial(_log_unwritten, pod))
 
     def forget(self, key: str) -> None:
         self._latest.pop(key, None)

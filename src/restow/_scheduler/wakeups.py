@@ -10,6 +10,7 @@ from restow._cluster.placement import TermKind
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._scheduler.queue import SchedulingQueue
+from restow._scheduler_model.volumes.claims import CLAIM, CLASS, VOLUME
 
 # A cause is one of these, or the name of a kind.
 ROOM: Final = "a pod left or shrank"
@@ -17,15 +18,7 @@ COMPANY: Final = "a pod came"
 TERMINATION: Final = "a pod began to terminate"
 REFRESH: Final = "outside data was read"
 
-_STORAGE = (
-    "PersistentVolumeClaim",
-    "PersistentVolume",
-    "StorageClass",
-    "CSINode",
-    "CSIDriver",
-    "CSIStorageCapacity",
-    "VolumeAttachment",
-)
+_STORAGE = (CLAIM, VOLUME, CLASS, "CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 # A change to a node counts for all. A plugin that is not listed cares about every cause.
 _CAUSES = {
     "NodeUnschedulable": (),

@@ -1,1 +1,1 @@
-"""A model of kube-scheduler: one file a plugin, under its upstream name, and profiles."""
+"""A model of kube-scheduler: its plugins, under their upstream names, and profiles."""

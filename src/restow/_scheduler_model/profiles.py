@@ -19,7 +19,7 @@ from restow._config.problems import Finding
 from restow._scheduler_model.filtering import Filters
 from restow._scheduler_model.framework import POINTS, Attempt, Plugin
 from restow._scheduler_model.judgement import Judgement
-from restow._scheduler_model.plugins.node_resources_fit import NodeResourcesFit, ScoringStrategy
+from restow._scheduler_model.plugins.node_resources import NodeResourcesFit, ScoringStrategy
 from restow._scheduler_model.plugins.usage import usage
 from restow._scheduler_model.registry import DEFAULT_WEIGHTS, default_plugins
 from restow._scheduler_model.sampling import Chances, first_found, sample_size, window_chances
@@ -56,10 +56,11 @@ class Profile:
         self._filters = Filters(
             self.plugins["preFilter"], self.plugins["filter"], {name, *siblings}
         )
-        self._scorers = Scorers(
-            self.plugins["preScore"],
-            [Scorer.of(each, self.weights[each.name]) for each in self.plugins["score"]],
-        )
+        scorers = [
+            Scorer(it, self.weights[it.name], it.defines("normalize"))
+            for it in self.plugins["score"]
+        ]
+        self._scorers = Scorers(self.plugins["preScore"], scorers)
         self._latest: Attempt | None = None
 
     @classmethod
@@ -78,13 +79,14 @@ class Profile:
         for point in ("preFilter", "filter", "postFilter", "reserve"):
             by_name = {each.name: each for each in (*default_plugins(), *plugins[point])}
             plugins[point] = tuple(by_name.values())
+        siblings = self._filters.scheduler_names
         return Profile(
             self.name,
             plugins,
             self.weights,
             percentage=self.percentage,
             known=False,
-            siblings=self._filters.scheduler_names,
+            siblings=siblings,
         )
 
     @property

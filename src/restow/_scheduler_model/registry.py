@@ -2,64 +2,44 @@
 
 from restow._base.entry_points import Registry
 from restow._scheduler_model.framework import POINTS, Plugin
+from restow._scheduler_model.plugins import (
+    legacy,
+    lifecycle,
+    node_filters,
+    node_resources,
+    volume_filters,
+)
 from restow._scheduler_model.plugins.image_locality import ImageLocality
 from restow._scheduler_model.plugins.inter_pod_affinity import InterPodAffinity
-from restow._scheduler_model.plugins.legacy import (
-    NodeLabel,
-    NodePreferAvoidPods,
-    SelectorSpread,
-    ServiceAffinity,
-)
-from restow._scheduler_model.plugins.lifecycle import (
-    DefaultBinder,
-    DynamicResources,
-    PrioritySort,
-    SchedulingGates,
-)
 from restow._scheduler_model.plugins.node_affinity import NodeAffinity
-from restow._scheduler_model.plugins.node_filters import (
-    NodeDeclaredFeatures,
-    NodeName,
-    NodePorts,
-    NodeUnschedulable,
-)
-from restow._scheduler_model.plugins.node_resources_balanced_allocation import (
-    NodeResourcesBalancedAllocation,
-)
-from restow._scheduler_model.plugins.node_resources_fit import NodeResourcesFit
 from restow._scheduler_model.plugins.pod_topology_spread import PodTopologySpread
 from restow._scheduler_model.plugins.taint_toleration import TaintToleration
 from restow._scheduler_model.plugins.usage import usage
 from restow._scheduler_model.plugins.volume_binding import VolumeBinding
-from restow._scheduler_model.plugins.volume_filters import (
-    NodeVolumeLimits,
-    VolumeRestrictions,
-    VolumeZone,
-)
 from restow._scheduler_model.preemption.search import DefaultPreemption
 
 # In kube-scheduler's order, which decides the reason that a node reports.
 DEFAULTS: tuple[type[Plugin], ...] = (
-    SchedulingGates,
-    PrioritySort,
-    NodeUnschedulable,
-    NodeName,
+    lifecycle.SchedulingGates,
+    lifecycle.PrioritySort,
+    node_filters.NodeUnschedulable,
+    node_filters.NodeName,
     TaintToleration,
     NodeAffinity,
-    NodePorts,
-    NodeResourcesFit,
-    VolumeRestrictions,
-    NodeVolumeLimits,
+    node_filters.NodePorts,
+    node_resources.NodeResourcesFit,
+    volume_filters.VolumeRestrictions,
+    volume_filters.NodeVolumeLimits,
     VolumeBinding,
-    VolumeZone,
+    volume_filters.VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
-    DynamicResources,
+    lifecycle.DynamicResources,
     DefaultPreemption,
-    NodeResourcesBalancedAllocation,
+    node_resources.NodeResourcesBalancedAllocation,
     ImageLocality,
-    DefaultBinder,
-    NodeDeclaredFeatures,
+    lifecycle.DefaultBinder,
+    node_filters.NodeDeclaredFeatures,
 )
 DEFAULT_WEIGHTS = {
     "TaintToleration": 3,
@@ -69,10 +49,10 @@ DEFAULT_WEIGHTS = {
 }
 # Built in, but in no profile unless a configuration names them.
 OPTIONAL: tuple[type[Plugin], ...] = (
-    NodeLabel,
-    NodePreferAvoidPods,
-    SelectorSpread,
-    ServiceAffinity,
+    legacy.NodeLabel,
+    legacy.NodePreferAvoidPods,
+    legacy.SelectorSpread,
+    legacy.ServiceAffinity,
     usage,
 )
 
@@ -86,11 +66,7 @@ def _fault(plugin: type[Plugin]) -> str | None:
     return None if acts else f"must define one of {', '.join(POINTS.values())}"
 
 
-_PLUGINS = Registry("restow.scheduler_plugins", Plugin, BUILT_IN, _fault)
-
-
-def find_plugin(name: str) -> type[Plugin] | None:
-    return _PLUGINS.get(name)
+find_plugin = Registry("restow.scheduler_plugins", Plugin, BUILT_IN, _fault).get
 
 
 def default_plugins() -> list[Plugin]:

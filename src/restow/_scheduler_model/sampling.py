@@ -65,7 +65,8 @@ def first_found(nodes: NodeColumns, feasible: Mask) -> tuple[Vector, Chances]:
     order = scan_order(nodes)
     places = feasible[order].nonzero()[0]
     lead_in = np.diff(places, prepend=places[-1] - len(order))
-    return _by_index(order[places], lead_in / len(order))
+    by_index = order[places].argsort()
+    return order[places][by_index], lead_in[by_index] / len(order)
 
 
 class _Blocks(NamedTuple):
@@ -175,8 +176,3 @@ def _scaled(
         return scorer.scaled(raw, lowest, highest)
     # Raw scores take few values, and a look-up is cheaper than a division.
     return scorer.scaled(np.arange(least, most + 1), lowest, highest).take(raw - least, axis=1)
-
-
-def _by_index(nodes: Vector, chances: Chances) -> tuple[Vector, Chances]:
-    order = nodes.argsort()
-    return nodes[order], chances[order]

@@ -15,10 +15,6 @@ class Scorer(NamedTuple):
     weight: int
     relative: bool  # a node's score depends on which nodes it is compared with
 
-    @classmethod
-    def of(cls, plugin: Plugin, weight: int) -> "Scorer":
-        return cls(plugin, weight, plugin.defines("normalize"))
-
     def scaled(self, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
         return self.weight * self.plugin.normalize(raw, lowest, highest)
 

@@ -34,13 +34,8 @@ class LeaderElection(ConfigSection):
     resource_namespace: str = ""
 
     def problems(self) -> Iterator[Problem]:
-        faults = list(
-            duration_problems(
-                leaseDuration=self.lease_duration,
-                renewDeadline=self.renew_deadline,
-                retryPeriod=self.retry_period,
-            )
-        )
+        texts = {"leaseDuration": self.lease_duration, "renewDeadline": self.renew_deadline}
+        faults = list(duration_problems(**texts, retryPeriod=self.retry_period))
         yield from faults
         if faults or not self.leader_elect:
             return

@@ -3,15 +3,11 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated
-
-from msgspec import Meta, field
 
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._config.problems import Problem
-from restow._policy.args import Count, Duration, node_selector_problems, threshold_problems
-from restow._policy.settings import MaxUnavailable
+from restow._policy.args import node_selector_problems, threshold_problems
 from restow._stored.fence import Purpose
 from restow._strategies.framework.proposals import (
     Complaint,
@@ -21,10 +17,9 @@ from restow._strategies.framework.proposals import (
     Kept,
     Proposal,
 )
-from restow._strategies.framework.strategy import Strategy, Survey
+from restow._strategies.framework.strategy import Survey
 from restow._strategies.framework.view import View
-from restow._strategies.packing.candidates import fenced_for, is_handed_over, movers_on
-from restow._strategies.packing.prices import price_of
+from restow._strategies.packing.candidates import fenced_for, is_handed_over, movers_on, price_of
 from restow._strategies.packing.selection import NodeInventory, SearchArgs, Selection, kept_by
 from restow._strategies.utilization.gauge import Gauge
 
@@ -36,20 +31,10 @@ _NEEDED = "its room is needed for the pods of the nodes to be emptied"
 _UNCURED = "which is to be emptied too, or has no room to spare within targetThresholds"
 
 
-class Consolidate(Strategy, frozen=True, kw_only=True):
+class Consolidate(SearchArgs, frozen=True, kw_only=True):
     """Empty the costliest set of nodes whose pods fit on the rest within `targetThresholds`."""
 
     extension_point = "balance"
-
-    target_thresholds: dict[str, Annotated[float, Meta(ge=1, le=100)]] = field(
-        default_factory=lambda: {"cpu": 85.0, "memory": 85.0}
-    )
-    node_selector: str = ""
-    prices: dict[str, Annotated[float, Meta(ge=0)]] = field(default_factory=dict)
-    max_nodes: MaxUnavailable = MaxUnavailable(10, percent=True)
-    min_nodes: Count = 1
-    min_node_age: Duration = Duration(1800)
-    keep_empty_for: Duration = Duration(1800)
 
     def problems(self) -> Iterator[Problem]:
         yield from threshold_problems("targetThresholds", self.target_thresholds)
@@ -70,15 +55,8 @@ class _Consolidation(Survey):
 
     def __init__(self, rule: Consolidate, view: View) -> None:
         self._view, self._rule = view, rule
-        self._args = args = SearchArgs(
-            rule.target_thresholds,
-            rule.node_selector,
-            rule.prices,
-            rule.min_nodes,
-            rule.min_node_age,
-        )
-        self._limit = rule.max_nodes.of(int(args.selected(view).sum()))
-        if not args.selected(view).any():
+        self._limit = rule.max_nodes.of(int(rule.selected(view).sum()))
+        if not rule.selected(view).any():
             view.warn("TooFewNodes", "no node is within the nodeSelector of Consolidate")
         self._selection: Selection | None = None
         self._searches = 0
@@ -134,7 +112,7 @@ class _Consolidation(Survey):
         self._update_queue()
         empty = (nodes.records[nodes.index[name]] for name in self._emptied())
         freed = [node for node in empty if is_handed_over(node) or node.name in self._reasons]
-        yield from sorted(Emptied(it.name, price_of(it, self._args.prices)) for it in freed)
+        yield from sorted(Emptied(it.name, price_of(it, self._rule.prices)) for it in freed)
         yield from sorted(self._staying({node.name for node in freed}).values())
 
     def _emptied(self) -> list[str]:
@@ -143,9 +121,9 @@ class _Consolidation(Survey):
     def _staying(self, emptied: set[str]) -> dict[str, Kept]:
         view, kept = self._view, self._kept | self._to_retry | self._refused | self._held_by_setting
         if not (waiting := [name for name in self._queue if name not in emptied]):
-            inventory = NodeInventory(view, self._args, kept, emptied, ask_gates=False)
+            inventory = NodeInventory(view, self._rule, kept, emptied, ask_gates=False)
             return inventory.kept | {each.node: each for each in inventory.reasons()}
-        names = (view.state.nodes.names[at] for at in self._args.selected(view).nonzero()[0])
+        names = (view.state.nodes.names[at] for at in self._rule.selected(view).nonzero()[0])
         why = {name: _NEEDED for name in names if name not in emptied}
         why |= {name: self._why_not_yet(name) for name in waiting}
         return {name: Kept(name, "", detail) for name, detail in why.items()} | kept
@@ -162,7 +140,7 @@ class _Consolidation(Survey):
     def _search(self) -> None:
         self._searches += 1
         done = self._emptied()
-        inventory = NodeInventory(self._view, self._args, self._refused, done)
+        inventory = NodeInventory(self._view, self._rule, self._refused, done)
         # To a later search, most nodes are kept by a pod that has just arrived, which says little.
         self._kept = self._kept if self._selection else inventory.kept
         self._selection = inventory.select()
@@ -210,7 +188,7 @@ class _Consolidation(Survey):
         self._updated_for = nodes.names
         self._queue = [name for name in self._queue if name in nodes.index]
         ours = nodes.named(self._queue)
-        waiting = self._args.selected(self._view) & nodes.where(is_handed_over) & ~ours
+        waiting = self._rule.selected(self._view) & nodes.where(is_handed_over) & ~ours
         turns = (name for name in self._queue if name not in self._held_by_setting)
         self._this_cycle = list(turns)[: max(self._limit - int(waiting.sum()), 0)]
         now, seconds = set(self._this_cycle), self._rule.keep_empty_for
@@ -230,7 +208,8 @@ class _Consolidation(Survey):
         assert self._selection
         kept_room = self._selection.kept_room
         gauge, at = Gauge(view.state), view.place(pods[0])
-        fullest = max(sorted(self._args.target), key=lambda each: gauge.percent_at(each, at))
+        resources = sorted(self._rule.target_thresholds)
+        fullest = max(resources, key=lambda each: gauge.percent_at(each, at))
         reason = f"{gauge.describe(fullest, at)}, and the cluster can do without it"
         complaints = [
             Complaint(

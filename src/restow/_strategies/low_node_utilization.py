@@ -124,7 +124,6 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
             why = f"metricsProviders has no entry with source: {self.metrics_source}"
             return skipped(view, self.name, why)
         if source == KUBERNETES:
-            args = replace(
-                args, unbounded=tuple(sorted({"cpu", "memory"} - self.thresholds.keys()))
-            )
+            unbounded = sorted({"cpu", "memory"} - self.thresholds.keys())
+            args = replace(args, unbounded=tuple(unbounded))
         return relieve_load(view, LoadGauge(view.state, source), args)

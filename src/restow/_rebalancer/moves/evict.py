@@ -1,7 +1,8 @@
-"""Evict: evict the pod, and then watch the replacement that its owner creates."""
+"""The two actions that begin with an eviction, and then watch the pod's replacement."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -10,13 +11,18 @@ from restow._cluster.wire import Owner
 from restow._kube.client import Wanted
 from restow._kube.eviction import Outcome, evict
 from restow._planning.plan import How, Move
+from restow._planning.under_way import is_marked, requested_pods
 from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer, eviction_annotations
 from restow._rebalancer.moves.replacements import candidates, has_left, judge
 from restow._rebalancer.phases import Attempt, Phase, TrackedMove
 from restow._rebalancer.run import Run
+from restow._stored.config_map import after_miss
 from restow._stored.journal import Fate, MoveRecord
 from restow._strategies.framework.strategy import Strategy
+
+# An operator has this long after the request to mark the pod as being moved.
+_EXPIRY_SECONDS: Final = 600
 
 
 class Evict:
@@ -84,9 +90,8 @@ class Evict:
             if not (move or record.how == How.REQUEST or self._is_leaving(record)):
                 # Another process is just about to make this move, or has died first.
                 abandoned = now > record.at + self._settings.settle_timeout
-                moves.append(
-                    TrackedMove(record, phase=Phase.UNDOING if abandoned else Phase.RECORDED)
-                )
+                phase = Phase.UNDOING if abandoned else Phase.RECORDED
+                moves.append(TrackedMove(record, phase=phase))
                 continue
             tracked = TrackedMove(record, move)
             if record.gone_at is None and has_left(state, record.pod):
@@ -106,3 +111,63 @@ class Evict:
     def _is_leaving(self, record: MoveRecord) -> bool:
         pod = self._state.current(record.pod)
         return pod is None or pod.terminating
+
+
+class Request:
+    """A webhook refuses the eviction, and its operator moves the pod in its own time.
+
+    KubeVirt migrates a VM in this way, and Strimzi rolls a broker. `Evict` judges the replacement.
+    """
+
+    def __init__(self, run: Run, announcer: Announcer, evict: Evict) -> None:
+        self._run, self._state = run, run.cache.state
+        self._announcer, self._evict = announcer, evict
+
+    def start(self, pod: Pod, move: Move, record: MoveRecord, wanted: Wanted) -> Attempt:
+        attempt = self._evict.start(pod, move, record, wanted)
+        # Older KubeVirts and Drain Cleaners act on the request, and leave the refusal to a budget.
+        by_budget = attempt.outcome is Outcome.BUDGET
+        return self.take_over(attempt, move, record) if by_budget else attempt
+
+    def take_over(self, refused: Attempt, move: Move, record: MoveRecord) -> Attempt:
+        """Follow a refused eviction as a request, since a webhook may have acted on it."""
+        sure = refused.outcome is Outcome.BACKGROUND or self._shows_signs_of_moving(record)
+        if sure:
+            self._announcer.in_background(move)
+        # With `after_old`, no timeout starts before the pod has gone.
+        record = replace(record, how=How.REQUEST.value, after_old=True, unsure=not sure)
+        outcome = Outcome.BACKGROUND if sure else refused.outcome
+        return Attempt(outcome, refused.message, TrackedMove(record, move, Phase.REQUESTED))
+
+    def observe(self) -> list[TrackedMove]:
+        moves, now = [], self._run.clock.now()
+        for record, pod in requested_pods(self._state):
+            marked = is_marked(pod.shape)
+            if marked and not record.begun:
+                self._run.journal.note(begun := replace(record, begun=True, unsure=False))
+                moves.append(TrackedMove(begun, phase=Phase.REQUESTED))
+            elif not marked and (record.begun or now > record.at + _EXPIRY_SECONDS):
+                moves.append(TrackedMove(record, phase=Phase.UNDOING))
+            else:
+                moves.append(TrackedMove(record, phase=Phase.REQUESTED))
+        return moves
+
+    def finish(self, tracked: TrackedMove) -> TrackedMove:
+        return self._evict.finish(tracked)
+
+    def undo(self, tracked: TrackedMove) -> TrackedMove:
+        """End a request that the operator has dropped. Any other can't be recalled."""
+        record, journal = tracked.record, self._run.journal
+        if tracked.phase is not Phase.UNDOING:
+            return tracked
+        if record.workload:
+            # Without a back-off, every cycle would spend its limits on the same request.
+            why = f"a webhook refused the eviction of {record.pod.name}, and did not move it"
+            earlier = journal.stored.backoffs.get(record.workload)
+            journal.rest(record.workload, after_miss(earlier, self._run.clock.now(), why))
+        return tracked._replace(phase=Phase.ENDED, fate=Fate.CALLED_OFF)
+
+    def _shows_signs_of_moving(self, record: MoveRecord) -> bool:
+        self._run.catch_up(max_age=0)
+        pod = self._state.current(record.pod)
+        return pod is None or pod.terminating or is_marked(pod.shape)

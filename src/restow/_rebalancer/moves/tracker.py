@@ -30,10 +30,9 @@ from restow._planning.plan import How, Move, Order
 from restow._planning.workloads import is_down, serving, workload_key
 from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer
-from restow._rebalancer.moves.evict import Evict
+from restow._rebalancer.moves.evict import Evict, Request
 from restow._rebalancer.moves.release_terms import terms_of
 from restow._rebalancer.moves.replacements import CLOCK_SLACK_SECONDS, relapses
-from restow._rebalancer.moves.request import Request
 from restow._rebalancer.moves.start_first import StartFirst
 from restow._rebalancer.phases import Action, Attempt, Phase, TrackedMove
 from restow._rebalancer.run import Run

@@ -1,15 +1,19 @@
 """A legacy Policy as a profile, translated as Kubernetes 1.22 did, the last to read one."""
 
+from typing import Any
+
+from msgspec import defstruct
+
 from restow._config.checker import Checker
 from restow._config.located import Located
 from restow._config.problems import Problem, Severity
 from restow._scheduler_model.config import legacy_format as names
-from restow._scheduler_model.config.assembly import EXTENDER, add_profile
 from restow._scheduler_model.config.legacy_format import LegacyPolicy, Predicate, Priority
+from restow._scheduler_model.config.modern import EXTENDER, add_profile
 from restow._scheduler_model.framework import POINTS, Plugin
 from restow._scheduler_model.plugins.inter_pod_affinity import InterPodAffinity
 from restow._scheduler_model.plugins.legacy import NodeLabel, ServiceAffinity
-from restow._scheduler_model.plugins.node_resources_fit import (
+from restow._scheduler_model.plugins.node_resources import (
     NodeResourcesFit,
     Ratio,
     ScoringStrategy,
@@ -28,22 +32,13 @@ _ALWAYS = (
 )
 
 
-class NodeResourcesLeastAllocated(NodeResourcesFit):
-    """A Policy may use several resource scores at once. They then have their names of 1.22."""
-
-
-class NodeResourcesMostAllocated(NodeResourcesFit):
-    pass
-
-
-class RequestedToCapacityRatio(NodeResourcesFit):
-    pass
-
-
-_ONE_OF_SEVERAL = {
-    "LeastAllocated": NodeResourcesLeastAllocated,
-    "MostAllocated": NodeResourcesMostAllocated,
-    "RequestedToCapacityRatio": RequestedToCapacityRatio,
+# A Policy may use several resource scores at once. They then have their names of 1.22.
+_ONE_OF_SEVERAL: dict[str, Any] = {
+    "LeastAllocated": defstruct("NodeResourcesLeastAllocated", (), bases=(NodeResourcesFit,)),
+    "MostAllocated": defstruct("NodeResourcesMostAllocated", (), bases=(NodeResourcesFit,)),
+    "RequestedToCapacityRatio": defstruct(
+        "RequestedToCapacityRatio", (), bases=(NodeResourcesFit,)
+    ),
 }
 
 

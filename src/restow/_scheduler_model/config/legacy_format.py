@@ -9,8 +9,12 @@ from msgspec.structs import astuple
 from restow._base.phrases import either, suggest
 from restow._config.problems import Problem
 from restow._scheduler_model.framework import ConfigSection
-from restow._scheduler_model.plugins.node_resources_fit import Ratio, ScoringStrategy, StrategyName
-from restow._scheduler_model.resources import WeightedResource
+from restow._scheduler_model.plugins.node_resources import (
+    Ratio,
+    ScoringStrategy,
+    StrategyName,
+    WeightedResource,
+)
 
 _TAINTS, _LIMITS = ("TaintToleration",), ("NodeVolumeLimits",)
 _CLOUD_LIMITS = [f"Max{cloud}VolumeCount" for cloud in ("EBS", "GCEPD", "AzureDisk", "Cinder")]

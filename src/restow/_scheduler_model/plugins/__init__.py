@@ -1,1 +1,1 @@
-"""One file for each kube-scheduler plugin, under its upstream name."""
+"""kube-scheduler's plugins, each a class under its upstream name."""

@@ -26,14 +26,14 @@ class NodeLabel(Plugin):
     absent_labels_preference: list[str] = field(default_factory=list)
 
     def problems(self) -> Iterator[Problem]:
-        for key, present, absent in (
-            ("absentLabels", self.present_labels, self.absent_labels),
-            (
-                "absentLabelsPreference",
+        pairs = {
+            "absentLabels": (self.present_labels, self.absent_labels),
+            "absentLabelsPreference": (
                 self.present_labels_preference,
                 self.absent_labels_preference,
             ),
-        ):
+        }
+        for key, (present, absent) in pairs.items():
             for label in sorted(set(present) & set(absent)):
                 yield Problem(key, f"{label} can't be both present and absent")
 

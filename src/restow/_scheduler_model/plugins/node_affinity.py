@@ -39,9 +39,8 @@ class NodeAffinity(Plugin):
         added = self.added_affinity or wire.NodeAffinitySpec()
         required = (added.required.node_selector_terms if added.required else None) or ()
         for at, term in enumerate(required):
-            yield from _term_problems(
-                f"addedAffinity.{wire.REQUIRED}.nodeSelectorTerms[{at}]", term
-            )
+            key = f"addedAffinity.{wire.REQUIRED}.nodeSelectorTerms[{at}]"
+            yield from _term_problems(key, term)
         for at, preferred in enumerate(added.preferred or ()):
             if preferred.preference:
                 key = f"addedAffinity.{wire.PREFERRED}[{at}].preference"

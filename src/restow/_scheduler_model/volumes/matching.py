@@ -62,24 +62,15 @@ def reach(nodes: NodeColumns, terms: tuple[NodeTerm, ...] | None) -> Mask:
     return nodes.admitting(NodeRule(terms=tuple(replace(term, names=()) for term in terms)))
 
 
-def allowed_by(nodes: NodeColumns, storage_class: StorageClass) -> Mask:
-    return reach(nodes, storage_class.allowed_topologies)
-
-
 def supply(attempt: Attempt, claims: list[Claim]) -> Supply:
     nodes = attempt.nodes
     pinned = [claim for claim in claims if claim.selected_node is not None]
     free = [claim for claim in claims if claim.selected_node is None]
     ordered = pinned + sorted(free, key=lambda claim: claim.demand.size_bytes)
     classes = {claim.demand.storage_class for claim in free}
-    volumes = sorted(
-        (
-            each
-            for each in attempt.state.all(VOLUME, PersistentVolume)
-            if each.offer.storage_class in classes
-        ),
-        key=lambda volume: (volume.offer.size_bytes, volume.name),
-    )
+    every = attempt.state.all(VOLUME, PersistentVolume)
+    volumes = [each for each in every if each.offer.storage_class in classes]
+    volumes.sort(key=lambda volume: (volume.offer.size_bytes, volume.name))
     satisfied, has_space = nodes.everywhere, nodes.everywhere
     for claim in pinned:
         satisfied = satisfied & nodes.named([claim.selected_node or ""])
@@ -91,7 +82,8 @@ def supply(attempt: Attempt, claims: list[Claim]) -> Supply:
         unmatched = satisfied & has_space & (chosen[-1] < 0)
         if unmatched.any() and (storage_class := class_of(claim, attempt.state)):
             possible = _can_provision(attempt, storage_class)
-            roomy = _has_room(attempt, claim, storage_class)
+            space = _free_bytes(attempt, claim, storage_class)
+            roomy = nodes.everywhere if space is None else space >= 0
             satisfied = satisfied & ~(unmatched & ~possible)
             has_space = has_space & ~(unmatched & possible & ~roomy)
     return Supply(satisfied, has_space, ordered, volumes, chosen)
@@ -156,14 +148,9 @@ def _reached(nodes: NodeColumns, terms: tuple[NodeTerm, ...] | None) -> Vector:
 
 def _can_provision(attempt: Attempt, storage_class: StorageClass) -> Mask:
     if storage_class.provisioner not in ("", _NO_PROVISIONER):
-        return allowed_by(attempt.nodes, storage_class)
+        return reach(attempt.nodes, storage_class.allowed_topologies)
     unknown = VOLUME in attempt.state.unread
     return attempt.nodes.everywhere if unknown else attempt.nodes.nowhere
-
-
-def _has_room(attempt: Attempt, claim: Claim, storage_class: StorageClass) -> Mask:
-    free = _free_bytes(attempt, claim, storage_class)
-    return attempt.nodes.everywhere if free is None else free >= 0
 
 
 def _free_bytes(attempt: Attempt, claim: Claim, storage_class: StorageClass) -> Vector | None:

@@ -1,16 +1,22 @@
-"""Decide which nodes Consolidate may empty, and say what exempts each of the others."""
+"""Decide which nodes Consolidate may empty, what exempts the others, and what each costs."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import chain
 
+import numpy as np
+
 from restow._base.clock import format_duration, format_time
-from restow._cluster.columns import Vector
+from restow._base.phrases import quoted, series
+from restow._cluster.columns import Mask, Vector
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
+from restow._cluster.quantity import CPU, MEMORY
 from restow._stored.config_map import journal_of
 from restow._stored.fence import Purpose, fence_of, fences_of
 from restow._strategies.framework.view import View, without_requests
+from restow._strategies.packing.assignment import Amounts
 
 # A node with none of these is in one pool with all others like it.
 _POOL_LABELS = (
@@ -32,6 +38,10 @@ _REMOVAL_TAINTS = (
     "karpenter.sh/disrupted",
     "karpenter.sh/disruption",
 )
+PRICE_LABEL = "restow/price"
+_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+# Roughly as clouds charge: in cores, what a byte of memory and a GPU cost.
+_CORES_A_BYTE, _CORES_A_GPU = 1 / (8 * 2**30), 20
 
 
 def is_mover(pod: Pod) -> bool:
@@ -141,3 +151,45 @@ def wanted_nodes(view: View) -> dict[str, Pod]:
 
 def _pool(node: Node) -> tuple[str, str] | None:
     return next(((key, node.labels[key]) for key in _POOL_LABELS if key in node.labels), None)
+
+
+def price_of(node: Node, prices: Mapping[str, float]) -> float | None:
+    """Return the price of an hour, by the node's label or else by its instance type."""
+    labelled = _labelled(node)
+    return prices.get(_instance_type(node)) if labelled is None else labelled
+
+
+def node_prices(view: View, prices: Mapping[str, float], selected: Mask) -> Amounts:
+    """Return every node's price. One without a price costs what the others do for its size."""
+    records = view.state.nodes.records
+    known = np.array([price_of(node, prices) for node in records], dtype=np.float64)
+    sizes, priced = np.array([_size(node) for node in records]), ~np.isnan(known)
+    chosen = [records[at] for at in selected.nonzero()[0]]
+    if bad := [it for it in chosen if PRICE_LABEL in it.labels and _labelled(it) is None]:
+        written, names = quoted(bad[0].labels[PRICE_LABEL]), series([it.name for it in bad])
+        advice = f"write the price of an hour as a number, such as 0.192, not {written}"
+        view.warn("BadPrice", f"the label {PRICE_LABEL} is ignored on {names}; {advice}")
+    if unpriced := [it for it in chosen if price_of(it, prices) is None]:
+        kinds = series(sorted({_instance_type(it) or it.name for it in unpriced}))
+        advice = f"add to Consolidate's prices, or label the nodes {PRICE_LABEL}"
+        view.warn("NoPrice", f"no price is known for {kinds}, so size stands in for it; {advice}")
+    rate = known[priced].sum() / (sizes[priced].sum() or 1)
+    return np.where(priced, known, sizes * (rate or 1))
+
+
+def _labelled(node: Node) -> float | None:
+    try:
+        price = float(node.labels.get(PRICE_LABEL, ""))
+    except ValueError:
+        return None
+    return price if 0 <= price < math.inf else None
+
+
+def _instance_type(node: Node) -> str:
+    return next((node.labels[key] for key in _TYPE_LABELS if key in node.labels), "")
+
+
+def _size(node: Node) -> float:
+    has = node.capacity or node.allocatable
+    gpus = sum(amount for name, amount in has.items() if name.endswith("/gpu"))
+    return has.get(CPU, 0) / 1000 + has.get(MEMORY, 0) * _CORES_A_BYTE + gpus * _CORES_A_GPU

@@ -49,12 +49,8 @@ class KeptRoom:
     def hardest_first(self, pods: list[Pod]) -> list[Pod]:
         def ease(pod: Pod) -> tuple[bool, int, list[int], str]:
             size = [-pod.shape.requests.get(name, 0) for name in self._resources]
-            return (
-                follows_others(pod),
-                self._ranks.get(pod.shape, Assignment.MOST_PODS),
-                size,
-                pod.key,
-            )
+            rank = self._ranks.get(pod.shape, Assignment.MOST_PODS)
+            return follows_others(pod), rank, size, pod.key
 
         return sorted(pods, key=ease)
 

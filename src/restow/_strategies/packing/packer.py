@@ -16,6 +16,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.values import Resources
+from restow._scheduler_model.volumes.attachments import has_volumes
 from restow._stored.fence import Fence, Purpose, fence_of, instant, set_fences
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, Assignment, Group, PackedPod, has_room
@@ -195,8 +196,7 @@ class Packer:
             allowed = nodes.admitting(shape.node_rule) & nodes.tolerated_by(shape.tolerations)
         else:
             allowed = view.feasible(replacement)
-        has_volumes = bool(shape.volumes.claims or shape.volumes.ephemeral or shape.volumes.disks)
-        needs_placer = inter_pod or has_volumes or view.objections(pods[0]) is not None
+        needs_placer = inter_pod or has_volumes(shape) or view.objections(pods[0]) is not None
         allowed = self._masks.setdefault(allowed.tobytes(), allowed)
         pods.sort(key=lambda pod: pod.name)
         return Group(pods, needs[shape.requests], allowed, inter_pod, needs_placer)

@@ -6,7 +6,6 @@ each set. The search is bounded by steps, not time, so a cluster always gives th
 
 from collections.abc import Iterator
 from itertools import chain, combinations, islice
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,33 +24,24 @@ _GOLDEN = (5**0.5 - 1) / 2
 _PRICE_UNITS = 1e9  # whole numbers, so that sums of equal prices are equal
 
 
-class SearchBounds(NamedTuple):
-    """Says what the search may decide. Each array has an entry for each node."""
-
-    optional: Mask  # may be emptied
-    price: Amounts
-    moves: Vector
-    least: int  # how many of the optional nodes must stay
-
-
-class Layout(NamedTuple):
-    stays: Mask
-    packed: list[PackedPod]
-
-
 class NodeSetSearch:
-    def __init__(self, packer: Packer, bounds: SearchBounds) -> None:
-        self._packer, self._bounds = packer, bounds
-        price = bounds.price * bounds.optional
+    """It may empty the `optional` nodes, of which at `least` so many must stay."""
+
+    def __init__(
+        self, packer: Packer, optional: Mask, price: Amounts, moves: Vector, least: int
+    ) -> None:
+        self._packer, self._optional, self._moves = packer, optional, moves
+        price = price * optional
         self._price: Amounts = np.asarray(np.round(price * _PRICE_UNITS / (price.max() or 1)))
         # The nodes that must stay are one more resource to cover.
-        self._room = np.vstack([packer.room, bounds.optional])
-        self._demand = np.append(packer.load.sum(axis=1), bounds.least)[:, None]
-        self._best = Layout(np.ones_like(bounds.optional), [])
+        self._room = np.vstack([packer.room, optional])
+        self._demand = np.append(packer.load.sum(axis=1), least)[:, None]
+        self._stays = np.ones_like(optional)  # the best set so far
+        self._packed: list[PackedPod] = []
         self._tried: set[bytes] = set()
         self._value = self._price_per(packer.scarcity)
 
-    def run(self) -> Layout:
+    def run(self) -> tuple[Mask, list[PackedPod]]:
         scarcity = self._packer.scarcity
         scarcest = np.argsort(-scarcity * self._demand[:-1, 0])[:2]
         for weights in (scarcity, *np.eye(len(scarcity))[scarcest]):
@@ -60,7 +50,7 @@ class NodeSetSearch:
         self._improve(_STEPS_FOR_PRICE, cheaper=True)
         if self._spent() < 2 * _STEPS_FOR_PRICE:
             self._improve(self._spent() + _STEPS_FOR_MOVES, cheaper=False)
-        return self._best
+        return self._stays, self._packed
 
     def _spent(self) -> int:
         return self._packer.steps + _STEPS_A_PACKING * len(self._tried)
@@ -72,13 +62,12 @@ class NodeSetSearch:
         return np.asarray(np.round(np.log1p(value) * 100))
 
     def _keep_order(self, value: Amounts) -> Vector:
-        bounds = self._bounds
-        order = np.lexsort((-bounds.moves, value))
-        return np.asarray(order[bounds.optional[order]])
+        order = np.lexsort((-self._moves, value))
+        return np.asarray(order[self._optional[order]])
 
     def _start_from(self, order: Vector) -> None:
         """Keep just enough nodes, and try again with those that a pod couldn't leave."""
-        needed = ~self._bounds.optional
+        needed = ~self._optional
         for _ in range(_COVERS_AN_ORDER):
             cover = self._cover(needed, order)
             stays = self._try(cover, np.inf)
@@ -104,20 +93,20 @@ class NodeSetSearch:
             return None
         self._tried.add(key)
         packed = self._packer.pack(cover, self._price, at_most)
-        if packed and self._cost(packed[0]) < self._cost(self._best.stays):
-            self._best = Layout(*packed)
+        if packed and self._cost(packed[0]) < self._cost(self._stays):
+            self._stays, self._packed = packed
         return packed and packed[0]
 
     def _cost(self, stays: Mask) -> tuple[float, int]:
-        return float(self._price @ stays), int(self._bounds.moves @ ~stays)
+        return float(self._price @ stays), int(self._moves @ ~stays)
 
     def _improve(self, steps: int, *, cheaper: bool) -> None:
         best = None
-        while best is not self._best and self._spent() < steps:
-            best = self._best
-            for cover in self._exchanges(best.stays, cheaper=cheaper):
-                self._try(cover, self._cost(best.stays)[0])
-                if best is not self._best or self._spent() >= steps:
+        while best is not self._stays and self._spent() < steps:
+            best = self._stays
+            for cover in self._exchanges(best, cheaper=cheaper):
+                self._try(cover, self._cost(best)[0])
+                if best is not self._stays or self._spent() >= steps:
                     break
 
     def _exchanges(self, stays: Mask, *, cheaper: bool) -> Iterator[Mask]:
@@ -130,7 +119,7 @@ class NodeSetSearch:
             lost, gained = (members @ per_node[nodes] for nodes, members in (leaving, returning))
             return np.asarray(gained[None, :] - lost[:, None]).ravel()
 
-        price, moves = change(self._price), -change(self._bounds.moves)
+        price, moves = change(self._price), -change(self._moves)
         better = price < 0 if cheaper else (price == 0) & (moves < 0)
         for room, demand in zip(self._room, self._demand[:, 0], strict=True):
             better &= room @ stays + change(room) >= demand

@@ -1,15 +1,19 @@
 """Choose the nodes to empty, in order, and say what keeps each of the others."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta, field
 
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import parse_selector
+from restow._policy.args import Count, Duration
+from restow._policy.settings import MaxUnavailable
 from restow._stored.fence import Purpose
 from restow._strategies.framework.proposals import Kept
+from restow._strategies.framework.strategy import Strategy
 from restow._strategies.framework.view import View
 from restow._strategies.packing.candidates import (
     NodeExemptions,
@@ -18,23 +22,29 @@ from restow._strategies.packing.candidates import (
     is_mover,
     is_resting,
     movers_on,
+    node_prices,
     wanted_nodes,
 )
 from restow._strategies.packing.kept_room import KeptRoom
 from restow._strategies.packing.packer import Packer
-from restow._strategies.packing.prices import node_prices
-from restow._strategies.packing.search import NodeSetSearch, SearchBounds
+from restow._strategies.packing.search import NodeSetSearch
 
 # Only the hardest pods have room kept for them. Among many, the rest need some slack to land in.
 _MANY_PODS, _SHORT_OF_TARGET = 1000, 0.97
 
 
-class SearchArgs(NamedTuple):
-    target: Mapping[str, float]
-    node_selector: str
-    prices: Mapping[str, float]
-    min_nodes: int
-    min_node_age: float
+class SearchArgs(Strategy, frozen=True, kw_only=True):
+    """Holds the arguments of Consolidate."""
+
+    target_thresholds: dict[str, Annotated[float, Meta(ge=1, le=100)]] = field(
+        default_factory=lambda: {"cpu": 85.0, "memory": 85.0}
+    )
+    node_selector: str = ""
+    prices: dict[str, Annotated[float, Meta(ge=0)]] = field(default_factory=dict)
+    max_nodes: MaxUnavailable = MaxUnavailable(10, percent=True)
+    min_nodes: Count = 1
+    min_node_age: Duration = Duration(1800)
+    keep_empty_for: Duration = Duration(1800)
 
     def selected(self, view: View) -> Mask:
         nodes, own = view.state.nodes, parse_selector(self.node_selector)
@@ -81,7 +91,8 @@ class NodeInventory:
         receivers = nodes.ready & ~nodes.closed & ~nodes.named({*self._avoided, *gone})
         movers = (pod for pods in self._movers.values() for pod in pods)
         many = ask_gates and sum(map(len, self._movers.values())) > _MANY_PODS
-        target = {name: it * (_SHORT_OF_TARGET if many else 1) for name, it in args.target.items()}
+        share = _SHORT_OF_TARGET if many else 1
+        target = {name: it * share for name, it in args.target_thresholds.items()}
         self._packer = Packer(view, target, movers, receivers)
         for pod in self._packer.stranded():
             self.kept.setdefault(pod.node, kept_by(pod, "no other node would take it"))
@@ -99,12 +110,12 @@ class NodeInventory:
         chosen = begun | (self._optional & nodes.named(fenced_for(view, Purpose.LATER)))
         optional = chosen if chosen.any() else self._optional
         moves = np.array([len(self._movers.get(name, ())) for name in nodes.names], dtype=np.int64)
-        bounds = SearchBounds(optional, self._price, moves, self._must_stay(optional))
-        stays, packed = NodeSetSearch(packer, bounds).run()
+        search = NodeSetSearch(packer, optional, self._price, moves, self._must_stay(optional))
+        stays, packed = search.run()
         order = np.lexsort((moves, -self._price, ~begun))
         spare = packer.room @ stays - packer.load.sum(axis=1)
         blockers = [pod for pod in self._blockers if self._has_room(pod.node, spare.tolist())]
-        kept_room = KeptRoom(view, self._args.target, packer, packed)
+        kept_room = KeptRoom(view, self._args.target_thresholds, packer, packed)
         queue = [nodes.names[at] for at in order[~stays[order]]]
         return Selection(queue, self._avoided, blockers, kept_room)
 

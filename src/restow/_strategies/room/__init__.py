@@ -1,1 +1,1 @@
-"""MakeRoom's search for moves, and the survey that carries them through a cycle."""
+"""MakeRoom's search for the moves that free a node."""

@@ -74,7 +74,7 @@ class RoomSearch:
             view.state, lambda pod: may_move(pod) and not view.protected(pod)
         )
         self._hindered: dict[Pod, bool] = {}
-        self._replacements: dict[Pod, Pod] = {}
+        self._replacement = cache(view.replacement)
         self._left: defaultdict[Owner | None, list[int]] = defaultdict(list)
         self.steps = self._deadline = 0
         self._random: random.Random | None = None
@@ -84,11 +84,11 @@ class RoomSearch:
         least, most = _STEPS_A_POD
         allowance = max(least, min(most, STEPS_A_CYCLE // len(requests)))
         sizes = {request.pod: self._dominant_share(request.pod) for request in requests}
-        best = self._serve(
-            self._ordered(requests, {pod: -it for pod, it in sizes.items()}), allowance
-        )
+        largest_first = self._ordered(requests, {pod: -it for pod, it in sizes.items()})
+        best = self._serve(largest_first, allowance)
         for seed in range(_MOST_TRIES if len(requests) > 1 and best else 0):
-            if self.steps > spare_steps or self._is_perfect(best, requests):
+            perfect = len(best) == len(requests) and sum(len(each.moves) for each in best) <= 1
+            if self.steps > spare_steps or perfect:
                 break
             self._random = chance = random.Random(seed)
             if seed % 4 == 0:  # if not all can run, smallest first serves the most
@@ -100,9 +100,7 @@ class RoomSearch:
             # Room runs short towards the end of a layout, so that is the part to plan again.
             kept = best[: max(0, len(best) - chance.randint(*_REPLANNED))] if seed else []
             served = {each.pod for each in kept}
-            rest = self._ordered(
-                [request for request in requests if request.pod not in served], keys
-            )
+            rest = self._ordered([it for it in requests if it.pod not in served], keys)
             found = self._serve(rest, allowance, kept)
             best = min(best, found, key=partial(self._cost_of_all, requests))
         return best
@@ -320,11 +318,6 @@ class RoomSearch:
         self._ranking.leave(pod)
         self._state.delete("Pod", pod.namespace, pod.name)
 
-    def _replacement(self, pod: Pod) -> Pod:
-        if pod not in self._replacements:
-            self._replacements[pod] = self._view.replacement(pod)
-        return self._replacements[pod]
-
     def _tightest(self, among: Mask, waiting: Pod) -> int:
         """Return the node that is furthest from having room for a pod like the Pending one."""
         nodes = np.flatnonzero(among)
@@ -351,9 +344,6 @@ class RoomSearch:
         levels = (level for level, _ in groupby(priority_of(request.pod) for request in requests))
         moves = sum(len(each.moves) for each in found)
         return [*(-served[level] for level in levels), moves, sum(map(self._outages, found))]
-
-    def _is_perfect(self, found: Sequence[RoomPlan], requests: Sequence[RoomRequest]) -> bool:
-        return len(found) == len(requests) and sum(len(each.moves) for each in found) <= 1
 
 
 def lacking_everywhere(view: View, pod: Pod) -> str | None:

@@ -1,16 +1,24 @@
-"""NodeResourcesFit: a node must have room for a pod's requests, and scores by what is left."""
+"""The two plugins that judge a node by its requests, as in kube-scheduler's `noderesources`.
 
-from collections.abc import Iterator
+NodeResourcesFit needs room for a pod, and scores by what is left. NodeResourcesBalancedAllocation
+favours nodes whose resources would be equally full. Their scores depend on a node's pods, and are
+kept current by scoring only the changed nodes again.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from msgspec import field
+from numpy.typing import NDArray
 
-from restow._cluster.columns import Mask, Vector
-from restow._cluster.quantity import PODS
-from restow._cluster.versions import Since
+from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.quantity import CPU, MEMORY, PODS, STORAGE
+from restow._cluster.values import Recent
+from restow._cluster.versions import Since, Version
 from restow._config.problems import Problem
 from restow._scheduler_model.framework import (
     MAX_SCORE,
@@ -20,15 +28,90 @@ from restow._scheduler_model.framework import (
     Plugin,
     zeros,
 )
-from restow._scheduler_model.resources import (
-    NATIVE,
-    Fill,
-    Formula,
-    WeightedResource,
-    Where,
-    running_score,
-    scored_resources,
-)
+
+NATIVE = (CPU, MEMORY, STORAGE)
+
+# Some nodes, or all of them.
+Where = Vector | slice
+
+
+class WeightedResource(ConfigSection):
+    name: str
+    weight: int = 0  # 0 stands for 1
+
+
+def scored_resources(
+    configured: list[WeightedResource], requests: Mapping[str, int]
+) -> list[tuple[str, int]]:
+    """Names and weights. A resource that is not native counts only for a pod that asks for it."""
+    if not configured:
+        return [(CPU, 1), (MEMORY, 1)]
+    return [
+        (each.name, each.weight or 1)
+        for each in configured
+        if each.name in NATIVE or (each.name != PODS and requests.get(each.name))
+    ]
+
+
+class Fill:
+    """Some resources with a pod added, as matrices: a row for each resource, a column a node."""
+
+    def __init__(
+        self,
+        nodes: NodeColumns,
+        held: Mapping[str, Vector],
+        asked: Mapping[str, int],
+        names: list[str],
+    ) -> None:
+        self._held = [held[name] for name in names]
+        self._asked = np.array([[asked.get(name, 0)] for name in names])
+        self._supply = nodes.cached(
+            ("supply", *names), lambda: np.array([nodes.allocatable(name) for name in names])
+        )
+        # Nearly always so, and then no node needs a resource left out of its score.
+        self.everywhere = bool(self._supply.all())
+
+    def at(self, where: Where) -> tuple[Vector, Vector]:
+        """What is used, but no more than there is; and what there is."""
+        supply = self._supply[:, where]
+        used = np.array([column[where] for column in self._held])
+        used += self._asked
+        return np.minimum(used, supply, out=used), supply
+
+
+# It must give each node a value that depends on that node's own pods alone.
+Formula = Callable[[Where], Vector]
+
+_KEPT = 96
+_EVERY_NODE = slice(None)
+
+
+@dataclass(slots=True)
+class _Running:
+    formula: Formula
+    scores: Vector
+    revision: int
+
+
+def running_score(attempt: Attempt, key: Hashable, prepare: Callable[[Attempt], Formula]) -> Vector:
+    """The formula is prepared once for each key. The scores are good until the next call."""
+    occupancy = attempt.state.occupancy
+
+    def start() -> _Running:
+        formula = prepare(attempt)
+        return _Running(formula, formula(_EVERY_NODE), occupancy.revision)
+
+    running = occupancy.cached("running", lambda: Recent(_KEPT)).get(key, start)
+    few = 32 * (occupancy.revision - running.revision) <= len(running.scores)
+    missed = occupancy.changes_since(running.revision) if few else None
+    if missed is None:
+        running.scores = running.formula(_EVERY_NODE)
+    elif changed := [change.node for change in missed if change.present]:
+        where = np.array(changed)
+        running.scores[where] = running.formula(where)
+    running.revision = occupancy.revision
+    return running.scores
+
 
 StrategyName = Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
 
@@ -168,3 +251,69 @@ class NodeResourcesFit(Plugin):
 
 def _native_first(name: str) -> tuple[int, str]:
     return NATIVE.index(name) if name in NATIVE else len(NATIVE), name
+
+
+_Floats = NDArray[np.float64]
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    resources: list[WeightedResource] = field(default_factory=list)
+
+    idle_at = ("preScore",)
+
+    def problems(self) -> Iterator[Problem]:
+        for at, resource in enumerate(self.resources):
+            if resource.weight not in (0, 1):
+                yield Problem(f"resources[{at}].weight", "must be 1")
+            if resource.name in (earlier.name for earlier in self.resources[:at]):
+                yield Problem(f"resources[{at}].name", f"{resource.name} is listed twice")
+
+    def score(self, attempt: Attempt, feasible: Mask) -> Vector | None:
+        version, requests = attempt.state.version, attempt.shape.requests
+        names = self._names(attempt)
+        if version >= Since.BALANCE_SKIPS_BEST_EFFORT and not any(map(requests.get, names)):
+            return None
+        if not names:
+            return zeros(attempt.nodes) + MAX_SCORE
+        return running_score(attempt, (self, attempt.shape.footprint), self._formula)
+
+    def _names(self, attempt: Attempt) -> list[str]:
+        return [name for name, _ in scored_resources(self.resources, attempt.shape.requests)]
+
+    def _formula(self, attempt: Attempt) -> Formula:
+        version, names = attempt.state.version, self._names(attempt)
+        held = attempt.state.occupancy.requested
+        after = Fill(attempt.nodes, held, attempt.shape.requests, names)
+        if version < Since.BALANCE_SCORES_THE_CHANGE:
+            return lambda where: _balance(after, where, version)
+        before, half = Fill(attempt.nodes, held, {}, names), MAX_SCORE // 2
+
+        def change(where: Where) -> Vector:
+            gain: Vector = _balance(after, where, version) - _balance(before, where, version)
+            return half + (half + gain) // 2
+
+        return change
+
+
+def _balance(fill: Fill, where: Where, version: Version) -> Vector:
+    used, supply = fill.at(where)
+    fractions = used / (supply if fill.everywhere else np.maximum(supply, 1))
+    if len(fractions) == 2 and version < Since.BALANCE_BY_DEVIATION:
+        full = (used == supply).any(axis=0)
+        deviation = np.where(full, 1, abs(fractions[0] - fractions[1]))
+    elif len(fractions) == 2 and fill.everywhere:
+        deviation = abs(fractions[0] - fractions[1]) * 0.5
+    else:
+        deviation = _deviation(fractions, supply > 0)
+    return ((1.0 - deviation) * float(MAX_SCORE)).astype(np.int64)
+
+
+def _deviation(fractions: _Floats, offered: Mask) -> _Floats:
+    """Over the resources that each node has. Two of them have their own, shorter formula."""
+    count = np.maximum(offered.sum(axis=0), 1)
+    # Row by row, because the order of a float sum decides its last digit.
+    mean = sum(fractions) / count
+    spread = np.sqrt(sum((fractions - mean) ** 2 * offered) / count)
+    gap = fractions.max(axis=0) - np.where(offered, fractions, 1).min(axis=0)
+    deviation: _Floats = np.where(count == 2, gap / 2, spread)
+    return deviation
