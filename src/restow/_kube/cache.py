@@ -63,7 +63,12 @@ class WatchCache:
                     feed.restart()
             while len(self._listed) < len(self._feeds):
                 self.wait(_STOP_POLL_SECONDS)
-                self._raise_first_failure()
+                if self._stop.is_set():
+                    raise StoppedError
+                with self._changed:
+                    for feed in self._feeds:
+                        if feed.error and not feed.heard_at:
+                            raise feed.error
         except BaseException:
             self.__exit__()
             raise
@@ -157,14 +162,6 @@ class WatchCache:
                 self._changed.wait(min(left, _STOP_POLL_SECONDS))
                 if self.fresh != was_fresh:
                     return
-
-    def _raise_first_failure(self) -> None:
-        if self._stop.is_set():
-            raise StoppedError
-        with self._changed:
-            for feed in self._feeds:
-                if feed.error and not feed.heard_at:
-                    raise feed.error
 
     def _apply(self, kind: str, delivery: Delivery) -> int:
         records = delivery.records

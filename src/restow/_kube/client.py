@@ -16,9 +16,11 @@ from restow._kube.connection.kubeconfig import Target, find_target
 from restow._kube.connection.transport import Transport
 from restow._kube.errors import ApiError, StoppedError, TransportError
 
+MERGE_PATCH: Final = "application/merge-patch+json"
 _FIRST_PAUSE_SECONDS: Final = 0.2
 _LONGEST_PAUSE_SECONDS: Final = 10.0
 _DEFAULT_BURST: Final = 10
+_M_ARENA_MAX: Final = -8
 _REVIEWS: Final = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 _T = TypeVar("_T")
@@ -137,18 +139,6 @@ class Client:
         with self._transport.exchange("GET", path, None, self.timeout, wanted) as response:
             yield from response.stream(1 << 18)
 
-    def lines(
-        self, path: str, query: Query, timeout: float, wanted: Wanted
-    ) -> Iterator[list[bytes]]:
-        """A watch's lines as they arrive. It is not retried."""
-        rest = b""
-        for received in self.chunks(path, query, timeout, wanted):
-            *whole, rest = (rest + received).split(b"\n")
-            if whole:
-                yield whole
-        if rest.strip():
-            raise TransportError(f"the watch of {path} ended in mid-line", sent=True)
-
     def chunks(self, path: str, query: Query, timeout: float, wanted: Wanted) -> Iterator[bytes]:
         """An answer's bytes as they arrive. It is not retried."""
         url = f"{path}?{urlencode(query)}"
@@ -156,22 +146,9 @@ class Client:
             while received := response.read1(1 << 18):
                 yield received
 
-    def allows(
-        self,
-        verb: str,
-        resource: str,
-        group: str = "",
-        subresource: str = "",
-        namespace: str = "",
-        wanted: Wanted = always,
-    ) -> bool:
-        attributes = {
-            "verb": verb,
-            "group": group,
-            "resource": resource,
-            "subresource": subresource,
-            "namespace": namespace,
-        }
+    def allows(self, verb: str, resource: str, *, wanted: Wanted = always, **scope: str) -> bool:
+        """`scope` may give a `group`, a `subresource` and a `namespace`."""
+        attributes = {"verb": verb, "resource": resource, **scope}
         body = {"spec": {"resourceAttributes": attributes}}
         answer = self.request("POST", _REVIEWS, body=body, wanted=wanted)
         return self.decode(answer, _Review, _REVIEWS).status.allowed
@@ -199,7 +176,11 @@ def connect(
     burst: int = 0,
     timeout: float = 30.0,
 ) -> Client:
-    _share_one_heap()
+    # glibc gives each thread an arena, which keeps what was freed in it, so each relist would leave
+    # megabytes behind in yet another. Under the interpreter's lock, threads gain nothing from that.
+    # So have them share one, before any is started.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
     target = find_target(kubeconfig, context, writing=writing)
     return Client(target, qps=qps, burst=burst, timeout=timeout)
 
@@ -224,16 +205,3 @@ def _pause(seconds: float, wanted: Wanted) -> None:
             return
         time.sleep(min(left, 0.1))
     raise StoppedError
-
-
-_M_ARENA_MAX: Final = -8
-
-
-def _share_one_heap() -> None:
-    """Keep fetched pages from piling up in the C heap. Call it before starting threads.
-
-    glibc gives each thread an arena, which keeps what was freed in it, so every relist would leave
-    megabytes behind in yet another. Under the interpreter's lock, threads gain nothing from that.
-    """
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_ARENA_MAX, 1)

@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from restow._kube.client import Client, Wanted
-from restow._kube.errors import ApiError
+from restow._cluster.pod import Pod
+from restow._kube.client import MERGE_PATCH, Client, Wanted
+from restow._kube.errors import ApiError, ignoring
 
 _MOST_CONFLICTS: Final = 8
 # Short, since some edits are made in the grace period of a process that is being stopped.
@@ -35,16 +36,13 @@ class Edited(msgspec.Struct):
 _E = TypeVar("_E", bound=Edited)
 
 
-def pod_path(namespace: str, name: str) -> str:
-    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(name, safe='')}"
+def pod_path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{quote(pod.namespace, safe='')}/pods/{quote(pod.name, safe='')}"
 
 
 def fetch(client: Client, path: str, wanted: Wanted) -> bytes | None:
-    try:
+    with ignoring(404):
         return client.request("GET", path, timeout=_TIMEOUT_SECONDS, attempts=2, wanted=wanted)
-    except ApiError as error:
-        if error.status != 404:
-            raise
     return None
 
 
@@ -70,7 +68,7 @@ def edit(
                 path,
                 query={"dryRun": "All"} if dry_run else None,
                 body=body,
-                content_type="application/merge-patch+json",
+                content_type=MERGE_PATCH,
                 timeout=_TIMEOUT_SECONDS,
                 attempts=2,
                 wanted=wanted,

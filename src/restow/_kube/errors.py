@@ -1,6 +1,7 @@
 """The ways in which a call to the API server fails."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import msgspec
 
@@ -32,9 +33,8 @@ class ApiError(RestowError):
         try:
             answer = msgspec.json.decode(body, type=_ErrorStatus)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            answer = _ErrorStatus(
-                " ".join(body[:_LONGEST_MESSAGE].decode(errors="replace").split())
-            )
+            text = body[:_LONGEST_MESSAGE].decode(errors="replace")
+            answer = _ErrorStatus(" ".join(text.split()))
         causes = answer.details.causes if answer.details else []
         self.status = status or answer.code
         self.reason = answer.reason
@@ -63,3 +63,22 @@ class StoppedError(RestowError):
 
     def __init__(self) -> None:
         super().__init__("stopped before the API server had answered")
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Leave the block quietly if the server answers with one of these."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
+
+
+@contextmanager
+def explaining(errors: Mapping[int, RestowError]) -> Iterator[None]:
+    """Raise the error that is given for the server's status, in place of its own words."""
+    try:
+        yield
+    except ApiError as error:
+        raise errors.get(error.status, error) from None

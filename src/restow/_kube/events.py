@@ -7,9 +7,10 @@ import queue
 import socket
 import threading
 import time
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Final, Literal, Self
+
+import msgspec
 
 from restow._base import log
 from restow._base.errors import RestowError
@@ -24,10 +25,14 @@ _CUT: Final = b" ..."
 _LONGEST_NOTE_BYTES: Final = 1024
 _LONGEST_NAME: Final = 253
 _LONGEST_INSTANCE: Final = 128
+_CORE_NAMES: Final = {
+    "regarding": "involvedObject",
+    "note": "message",
+    "reportingController": "reportingComponent",
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Subject(msgspec.Struct, frozen=True, rename="camel"):
     namespace: str
     name: str
     uid: str = ""
@@ -86,25 +91,18 @@ class EventRecorder:
             return
         suffix = f".{time.time_ns():x}"
         name = subject.name[: _LONGEST_NAME - len(suffix)].rstrip(".-") + suffix
-        self._queue.put(
-            {
-                "metadata": {"namespace": subject.namespace or "default", "name": name},
-                "eventTime": micro_time(time.time()),
-                "reportingController": self._controller,
-                "reportingInstance": self._instance,
-                "regarding": {
-                    "apiVersion": subject.api_version,
-                    "kind": subject.kind,
-                    "namespace": subject.namespace,
-                    "name": subject.name,
-                    "uid": subject.uid,
-                },
-                "type": event_type,
-                "reason": reason,
-                "action": action,
-                "note": _shortened(note),
-            }
-        )
+        event = {
+            "metadata": {"namespace": subject.namespace or "default", "name": name},
+            "eventTime": micro_time(time.time()),
+            "reportingController": self._controller,
+            "reportingInstance": self._instance,
+            "regarding": subject,
+            "type": event_type,
+            "reason": reason,
+            "action": action,
+            "note": _shortened(note),
+        }
+        self._queue.put(event)
 
     def _drain(self) -> None:
         while (event := self._queue.get()) is not None:
@@ -121,28 +119,26 @@ class EventRecorder:
         for attempt in range(1, _ATTEMPTS + 1):
             core_api = self._core_api
             try:
-                return self._create(event, core_api)
+                root = "/api/v1" if core_api else "/apis/events.k8s.io/v1"
+                names = _CORE_NAMES if core_api else {}
+                self._client.request(
+                    "POST",
+                    f"{root}/namespaces/{event['metadata']['namespace']}/events",
+                    body={names.get(key, key): value for key, value in event.items()},
+                    wanted=lambda: not self._abandoned.is_set(),
+                    throttled=False,
+                )
+                return
             except RestowError as error:
                 status = error.status if isinstance(error, ApiError) else 500
                 if status == 409:
-                    return None
+                    return
                 if attempt == _ATTEMPTS or (status < 500 and status != 403):
                     raise
                 if status == 403:  # Older roles grant only the core group's events.
                     self._core_api = not core_api
                 elif self._abandoned.wait(0.5 * attempt):
                     raise StoppedError from None
-        return None
-
-    def _create(self, event: dict[str, Any], core_api: bool) -> None:
-        root = "/api/v1" if core_api else "/apis/events.k8s.io/v1"
-        self._client.request(
-            "POST",
-            f"{root}/namespaces/{event['metadata']['namespace']}/events",
-            body=_as_core_event(event) if core_api else event,
-            wanted=lambda: not self._abandoned.is_set(),
-            throttled=False,
-        )
 
     def _failed(self, why: object) -> None:
         if not self._failing:
@@ -155,15 +151,6 @@ def _shortened(note: str) -> str:
     if len(written) > _LONGEST_NOTE_BYTES:
         written = written[: _LONGEST_NOTE_BYTES - len(_CUT)] + _CUT
     return written.decode(errors="ignore")
-
-
-def _as_core_event(event: dict[str, Any]) -> dict[str, Any]:
-    older = {
-        "regarding": "involvedObject",
-        "note": "message",
-        "reportingController": "reportingComponent",
-    }
-    return {older.get(key, key): value for key, value in event.items()}
 
 
 def micro_time(seconds: float) -> str:

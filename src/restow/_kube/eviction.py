@@ -2,12 +2,12 @@
 
 import enum
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Final
+from functools import partial
+from typing import Any, Final, NamedTuple
 
 from restow._cluster.pod import Pod
 from restow._kube.client import Client, Wanted, always
-from restow._kube.errors import ApiError, NoPermissionError, TransportError
+from restow._kube.errors import ApiError, NoPermissionError, TransportError, ignoring
 
 NO_RIGHT_TO_EVICT: Final = "no permission to evict; grant create on pods/eviction in a ClusterRole"
 
@@ -33,8 +33,7 @@ class Outcome(enum.Enum):
     UNKNOWN = enum.auto()  # The pod may or may not have been evicted.
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
     outcome: Outcome
     message: str = ""
 
@@ -77,21 +76,13 @@ def evict(
 def check_right_to_evict(client: Client, pods: Iterable[Pod], wanted: Wanted) -> bool:
     """Return whether the right is cluster-wide, and raise if it covers none of these pods."""
 
-    def allowed(namespace: str) -> bool:
-        return client.allows(
-            "create", "pods", subresource="eviction", namespace=namespace, wanted=wanted
-        )
-
-    try:
-        if allowed(""):
-            return True
-    except ApiError as error:
-        if error.status == 403:  # We may not even ask, so the first eviction will tell.
-            return True
-        raise
-    if not any(map(allowed, {pod.namespace for pod in pods})):
+    allowed = partial(client.allows, "create", "pods", subresource="eviction", wanted=wanted)
+    everywhere = True
+    with ignoring(403):  # We may not even ask, so the first eviction will tell.
+        everywhere = allowed()
+    if not everywhere and not any(allowed(namespace=it) for it in {pod.namespace for pod in pods}):
         raise NoPermissionError(NO_RIGHT_TO_EVICT)
-    return False
+    return everywhere
 
 
 def _outcome_of(error: ApiError) -> Outcome:

@@ -175,13 +175,15 @@ class Feed:
         }
         timeout = seconds + min(_GRACE_SECONDS, self._client.timeout)
         began_at, events = self._clock.monotonic(), 0
+        path, rest = self.kind.path, b""
         try:
-            stream = self._client.lines(
-                self.kind.path, query, timeout, lambda: not retired.is_set()
-            )
-            for lines in stream:
-                events += len(lines)
-                self._queue_events(lines, retired)
+            for chunk in self._client.chunks(path, query, timeout, lambda: not retired.is_set()):
+                *lines, rest = (rest + chunk).split(b"\n")
+                if lines:
+                    events += len(lines)
+                    self._queue_events(lines, retired)
+            if rest.strip():
+                raise TransportError(f"the watch of {path} ended in mid-line", sent=True)
         except ApiError as error:
             if error.status != 403:
                 raise

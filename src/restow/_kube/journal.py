@@ -12,7 +12,7 @@ from restow._base import log
 from restow._base.clock import Clock
 from restow._base.errors import RestowError
 from restow._kube.client import Client, Wanted, always
-from restow._kube.errors import ApiError
+from restow._kube.errors import ApiError, ignoring
 from restow._stored.config_map import (
     BACKOFF_KEY,
     JOURNAL_KEY,
@@ -94,23 +94,18 @@ class JournalStore:
 
     def _read(self, wanted: Wanted) -> dict[str, Any] | None:
         """None if we may not."""
-        try:
-            return self._client.get(_PATH, dict[str, Any], wanted=wanted)
-        except ApiError as error:
-            if error.status == 404:
-                return config_map({})
-            if error.status != 403:
-                raise
+        with ignoring(403):
+            with ignoring(404):
+                return self._client.get(_PATH, dict[str, Any], wanted=wanted)
+            return config_map({})
         self._do_without(f"the role may not read {PLACE}")
         return None
 
     def _merge(self, written: dict[str, Any] | None) -> None:
         found = Stored.read((written or {}).get("data") or {})
         ours = self.stored
-        ours.unreadable, ours.doubt = (
-            found.unreadable,
-            found.unreadable.get(JOURNAL_KEY, ours.doubt),
-        )
+        ours.unreadable = found.unreadable
+        ours.doubt = found.unreadable.get(JOURNAL_KEY, ours.doubt)
         ours.backoffs = _laid_over(found.backoffs, self._backoffs)
         ours.journal = replace(_with_moves(found.journal, self._moves), **self._fields)
         ours.trim(self._clock.now())

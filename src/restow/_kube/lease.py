@@ -11,6 +11,7 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Final, Self
 
 import msgspec
@@ -18,8 +19,8 @@ import msgspec
 from restow._base import log
 from restow._base.clock import SYSTEM_CLOCK, Clock
 from restow._base.errors import RestowError
-from restow._kube.client import Client
-from restow._kube.errors import ApiError, NoPermissionError, StoppedError
+from restow._kube.client import Client, Wanted, always
+from restow._kube.errors import ApiError, NoPermissionError, StoppedError, ignoring
 from restow._kube.events import micro_time
 
 _JITTER: Final = 1.2
@@ -59,8 +60,9 @@ class LeaderElector:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.lost = threading.Event()
         self._client, self._clock = client, clock
-        self._namespace, self._name = namespace, name
+        self._name, self._label = name, f"{namespace}/{name}"
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._request = partial(client.request, attempts=1, throttled=False)
         self._lease_seconds = math.ceil(lease_duration)
         self._renew_deadline, self._retry_period = renew_deadline, retry_period
         self._on_lost = on_lost
@@ -106,10 +108,6 @@ class LeaderElector:
                 return True
             stop.wait(self._retry_period * random.uniform(1, _JITTER))
         return False
-
-    @property
-    def _label(self) -> str:
-        return f"{self._namespace}/{self._name}"
 
     def _tolerate(self, error: RestowError, answered: bool) -> None:
         """A standby outlives an outage, but must not look healthy while it can never lead."""
@@ -157,7 +155,7 @@ class LeaderElector:
         if self._on_lost:
             self._on_lost()
 
-    def _claim(self, timeout: float, wanted: Callable[[], bool]) -> float | None:
+    def _claim(self, timeout: float, wanted: Wanted) -> float | None:
         """When our claim was sent, or None if the Lease is another's."""
         timeout = min(timeout, self._client.timeout)
         lease = self._read(timeout, wanted)
@@ -183,43 +181,27 @@ class LeaderElector:
 
     def _release(self) -> None:
         try:
-            lease = self._read(_RELEASE_SECONDS, lambda: True)
+            lease = self._read(_RELEASE_SECONDS, always)
             if lease and lease.spec.holder_identity == self.identity:
                 now = micro_time(self._clock.now())
                 free = _LeaseSpec("", 1, now, now, lease.spec.lease_transitions)
-                if self._write(lease, free, _RELEASE_SECONDS, lambda: True):
+                if self._write(lease, free, _RELEASE_SECONDS, always):
                     log.info("Released the lease", lock=self._label)
         except RestowError as error:
             log.error("Failed to release the lease", err=error, lock=self._label)
 
-    def _read(self, timeout: float, wanted: Callable[[], bool]) -> _Lease | None:
+    def _read(self, timeout: float, wanted: Wanted) -> _Lease | None:
         path = f"{self._collection}/{self._name}"
-        try:
-            body = self._client.request(
-                "GET", path, timeout=timeout, attempts=1, wanted=wanted, throttled=False
-            )
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
-        return self._client.decode(body, _Lease, path)
+        with ignoring(404):
+            body = self._request("GET", path, timeout=timeout, wanted=wanted)
+            return self._client.decode(body, _Lease, path)
+        return None
 
-    def _write(
-        self, lease: _Lease | None, spec: _LeaseSpec, timeout: float, wanted: Callable[[], bool]
-    ) -> bool:
+    def _write(self, lease: _Lease | None, spec: _LeaseSpec, limit: float, wanted: Wanted) -> bool:
         """False if another process wrote first: the resourceVersion that we read is sent back."""
-        try:
-            self._client.request(
-                "PUT" if lease else "POST",
-                f"{self._collection}/{self._name}" if lease else self._collection,
-                body=_Lease(lease.metadata if lease else {"name": self._name}, spec),
-                timeout=timeout,
-                attempts=1,
-                wanted=wanted,
-                throttled=False,
-            )
-        except ApiError as error:
-            if error.status == 409:
-                return False
-            raise
-        return True
+        method, name = ("PUT", f"/{self._name}") if lease else ("POST", "")
+        body = _Lease(lease.metadata if lease else {"name": self._name}, spec)
+        with ignoring(409):
+            self._request(method, self._collection + name, body=body, timeout=limit, wanted=wanted)
+            return True
+        return False

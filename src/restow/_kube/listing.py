@@ -10,8 +10,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 import msgspec
 
@@ -46,8 +45,7 @@ class _ServerVersion(msgspec.Struct):
     minor: str
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(NamedTuple):
     """The items are good until the next page is asked for.
 
     `first` is true again when the list had to start over: what came before it no longer counts.
@@ -147,32 +145,29 @@ def server_version(client: Client, wanted: Wanted = always) -> tuple[int, int]:
 
 
 def load_state(
-    client: Client, progress: Progress | None = None, wanted: Wanted = always
+    client: Client, progress: Progress = lambda *_: None, wanted: Wanted = always
 ) -> ClusterState:
     state = ClusterState()
     state.version = server_version(client, wanted)
     for kind in KINDS.values():
         try:
-            _load_kind(client, kind, state, progress, wanted)
+            for page in _kind_pages(client, kind, progress, wanted):
+                if page.first:
+                    _forget(state, kind)
+                for item in page.items:
+                    state.put(kind.name, read_object(kind, item))
         except ApiError as error:
             state.unread[kind.name] = why_unread(kind, error)
             _forget(state, kind)
     return state
 
 
-def _load_kind(
-    client: Client, kind: Kind, state: ClusterState, progress: Progress | None, wanted: Wanted
-) -> None:
+def _kind_pages(client: Client, kind: Kind, progress: Progress, wanted: Wanted) -> Iterator[Page]:
     count = 0
     for page in list_pages(client, kind.path, wanted):
-        if page.first:
-            count = 0
-            _forget(state, kind)
-        for item in page.items:
-            state.put(kind.name, read_object(kind, item))
-        count += len(page.items)
-        if progress:
-            progress(kind.name, count)
+        count = len(page.items) + (0 if page.first else count)
+        yield page
+        progress(kind.name, count)
 
 
 def _forget(state: ClusterState, kind: Kind) -> None:
@@ -186,7 +181,11 @@ def capture(client: Client, writer: SnapshotWriter, progress: Progress) -> Clust
     about.version = server_version(client)
     for kind in STORED_KINDS.values():
         try:
-            _capture_kind(client, kind, writer, progress)
+            for page in _kind_pages(client, kind, progress, always):
+                if page.first:
+                    writer.forget(kind)
+                for item in page.items:
+                    writer.add(kind, item)
         except ApiError as error:
             writer.forget(kind)
             if kind.name in KINDS:
@@ -196,18 +195,6 @@ def capture(client: Client, writer: SnapshotWriter, progress: Progress) -> Clust
                 raise
             writer.forget(kind)  # A metrics server that hangs is no reason to lose the rest.
     return about
-
-
-def _capture_kind(client: Client, kind: Kind, writer: SnapshotWriter, progress: Progress) -> None:
-    count = 0
-    for page in list_pages(client, kind.path):
-        if page.first:
-            count = 0
-            writer.forget(kind)
-        for item in page.items:
-            writer.add(kind, item)
-        count += len(page.items)
-        progress(kind.name, count)
 
 
 _SLICE_BYTES: Final = 1 << 20

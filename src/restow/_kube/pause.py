@@ -8,8 +8,8 @@ from restow._base.errors import RestowError
 from restow._base.phrases import quoted
 from restow._cluster.kinds import KINDS
 from restow._cluster.records import PAUSE_REASON, PAUSED, Pause, WireNamespace, read_namespace
-from restow._kube.client import Client, ServerClock
-from restow._kube.errors import ApiError, NoPermissionError
+from restow._kube.client import MERGE_PATCH, Client, ServerClock
+from restow._kube.errors import ApiError, NoPermissionError, explaining
 from restow._kube.journal import JournalStore
 from restow._stored.config_map import NAMESPACE, pause_scope
 
@@ -49,23 +49,17 @@ def _path(namespace: str) -> str:
 
 
 def _pause_of(client: Client, namespace: str) -> Pause | None:
-    try:
+    missing = RestowError(f"the cluster has no namespace {quoted(namespace)}")
+    with explaining({400: missing, 404: missing}):
         return read_namespace(client.get(_path(namespace), WireNamespace)).pause
-    except ApiError as error:
-        if error.status in (400, 404):
-            raise RestowError(f"the cluster has no namespace {quoted(namespace)}") from None
-        raise
 
 
 def _annotate(client: Client, namespace: str, until: str | None, reason: str | None) -> None:
     patch = {"metadata": {"annotations": {PAUSED: until, PAUSE_REASON: reason}}}
     try:
-        client.request(
-            "PATCH", _path(namespace), body=patch, content_type="application/merge-patch+json"
-        )
+        client.request("PATCH", _path(namespace), body=patch, content_type=MERGE_PATCH)
     except ApiError as error:
         if error.status == 403:
-            raise NoPermissionError(
-                f"this needs patch on the namespace {namespace}: {error}"
-            ) from None
+            need = f"this needs patch on the namespace {namespace}"
+            raise NoPermissionError(f"{need}: {error}") from None
         raise

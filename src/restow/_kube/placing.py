@@ -7,13 +7,13 @@ from typing import Any, Final
 
 from restow._base.clock import format_time
 from restow._cluster.pod import Pod
-from restow._kube.client import Client, Wanted
+from restow._kube.client import MERGE_PATCH, Client, Wanted
+from restow._kube.editing import pod_path
 from restow._kube.errors import ApiError, TransportError
 
 _TRIES: Final = 3
 _JSON: Final = "application/json"
 _STRATEGIC: Final = "application/strategic-merge-patch+json"
-_MERGE: Final = "application/merge-patch+json"
 
 
 class ClusterWriter:
@@ -24,7 +24,7 @@ class ClusterWriter:
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
         """JSON as plain data. A PATCH is a merge patch, which custom resources take too."""
-        media = _MERGE if method == "PATCH" else _JSON
+        media = MERGE_PATCH if method == "PATCH" else _JSON
         return self._client.decode(self._send(method, path, body, media), dict, path)
 
     def bind(self, pod: Pod, node: str) -> None:
@@ -36,7 +36,7 @@ class ClusterWriter:
         }
         for tries_left in reversed(range(_TRIES)):
             try:
-                self._send("POST", f"{_path(pod)}/binding", binding)
+                self._send("POST", f"{pod_path(pod)}/binding", binding)
                 return
             except (ApiError, TransportError) as error:
                 # Its room must not be freed while a request without an answer may yet take effect.
@@ -54,14 +54,13 @@ class ClusterWriter:
         wanted = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
         for tries_left in reversed(range(_TRIES)):
             with _unless(404, 409) if tries_left else _unless(404):
-                latest = self.request("GET", _path(pod))
+                latest = self.request("GET", pod_path(pod))
                 meta = latest["metadata"]
                 if meta["uid"] != uid or latest["spec"].get("nodeName"):
                     return
                 if change := _status_change(latest.get("status", {}), wanted, nominated):
-                    self._patch_status(
-                        pod, change, uid=uid, resourceVersion=meta["resourceVersion"]
-                    )
+                    version = meta["resourceVersion"]
+                    self._patch_status(pod, change, uid=uid, resourceVersion=version)
                 return
 
     def clear_nomination(self, pod: Pod) -> None:
@@ -78,26 +77,22 @@ class ClusterWriter:
         }
         with _unless(404, 409):
             self._patch_status(victim, {"conditions": [condition]})
-            self._send("DELETE", _path(victim), {"preconditions": {"uid": victim.uid}})
+            self._send("DELETE", pod_path(victim), {"preconditions": {"uid": victim.uid}})
 
     def _is_on(self, pod: Pod, node: str) -> bool:
         with contextlib.suppress(ApiError, TransportError):
-            latest = self.request("GET", _path(pod))
+            latest = self.request("GET", pod_path(pod))
             return (latest["metadata"]["uid"], latest["spec"].get("nodeName")) == (pod.uid, node)
         return False
 
     def _patch_status(self, pod: Pod, status: dict[str, Any], **meta: str) -> None:
         body = {"metadata": {"uid": pod.uid, **meta}, "status": status}
-        self._send("PATCH", f"{_path(pod)}/status", body, _STRATEGIC)
+        self._send("PATCH", f"{pod_path(pod)}/status", body, _STRATEGIC)
 
     def _send(self, method: str, path: str, body: Any, media: str = _JSON) -> bytes:
         return self._client.request(
             method, path, body=body, content_type=media, wanted=self._wanted
         )
-
-
-def _path(pod: Pod) -> str:
-    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
 def _status_change(status: Any, wanted: dict[str, str], nominated: str) -> dict[str, Any]:

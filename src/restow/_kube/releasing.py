@@ -80,9 +80,8 @@ def set_surplus(client: Client, pod: Pod, surplus: bool, wanted: Wanted) -> None
         if (SURPLUS in notes) == surplus:
             return None
         if surplus:
-            return {
-                "annotations": {SURPLUS: notes.get(DELETION_COST, ""), DELETION_COST: LOWEST_COST}
-            }
+            own_cost = notes.get(DELETION_COST, "")
+            return {"annotations": {SURPLUS: own_cost, DELETION_COST: LOWEST_COST}}
         untouched = notes.get(DELETION_COST) == LOWEST_COST
         cost = {DELETION_COST: notes[SURPLUS] or None} if untouched else {}
         return {"annotations": {SURPLUS: None, **cost}}
@@ -92,7 +91,7 @@ def set_surplus(client: Client, pod: Pod, surplus: bool, wanted: Wanted) -> None
 
 def latest(client: Client, pod: Pod, wanted: Wanted) -> tuple[Pod | None, str]:
     """The pod and its version, from the server and not from a watch that may lag."""
-    path = pod_path(pod.namespace, pod.name)
+    path = pod_path(pod)
     found = fetch(client, path, wanted)
     record = read_object(KINDS["Pod"], found) if found else None
     if not (found and isinstance(record, Pod) and record.uid == pod.uid):
@@ -108,7 +107,7 @@ def _edit(
         changed = change(meta) if meta.uid == pod.uid and not meta.deletion_timestamp else None
         return {"metadata": changed} if changed else {}
 
-    edited = edit(client, pod_path(pod.namespace, pod.name), Edited, patch, wanted, dry_run=dry_run)
+    edited = edit(client, pod_path(pod), Edited, patch, wanted, dry_run=dry_run)
     return edited.metadata if edited else None
 
 

@@ -16,13 +16,14 @@ from restow._cluster.placement import STEERING_TAINT, Taint, Toleration
 from restow._cluster.pod import Pod
 from restow._kube.client import Client, Wanted, always
 from restow._kube.editing import Edited, Patch, edit, pod_path
-from restow._kube.errors import ApiError, NoPermissionError
+from restow._kube.errors import ApiError, NoPermissionError, explaining
 from restow._kube.listing import list_pages
 from restow._stored.fence import Fence
 
 _NODES: Final = KINDS["Node"].path
 
 _Entries = list[dict[str, Any]]
+_Patching = Callable[["_Steered"], Patch]
 
 
 class _SteeredSpec(msgspec.Struct):
@@ -106,28 +107,16 @@ def tolerate(client: Client, pod: Pod, toleration: Toleration, wanted: Wanted = 
         needed = latest.metadata.uid == pod.uid and entry not in own
         return {"spec": {"tolerations": [*own, entry]}} if needed else {}
 
-    path = pod_path(pod.namespace, pod.name)
-    return _edit(client, path, patch, wanted, f"add a toleration to {pod.key}; grant patch on pods")
+    refusal = f"no permission to add a toleration to {pod.key}; grant patch on pods"
+    with explaining({403: NoPermissionError(refusal)}):
+        return edit(client, pod_path(pod), _Steered, patch, wanted) is not None
 
 
 def _edit_node(
-    client: Client,
-    name: str,
-    patch: Callable[[_Steered], Patch],
-    wanted: Wanted,
-    deed: str = "change the taints of",
+    client: Client, name: str, patch: _Patching, wanted: Wanted, deed: str = "change the taints of"
 ) -> bool:
+    """Whether that changed anything. A node that is gone needs nothing."""
     path = f"{_NODES}/{quote(name, safe='')}"
-    return _edit(client, path, patch, wanted, f"{deed} {name}; grant patch on nodes")
-
-
-def _edit(
-    client: Client, path: str, patch: Callable[[_Steered], Patch], wanted: Wanted, deed: str
-) -> bool:
-    """Whether that changed anything. An object that is gone needs nothing."""
-    try:
+    refusal = f"no permission to {deed} {name}; grant patch on nodes"
+    with explaining({403: NoPermissionError(refusal)}):
         return edit(client, path, _Steered, patch, wanted) is not None
-    except ApiError as error:
-        if error.status == 403:
-            raise NoPermissionError(f"no permission to {deed}") from None
-        raise

@@ -52,10 +52,7 @@ _UNKNOWN = Table(np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64))
 
 
 def estimate(
-    state: ClusterState,
-    reading: Reading,
-    now: float,
-    earlier: Load | None = None,
+    state: ClusterState, reading: Reading, now: float, earlier: Load | None = None
 ) -> Load:
     """Bound the load of each node. `earlier` is the last estimate, if the caller kept one."""
     nodes = state.nodes
@@ -272,17 +269,11 @@ def stand_in(state: ClusterState, source: Source, now: float) -> Reading:
     reading = next((each for each in found if each and each.nodes), None)
     if reading is None:
         return Reading(failure="the snapshot has no NodeMetrics")
-    if (
-        source.api is LoadApi.QUERY
-        and reading.api is not LoadApi.QUERY
-        and not reading.pods.any_fresh(now)
-    ):
-        return _as_query(state, reading, source.likely_resource)
-    return reading
-
-
-def _as_query(state: ClusterState, reading: Reading, resource: str) -> Reading:
-    """Recast a reading of nodes as a custom query's, which needs no samples of pods."""
+    same_form = source.api is not LoadApi.QUERY or reading.api is LoadApi.QUERY
+    if same_form or reading.pods.any_fresh(now):
+        return reading
+    # Recast a reading of nodes as a custom query's, which needs no samples of pods.
+    resource = source.likely_resource
     nodes, shares = state.nodes, Reading(LoadApi.QUERY)
     rooms = room_of(nodes, resource, of_capacity=reading.of_capacity).tolist()
     for name, room in zip(nodes.names, rooms, strict=True):

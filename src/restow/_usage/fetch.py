@@ -38,12 +38,11 @@ class Fetched:
             example = printable(next(filter(None, self.shares[0].labels.values()), "")[:80])
             such = f', such as "{example}",' if example else ""
             return f"none of the metrics{such} has the name or address of a node"
-        return {
-            LoadApi.PROMETHEUS: (
-                "Prometheus has no recent node_cpu_seconds_total; is node-exporter up?"
-            ),
-            LoadApi.QUERY: "the Prometheus query gave no samples",
-        }.get(self.partial.api, "the metrics API has no metrics of any node yet")
+        if self.partial.api is LoadApi.PROMETHEUS:
+            return "Prometheus has no recent node_cpu_seconds_total; is node-exporter up?"
+        if self.partial.api is LoadApi.QUERY:
+            return "the Prometheus query gave no samples"
+        return "the metrics API has no metrics of any node yet"
 
 
 def fetch(
@@ -56,33 +55,25 @@ def fetch(
 ) -> Fetched:
     """The policy gives a custom query its provider. Pods' samples go into `pods`."""
     answer = Fetched(Reading(source.api, pods=pods or PodSamples()))
+    reading = answer.partial
     try:
-        if source.api in (LoadApi.METRICS, LoadApi.ADAPTER):
-            _from_cluster(client, source, answer, wanted)
+        if source.api is LoadApi.METRICS:
+            kubernetes.read_metrics(client, NODE_METRICS, reading, wanted)
+            kubernetes.read_metrics(client, POD_METRICS, reading, wanted)
+        elif source.api is LoadApi.ADAPTER:
+            answer.shares = list(kubernetes.read_adapter(client, wanted))
+            kubernetes.read_metrics(client, POD_METRICS, reading, wanted)
         else:
-            _from_prometheus(client, source, policy or Policy(), answer, wanted)
+            endpoint = endpoint_of(source, policy or Policy(), client, wanted)
+            with Prometheus(endpoint, client.timeout, wanted) as server:
+                if source.api is LoadApi.QUERY:
+                    answer.shares = list(prometheus.read_custom(server, source, time.time()))
+                else:
+                    answer.shares = list(prometheus.read_nodes(server, source, time.time()))
+                    prometheus.read_pods(server, source, time.time(), reading.pods)
+                reading.warnings = tuple(server.warnings)
     except StoppedError:
         raise
     except RestowError as error:
-        answer.partial.failure = str(error)
+        reading.failure = str(error)
     return answer
-
-
-def _from_cluster(client: Client, source: Source, answer: Fetched, wanted: Wanted) -> None:
-    if source.api is LoadApi.ADAPTER:
-        answer.shares = list(kubernetes.read_adapter(client, wanted))
-    else:
-        kubernetes.read_metrics(client, NODE_METRICS, answer.partial, wanted)
-    kubernetes.read_metrics(client, POD_METRICS, answer.partial, wanted)
-
-
-def _from_prometheus(
-    client: Client, source: Source, policy: Policy[StrategyArgs], answer: Fetched, wanted: Wanted
-) -> None:
-    with Prometheus(endpoint_of(source, policy, client, wanted), client.timeout, wanted) as server:
-        if source.api is LoadApi.QUERY:
-            answer.shares = list(prometheus.read_custom(server, source, time.time()))
-        else:
-            answer.shares = list(prometheus.read_nodes(server, source, time.time()))
-            prometheus.read_pods(server, source, time.time(), answer.partial.pods)
-        answer.partial.warnings = tuple(server.warnings)

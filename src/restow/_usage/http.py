@@ -4,7 +4,8 @@ import base64
 import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Final, NamedTuple, Self
+from functools import partial
+from typing import Final, Self
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
@@ -19,7 +20,7 @@ from restow._cluster.load.source import LoadApi, Source
 from restow._kube.client import Client, Wanted
 from restow._kube.connection import kubeconfig
 from restow._kube.connection.credentials import Proof, bearer
-from restow._kube.connection.deadline import Deadline
+from restow._kube.connection.deadline import bounded
 from restow._kube.connection.kubeconfig import Cluster
 from restow._kube.connection.transport import new_pool, parse_url, root_cause
 from restow._kube.errors import ApiError
@@ -32,7 +33,6 @@ _TOKEN_KEY: Final = "prometheusAuthToken"
 _MOST_BYTES: Final = 64 << 20
 _QUOTED_AT_MOST: Final = 200
 _MOST_WARNINGS: Final = 3
-_CONNECT_SECONDS: Final = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +48,6 @@ class Endpoint:
         """Whether credentials may go there."""
         verified = self.verifies_tls and self.address.lower().startswith("https://")
         return verified or self.allows_insecure_token
-
-
-class Series(NamedTuple):
-    labels: dict[str, str]
-    value: float
 
 
 class _Sample(msgspec.Struct, gc=False):
@@ -112,7 +107,8 @@ class Prometheus:
     def __exit__(self, *_: object) -> None:
         self._pool.clear()
 
-    def vector(self, query: str) -> Iterator[Series]:
+    def vector(self, query: str) -> Iterator[tuple[dict[str, str], float]]:
+        """The labels and the value of each series."""
         form = urlencode({"query": query, "timeout": f"{self._timeout:.3f}"})
         status, body = self._send("POST", form)
         if status in (405, 501):
@@ -120,7 +116,7 @@ class Prometheus:
         try:
             for raw in self._samples(status, body):
                 sample = _decode_sample(raw)
-                yield Series(sample.metric, float(sample.value[1]))
+                yield sample.metric, float(sample.value[1])
         except (ValueError, RecursionError) as error:
             raise self._error(f"did not answer as Prometheus does: {_quote(str(error))}") from None
 
@@ -146,28 +142,15 @@ class Prometheus:
         posts = method == "POST"
         content = {"content-type": "application/x-www-form-urlencoded"} if posts else {}
         query = "&".join(filter(None, (self._parameters, None if posts else form)))
-        response: Any = None
+        url, headers = f"{self._server}/api/v1/query{query and '?'}{query}", self._headers | content
+        send = partial(
+            self._pool.urlopen, method, url, body=form if posts else None, headers=headers
+        )
         try:
-            with Deadline(self._timeout, self._wanted).applied():
-                response = self._pool.urlopen(
-                    method,
-                    f"{self._server}/api/v1/query{query and '?'}{query}",
-                    body=form if posts else None,
-                    headers=self._headers | content,
-                    timeout=urllib3.Timeout(
-                        connect=min(self._timeout, _CONNECT_SECONDS), read=self._timeout
-                    ),
-                    retries=False,
-                    redirect=False,
-                    preload_content=False,
-                )
-            body = response.read(_MOST_BYTES + 1)
+            with bounded(send, self._timeout, self._wanted) as response:
+                body = response.read(_MOST_BYTES + 1)
         except exceptions.HTTPError as error:
             raise self._error(self._explain(root_cause(error))) from None
-        finally:
-            if response is not None:
-                response.close()
-                response.release_conn()
         if len(body) > _MOST_BYTES:
             raise self._error(f"answered with more than {_MOST_BYTES >> 20} MiB")
         return response.status, body
@@ -223,9 +206,8 @@ def _token_in(reference: SecretReference, client: Client, wanted: Wanted) -> str
         token = base64.b64decode((secret.data or {}).get(_TOKEN_KEY, ""))
     except ApiError as error:
         reasons = {403: "may not be read; grant get on it", 404: "does not exist"}
-        raise RestowError(
-            f"{about} {reasons.get(error.status, f'was not read: {error}')}"
-        ) from None
+        reason = reasons.get(error.status, f"was not read: {error}")
+        raise RestowError(f"{about} {reason}") from None
     except ValueError:
         raise RestowError(f"{about} is not base64") from None
     if not token.strip():

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from datetime import datetime
 from typing import Final, TypeVar
 
@@ -15,7 +15,7 @@ from restow._cluster.load.metrics_api import ObjectMetrics
 from restow._cluster.load.reading import Reading
 from restow._cluster.quantity import CPU, MEMORY, Quantity, parse_quantity
 from restow._kube.client import Client, Wanted
-from restow._kube.errors import ApiError
+from restow._kube.errors import explaining
 from restow._snapshots.items import DumpError, DumpItem, Head, Unpacker
 from restow._snapshots.json_reader import read_json
 from restow._usage.prometheus import Share
@@ -104,15 +104,10 @@ def _ratio(written: _Value) -> float:
         return math.nan
 
 
-@contextmanager
-def _explained(what: str, provider: str) -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.status == 403:
-            raise RestowError(f"no permission to read {what}; grant get and list on it") from None
-        if error.status == 404:
-            raise RestowError(f"the cluster does not serve {what}; install {provider}") from None
-        if error.status == 503:
-            raise RestowError(f"{what} is unavailable; check {provider}") from None
-        raise
+def _explained(what: str, provider: str) -> AbstractContextManager[None]:
+    messages = {
+        403: f"no permission to read {what}; grant get and list on it",
+        404: f"the cluster does not serve {what}; install {provider}",
+        503: f"{what} is unavailable; check {provider}",
+    }
+    return explaining({status: RestowError(message) for status, message in messages.items()})

@@ -13,10 +13,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
+import urllib3
+
 from restow._kube.errors import StoppedError
 
 # How often in its time a silent call looks whether it is still wanted. A long watch looks rarely.
 _LOOKS: Final = 30
+_CONNECT_SECONDS: Final = 10.0
 
 _active = threading.local()
 
@@ -26,15 +29,6 @@ class Deadline:
         self._ends_at = time.monotonic() + seconds
         self._look_seconds = seconds / _LOOKS
         self._wanted = wanted
-
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        """Bind the answers that begin in this block, on this thread, until they end."""
-        _active.deadline = self
-        try:
-            yield
-        finally:
-            _active.deadline = None
 
     def receive(self, connection: socket.socket, buffer: Any) -> int:
         while (left := self._ends_at - time.monotonic()) > 0:
@@ -73,3 +67,22 @@ class BoundedResponse(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
         super().__init__(sock, *args, **kwargs)
         self.fp = io.BufferedReader(_Reader(sock, self.fp), 1 << 15)
+
+
+@contextmanager
+def bounded(
+    send: Callable[..., urllib3.BaseHTTPResponse], seconds: float, wanted: Callable[[], bool]
+) -> Iterator[urllib3.BaseHTTPResponse]:
+    """Make one request with `send`, a pool's `urlopen`. Read the answer within the block."""
+    timeout = urllib3.Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds)
+    _active.deadline = Deadline(seconds, wanted)
+    try:
+        response = send(timeout=timeout, retries=False, redirect=False, preload_content=False)
+    finally:
+        _active.deadline = None
+    try:
+        yield response
+    finally:
+        # An answer that was read to its end has already given its connection back.
+        response.close()
+        response.release_conn()

@@ -137,10 +137,8 @@ def read_file(path: str | Path, what: str) -> bytes:
 def _from_pod() -> Target | None:
     host = os.environ.get("KUBERNETES_SERVICE_HOST")
     port = os.environ.get("KUBERNETES_SERVICE_PORT")
-    if not host or not port:
-        return None
     token = SERVICE_ACCOUNT_DIRECTORY / "token"
-    if not os.access(token, os.F_OK):
+    if not (host and port and os.access(token, os.F_OK)):
         return None
     namespace = SERVICE_ACCOUNT_DIRECTORY / "namespace"
     cluster = Cluster(

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any, Final
 from urllib.parse import unquote
 
@@ -19,12 +20,11 @@ from restow import __version__
 from restow._base.clock import format_duration
 from restow._base.errors import RestowError
 from restow._kube.connection.credentials import Credentials, Proof, impersonation_headers
-from restow._kube.connection.deadline import BoundedResponse, Deadline
+from restow._kube.connection.deadline import BoundedResponse, bounded
 from restow._kube.connection.kubeconfig import Cluster, Target
 from restow._kube.connection.tls import client_context
 from restow._kube.errors import ApiError, TransportError
 
-_CONNECT_SECONDS: Final = 10.0
 _CLOCK_TOLERANCE_SECONDS: Final = 2.0
 # A watch for every kind, and a few calls beside them.
 _POOL_SIZE: Final = 32
@@ -66,35 +66,23 @@ class Transport:
             headers["Authorization"] = proof.authorization
         if content:
             headers["Content-Type"] = content[0]
-        response = None
+        body = content[1] if content else None
         try:
-            with Deadline(timeout, wanted).applied():
-                response = self._pool(proof).urlopen(
-                    method,
-                    self.server + url,
-                    body=content[1] if content else None,
-                    headers=headers,
-                    timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout),
-                    retries=False,
-                    redirect=False,
-                    preload_content=False,
-                )
-            self._read_date(response.headers.get("Date", ""))
-            if response.status == 401 and self._credentials:
-                self._credentials.rejected(proof)
-            if response.status >= 300:
-                body = response.read(_LONGEST_REFUSAL_BYTES)
-                raise ApiError(call, response.status, body, response.headers.get("Retry-After", ""))
-            yield response
+            pool = self._pool(proof)
+            send = partial(pool.urlopen, method, self.server + url, body=body, headers=headers)
+            with bounded(send, timeout, wanted) as response:
+                self._read_date(response.headers.get("Date", ""))
+                if response.status == 401 and self._credentials:
+                    self._credentials.rejected(proof)
+                if response.status >= 300:
+                    refusal = response.read(_LONGEST_REFUSAL_BYTES)
+                    retry_after = response.headers.get("Retry-After", "")
+                    raise ApiError(call, response.status, refusal, retry_after)
+                yield response
         except exceptions.HTTPError as error:
             if isinstance(root_cause(error), ssl.SSLCertVerificationError):
                 self.close()  # The authority may have been rotated; a new pool reads it again.
             raise self._explain(error, call, timeout) from None
-        finally:
-            if response is not None:
-                # An answer that was read to its end has already given its connection back.
-                response.close()
-                response.release_conn()
 
     def close(self) -> None:
         with self._lock:
@@ -176,15 +164,15 @@ def new_pool(cluster: Cluster, server: urllib3.util.Url, proof: Proof) -> urllib
     proxy = cluster.proxy_url or proxy_from_environment(server)
     pool = _through(proxy, options) if proxy else urllib3.PoolManager(**options)
     pool.pool_classes_by_scheme = {
-        scheme: _bounded(pool_class) for scheme, pool_class in pool.pool_classes_by_scheme.items()
+        scheme: _with_deadlines(pool_class)
+        for scheme, pool_class in pool.pool_classes_by_scheme.items()
     }
     return pool
 
 
-def _bounded(pool_class: Any) -> Any:
-    connection = type(
-        "Connection", (pool_class.ConnectionCls,), {"response_class": BoundedResponse}
-    )
+def _with_deadlines(pool_class: Any) -> Any:
+    members = {"response_class": BoundedResponse}
+    connection = type("Connection", (pool_class.ConnectionCls,), members)
     return type("Pool", (pool_class,), {"ConnectionCls": connection})
 
 
