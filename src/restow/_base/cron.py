@@ -5,7 +5,6 @@ ranges that wrap, and they move a time that daylight saving skips instead of lea
 """
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -39,8 +38,7 @@ _RANGE = re.compile(r"(?:[*?]|(\w+)(?:-(\w+))?)(?:/([0-9]{1,9}))?", re.ASCII)
 _STAR = re.compile(r"[*?](/0*1)?")
 
 
-@dataclass(frozen=True, slots=True)
-class Cron:
+class Cron(NamedTuple):
     minutes: frozenset[int]
     hours: frozenset[int]
     days: frozenset[int]

@@ -70,7 +70,6 @@ def installed_plugins_fault(error: Exception) -> str | None:
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if (plugin := type(frame.f_locals.get("self"))) in _loaded:
             place = f"{PurePath(frame.f_code.co_filename).name}:{line}"
-            return (
-                f"the plugin {plugin.__name__} failed at {place}: {type(error).__name__}: {error}"
-            )
+            cause = f"{type(error).__name__}: {error}"
+            return f"the plugin {plugin.__name__} failed at {place}: {cause}"
     return None

@@ -60,10 +60,14 @@ def _write(severity: str, level: int, message: str, fields: Mapping[str, object]
     settings = _settings
     frame = sys._getframe(2)
     source = PurePath(frame.f_code.co_filename)
-    if level > settings.verbosity and level > _file_level(settings, source.stem):
+    by_file = (most for glob, most in settings.file_levels if fnmatchcase(source.stem, glob))
+    if level > settings.verbosity and level > next(by_file, 0):
         return
-    render = _json_line if settings.as_json else _text_line
-    line = render(severity, level, f"{source.name}:{frame.f_lineno}", message, fields)
+    caller = f"{source.name}:{frame.f_lineno}"
+    if settings.as_json:
+        line = _json_line(None if severity == "E" else level, caller, message, fields)
+    else:
+        line = _text_line(severity, caller, message, fields)
     stream = sys.stdout if settings.info_to_stdout and severity == "I" else sys.stderr
     # A full disk or a closed pipe must not end a wave half way.
     with _writing, contextlib.suppress(OSError, ValueError):
@@ -71,13 +75,7 @@ def _write(severity: str, level: int, message: str, fields: Mapping[str, object]
         stream.flush()
 
 
-def _file_level(settings: LogSettings, name: str) -> int:
-    return next((level for glob, level in settings.file_levels if fnmatchcase(name, glob)), 0)
-
-
-def _text_line(
-    severity: str, _level: int, caller: str, message: str, fields: Mapping[str, object]
-) -> str:
+def _text_line(severity: str, caller: str, message: str, fields: Mapping[str, object]) -> str:
     seconds, micros = divmod(time.time_ns() // 1000, 10**6)
     stamp = time.strftime("%m%d %H:%M:%S", time.localtime(seconds))
     pairs = "".join(f" {key}={_text_value(value)}" for key, value in fields.items())
@@ -89,12 +87,10 @@ def _text_value(value: object) -> str:
     return _quote(plain) if isinstance(plain, str) else _compact(plain)
 
 
-def _json_line(
-    severity: str, level: int, caller: str, message: str, fields: Mapping[str, object]
-) -> str:
+def _json_line(level: int | None, caller: str, message: str, fields: Mapping[str, object]) -> str:
     entry: dict[str, object] = {"ts": round(time.time() * 1000, 3), "caller": caller}
     entry["msg"] = message
-    if severity != "E":  # klog marks an error by leaving the verbosity out
+    if level is not None:  # klog marks an error by leaving the verbosity out
         entry["v"] = level
     for key, value in fields.items():
         if key == "pod" and isinstance(value, str) and "/" in value:
@@ -108,9 +104,7 @@ def _json_line(
 
 def _plain(value: object) -> object:
     """The value in JSON's terms. What JSON has no word for becomes its text."""
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, float) and math.isfinite(value):
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -136,6 +130,5 @@ def _escape(character: str) -> str:
     if character.isprintable():
         return character
     code = ord(character)
-    if code < 0x80:
-        return f"\\x{code:02x}"
-    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
+    # Python spells a character as Go does, except that Go keeps \x for ASCII.
+    return f"\\u{code:04x}" if 0x80 <= code <= 0xFF else ascii(character)[1:-1]

@@ -8,6 +8,8 @@ Fences come and go in every trial, so a set that differs only in them keeps the 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,18 +32,13 @@ Mask = NDArray[np.bool_]
 Vector = NDArray[np.int64]
 
 _T = TypeVar("_T")
-_Array = TypeVar("_Array", bound=NDArray[Any])
 _CACHED_AT_MOST = 512
 
 
-def frozen(array: _Array) -> _Array:
-    array.flags.writeable = False
-    return array
-
-
-def _read_only(value: _T) -> _T:
+def frozen(value: _T) -> _T:
+    """Make an array read-only. Any other value passes unchanged."""
     if isinstance(value, np.ndarray):
-        frozen(value)
+        value.flags.writeable = False
     return value
 
 
@@ -72,7 +69,7 @@ class NodeColumns:
     """Every array has one entry a node, in order of name."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self.records = sorted(nodes, key=lambda node: node.name)
+        self.records = records = sorted(nodes, key=lambda node: node.name)
         self.names = [node.name for node in self.records]
         self.index = {name: at for at, name in enumerate(self.names)}
         self.everywhere = frozen(np.ones(len(self), dtype=np.bool_))
@@ -80,9 +77,7 @@ class NodeColumns:
         self.ready = self.where(lambda node: node.ready)
         self.unschedulable = self.where(lambda node: node.unschedulable)
         codes: dict[tuple[Taint, ...], int] = {}
-        self._taint_code = self._vector(
-            codes.setdefault(node.taints, len(codes)) for node in self.records
-        )
+        self._taint_code = self._vector(codes.setdefault(it.taints, len(codes)) for it in records)
         self._taint_sets = list(codes)
         self.fence_taints = {
             at: it.fence_mark.taint for at, it in enumerate(self.records) if it.fence_mark
@@ -94,12 +89,12 @@ class NodeColumns:
 
     def cached(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Remember something that depends on the nodes alone, and not on their pods."""
-        return self._cache.get(key, lambda: _read_only(compute()))
+        return self._cache.get(key, lambda: frozen(compute()))
 
     def cached_with_fences(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on the fences too."""
         cache = self._fenced_cache if self.fence_taints else self._cache
-        return cache.get(key, lambda: _read_only(compute()))
+        return cache.get(key, lambda: frozen(compute()))
 
     def refenced(self, changed: Sequence[Node]) -> "NodeColumns":
         """Copy the columns with these nodes replaced. They may differ only in their fence."""
@@ -139,6 +134,10 @@ class NodeColumns:
             ("allocatable", resource),
             lambda: self._vector(node.allocatable.get(resource, 0) for node in self.records),
         )
+
+    def capacity(self, resource: str) -> Vector:
+        amounts = ((it.capacity or it.allocatable).get(resource, 0) for it in self.records)
+        return self.cached(("capacity", resource), lambda: self._vector(amounts))
 
     def domains(self, label: str) -> Domains:
         return self.cached(("domains", label), lambda: self._domains(label))
@@ -194,10 +193,7 @@ class NodeColumns:
         return Domains(values, frozen(code), frozen(code < len(values)))
 
     def _all(self, masks: Iterable[Mask]) -> Mask:
-        result = self.everywhere
-        for mask in masks:
-            result = result & mask
-        return result
+        return reduce(and_, masks, self.everywhere)
 
     def _meeting(self, requirement: Requirement) -> Mask:
         domains = self.domains(requirement.key)

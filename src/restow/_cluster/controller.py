@@ -1,7 +1,7 @@
 """The record of a ReplicaSet, StatefulSet, ReplicationController or Deployment."""
 
 import sys
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import field
@@ -117,9 +117,7 @@ def read_deployment(written: WireController[LabelSelector]) -> Controller:
     return _read(written, Selector.of(written.spec.selector), rolling=rolling)
 
 
-def _read(
-    written: WireController[_Selector], selector: Selector, *, rolling: bool = False
-) -> Controller:
+def _read(written: WireController[Any], selector: Selector, *, rolling: bool = False) -> Controller:
     meta, spec = written.metadata, written.spec
     # A Deployment keeps up to ten old ReplicaSets, whose templates will make no pod.
     template = spec.template.spec if spec.replicas else None

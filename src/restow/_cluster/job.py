@@ -79,10 +79,9 @@ def read_job(written: WireJob) -> Job:
     meta, spec, status = written.metadata, written.spec, written.status
     usual = _DEFAULT_BACKOFF_LIMIT if spec.backoff_limit_per_index is None else _NO_LIMIT
     ending = any(each.type in _ENDS and each.status == "True" for each in status.conditions or ())
+    ending |= meta.deletion_timestamp is not None
     # Without `completions` it is a work queue, which makes no pod once any has succeeded.
-    ending |= meta.deletion_timestamp is not None or (
-        spec.completions is None and status.succeeded > 0
-    )
+    ending |= spec.completions is None and status.succeeded > 0
     waits = spec.pod_replacement_policy == "Failed" or spec.pod_failure_policy is not None
     # A Job that waits for the old pod counts it as failed only once it has stopped.
     uncounted = len(status.uncounted_terminated_pods.failed or ()) + waits * status.terminating

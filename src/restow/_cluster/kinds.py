@@ -6,7 +6,7 @@ gives a record with a `problem`, and the others are still read.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import msgspec
@@ -16,19 +16,22 @@ from restow._cluster import controller, job, node, pod, provisioning, quotas, re
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._cluster.records import Record, Unreadable
-from restow._cluster.selectors import LabelSelector
 from restow._cluster.shape import read_shape
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Kind:
     name: str
     api_version: str
     plural: str
-    wire_type: Any  # names every field that is read
-    read: Callable[[Any], records.Record]
+    read: Callable[[Any], Record]
     namespaced: bool = True
     required: bool = False
+
+    @cached_property
+    def wire_type(self) -> Any:
+        """The type that `read` takes, which names every field that is read."""
+        return self.read.__annotations__["written"]
 
     @property
     def path(self) -> str:
@@ -37,46 +40,38 @@ class Kind:
         return f"/{root}/{self.api_version}/{self.plural}"
 
 
-_Controller = controller.WireController[LabelSelector]
 _STORAGE = "storage.k8s.io/v1"
 
 # fmt: off
 _KINDS = (
-    Kind("Node", "v1", "nodes", node.WireNode, node.read_node, namespaced=False, required=True),
-    Kind("Pod", "v1", "pods", pod.WirePod, pod.read_pod, required=True),
-    Kind("Namespace", "v1", "namespaces",
-         records.WireNamespace, records.read_namespace, namespaced=False),
+    Kind("Node", "v1", "nodes", node.read_node, namespaced=False, required=True),
+    Kind("Pod", "v1", "pods", pod.read_pod, required=True),
+    Kind("Namespace", "v1", "namespaces", records.read_namespace, namespaced=False),
     Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses",
-         records.WirePriorityClass, records.read_priority_class, namespaced=False),
-    Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets",
-         records.WireBudget, records.read_budget),
-    Kind("Service", "v1", "services", records.WireService, records.read_service),
-    Kind("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies",
-         records.WireNetworkPolicy, records.read_network_policy),
+         records.read_priority_class, namespaced=False),
+    Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", records.read_budget),
+    Kind("Service", "v1", "services", records.read_service),
+    Kind("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies", records.read_network_policy),
     Kind("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers",
-         records.WirePodAutoscaler, records.read_pod_autoscaler),
-    Kind("Deployment", "apps/v1", "deployments", _Controller, controller.read_deployment),
-    Kind("ReplicaSet", "apps/v1", "replicasets", _Controller, controller.read_replica_set),
-    Kind("StatefulSet", "apps/v1", "statefulsets", _Controller, controller.read_stateful_set),
+         records.read_pod_autoscaler),
+    Kind("Deployment", "apps/v1", "deployments", controller.read_deployment),
+    Kind("ReplicaSet", "apps/v1", "replicasets", controller.read_replica_set),
+    Kind("StatefulSet", "apps/v1", "statefulsets", controller.read_stateful_set),
     Kind("ReplicationController", "v1", "replicationcontrollers",
-         controller.WireController[dict[str, str]], controller.read_replication_controller),
-    Kind("Job", "batch/v1", "jobs", job.WireJob, job.read_job),
-    Kind("ResourceQuota", "v1", "resourcequotas", quotas.WireQuota, quotas.read_quota),
-    Kind("LimitRange", "v1", "limitranges", quotas.WireLimitRange, quotas.read_limit_range),
-    Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims",
-         storage.WireClaim, storage.read_claim),
-    Kind("PersistentVolume", "v1", "persistentvolumes",
-         storage.WireVolume, storage.read_volume, namespaced=False),
+         controller.read_replication_controller),
+    Kind("Job", "batch/v1", "jobs", job.read_job),
+    Kind("ResourceQuota", "v1", "resourcequotas", quotas.read_quota),
+    Kind("LimitRange", "v1", "limitranges", quotas.read_limit_range),
+    Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", storage.read_claim),
+    Kind("PersistentVolume", "v1", "persistentvolumes", storage.read_volume, namespaced=False),
     Kind("StorageClass", _STORAGE, "storageclasses",
-         provisioning.WireStorageClass, provisioning.read_storage_class, namespaced=False),
-    Kind("CSINode", _STORAGE, "csinodes",
-         provisioning.WireCsiNode, provisioning.read_csi_node, namespaced=False),
-    Kind("CSIDriver", _STORAGE, "csidrivers",
-         provisioning.WireCsiDriver, provisioning.read_csi_driver, namespaced=False),
+         provisioning.read_storage_class, namespaced=False),
+    Kind("CSINode", _STORAGE, "csinodes", provisioning.read_csi_node, namespaced=False),
+    Kind("CSIDriver", _STORAGE, "csidrivers", provisioning.read_csi_driver, namespaced=False),
     Kind("CSIStorageCapacity", _STORAGE, "csistoragecapacities",
-         provisioning.WireStorageCapacity, provisioning.read_storage_capacity),
+         provisioning.read_storage_capacity),
     Kind("VolumeAttachment", _STORAGE, "volumeattachments",
-         provisioning.WireAttachment, provisioning.read_attachment, namespaced=False),
+         provisioning.read_attachment, namespaced=False),
 )
 # fmt: on
 

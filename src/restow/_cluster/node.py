@@ -58,11 +58,6 @@ class _Annotations(wire.Wire):
     no_scale_down: str | None = wire.annotation(_NO_SCALE_DOWN)
     do_not_disrupt: str | None = wire.annotation(_DO_NOT_DISRUPT)
 
-    @property
-    def kept_by(self) -> str:
-        values = {_NO_SCALE_DOWN: self.no_scale_down, _DO_NOT_DISRUPT: self.do_not_disrupt}
-        return next((key for key, value in values.items() if value == "true"), "")
-
 
 class _NodeMeta(wire.Meta):
     annotations: _Annotations | None = None
@@ -110,25 +105,21 @@ class WireNode(wire.Wire):
     status: _NodeStatus = field(default_factory=_NodeStatus)
 
 
-def _fence_mark(taints: tuple[Taint, ...], annotation: str | None) -> FenceMark | None:
-    ours = (each for each in taints if each.key == FENCE_KEY)
-    taint = min(ours, key=lambda each: each.effect == "PreferNoSchedule", default=None)
-    if taint is None and annotation is None:
-        return None
-    return FenceMark(taint or Taint(), annotation or "")
-
-
 def read_node(written: WireNode) -> Node:
     meta, status = written.metadata, written.status
     failures = [c for c in status.conditions or () if c.type == "Ready" and c.status != "True"]
     added = {Taint(it.key, it.value, it.effect): it.time_added for it in written.spec.taints or ()}
-    taints = tuple(added)
+    notes = meta.annotations or _Annotations()
+    keepers = {_NO_SCALE_DOWN: notes.no_scale_down, _DO_NOT_DISRUPT: notes.do_not_disrupt}
+    fences = (each for each in added if each.key == FENCE_KEY)
+    fence = min(fences, key=lambda each: each.effect == "PreferNoSchedule", default=None)
+    is_fenced = fence is not None or notes.fence is not None
     return Node(
         name=sys.intern(meta.name),
         created=wire.seconds(meta.creation_timestamp) or 0.0,
         labels=read_labels(meta.labels),
-        taints=share(tuple(each for each in taints if each.key != FENCE_KEY)),
-        fence_mark=_fence_mark(taints, meta.annotations.fence if meta.annotations else None),
+        taints=share(tuple(each for each in added if each.key != FENCE_KEY)),
+        fence_mark=FenceMark(fence or Taint(), notes.fence or "") if is_fenced else None,
         tainted_at=tuple((it, at.timestamp()) for it, at in added.items() if at and it.transient),
         unschedulable=written.spec.unschedulable,
         ready=not failures,
@@ -139,6 +130,6 @@ def read_node(written: WireNode) -> Node:
         addresses=tuple(each.address for each in status.addresses or ()),
         kubelet_version=sys.intern(status.node_info.kubelet_version),
         declared_features=share(status.declared_features or ()),
-        prefer_avoid_pods=meta.annotations.prefer_avoid_pods if meta.annotations else None,
-        kept_by=meta.annotations.kept_by if meta.annotations else "",
+        prefer_avoid_pods=notes.prefer_avoid_pods,
+        kept_by=next((key for key, value in keepers.items() if value == "true"), ""),
     )

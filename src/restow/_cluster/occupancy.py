@@ -80,13 +80,9 @@ class Occupancy:
         kept = [name for name in self.index if name in earlier.index]
         here = np.array([self.index[name] for name in kept], dtype=np.int64)
         there = np.array([earlier.index[name] for name in kept], dtype=np.int64)
-        for mine, theirs in (
-            (self.requested, earlier.requested),
-            (self.live, earlier.live),
-            (self.scored, earlier.scored),
-        ):
-            for name, column in theirs.items():
-                mine[name][here] = column[there]
+        for sums in ("requested", "live", "scored"):
+            for name, column in getattr(earlier, sums).items():
+                getattr(self, sums)[name][here] = column[there]
 
     def change(self, pod: Pod, present: int, live: int) -> None:
         at = self.index.get(pod.node)
@@ -108,10 +104,8 @@ class Occupancy:
 
     def changes_since(self, revision: int) -> list[PodChange] | None:
         """What a cache made at that revision has missed, or None if it must start again."""
-        missed = self.revision - revision
-        return (
-            self._changes[len(self._changes) - missed :] if missed <= len(self._changes) else None
-        )
+        first = len(self._changes) - (self.revision - revision)
+        return self._changes[first:] if first >= 0 else None
 
     def tally(
         self,

@@ -91,11 +91,8 @@ class NodeTerm(Value, frozen=True):
 
 def read_name_rule(written: Expression) -> Requirement:
     values = tuple(written.values or ())
-    if (
-        written.key != "metadata.name"
-        or written.operator not in ("In", "NotIn")
-        or len(values) != 1
-    ):
+    is_by_name = written.key == "metadata.name" and written.operator in ("In", "NotIn")
+    if not is_by_name or len(values) != 1:
         raise ValueError("matchFields takes metadata.name, In or NotIn, and one value")
     return Requirement(written.key, written.operator, values)
 

@@ -157,15 +157,11 @@ class _ContainerState(wire.Wire):
     terminated: _Stop | None = None
 
 
-class _Requested(wire.Wire):
-    requests: wire.Quantities | None = None
-
-
 class _ContainerStatus(wire.Wire):
     name: str = ""
     restart_count: int = 0
     state: _ContainerState | None = None
-    resources: _Requested | None = None
+    resources: wire.Requested | None = None
     allocated_resources: wire.Quantities | None = None
 
 
@@ -187,7 +183,7 @@ class _PodStatus(wire.Wire):
     container_statuses: list[_ContainerStatus] | None = None
     init_container_statuses: list[_ContainerStatus] | None = None
     ephemeral_container_statuses: list[_ContainerStatus] | None = None
-    resources: _Requested | None = None
+    resources: wire.Requested | None = None
     allocated_resources: wire.Quantities | None = None
     extended_resource_claim_status: _ExtendedClaim | None = None
 
@@ -273,10 +269,8 @@ def _summary(status: _PodStatus, edited: bool) -> tuple[Status, str, bool, _Gran
             state = container.state
             if state and state.waiting:
                 stopped.append(StoppedContainer(group, state.waiting.reason, None))
-            elif state and state.terminated:
-                stopped.append(
-                    StoppedContainer(group, state.terminated.reason, state.terminated.exit_code)
-                )
+            elif state and (end := state.terminated):
+                stopped.append(StoppedContainer(group, end.reason, end.exit_code))
     conditions = [Condition(it.type, it.status, it.reason) for it in status.conditions or ()]
     summary = Status(
         status.qos_class,
@@ -296,11 +290,7 @@ def _qos(shape: Shape) -> str:
     needs = [(each.needs.requests, each.needs.limits) for each in shape.containers]
     if shape.pod_needs.requests or shape.pod_needs.limits:
         needs = [(shape.pod_needs.requests, shape.pod_needs.limits)]
-    pairs = [
-        (requests.get(name, 0), limits.get(name, 0))
-        for requests, limits in needs
-        for name in (CPU, MEMORY)
-    ]
+    pairs = [(asked.get(n, 0), limits.get(n, 0)) for asked, limits in needs for n in (CPU, MEMORY)]
     if not any(request or limit for request, limit in pairs):
         return "BestEffort"
     guaranteed = all(limit and request == limit for request, limit in pairs)

@@ -84,18 +84,14 @@ class _CsiNodeSpec(wire.Wire):
     drivers: list[_NodeDriver] | None = None
 
 
-class WireCsiNode(wire.Wire):
-    metadata: wire.Meta
-    spec: _CsiNodeSpec = field(default_factory=_CsiNodeSpec)
-
-
-def read_csi_node(written: WireCsiNode) -> CsiNode:
+def read_csi_node(written: wire.Object[_CsiNodeSpec]) -> CsiNode:
+    installed = (written.spec and written.spec.drivers) or ()
     limits = {
         driver.name: max(0, min(driver.allocatable.count, 2**31))
-        for driver in written.spec.drivers or ()
+        for driver in installed
         if driver.allocatable and driver.allocatable.count is not None
     }
-    drivers = tuple(driver.name for driver in written.spec.drivers or ())
+    drivers = tuple(driver.name for driver in installed)
     return CsiNode(written.metadata.name, share(FrozenMap(limits)), share(drivers))
 
 
@@ -111,16 +107,10 @@ class _DriverSpec(wire.Wire):
     prevent_pod_scheduling_if_missing: bool | None = None
 
 
-class WireCsiDriver(wire.Wire):
-    metadata: wire.Meta
-    spec: _DriverSpec = field(default_factory=_DriverSpec)
-
-
-def read_csi_driver(written: WireCsiDriver) -> CsiDriver:
-    name, spec = written.metadata.name, written.spec
-    return CsiDriver(
-        name, bool(spec.storage_capacity), bool(spec.prevent_pod_scheduling_if_missing)
-    )
+def read_csi_driver(written: wire.Object[_DriverSpec]) -> CsiDriver:
+    spec = written.spec or _DriverSpec()
+    must_be_installed = bool(spec.prevent_pod_scheduling_if_missing)
+    return CsiDriver(written.metadata.name, bool(spec.storage_capacity), must_be_installed)
 
 
 class StorageCapacity(Value, frozen=True):

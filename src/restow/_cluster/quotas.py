@@ -85,14 +85,9 @@ class _RangeSpec(wire.Wire):
     limits: list[_RangeItem] | None = None
 
 
-class WireLimitRange(wire.Wire):
-    metadata: wire.Meta
-    spec: _RangeSpec = field(default_factory=_RangeSpec)
-
-
-def read_limit_range(written: WireLimitRange) -> LimitRange:
-    items = (each for each in written.spec.limits or () if each.type in ("Container", "Pod"))
-    meta = written.metadata
+def read_limit_range(written: wire.Object[_RangeSpec]) -> LimitRange:
+    meta, spec = written.metadata, written.spec or _RangeSpec()
+    items = (each for each in spec.limits or () if each.type in ("Container", "Pod"))
     return LimitRange(meta.namespace or "default", meta.name, tuple(map(_bounds, items)))
 
 

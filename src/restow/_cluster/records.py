@@ -1,6 +1,7 @@
 """The small records: namespaces, priority classes, Services, budgets, network policies, HPAs."""
 
 import math
+from contextlib import suppress
 from typing import Protocol
 
 from msgspec import field
@@ -62,18 +63,14 @@ class WireNamespace(wire.Wire):
 
 
 def read_namespace(written: WireNamespace) -> Namespace:
-    meta = written.metadata
-    return Namespace(meta.name, read_labels(meta.labels), pause=_pause(meta.annotations))
-
-
-def _pause(notes: _NamespaceAnnotations | None) -> Pause | None:
-    """Read the pause annotation. A time ends it; any other value but `false` never ends."""
-    if notes is None or notes.paused is None or notes.paused.strip().lower() == "false":
-        return None
-    try:
-        return Pause(parse_time(notes.paused.strip()), notes.reason or "")
-    except ValueError:
-        return Pause(reason=notes.reason or "")
+    meta, notes = written.metadata, written.metadata.annotations
+    pause = None
+    # A time ends the pause; any other value but `false` never ends.
+    if notes and notes.paused is not None and notes.paused.strip().lower() != "false":
+        pause = Pause(reason=notes.reason or "")
+        with suppress(ValueError):
+            pause = Pause(parse_time(notes.paused.strip()), pause.reason)
+    return Namespace(meta.name, read_labels(meta.labels), pause=pause)
 
 
 class PriorityClass(Value, frozen=True):
@@ -101,13 +98,8 @@ class _ServiceSpec(wire.Wire):
     selector: dict[str, str] | None = None
 
 
-class WireService(wire.Wire):
-    metadata: wire.Meta
-    spec: _ServiceSpec = field(default_factory=_ServiceSpec)
-
-
-def read_service(written: WireService) -> Service:
-    meta, labels = written.metadata, written.spec.selector
+def read_service(written: wire.Object[_ServiceSpec]) -> Service:
+    meta, labels = written.metadata, written.spec and written.spec.selector
     selector = Selector.equal_to(labels) if labels else NOTHING
     return Service(meta.namespace or "default", meta.name, selector)
 
@@ -190,13 +182,8 @@ class _NetworkPolicySpec(wire.Wire):
     egress: list[_TrafficRule] | None = None
 
 
-class WireNetworkPolicy(wire.Wire):
-    metadata: wire.Meta
-    spec: _NetworkPolicySpec = field(default_factory=_NetworkPolicySpec)
-
-
-def read_network_policy(written: WireNetworkPolicy) -> NetworkPolicy:
-    meta, spec = written.metadata, written.spec
+def read_network_policy(written: wire.Object[_NetworkPolicySpec]) -> NetworkPolicy:
+    meta, spec = written.metadata, written.spec or _NetworkPolicySpec()
     rules = (*(spec.ingress or ()), *(spec.egress or ()))
     peers = [peer for rule in rules for peer in rule.sources or rule.to or () if peer.pod_selector]
     near = (spec.pod_selector, *(it.pod_selector for it in peers if not it.namespace_selector))
@@ -238,6 +225,5 @@ def read_pod_autoscaler(written: WirePodAutoscaler) -> PodAutoscaler:
     meta, target = written.metadata, written.spec.scale_target_ref
     resources = (it.resource or it.container_resource for it in written.spec.metrics or ())
     on_memory = any(each and each.name == "memory" for each in resources)
-    return PodAutoscaler(
-        meta.namespace or "default", meta.name, f"{target.kind}/{target.name}", on_memory
-    )
+    scaled = f"{target.kind}/{target.name}"
+    return PodAutoscaler(meta.namespace or "default", meta.name, scaled, on_memory)

@@ -161,11 +161,8 @@ def _plus(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]
 
 
 def _at_pod_level(resources: Mapping[str, int]) -> dict[str, int]:
-    return {
-        name: millis
-        for name, millis in resources.items()
-        if name in (CPU, MEMORY) or name.startswith("hugepages-")
-    }
+    names = (name for name in resources if name in (CPU, MEMORY) or name.startswith("hugepages-"))
+    return {name: resources[name] for name in names}
 
 
 def _aggregate(containers: Sequence[Needs], amounts: Sequence[Mapping[str, int]]) -> dict[str, int]:

@@ -71,9 +71,8 @@ class Requirement(Value, frozen=True, order=True):
         for value in values:
             if not _VALUE.fullmatch(value):
                 raise ValueError(f'"{value}" is not a label value')
-        return cls(
-            sys.intern(key), sys.intern(operator), tuple(sorted(map(sys.intern, set(values))))
-        )
+        distinct = tuple(sorted(map(sys.intern, set(values))))
+        return cls(sys.intern(key), sys.intern(operator), distinct)
 
     def accepts(self, value: str | None) -> bool:
         """Whether a label with this value, or None for a missing label, meets it."""

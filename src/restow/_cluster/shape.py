@@ -201,10 +201,8 @@ def copies_own_labels(spec: wire.PodSpec) -> bool:
     lists = [each.match_label_keys for each in spec.topology_spread_constraints or ()]
     sides = (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity) if spec.affinity else ()
     for side in filter(None, sides):
-        for term in (
-            *(side.required or ()),
-            *(it.pod_affinity_term for it in side.preferred or ()),
-        ):
+        preferred = (it.pod_affinity_term for it in side.preferred or ())
+        for term in (*(side.required or ()), *preferred):
             lists += term.match_label_keys, term.mismatch_label_keys
     return any(keys and not OWN_LABELS.isdisjoint(keys) for keys in lists)
 
@@ -232,9 +230,8 @@ def read_shape(
     )
     containers = tuple(_containers(spec))
     pod_level = spec.resources or wire.Requirements()
-    pod_needs = share(
-        PodNeeds(*map(read_millis, (pod_level.requests, pod_level.limits, spec.overhead)))
-    )
+    amounts = map(read_millis, (pod_level.requests, pod_level.limits, spec.overhead))
+    pod_needs = share(PodNeeds(*amounts))
     node_affinity = spec.affinity.node_affinity if spec.affinity else None
     node_rule = NodeRule(
         Selector.equal_to(spec.node_selector or {}),
@@ -244,6 +241,7 @@ def read_shape(
         Toleration(t.key, t.operator, t.value, t.effect, t.toleration_seconds is not None)
         for t in spec.tolerations or ()
     )
+    spread = (Spread.of(each, own_labels) for each in spec.topology_spread_constraints or ())
     total = footprint(tuple(each.needs for each in containers), pod_needs)
     backed = frozenset(name for name in total.requests if name.startswith(_DEVICE_CLASS))
     return Shape(
@@ -266,9 +264,7 @@ def read_shape(
         node_preferences=share(read_node_preferences(node_affinity)),
         tolerations=share(tuple(tolerations)),
         terms=share(read_pod_terms(spec.affinity, namespace, own_labels)),
-        spread=share(
-            tuple(Spread.of(each, own_labels) for each in spec.topology_spread_constraints or ())
-        ),
+        spread=share(tuple(spread)),
         host_ports=tuple(_host_ports(spec)),
         volumes=_volumes(spec.volumes, namespace) if spec.volumes else _NO_VOLUMES,
         claims_devices=bool(spec.resource_claims or backed),

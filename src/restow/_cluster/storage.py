@@ -195,6 +195,7 @@ def read_volume(written: WireVolume) -> PersistentVolume:
 def _read_offer(
     spec: _VolumeSpec, labels: dict[str, str] | None, phase: str, terminating: bool
 ) -> VolumeOffer:
+    affinity = spec.node_affinity
     offer = VolumeOffer(
         labels=share(FrozenMap(labels or {})),
         storage_class=intern(spec.storage_class_name),
@@ -202,9 +203,7 @@ def _read_offer(
         access_modes=share(tuple(sorted(spec.access_modes or ()))),
         volume_mode=intern(spec.volume_mode or "Filesystem"),
         attributes_class=spec.volume_attributes_class_name or "",
-        node_terms=share(
-            read_node_terms(spec.node_affinity.required if spec.node_affinity else None)
-        ),
+        node_terms=share(read_node_terms(affinity.required if affinity else None)),
         phase=intern(phase),
         terminating=terminating,
     )

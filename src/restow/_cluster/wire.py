@@ -4,7 +4,7 @@ Whatever is not named here is skipped by the decoder without being built.
 """
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 from msgspec import field
@@ -13,6 +13,7 @@ from restow._cluster.quantity import Quantity
 from restow._cluster.selectors import Expression, LabelSelector
 from restow._cluster.values import Value
 
+_Spec = TypeVar("_Spec")
 Quantities = dict[str, Quantity]
 NONE_AT_ALL = (0, "0", "0%")  # of a field that takes a count or a percentage
 # As in the API. A larger number would overflow the sums of scores.
@@ -55,6 +56,13 @@ class Meta(Wire):
     owner_references: tuple[Owner, ...] | None = None
 
 
+class Object(Wire, Generic[_Spec]):
+    """An object of which only the metadata and the spec are read."""
+
+    metadata: Meta
+    spec: _Spec | None = None
+
+
 def seconds(moment: datetime | None) -> float | None:
     return moment.timestamp() if moment else None
 
@@ -66,6 +74,10 @@ def controller_of(owners: tuple[Owner, ...] | None) -> Owner | None:
 class Requirements(Wire):
     requests: Quantities | None = None
     limits: Quantities | None = None
+
+
+class Requested(Wire):
+    requests: Quantities | None = None
 
 
 class Port(Wire):
@@ -172,13 +184,9 @@ class ClaimSource(Wire):
     claim_name: str
 
 
-class ClaimResources(Wire):
-    requests: Quantities | None = None
-
-
 class ClaimSpec(Wire):
     access_modes: list[str] | None = None
-    resources: ClaimResources | None = None
+    resources: Requested | None = None
     selector: LabelSelector | None = None
     storage_class_name: str | None = None
     volume_attributes_class_name: str | None = None

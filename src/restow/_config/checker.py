@@ -4,12 +4,13 @@ msgspec itself stops at the first fault and knows no lines. Here a value that ca
 reported and replaced by its default, so the rest of the file is still checked.
 """
 
+import operator
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec import inspect
 
@@ -23,18 +24,18 @@ T = TypeVar("T")
 
 MAX_FINDINGS = 200
 
+_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 _UNUSABLE: Any = object()
 _Sequence = inspect.VarTupleType | inspect.ListType | inspect.FrozenSetType
 _Number = inspect.IntType | inspect.FloatType
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(NamedTuple):
     key: str
     unknown: Severity
 
     def below(self, step: str) -> "_Place":
-        return replace(self, key=join_path(self.key, step))
+        return _Place(join_path(self.key, step), self.unknown)
 
 
 @dataclass
@@ -61,9 +62,8 @@ class Checker:
     def report(self, node: Located, key: str, problem: Problem) -> None:
         """Record a problem of the value at `node`, whose own path is `key`."""
         if len(self.findings) == MAX_FINDINGS:
-            self.findings.append(
-                Finding(self.file, 0, "", "too many problems; the rest are left out")
-            )
+            message = "too many problems; the rest are left out"
+            self.findings.append(Finding(self.file, 0, "", message))
             self.raise_errors()
         line, path = node.find(problem.key).line, join_path(key, problem.key)
         self.findings.append(Finding(self.file, line, path, problem.message, problem.severity))
@@ -146,11 +146,10 @@ class Checker:
             if key not in fields:
                 self._unknown_key(key, child, expected, place)
             else:
-                self.check_repeat(child, place.below(key).key)
-                if not _is_unset(child, fields[key].type):
-                    values[fields[key].name] = self._value(
-                        child, fields[key].type, place.below(key)
-                    )
+                below, known = place.below(key), fields[key]
+                self.check_repeat(child, below.key)
+                if not _is_unset(child, known.type):
+                    values[known.name] = self._value(child, known.type, below)
             if self.error_count > errors_before:
                 faulty.add(closest(key, fields))
         values = {name: value for name, value in values.items() if value is not _UNUSABLE}
@@ -168,6 +167,7 @@ class Checker:
         self, key: str, node: Located, struct: inspect.StructType, place: _Place
     ) -> None:
         known = [each.encode_name for each in struct.fields]
+        is_fatal = place.unknown is Severity.ERROR
         if match := closest(key, known, likeness=0.9):
             fix = f"did you mean {match}?"
         elif parents := [path for name, path in key_places(struct) if name == key]:
@@ -178,13 +178,11 @@ class Checker:
             fix = f"did you mean {either(longer)}?"
         elif key in self.misplaced:
             fix = self.misplaced[key]
-        elif (
-            place.unknown is not Severity.ERROR and _holds_anchor(node) and not closest(key, known)
-        ):
+        elif not is_fatal and _holds_anchor(node) and not closest(key, known):
             return  # It is only there to define what aliases refer to.
         else:
             fix = suggest(key, known)
-        fate = "unknown key" if place.unknown is Severity.ERROR else "unknown key, ignored"
+        fate = "unknown key" if is_fatal else "unknown key, ignored"
         self.report(node, place.below(key).key, Problem("", f"{fate}; {fix}", place.unknown))
 
 
@@ -302,14 +300,10 @@ def _number(node: Located, expected: _Number) -> int | float:
     whole = isinstance(expected, inspect.IntType)
     if isinstance(value, bool) or not isinstance(value, int | float) or (whole and value % 1):
         raise _mismatch(node, "a whole number" if whole else "a number", int, float)
-    if expected.gt is not None and value <= expected.gt:
-        raise ValueError(f"must be above {expected.gt}, not {node.text}")
-    if expected.ge is not None and value < expected.ge:
-        raise ValueError(f"must be at least {expected.ge}, not {node.text}")
-    if expected.lt is not None and value >= expected.lt:
-        raise ValueError(f"must be below {expected.lt}, not {node.text}")
-    if expected.le is not None and value > expected.le:
-        raise ValueError(f"must be at most {expected.le}, not {node.text}")
+    for name, words in _BOUNDS.items():
+        bound = getattr(expected, name)
+        if bound is not None and not getattr(operator, name)(value, bound):
+            raise ValueError(f"must be {words} {bound}, not {node.text}")
     return int(value) if whole else float(value)
 
 

@@ -8,8 +8,8 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -88,8 +88,7 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
         return yaml.ScalarNode("tag:yaml.org,2002:str", str(data), style=style)
 
 
-@dataclass(frozen=True, slots=True)
-class _Anchor:
+class _Anchor(NamedTuple):
     node: Located
     size: int
     height: int
@@ -107,11 +106,14 @@ class _Composer:
 
     def documents(self) -> list[Located]:
         try:
-            roots = [
-                self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)
-            ]
+            starts = (event for event in self._events if isinstance(event, yaml.NodeEvent))
+            roots = [self._node(event, 0) for event in starts]
         except yaml.MarkedYAMLError as error:
-            raise self._syntax_error(error) from None
+            line = error.problem_mark.line if error.problem_mark else 0
+            message = f"not valid YAML or JSON: {error.problem}"
+            if error.context and error.context_mark and error.context_mark.line != line:
+                message += f" {error.context} from line {self._file_line(error.context_mark.line)}"
+            raise self._error(line, message) from None
         except (yaml.YAMLError, UnicodeError):
             odd = yaml.reader.Reader.NON_PRINTABLE.search(self._text)
             line = self._text.count("\n", 0, odd.start() if odd else 0)
@@ -126,7 +128,9 @@ class _Composer:
         self._count(event, 1, depth)
         line = self._file_line(_line(event))
         if isinstance(event, yaml.ScalarEvent):
-            node = _scalar(event, line)
+            is_bare = (not event.style and event.tag is None) or event.tag in TYPED_TAGS
+            value = resolve_bare(event.value) if is_bare else event.value
+            node = Located(value, line, event.value, line + 1 if event.style == "|" else 0)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Located([self._node(each, depth + 1) for each in self._until_end()], line)
         else:
@@ -140,10 +144,8 @@ class _Composer:
     def _alias(self, event: yaml.AliasEvent, depth: int) -> Located:
         anchor = self._anchors.get(event.anchor or "")
         if anchor is None:
-            message = (
-                f"the alias *{event.anchor} needs a whole value marked &{event.anchor} above it"
-            )
-            raise self._error(_line(event), message)
+            need = f"a whole value marked &{event.anchor} above it"
+            raise self._error(_line(event), f"the alias *{event.anchor} needs {need}")
         self._count(event, anchor.size, depth + anchor.height)
         anchor.node.aliased = True
         line = self._file_line(_line(event))
@@ -185,13 +187,6 @@ class _Composer:
             message = f"more than the limit of {MAX_VALUES:,} values, with aliases expanded"
             raise self._error(_line(event), message)
 
-    def _syntax_error(self, error: yaml.MarkedYAMLError) -> InvalidFileError:
-        line = error.problem_mark.line if error.problem_mark else 0
-        message = f"not valid YAML or JSON: {error.problem}"
-        if error.context and error.context_mark and error.context_mark.line != line:
-            message += f" {error.context} from line {self._file_line(error.context_mark.line)}"
-        return self._error(line, message)
-
     def _error(self, line: int, message: str) -> InvalidFileError:
         # The parser often stumbles one line after the cause.
         source = "\n".join(self._text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
@@ -206,21 +201,13 @@ def _line(event: yaml.Event) -> int:
     return event.start_mark.line if event.start_mark else 0
 
 
-def _scalar(event: yaml.ScalarEvent, line: int) -> Located:
-    is_bare = (not event.style and event.tag is None) or event.tag in TYPED_TAGS
-    value = resolve_bare(event.value) if is_bare else event.value
-    return Located(value, line, event.value, block_line=line + 1 if event.style == "|" else 0)
-
-
 def _json_as_yaml(text: str) -> str:
     """JSON is YAML but for its tabs and its surrogate pairs. The lines stay where they are."""
     if not re.match(r'\s*(\[\s*)?\{\s*"', text):
         return text
 
     def unescaped(match: re.Match[str]) -> str:
-        escape = match[0]
-        return (
-            json.loads(f'"{escape}"') if re.fullmatch(r"(\\u[0-9a-fA-F]{4}){2}", escape) else escape
-        )
+        is_pair = re.fullmatch(r"(\\u[0-9a-fA-F]{4}){2}", match[0])
+        return json.loads(f'"{match[0]}"') if is_pair else match[0]
 
     return _ESCAPE.sub(unescaped, text.replace("\t", " "))

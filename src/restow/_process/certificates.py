@@ -31,9 +31,10 @@ class ServerContexts:
     def __init__(self, tls: Tls) -> None:
         self._tls = tls
         self._lock = threading.Lock()
-        self._self_signed = (
-            None if tls.key_pair else self_signed_pair_from_child(rsa_key=_needs_rsa(tls))
-        )
+        # Upstream's own certificate is RSA, so a list written for it may name no other suite.
+        suites = " ".join(tls.cipher_suites)
+        needs_rsa = "_RSA_" in suites and "_ECDSA_" not in suites
+        self._self_signed = None if tls.key_pair else self_signed_pair_from_child(rsa_key=needs_rsa)
         self._stamps = self._file_stamps()
         self._context = self._build()
 
@@ -78,12 +79,6 @@ class ServerContexts:
         elif self._self_signed:
             load_key_pair(context, *self._self_signed)
         return context
-
-
-def _needs_rsa(tls: Tls) -> bool:
-    """Upstream's own certificate is RSA, so a list written for it may name no other suite."""
-    suites = " ".join(tls.cipher_suites)
-    return "_RSA_" in suites and "_ECDSA_" not in suites
 
 
 def _stamp(name: str) -> tuple[int, int] | None:

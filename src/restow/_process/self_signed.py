@@ -28,11 +28,8 @@ def self_signed_pair(name: str = "localhost", *, rsa_key: bool = False) -> tuple
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-    key = (
-        rsa.generate_private_key(65537, 2048)
-        if rsa_key
-        else ec.generate_private_key(ec.SECP256R1())
-    )
+    curve = ec.SECP256R1()
+    key = rsa.generate_private_key(65537, 2048) if rsa_key else ec.generate_private_key(curve)
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     now = datetime.now(UTC)
     certificate = (
@@ -46,10 +43,8 @@ def self_signed_pair(name: str = "localhost", *, rsa_key: bool = False) -> tuple
         .add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
         .sign(key, hashes.SHA256())
     )
-    pem = serialization.Encoding.PEM
-    return certificate.public_bytes(pem), key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
+    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return certificate.public_bytes(pem), key.private_bytes(pem, form, serialization.NoEncryption())
 
 
 if __name__ == "__main__":

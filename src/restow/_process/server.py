@@ -75,9 +75,8 @@ class _Server(socketserver.ThreadingTCPServer):
         self._admitting = threading.Lock()
         self._connections: list[socket.socket] = []
         self.allow_reuse_port = serving.share_port
-        self.address_family, host = listening_address(
-            serving.address, has_dual_stack=socket.has_dualstack_ipv6()
-        )
+        dual_stack = socket.has_dualstack_ipv6()
+        self.address_family, host = listening_address(serving.address, has_dual_stack=dual_stack)
         super().__init__((host, serving.port), socketserver.BaseRequestHandler)
 
     def server_bind(self) -> None:

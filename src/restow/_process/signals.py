@@ -45,9 +45,7 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
 
 @contextmanager
 def _handled_by(handle: Callable[[int], None]) -> Iterator[None]:
-    previous = {
-        number: signal.signal(number, lambda caught, _: handle(caught)) for number in _STOP_SIGNALS
-    }
+    previous = {it: signal.signal(it, lambda caught, _: handle(caught)) for it in _STOP_SIGNALS}
     try:
         yield
     finally:

@@ -10,9 +10,8 @@ from restow._snapshots.items import CUT_SHORT, DumpError
 from restow._snapshots.writing import STORED_KINDS
 
 _DUMP_NAME = re.compile(r"[^.].*\.(jsonl?|ya?ml)(\.gz)?", re.IGNORECASE)
-_DUMP_START = re.compile(
-    rb'\bitems"?:|\bkind"?: *"?(%b)(List)?\b' % "|".join(STORED_KINDS).encode()
-)
+# A file that can't be read and starts like this is a damaged dump, and not something else.
+DUMP_START = re.compile(rb'\bitems"?:|\bkind"?: *"?(%b)(List)?\b' % "|".join(STORED_KINDS).encode())
 _LOG_START = re.compile(rb"==== START(?<=\n==== START)( logs for container \S+ of pod \S+ ====)")
 _LONGEST_MARK = 512  # with the longest names that a container, a namespace and a pod may have
 
@@ -30,11 +29,6 @@ def files_in(folder: Path) -> list[Path]:
     if not files:
         raise RestowError(f"{folder}: the folder has no .json or .yaml file")
     return sorted(files)
-
-
-def starts_as_dump(start: bytes) -> bool:
-    """Whether a file that can't be read is a damaged dump, and not something else."""
-    return bool(_DUMP_START.search(start, 0, 200))
 
 
 def without_logs(chunks: Iterator[bytes]) -> Iterator[bytes]:

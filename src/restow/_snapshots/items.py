@@ -117,9 +117,8 @@ class Unpacker:
         if not head.kind and parent:
             head = parent.of_members
         if not head.kind:
-            raise DumpError(
-                "an object has no kind: not a Kubernetes dump, or one that is cut short"
-            )
+            doubt = "not a Kubernetes dump, or one that is cut short"
+            raise DumpError(f"an object has no kind: {doubt}")
         if head.kind == "Status":
             raise DumpError(f"holds an error from the API server, not objects: {head.message}")
         if head.kind == "List":

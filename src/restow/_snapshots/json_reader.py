@@ -175,10 +175,7 @@ def read_json(chunks: Iterator[bytes], unpacker: Unpacker) -> None:
     cursor = _Cursor(chunks)
     try:
         while start := cursor.peek(_SEPARATORS):
-            if start == b"[":
-                for _ in _elements(cursor, b"[]"):
-                    _read_document(cursor, unpacker)
-            else:
+            for _ in _elements(cursor, b"[]") if start == b"[" else [None]:
                 _read_document(cursor, unpacker)
     except DumpError as error:
         error.line = error.line or cursor.line

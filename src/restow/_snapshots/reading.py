@@ -17,11 +17,10 @@ from restow._base.textfile import STANDARD_INPUT, FilePath, display_name, expand
 from restow._cluster.kinds import KINDS, Kind, read_object
 from restow._cluster.load.metrics_api import ObjectMetrics
 from restow._cluster.node import Node
-from restow._cluster.records import Record
 from restow._cluster.state import ClusterState, Unread
 from restow._cluster.versions import DEFAULT_VERSION
 from restow._snapshots import items
-from restow._snapshots.bundles import files_in, starts_as_dump, without_logs
+from restow._snapshots.bundles import DUMP_START, files_in, without_logs
 from restow._snapshots.fitting import fit
 from restow._snapshots.items import DumpError, DumpItem, Head, Unpacker
 from restow._snapshots.json_reader import read_json
@@ -65,28 +64,17 @@ def read_snapshots(
 
     `progress` gets the count of objects so far, and `tap` the JSON of each one that is kept.
     """
-    collector, names = _Collector(tap), []
+    collector, names = _Collector(tap, progress), []
     for path in paths:
         names.append(display_name(path))
         in_folder = path != STANDARD_INPUT and os.path.isdir(expanded(path))  # noqa: PTH112
         for file in files_in(expanded(path)) if in_folder else [path]:
-            chunks = _reporting(read_chunks(file, items.FILE_BYTES), collector, progress)
-            _read_dump(chunks, display_name(file), collector, in_folder=in_folder)
+            _read_dump(file, collector, in_folder=in_folder)
     return collector.finish(", ".join(names))
 
 
-def _reporting(
-    chunks: Iterator[bytes], collector: "_Collector", progress: Callable[[int], None] | None
-) -> Iterator[bytes]:
-    for chunk in chunks:
-        yield chunk
-        if progress:
-            progress(collector.count)
-
-
-def _read_dump(
-    chunks: Iterator[bytes], name: str, collector: "_Collector", *, in_folder: bool
-) -> None:
+def _read_dump(file: FilePath, collector: "_Collector", *, in_folder: bool) -> None:
+    name, chunks = display_name(file), collector.reporting(read_chunks(file, items.FILE_BYTES))
     first = b""
     while len(first) < _TELLING_BYTES and (chunk := next(chunks, b"")):
         first += chunk
@@ -94,7 +82,7 @@ def _read_dump(
     try:
         _parse(first, filter(None, without_logs(chain([first], chunks))), unpacker)
     except DumpError as error:
-        if in_folder and collector.kept == kept and not starts_as_dump(first):
+        if in_folder and collector.kept == kept and not DUMP_START.search(first, 0, 200):
             collector.passed_over.append(name)
         elif instead := _what_it_is_instead(first):
             raise RestowError(f"{name}: not a Kubernetes dump: {instead}") from None
@@ -126,16 +114,22 @@ def _what_it_is_instead(start: bytes) -> str | None:
 
 
 class _Collector:
-    def __init__(self, tap: Tap | None) -> None:
+    def __init__(self, tap: Tap | None, progress: Callable[[int], None] | None) -> None:
         self.count = self.kept = 0
         self.passed_over: list[str] = []
-        self._tap = tap
+        self._tap, self._progress = tap, progress
         self._state = ClusterState()
         self._read: set[str] = set()
         self._forbidden: set[str] = set()
         self._unfinished: set[str] = set()
         self._taken_at: float | None = None
         self._version: tuple[int, int] | None = None
+
+    def reporting(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            yield chunk
+            if self._progress:
+                self._progress(self.count)
 
     def take(self, head: Head, item: DumpItem) -> None:
         self.count += 1
@@ -149,7 +143,10 @@ class _Collector:
             self._read.add(kind.name)
             self.kept += 1
             raw = item.json(kind.wire_type)
-            found = _read_record(kind, raw)
+            found = read_object(kind, msgspec.Raw(raw))
+            if _MENDABLE.search(getattr(found, "problem", "")):
+                mended = fit(msgspec.json.decode(raw), kind.wire_type)
+                found = read_object(kind, msgspec.json.encode(mended))
             if isinstance(found, ObjectMetrics):
                 found.add_to(self._state.loads.dumped_under(found.source))
             else:
@@ -200,13 +197,6 @@ class _Collector:
         self._forbidden.update(found.forbidden)
         if self._taken_at is None or taken_at >= self._taken_at:
             self._taken_at, self._version = taken_at, _parse_version(found.kubernetes_version)
-
-
-def _read_record(kind: Kind, raw: bytes | memoryview) -> Record:
-    found = read_object(kind, msgspec.Raw(raw))
-    if _MENDABLE.search(getattr(found, "problem", "")):
-        return read_object(kind, msgspec.json.encode(fit(msgspec.json.decode(raw), kind.wire_type)))
-    return found
 
 
 def _parse_version(text: str) -> tuple[int, int] | None:

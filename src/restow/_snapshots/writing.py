@@ -73,7 +73,16 @@ class SnapshotWriter:
         if stored_of(about).backoffs or journal_of(about) != Journal():
             own.append(config_map(stored_of(about).data()))
         batches = self._all_batches(list(map(msgspec.json.encode, own)))
-        out.writelines(_as_yaml(batches) if yaml else _as_json(batches))
+        if yaml:
+            out.write(b"apiVersion: v1\nitems:\n")
+            for batch in batches:
+                out.write(as_yaml(list(map(msgspec.json.decode, batch))).encode())
+            # Last, as kubectl has it, so that a reader can tell a whole file from a cut one.
+            out.write(b"kind: List\n")
+        else:
+            out.write(b'{"apiVersion":"v1","kind":"List","items":[\n' + b",\n".join(next(batches)))
+            out.writelines(b",\n" + b",\n".join(batch) for batch in batches)
+            out.write(b"\n]}\n")
 
     def _all_batches(self, first: list[bytes]) -> Iterator[list[bytes]]:
         yield first
@@ -92,19 +101,3 @@ def _allowed_fields(kind: Kind, raw: bytes | memoryview | msgspec.Raw) -> bytes:
         fields = fit(msgspec.json.decode(raw), kind.wire_type)
     head = f'{{"apiVersion":"{kind.api_version}","kind":"{kind.name}",'
     return head.encode() + msgspec.json.encode(fields)[1:]
-
-
-def _as_json(batches: Iterator[list[bytes]]) -> Iterator[bytes]:
-    before = b'{"apiVersion":"v1","kind":"List","items":[\n'
-    for batch in batches:
-        yield before + b",\n".join(batch)
-        before = b",\n"
-    yield b"\n]}\n"
-
-
-def _as_yaml(batches: Iterator[list[bytes]]) -> Iterator[bytes]:
-    yield b"apiVersion: v1\nitems:\n"
-    for batch in batches:
-        yield as_yaml(list(map(msgspec.json.decode, batch))).encode()
-    # Last, as kubectl has it, so that a reader can tell a whole file from a cut one.
-    yield b"kind: List\n"

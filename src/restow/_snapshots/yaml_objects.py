@@ -24,9 +24,8 @@ class YamlItem:
         self.tree: dict[str, Any] = tree
 
     def head(self) -> Head:
-        version, kind, message = (
-            str(self.tree.get(key) or "") for key in ("apiVersion", "kind", "message")
-        )
+        keys = ("apiVersion", "kind", "message")
+        version, kind, message = (str(self.tree.get(key) or "") for key in keys)
         continues = bool(_find(self.tree, "metadata.continue"))
         return Head(version, kind, "items" in self.tree, continues, message)
 

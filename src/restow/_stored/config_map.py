@@ -77,10 +77,6 @@ class _StoredJournal(_Format):
     journal: Journal
 
 
-class _LaterVersionError(ValueError):
-    pass
-
-
 @dataclass(slots=True)
 class Stored:
     backoffs: dict[str, Backoff] = field(default_factory=dict)
@@ -105,15 +101,14 @@ class Stored:
             try:
                 stored._read_key(key, str(data[key]))
             except ValueError as error:
-                why = error if isinstance(error, _LaterVersionError) else f"is damaged: {error}"
-                stored.unreadable[key] = f"{key} in {PLACE} {why}"
+                stored.unreadable[key] = f"{key} in {PLACE} is damaged: {error}"
         stored.doubt = stored.unreadable.get(JOURNAL_KEY, "")
         return stored
 
     def _read_key(self, key: str, text: str) -> None:
         if (version := msgspec.json.decode(text, type=_Format).version) > _VERSION:
-            raise _LaterVersionError(f"has format {version}, from a newer Restow")
-        if key == JOURNAL_KEY:
+            self.unreadable[key] = f"{key} in {PLACE} has format {version}, from a newer Restow"
+        elif key == JOURNAL_KEY:
             self.journal = msgspec.json.decode(text, type=_StoredJournal).journal
         else:
             for name, it in msgspec.json.decode(text, type=_StoredBackoffs).workloads.items():
@@ -144,9 +139,7 @@ class Stored:
             BACKOFF_KEY: _StoredBackoffs(_VERSION, rests),
             JOURNAL_KEY: _StoredJournal(_VERSION, self.journal),
         }
-        return {
-            key: _encode(it).decode() for key, it in parts.items() if key not in self.unreadable
-        }
+        return {k: _encode(it).decode() for k, it in parts.items() if k not in self.unreadable}
 
 
 def stored_of(state: ClusterState) -> Stored:

@@ -68,10 +68,9 @@ def _read_node(written: WireMetrics) -> ObjectMetrics:
 
 def _read_pod(written: WireMetrics) -> ObjectMetrics:
     used: dict[str, int | None] = {}
-    for resource in (CPU, MEMORY) if written.containers else ():
-        parts = [
-            _amount(resource, (it.usage or {}).get(resource)) for it in written.containers or ()
-        ]
+    containers = written.containers or ()
+    for resource in (CPU, MEMORY) if containers else ():
+        parts = [_amount(resource, (it.usage or {}).get(resource)) for it in containers]
         if None not in parts:
             used[resource] = min(sum(filter(None, parts)), ABSURD_AMOUNT)
     return _metrics(written.metadata.namespace or "default", written, used)
@@ -80,15 +79,13 @@ def _read_pod(written: WireMetrics) -> ObjectMetrics:
 def _metrics(namespace: str, written: WireMetrics, used: dict[str, int | None]) -> ObjectMetrics:
     meta, at = written.metadata, wire.seconds(written.timestamp) or 0.0
     source = meta.labels.source or "" if meta.labels else ""
-    return ObjectMetrics(
-        namespace, meta.name, source, NodeSample(at, _seconds(written.window), used)
-    )
+    sample = NodeSample(at, _seconds(written.window), used)
+    return ObjectMetrics(namespace, meta.name, source, sample)
 
 
 def _amount(resource: str, quantity: Quantity | None) -> int | None:
     """Bytes of memory, and thousandths of anything else."""
-    usual = _USUAL.fullmatch(quantity) if isinstance(quantity, str) else None
-    if usual:
+    if isinstance(quantity, str) and (usual := _USUAL.fullmatch(quantity)):
         millis = -(-int(usual[1]) // 10**6) if usual[2] == "n" else int(usual[1]) * 1024_000
     else:
         try:
@@ -109,5 +106,5 @@ def _seconds(window: str) -> float:
     return 0.0
 
 
-NODE_METRICS = Kind("NodeMetrics", API_VERSION, "nodes", WireMetrics, _read_node, namespaced=False)
-POD_METRICS = Kind("PodMetrics", API_VERSION, "pods", WireMetrics, _read_pod)
+NODE_METRICS = Kind("NodeMetrics", API_VERSION, "nodes", _read_node, namespaced=False)
+POD_METRICS = Kind("PodMetrics", API_VERSION, "pods", _read_pod)

@@ -150,15 +150,7 @@ class Load:
 def room_of(nodes: NodeColumns, resource: str, *, of_capacity: bool) -> Vector:
     if resource == METRIC_RESOURCE:
         return nodes.cached("whole metric", lambda: np.full(len(nodes), WHOLE_METRIC))
-    if not of_capacity:
-        return nodes.allocatable(resource)
-    return nodes.cached(
-        ("capacity", resource),
-        lambda: np.array(
-            [(node.capacity or node.allocatable).get(resource, 0) for node in nodes.records],
-            dtype=np.int64,
-        ),
-    )
+    return nodes.capacity(resource) if of_capacity else nodes.allocatable(resource)
 
 
 @dataclass(slots=True)
@@ -177,7 +169,6 @@ class Loads:
     def dumped_under(self, tag: str) -> Reading:
         if tag not in self.dumped:
             named = tag.partition("-")[0]
-            self.dumped[tag] = Reading(
-                LoadApi(named) if named in tuple(LoadApi) else LoadApi.METRICS
-            )
+            api = LoadApi(named) if named in tuple(LoadApi) else LoadApi.METRICS
+            self.dumped[tag] = Reading(api)
         return self.dumped[tag]
