@@ -136,8 +136,10 @@ class ClusterState:
 
     def in_namespace(self, kind: str, of_type: type[_R], namespace: str) -> list[_R]:
         """The records of one kind in a namespace, in order of name."""
-        names = sorted(self._records[kind].get(namespace, ()))
-        return [it for name in names if (it := self.get(kind, of_type, namespace, name))]
+        records = self._records[kind].get(namespace)
+        return (
+            [it for _, it in sorted(records.items()) if isinstance(it, of_type)] if records else []
+        )
 
     def unreadable(self) -> Iterator[tuple[str, Unreadable]]:
         return ((kind, each) for kind in self._records for each in self.all(kind, Unreadable))

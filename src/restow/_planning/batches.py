@@ -71,6 +71,7 @@ class Batches:
         self._shapes: list[Shape] = []
         self._constrained: list[Shape] = []
         self._headrooms: list[_Headroom] = []
+        self._measured: tuple[Landing, _Headroom | None] | None = None  # by the last `admits`
         # The waiting pods that the scheduler places meanwhile. None of them is moved again.
         self.scheduled = set(book_pending(facts.state, facts.schedulers))
         self.digests = [room_digest(facts.state)]  # the room at the start of each batch
@@ -96,11 +97,13 @@ class Batches:
             nodes, index = self._totals.tied | _nodes_of(landing), self._state.nodes.index
             if not all(landing.cures[index[name]] for name in nodes):
                 return False
-        return len(self._shapes) < self._joined_by(landing, self._headroom(pod, landing))[1]
+        self._measured = landing, self._headroom(pod, landing)
+        return len(self._shapes) < self._joined_by(*self._measured)[1]
 
     def add(self, pod: Pod, landing: Landing) -> None:
         """Enter a move before it is booked, since its headroom is measured without itself."""
-        totals, headroom = self._totals, self._headroom(pod, landing)
+        totals, last = self._totals, self._measured
+        headroom = last[1] if last and last[0] is landing else self._headroom(pod, landing)
         largest, most_moves = self._joined_by(landing, headroom)
         self._append("_old_pods", pod)
         if headroom:

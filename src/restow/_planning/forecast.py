@@ -9,6 +9,7 @@ from restow._cluster.pod import Pod
 from restow._planning.active_strategy import ActiveStrategy
 from restow._planning.facts import Facts
 from restow._planning.fences.gate import FenceGate
+from restow._planning.gates.order import ProposedMove
 from restow._planning.gates.restraint import stalled_nodes, suspect_nodes
 from restow._planning.landing.pending import Backlog
 from restow._planning.landing.prediction import Landing, LandingGate, LandingRequest
@@ -17,7 +18,7 @@ from restow._planning.memory import Memory
 from restow._planning.plan import Cause, Refusal
 from restow._planning.reservations import Reservations
 from restow._stored.config_map import stored_of
-from restow._strategies.framework.proposals import Complaint, Concern
+from restow._strategies.framework.proposals import Concern
 
 
 class Forecaster:
@@ -44,16 +45,16 @@ class Forecaster:
         )
 
     def land(
-        self, complaint: Complaint, by: ActiveStrategy, reservations: Reservations, *, first: bool
+        self, move: ProposedMove, by: ActiveStrategy, reservations: Reservations, *, first: bool
     ) -> Landing | Refusal:
         """Judge the landing, and keep it off the room that is reserved for other pods."""
-        pod = complaint.pod
-        verdict = self._steered(self._request(complaint, by, first=first), by)
+        pod = move.pod
+        verdict = self._steered(self._request(move, by, first=first), by)
         if isinstance(verdict, Refusal) or (spoilt := reservations.spoilt_by(pod, verdict)) is None:
             return verdict
         older = reservations.older_on(pod, spoilt)
         if self._fences.allowed and verdict.places and not (older and older.imminent):
-            request = self._request(complaint, by, first=first)
+            request = self._request(move, by, first=first)
             request.bar("whose room is kept for another pod", spoilt)
             steered = self._steered(request, by)
             if isinstance(steered, Landing) or steered.waits:
@@ -76,9 +77,9 @@ class Forecaster:
             request.object(*objection)
         return verdict
 
-    def _request(self, complaint: Complaint, by: ActiveStrategy, *, first: bool) -> LandingRequest:
-        pod, nodes = complaint.pod, self._state.nodes
-        workload, cures = self._facts.workloads.of(pod), complaint.cures(nodes)
+    def _request(self, move: ProposedMove, by: ActiveStrategy, *, first: bool) -> LandingRequest:
+        complaint, pod, nodes = move.complaint, move.pod, self._state.nodes
+        workload, cures = move.workload, move.cures()
         wanted = cures & nodes.ready
         if self._nodes_with_unreadable_pods:
             wanted &= ~nodes.named(self._nodes_with_unreadable_pods)
@@ -87,6 +88,8 @@ class Forecaster:
         node_fit = None if complaint.ailing else by.node_fit()
         request = LandingRequest(complaint, workload, cures, wanted, [], node_fit)
         request.first, request.blind = first, self._blind
+        # The searches, whose complaints are `sure`, quote a refusal from whichever wave it was.
+        request.explains = self._memory.waiting.explaining or complaint.sure
         for name, why in self._suspect_nodes.items() if pod.ready else ():
             request.bar(why, nodes.named([name]))
         if complaint.concern is Concern.BALANCE and wanted.any():

@@ -19,8 +19,9 @@ from restow._strategies.framework.proposals import Complaint
 
 def open_cures(state: ClusterState, shape: Shape, cures: Mask) -> Mask:
     """Return the nodes among `cures` whose taints and labels admit a pod, fences aside."""
-    nodes = state.nodes.unfenced
-    return cures & open_to(nodes, shape.tolerations) & nodes.admitting(shape.node_rule)
+    nodes, tolerations, rule = state.nodes.unfenced, shape.tolerations, shape.node_rule
+    key = "admitting and open", tolerations, rule
+    return cures & nodes.cached(key, lambda: open_to(nodes, tolerations) & nodes.admitting(rule))
 
 
 def with_room(state: ClusterState, shape: Shape, among: Mask) -> Mask:

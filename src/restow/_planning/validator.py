@@ -166,7 +166,7 @@ class Validator:
         if not settings.landing_check or self._options.moves_unpredictable:
             return None
         shape = next_shape(move.pod, state)
-        nodes = open_cures(state, shape, complaint.cures(state.nodes))
+        nodes = open_cures(state, shape, move.cures())
         nodes[state.nodes.index[move.pod.node]] = False
         if not nodes.any():
             detail = f"it could only come back, or land on a node {complaint.uncured}"
@@ -257,7 +257,7 @@ class Validator:
 
     def _land(self, move: ProposedMove, by: ActiveStrategy) -> Landing | Refusal:
         """Start first where that is chosen and would cure the complaint; otherwise evict."""
-        land = partial(self._forecaster.land, move.complaint, by, self.reservations)
+        land = partial(self._forecaster.land, move, by, self.reservations)
         against_eviction, choice = move.way()
         if choice.first:
             verdict = land(first=True)

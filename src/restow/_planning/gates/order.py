@@ -1,10 +1,9 @@
 """The list of gates, in order. Each takes a proposed move, and gives a refusal or nothing."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Final
 
-from restow._cluster.pod import Pod
+from restow._cluster.columns import Mask
 from restow._planning.facts import Facts
 from restow._planning.gates.budgets import BudgetGate
 from restow._planning.gates.comeback import comeback_refusal
@@ -17,7 +16,6 @@ from restow._planning.memory import Ledger, Memory
 from restow._planning.plan import Author, Cause, Order, Refusal
 from restow._planning.protections import Protections
 from restow._planning.under_way import under_way
-from restow._planning.workloads import Workload
 from restow._strategies.framework.proposals import Complaint, Concern
 
 
@@ -36,28 +34,26 @@ class GateContext:
         self.restraint = RestraintGate(facts, memory, in_flight)
 
 
-@dataclass(slots=True)
 class ProposedMove:
     """A complaint, as the gates see it. It is good until the next move is booked."""
 
-    complaint: Complaint
-    author: Author
-    protections: Protections
-    context: GateContext
-    _way: tuple[Refusal | None, Choice] | None = None
+    def __init__(
+        self, complaint: Complaint, author: Author, protections: Protections, context: GateContext
+    ) -> None:
+        self.complaint, self.author, self.protections = complaint, author, protections
+        self.context, self.pod = context, complaint.pod
+        self.workload = None if self.pod.finished else context.facts.workloads.of(self.pod)
+        self.for_balance = complaint.concern is Concern.BALANCE
+        self._way: tuple[Refusal | None, Choice] | None = None
+        self._cures: tuple[object, Mask] | None = None
 
-    @property
-    def pod(self) -> Pod:
-        return self.complaint.pod
-
-    @property
-    def workload(self) -> Workload | None:
-        pod = self.complaint.pod
-        return None if pod.finished else self.context.facts.workloads.of(pod)
-
-    @property
-    def for_balance(self) -> bool:
-        return self.complaint.concern is Concern.BALANCE
+    def cures(self) -> Mask:
+        """Return the nodes that cure the complaint, working them out again only after a change."""
+        state = self.context.facts.state
+        moment = state.nodes, state.occupancy.revision
+        if self._cures is None or self._cures[0] != moment:
+            self._cures = moment, self.complaint.cures(state.nodes)
+        return self._cures[1]
 
     def is_outage(self) -> bool:
         """Whether evicting the pod leaves its workload with no available pod for a while."""

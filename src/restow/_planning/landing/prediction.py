@@ -48,6 +48,7 @@ class LandingRequest:
     strays: Mask | None = None  # after a refusal, the unwanted nodes where it might have landed
     first: bool = False  # the old pod runs on until the replacement is available
     barred: Mask | None = None  # where it must have no chance at all of landing
+    explains: bool = True  # False spares a refusal the scheduler's reasons, which are costly
     blind: bool = False  # a doubt doesn't refuse the move; the filters alone judge it then
 
     def bar(self, drawback: str, nodes: Mask) -> None:
@@ -269,6 +270,8 @@ class _Forecast:
 
     def _obstacles(self, among: Mask | None = None) -> str:
         """List the commonest reasons for which the scheduler refuses nodes."""
+        if not self.request.explains:
+            return "the scheduler's filters refuse the other nodes"
         reasons = self.placement.profile.judge(self.replacement, self.state).reason_counts(among)
         ranked = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
         listed = ", ".join(f"{count} {reason}" for reason, count in ranked[:3])
