@@ -25,6 +25,14 @@ def drained(objects, *nodes, **asked):
     return rehearse(DrainRequest(nodes=nodes, **asked), cluster(objects), Schedulers.default(), NOW)
 
 
+def stopping(objects):
+    """Mark the first pod as being deleted."""
+    objects = list(flatten(objects))
+    meta = next(each for each in objects if each["kind"] == "Pod")["metadata"]
+    meta["deletionTimestamp"] = meta["creationTimestamp"]
+    return objects
+
+
 def booked(rehearsal):
     return {move.pod.name: move.booked_on for move in rehearsal.plan.moves}
 
@@ -38,9 +46,7 @@ def test_a_pod_with_one_place_keeps_it_while_another_goes_first():
 
 
 def test_a_stopping_pod_keeps_the_room_that_its_replacement_needs():
-    database = list(flatten(zonal_stateful_set("db", "old", "a", cpu="1500m")))
-    stopping = next(each for each in database if each["kind"] == "Pod")
-    stopping["metadata"]["deletionTimestamp"] = stopping["metadata"]["creationTimestamp"]
+    database = stopping(zonal_stateful_set("db", "old", "a", cpu="1500m"))
     objects = [node("old", zone="a", cordoned=True), SPARE, FAR, OTHER, database, WEB]
     rehearsal = drained(objects, "other")
     assert booked(rehearsal) == {"web-0": "far"}
@@ -75,3 +81,53 @@ def test_a_second_complaint_against_a_pod_does_not_inherit_the_first_ones_refusa
     assert [
         move.booked_on for move in make_plan(state, rules, Schedulers.default(), NOW).moves
     ] == ["free"]
+
+
+def test_a_pod_that_began_to_stop_after_the_rehearsal_outranks_the_rehearsed_room():
+    database, closed = zonal_stateful_set("db", "old", "a", cpu="1500m"), {"cordoned": True}
+    rest = [node("old", zone="a", **closed), node("other", zone="a", **closed), SPARE, FAR, WEB]
+    rehearsal = drained([rest, database], "other")
+    assert booked(rehearsal) == {"web-0": "spare"}
+    request, state = DrainRequest(nodes=("other",)), cluster(rest, stopping(database))
+    rules, options = (
+        request.policy(request.strategy(state)),
+        request.options(rehearsed=rehearsal.plan.moves),
+    )
+    plan = make_plan(state, rules, Schedulers.default(), NOW, options)
+    assert [move.booked_on for move in plan.moves] == ["far"]
+
+
+def test_a_pod_that_could_be_diverted_to_a_stopping_pods_room_moves_alone():
+    labels = {"kept": {"a": "1"}, "x": {"a": "1", "b": "1"}, "y": {"b": "1"}, "z": {"b": "1"}}
+    nodes = [
+        node(name, cpu="3" if name == "x" else "2", zone="a" if name == "kept" else "b", labels=own)
+        for name, own in labels.items()
+    ]
+    closed = [node(name, cpu="16", zone="a", cordoned=True) for name in ("gone", "old", "home")]
+    pods = [
+        stopping(zonal_stateful_set("db", "gone", "a", cpu="1500m")),
+        workload("first", "old home", cpu="100m", nodeSelector={"first": "1"}),
+        workload("a", "old home", cpu="1700m", nodeSelector={"a": "1"}),
+        workload("b", "old home", cpu="1600m", nodeSelector={"b": "1"}),
+    ]
+    plan = drained([nodes, closed, node("w", zone="b", labels={"first": "1"}), pods], "old").plan
+    assert [move.batch for move in plan.moves] == [1, 2, 3]
+
+
+def test_force_does_not_evict_an_unpredictable_pod_that_would_come_back():
+    fields = {"tolerations": [{"operator": "Exists"}], "schedulingGroup": {"podGroupName": "g"}}
+    objects = [node("old", cpu="32"), node("b"), workload("web", "old b", cpu="500m", **fields)]
+    assert [each.cause for each in drained(objects, "old").stuck] == ["Unpredictable"]
+    assert [each.cause for each in drained(objects, "old", force=True).stuck] == ["WouldReturn"]
+
+
+LATER_CYCLES = {
+    "an unknown scheduler": (workload("web", "old old", schedulerName="other"), 2),
+    "a stopping sibling": (stopping(workload("db", "b old b", kind="StatefulSet")), 1),
+}
+
+
+@pytest.mark.parametrize(("pods", "moves"), LATER_CYCLES.values(), ids=list(LATER_CYCLES))
+def test_a_rehearsal_plays_the_later_cycles_of_a_drain(pods, moves):
+    rehearsal = drained([node("old"), node("b"), pods], "old")
+    assert (len(rehearsal.plan.moves), rehearsal.stuck) == (moves, ())

@@ -1,5 +1,6 @@
 """Rehearse a drain, and say which pods it leaves and why."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Final, NamedTuple
@@ -11,21 +12,27 @@ from restow._cluster.placement import Taint, tolerated
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._drain.strategy import RUNNING, Drain, DrainRequest
+from restow._planning.facts import Facts
 from restow._planning.gates.restraint import pause_or_window
+from restow._planning.options import PlanOptions
 from restow._planning.plan import Cause, Hold, Notice, Plan
-from restow._planning.planner import make_plan
-from restow._planning.reservations import awaited_replacements
+from restow._planning.planner import play_cycle
+from restow._planning.reservations import Reservations, awaited_replacements
 from restow._planning.workloads import Workloads
+from restow._policy.model import Policy
 from restow._policy.settings import Settings
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import BACKOFF_KEY, PLACE, journal_of
 from restow._stored.journal import MoveRecord
+from restow._strategies.framework.strategy import Strategy
 
 # Causes of a pod that is left, besides those of a hold.
 STOPPING: Final = "Stopping"
 MOVING: Final = "Moving"
 NODE_NOT_READY: Final = "NodeNotReady"
 
+_LIFTED_BY_TIME: Final = (Cause.PACE, Cause.DISRUPTION_BUDGET)
+_FOR_EVER_SECONDS: Final = 1e9  # a drain runs cycle after cycle, so none is too short
 _CORDON: Final = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _FLAGS: Final = {
     "startFirst": "--start-first=when-needed moves it",
@@ -81,13 +88,50 @@ def rehearse(
     with state.trial():
         for node in [state.nodes.records[state.nodes.index[name]] for name in drain.nodes]:
             state.put("Node", replace(node, unschedulable=True))
-        plan = make_plan(state, request.policy(drain), schedulers, now, request.options(own_pod))
+        plan = _play_out(
+            state,
+            request.policy(drain, _FOR_EVER_SECONDS),
+            schedulers,
+            now,
+            request.options(own_pod),
+        )
     moving = {move.pod.key for move in plan.moves}
     left = [it for it in remaining(drain, state, plan.holds) if it.pod not in moving]
     awaited = tuple(it for it in left if it.cause in (RUNNING, STOPPING, MOVING))
     stuck = tuple(it for it in left if it.cause not in (RUNNING, STOPPING, MOVING))
     warnings = (*_overruled(drain, state, now), *plan.warnings)
     return Rehearsal(drain.nodes, plan, awaited, stuck, warnings)
+
+
+def _play_out(
+    state: ClusterState,
+    policy: Policy[Strategy],
+    schedulers: Schedulers,
+    now: float,
+    options: PlanOptions,
+) -> Plan:
+    """Play cycles as one plan while they achieve anything, since some pods move one a cycle."""
+    plan = last = play_cycle(state, policy, schedulers, now, options)
+    while any(hold.standing and hold.cause in _LIFTED_BY_TIME for hold in last.holds):
+        awaited = Reservations(Facts(state, policy, schedulers, now))
+        awaited.reserve_awaited(awaited_replacements(state) if last is plan else ())
+        if not (awaited.let_arrive() or last.moves):
+            break
+        last = play_cycle(state, policy, schedulers, now, options)
+        waves, batches = (plan.moves[-1].wave, plan.moves[-1].batch) if plan.moves else (0, 0)
+        later = (
+            dataclasses.replace(it, wave=it.wave + waves, batch=it.batch + batches)
+            for it in last.moves
+        )
+        pending = {each.pod: each for each in plan.pending}
+        plan = dataclasses.replace(
+            plan,
+            moves=(*plan.moves, *later),
+            holds=last.holds,
+            after=last.after,
+            pending=tuple(pending.get(each.pod, each) for each in last.pending),
+        )
+    return plan
 
 
 def _overruled(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice]:

@@ -22,6 +22,7 @@ from restow._cluster.state import ClusterState
 from restow._planning.facts import Facts
 from restow._planning.landing.pending import book_pending
 from restow._planning.landing.prediction import Landing
+from restow._planning.reservations import Reservations
 
 # So many moves in flight always fit in the journal.
 LARGEST_BATCH: Final = 256
@@ -64,8 +65,8 @@ class _Totals(NamedTuple):
 class Batches:
     """The batches of one wave. When a trial ends, the moves added inside it are taken out again."""
 
-    def __init__(self, facts: Facts, trust: int) -> None:
-        self._facts, self._state = facts, facts.state
+    def __init__(self, facts: Facts, trust: int, reservations: Reservations) -> None:
+        self._facts, self._state, self._reservations = facts, facts.state, reservations
         self._totals = _Totals(trust)
         self._old_pods: list[Pod] = []
         self._shapes: list[Shape] = []
@@ -160,6 +161,8 @@ class Batches:
             return None
         assert landing.replacement
         shape, nodes = landing.replacement.shape, self._state.nodes
+        if self._reservations.has_imminent_on(landing.feasible):
+            return _Headroom(_size(shape), 1, 1)  # Another move could divert it to that room.
         usable = landing.feasible if landing.cures is None else landing.feasible & landing.cures
         count, keys = int(np.count_nonzero(usable)), {key for key, _ in _hard_rules(shape)}
         for key in keys - {HOSTNAME}:
@@ -170,13 +173,12 @@ class Batches:
             return None
         stackable = not (keys or shape.host_ports or shape.volumes.claims or shape.claims_devices)
         if stackable and shape.requests.keys() <= {CPU, MEMORY, PODS}:
-            return _Headroom(_size(shape), count, self._copies(shape, usable))
+            return _Headroom(_size(shape), count, self._copies(pod, shape, usable))
         return _Headroom(_size(shape), count, count)
 
-    def _copies(self, shape: Shape, usable: Mask) -> int:
-        nodes, used = self._state.nodes, self._state.occupancy.requested
+    def _copies(self, pod: Pod, shape: Shape, usable: Mask) -> int:
         asked = [(name, amount) for name, amount in shape.requests.items() if amount]
-        fit = [(nodes.allocatable(name) - used[name])[usable] // amount for name, amount in asked]
+        fit = [self._reservations.spare(pod, name)[usable] // amount for name, amount in asked]
         return int(np.maximum(np.min(fit, axis=0), 1).sum())
 
     def _interferes(self, shape: Shape) -> bool:

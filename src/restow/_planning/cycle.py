@@ -112,11 +112,7 @@ class Cycle:
         reservations = Reservations(facts)
         reservations.reserve_awaited(validator.awaited)
         validator.awaited = []
-        for key, replacement, at, *_ in reservations:
-            facts.state.delete("Pod", *key.split("/"))
-            running = replace(replacement, phase="Running", ready=True)
-            facts.placer.bind(running, facts.state.nodes.names[at], facts.state)
-        return True
+        return reservations.let_arrive()
 
     def review_fences(self, *, ending: bool = False) -> dict[str, FenceChange]:
         """Return, by node, the fences that can't stay as they are."""

@@ -16,6 +16,7 @@ from restow._cluster.columns import Mask, Vector
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.facts import Facts
+from restow._planning.gates.budgets import recount_budgets
 from restow._planning.landing.comeback import replaced_once_gone
 from restow._planning.landing.prediction import Landing
 from restow._planning.landing.replacement import replacement_of
@@ -37,6 +38,7 @@ class Reservations:
 
     def __init__(self, facts: Facts) -> None:
         self._facts, self._state, self._ranks = facts, facts.state, count()
+        self._imminent: set[int] = set()  # the nodes with such a reservation
         self._by_key: dict[str, Reservation] = {}
         self._by_node: defaultdict[int, dict[str, Reservation]] = defaultdict(dict)
         size = len(facts.state.nodes)
@@ -57,9 +59,17 @@ class Reservations:
         for pod, booked_on in awaited:
             node = booked_on or self.free_node(pod, self._state.nodes.everywhere)
             self.reserve(pod, node, imminent=True)
+        self._imminent = {each.at for each in self._by_key.values() if each.imminent}
 
-    def __iter__(self) -> Iterator[Reservation]:
-        return iter(self._by_key.values())
+    def let_arrive(self) -> bool:
+        """Assume that each old pod has gone, and its replacement runs where its room was kept."""
+        state = self._state
+        for key, replacement, at, *_ in self._by_key.values():
+            state.delete("Pod", *key.split("/"))
+            running = replace(replacement, phase="Running", ready=True)
+            self._facts.placer.bind(running, state.nodes.names[at], state)
+            recount_budgets(state, replacement.shape, 1)
+        return bool(self._by_key)
 
     def release(self, pod: Pod) -> None:
         if self._by_key and (reservation := self._by_key.get(pod.key)):
@@ -81,13 +91,23 @@ class Reservations:
         spoilt = self._overfilled(pod, replacement)
         for at in likely:
             spoilt[at] = spoilt[at] or self._shuts_out(pod, replacement, at)
-        if own := self._by_key.get(pod.key):
+        own = self._by_key.get(pod.key)
+        if own and own.at not in self._imminent:
             spoilt[own.at] = False
         if landing.feasible is not None:
             spoilt &= landing.feasible
         # Only the likeliest nodes are listed, so with a full list it may land on any other too.
         at_risk = spoilt if len(landing.places) >= PLACES_SHOWN else spoilt[list(likely)]
         return spoilt if at_risk.any() else None
+
+    def spare(self, pod: Pod, resource: str) -> Vector:
+        """Return how much of a resource each node has free, less what is kept for other pods."""
+        state = self._state
+        spare = state.nodes.allocatable(resource) - state.occupancy.requested[resource]
+        return spare - self._kept_for_others(pod, resource) if self._by_key else spare
+
+    def has_imminent_on(self, nodes: Mask) -> bool:
+        return any(nodes[at] for at in self._imminent)
 
     def older_on(self, pod: Pod, nodes: Mask) -> Reservation | None:
         """Return a reservation on these nodes that was made before the pod's own, if any was."""
@@ -96,16 +116,18 @@ class Reservations:
         oldest = min(there, key=lambda each: each.rank, default=None)
         return oldest if oldest and (own is None or oldest.rank < own.rank) else None
 
+    def _kept_for_others(self, pod: Pod, resource: str) -> Vector:
+        kept = self._reserved[resource].copy()
+        if own := self._by_key.get(pod.key):
+            kept[own.at] -= own.replacement.shape.requests.get(resource, 0)
+        return kept
+
     def _overfilled(self, pod: Pod, replacement: Pod) -> Mask:
-        nodes, used = self._state.nodes, self._state.occupancy.requested
-        own, overfilled = self._by_key.get(pod.key), nodes.nowhere.copy()
+        overfilled = self._state.nodes.nowhere.copy()
         for name, amount in replacement.shape.requests.items():
-            reserved = self._reserved[name].copy()
-            if own:
-                reserved[own.at] -= own.replacement.shape.requests.get(name, 0)
             if amount:
-                overfilled |= (reserved > 0) & (
-                    used[name] + reserved + amount > nodes.allocatable(name)
+                overfilled |= (self._kept_for_others(pod, name) > 0) & (
+                    self.spare(pod, name) < amount
                 )
         return overfilled
 
@@ -160,7 +182,9 @@ def awaited_replacements(state: ClusterState) -> Iterator[tuple[Pod, str]]:
         assert move.owner
         old, kin = state.current(move.pod), list(state.matching(move.owner))
         if move.same_name:
-            born = any(it.name == move.pod.name and it.uid != move.pod.uid for it in kin)
+            born = any(
+                (it.origin or it.name) == move.pod.name and it.uid != move.pod.uid for it in kin
+            )
         else:
             born = any(it.created >= int(move.at) and it.uid not in move.siblings for it in kin)
         # Once the old pod has gone, a sibling stands for it.

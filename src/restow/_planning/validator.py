@@ -65,6 +65,7 @@ class Validator:
         self.awaited = list(awaited_replacements(facts.state))
         # The first move shows whether new pods work at all, so it is no outage if it can be helped.
         self.outages_wait = self.outage_put_off = False
+        self._spent_ahead = False  # limits are kept for later moves, which may yet fall through
         for each in strategies:
             each.view.screen = partial(self._screen, by=each)
             each.view.refusals = self.refusals
@@ -76,11 +77,11 @@ class Validator:
         for pod, is_sure in self.context.under_way.items():
             if is_sure:
                 state.set_terminating(pod)
-        self.batches = Batches(self._facts, trust)
+        reservations = self.reservations = Reservations(self._facts)
+        self.batches = Batches(self._facts, trust, reservations)
         for pod in released_pods(state):  # Its eviction is due, as a booked pod's is.
             state.set_terminating(pod)
-        self.outages_wait = self.outage_put_off = False
-        reservations = self.reservations = Reservations(self._facts)
+        self.outages_wait = self.outage_put_off = self._spent_ahead = False
         reservations.reserve_awaited(self.awaited)
         rehearsed = ((move.pod, move.booked_on or "") for move in self._options.rehearsed)
         for ref, node in (*rehearsed, *memory.kept_room.items()):
@@ -121,6 +122,7 @@ class Validator:
     def keep_for_later(self, step: Step, by: ActiveStrategy) -> None:
         """Keep the room and the limits that a proposal's move needs in a later wave."""
         self._memory.spend(step.complaint.pod, by.author)
+        self._spent_ahead = True
         if step.landing.node is not None:
             self.reservations.reserve(
                 step.complaint.pod, self._state.nodes.names[step.landing.node]
@@ -149,7 +151,7 @@ class Validator:
         """Ask the gates about a single move, and then whether it has anywhere at all to go."""
         refusal = first_refusal(self._options.gates, move)
         if refusal and not refusal.waits:
-            if refusal.for_good:
+            if refusal.for_good and not self._spent_ahead:
                 self.refusals.note_for_good(move.pod, move.author)
             return refusal
         return refusal if proposal.goal else self._nowhere_to_go(move) or refusal

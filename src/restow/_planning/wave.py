@@ -74,7 +74,8 @@ class Wave:
         now = self.bookings[-1].move
         facts = (now.batch, now.booked_on, now.how, now.outage)
         same = facts == (move.batch, move.booked_on, move.how, move.outage)
-        return dataclasses.replace(rehearsed, pod=pod) if same else None
+        # The batch's own fences stand already, so any that it asks for now is a new one.
+        return dataclasses.replace(rehearsed, pod=pod) if same and not now.fences else None
 
     def _resume_goals(self) -> Iterator[None]:
         """Judge the half-done proposals first, since they have first claim on room and limits."""

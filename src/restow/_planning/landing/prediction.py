@@ -164,7 +164,10 @@ class _Forecast:
             return Landing(self.replacement)
         # Of an unknown scheduler only the filters are known, so it is taken to choose well.
         hoped = wanted.any() and not self.placement.profile.known
-        node = int(self.placement.best(wanted if hoped else feasible)[0])
+        best = self.placement.best(wanted if hoped else feasible)
+        if self.request.blind and self.request.complaint.needs_fit and self._source in best:
+            return Refusal(Cause.WOULD_RETURN, self._why_it_returns())
+        node = int(best[0])
         return Landing(self.replacement, node, needs_own_room=self._needs_own_room(node))
 
     def predicted(self) -> Landing | Refusal:
