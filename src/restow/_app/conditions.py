@@ -26,16 +26,13 @@ Breaches = dict[str, list[str]]
 
 def plan_breaches(plan: Plan) -> Breaches:
     standing = [hold for hold in plan.holds if hold.standing]
+    blocked = (hold for hold in standing if hold.cause is Cause.DISRUPTION_BUDGET)
     down = (move.workload for move in plan.moves if move.outage)
     return {
         "moves": [move.pod.key for move in plan.moves],
         "held": [f"{hold.pod.key} ({hold.cause})" for hold in standing],
         "pending": [f"{each.pod} ({each.reason})" for each in plan.pending],
-        "blocked": [
-            f"{hold.pod.key} ({hold.detail})"
-            for hold in standing
-            if hold.cause is Cause.DISRUPTION_BUDGET
-        ],
+        "blocked": [f"{hold.pod.key} ({hold.detail})" for hold in blocked],
         "outage": list(map(workload_name, dict.fromkeys(down))),
     }
 

@@ -127,13 +127,9 @@ def _policy(strategies: Manifest, settings: Manifest) -> str:
 
 
 def _across_zones(app: str, spec: Manifest) -> Manifest:
-    constraint = {
-        "maxSkew": 1,
-        "topologyKey": ZONE,
-        "whenUnsatisfiable": "DoNotSchedule",
-        "labelSelector": {"matchLabels": {"app": app}},
-    }
-    return spec | {"topologySpreadConstraints": [constraint]}
+    own = {"matchLabels": {"app": app}}
+    rule = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+    return spec | {"topologySpreadConstraints": [rule | {"labelSelector": own}]}
 
 
 def _manifest(kind: str, key: str, meta: Manifest | None = None, **body: Any) -> Manifest:
@@ -186,16 +182,12 @@ def _pods(
     status = {"phase": "Running", "startTime": _CREATED, "conditions": _READY}
     for ordinal, short in enumerate(places.split()):
         suffix = str(ordinal) if kind == "StatefulSet" else _digest(f"{owner}{ordinal}", 5)
-        placed = spec | _placement(kind, f"node-{short}")
+        placed = spec | {"nodeName": (node := f"node-{short}")}
+        if kind == "DaemonSet":
+            here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+            affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [here]}}}
+            placed |= {"affinity": affinity, "tolerations": [{"operator": "Exists"}]}
         yield _manifest("Pod", f"{owner}-{suffix}", meta, spec=placed, status=status)
-
-
-def _placement(kind: str, node: str) -> Manifest:
-    if kind != "DaemonSet":
-        return {"nodeName": node}
-    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [here]}}}
-    return {"nodeName": node, "affinity": affinity, "tolerations": [{"operator": "Exists"}]}
 
 
 def _controller_spec(places: str, labels: dict[str, str], spec: Manifest) -> Manifest:
@@ -223,18 +215,13 @@ def _database(key: str, place: str, spec: Manifest) -> Iterator[Manifest]:
     yield _manifest("StatefulSet", key, spec=_controller_spec(place, labels, spec))
     yield from _pods("StatefulSet", key, place, labels, spec | mounted)
     storage = {"accessModes": ["ReadWriteOnce"], "storageClassName": "local"}
-    yield _manifest(
-        "PersistentVolumeClaim",
-        f"{key.partition('/')[0]}/{claim}",
-        {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
-        spec=storage | {"volumeName": "local-disk"},
-        status={"phase": "Bound"},
-    )
+    bound, claimed = {"phase": "Bound"}, storage | {"volumeName": "local-disk"}
+    meta = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    claim_key = f"{key.partition('/')[0]}/{claim}"
+    yield _manifest("PersistentVolumeClaim", claim_key, meta, spec=claimed, status=bound)
     here = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [f"node-{place}"]}]}
     tied = {"nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}}
-    yield _manifest(
-        "PersistentVolume", "local-disk", spec=storage | tied, status={"phase": "Bound"}
-    )
+    yield _manifest("PersistentVolume", "local-disk", spec=storage | tied, status=bound)
 
 
 def _budget(key: str, *, replicas: int, needed: int) -> Manifest:

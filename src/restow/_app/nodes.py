@@ -94,7 +94,12 @@ def inventories(
         footprints = [pod.shape.footprint for pod in pods]
         resources = _resources(node, footprints, used.get(node.name, {}))
         risks = (*_pod_risks(node, pods), *_resource_risks(resources))
-        yield NodeInventory(node, resources, tuple(_class_of(band, at) for band in bands), risks)
+        classes = []
+        for band in bands:
+            sides = {"over": band.over[at], "under": band.under[at], "within": band.judged[at]}
+            side = next(filter(sides.get, sides), "skipped")
+            classes.append(NodeClass(band.profile, band.strategy, side))
+        yield NodeInventory(node, resources, tuple(classes), risks)
 
 
 def total(nodes: Sequence[NodeInventory], resource: str) -> Amounts:
@@ -129,12 +134,6 @@ def _resources(
         )
         for name in (CPU, MEMORY, PODS, *sorted(others))
     }
-
-
-def _class_of(band: Band, at: int) -> NodeClass:
-    classes = {"over": band.over, "under": band.under, "within": band.judged}
-    name = next((name for name, members in classes.items() if members[at]), "skipped")
-    return NodeClass(band.profile, band.strategy, name)
 
 
 def _pod_risks(node: Node, pods: Sequence[Pod]) -> Iterator[Notice]:

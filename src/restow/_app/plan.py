@@ -59,13 +59,11 @@ def _consolidate_only(policy: Policy[Strategy]) -> Policy[Strategy]:
     found = [(profile, it) for profile, it in policy.strategies() if isinstance(it, Consolidate)]
     first = policy.profiles[0] if policy.profiles else PolicyProfile("default")
     every_node = MaxUnavailable(100, percent=True)
-    profiles = tuple(
-        PolicyProfile(
-            profile.name, profile.evictor, (), (structs.replace(args, max_nodes=every_node),)
-        )
-        for profile, args in found or [(first, Consolidate())]
-    )
+    profiles = []
+    for profile, args in found or [(first, Consolidate())]:
+        balance = (structs.replace(args, max_nodes=every_node),)
+        profiles.append(PolicyProfile(profile.name, profile.evictor, balance=balance))
     start_first = "Always" if policy.settings.start_first == "Always" else "WhenNeeded"
     settings = structs.replace(policy.settings, fence=True, start_first=start_first)
     settings = structs.replace(settings, windows=(), freezes=(), max_moves_per_hour=None)
-    return Policy(profiles, node_selector=policy.node_selector, settings=settings)
+    return Policy(tuple(profiles), node_selector=policy.node_selector, settings=settings)

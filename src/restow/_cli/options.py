@@ -28,9 +28,7 @@ def _instant(context: click.Context, option: click.Parameter, text: str | None) 
         raise click.BadParameter(str(error)) from None
 
 
-def _only_one(
-    context: click.Context, option: click.Parameter, paths: tuple[str, ...]
-) -> str | None:
+def _only_one(_: click.Context, option: click.Parameter, paths: tuple[str, ...]) -> str | None:
     if len(paths) > 1:
         raise click.UsageError(f"{option.opts[0]} takes one file, but is given {len(paths)} times.")
     return paths[0] if paths else None
@@ -88,9 +86,8 @@ def _conditions(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -
     # An empty variable in a pipeline must not switch its check off.
     for name in names or given:
         if name not in _CONDITIONS:
-            raise click.BadParameter(
-                f"{quoted(name)} is no condition; {suggest(name, _CONDITIONS)}"
-            )
+            hint = suggest(name, _CONDITIONS)
+            raise click.BadParameter(f"{quoted(name)} is no condition; {hint}")
     return names
 
 
@@ -105,8 +102,7 @@ FAIL_ON_OPTION = click.option(
 
 
 def fail_on(failures: Iterable[str]) -> None:
-    lines = [f"failed on {printable(failure)}" for failure in failures]
-    if lines:
+    if lines := [f"failed on {printable(failure)}" for failure in failures]:
         sys.stdout.flush()  # in a log, the reasons come after the report
         click.echo("\n".join(lines), err=True)
         raise click.exceptions.Exit(3)
@@ -126,9 +122,8 @@ def source_options(*, policy: bool = False, predicts: bool = False) -> Decorator
         def with_sources(*arguments: Any, **given: Any) -> None:
             sources = Sources(**{key: given.pop(key) for key in Sources._fields if key in given})
             if sources.snapshots and (sources.kubeconfig or sources.context):
-                raise click.UsageError(
-                    "Give either --snapshot, or --kubeconfig and --context, not both."
-                )
+                message = "Give either --snapshot, or --kubeconfig and --context, not both."
+                raise click.UsageError(message)
             if [*sources.snapshots, sources.policy_file, sources.scheduler_config].count("-") > 1:
                 raise click.UsageError("Only one file can be read from standard input.")
             handler(*arguments, sources=sources, **given)

@@ -18,6 +18,7 @@ from restow._process.signals import exit_on_signals
 Flags = dict[str, Any]
 
 _OLD_TLS = ("VersionTLS10", "VersionTLS11")
+_LOG_FORMATS = click.Choice(["text", "json"])
 _NO_HTTP2 = "the server speaks HTTP/1.1 only"
 _NO_BUFFER = "every log line is written at once"
 
@@ -27,12 +28,7 @@ def process_options(*, port: int, election: Election) -> Decorator:
 
     `port` and `election` are the command's defaults.
     """
-    options = [
-        *_connection_options(),
-        *_serving_options(port),
-        *_election_options(election),
-        *_logging_options(),
-    ]
+    options = [*_CONNECTION, *_serving_options(port), *_election_options(election), *_LOGGING]
 
     def decorate(command: Handler) -> Handler:
         @functools.wraps(command)
@@ -61,13 +57,9 @@ def ignored_option(name: str, why: str, **attributes: Any) -> Decorator:
 
     def note(ctx: click.Context, _: click.Parameter, value: object) -> None:
         if value:
-            _note_ignored(ctx, name, why)
+            ctx.meta.setdefault(__name__, {})[name] = why
 
     return click.option(name, hidden=True, expose_value=False, callback=note, **attributes)
-
-
-def _note_ignored(ctx: click.Context, flag: str, why: str) -> None:
-    ctx.meta.setdefault(__name__, {})[flag] = why
 
 
 def _option(name: str, meaning: str, *aliases: str, **attributes: Any) -> Decorator:
@@ -82,20 +74,19 @@ def _refused_option(name: str) -> Decorator:
     return click.option(name, hidden=True, expose_value=False, callback=refuse)
 
 
-def _connection_options() -> list[Decorator]:
-    return [
-        _option(
-            "--kubeconfig",
-            "Without this or --context, the pod's own credentials are used.",
-            "--client-connection-kubeconfig",
-            metavar="FILE",
-        ),
-        _option("--context", "The kubeconfig's context to act on.", metavar="NAME"),
-        _option("--client-connection-qps", "Requests a second; 0: no limit.", default=0.0),
-        _option("--client-connection-burst", "Requests allowed above that rate.", default=0),
-        _refused_option("--snapshot"),
-        _refused_option("--now"),
-    ]
+_CONNECTION = [
+    _option(
+        "--kubeconfig",
+        "Without this or --context, the pod's own credentials are used.",
+        "--client-connection-kubeconfig",
+        metavar="FILE",
+    ),
+    _option("--context", "The kubeconfig's context to act on.", metavar="NAME"),
+    _option("--client-connection-qps", "Requests a second; 0: no limit.", default=0.0),
+    _option("--client-connection-burst", "Requests allowed above that rate.", default=0),
+    _refused_option("--snapshot"),
+    _refused_option("--now"),
+]
 
 
 def _connection(flags: Flags) -> Connection:
@@ -147,13 +138,9 @@ def _serving(flags: Flags) -> Serving | None:
         ipaddress.ip_address(address)
     except ValueError:
         raise _bad("--bind-address", f'"{address}" is not an IP address') from None
-    serving = Serving(
-        address,
-        flags.pop("secure_port"),
-        _tls(flags),
-        share_port=flags.pop("permit_port_sharing"),
-        metrics=not flags.pop("disable_metrics"),
-    )
+    shares, metrics = flags.pop("permit_port_sharing"), not flags.pop("disable_metrics")
+    port = flags.pop("secure_port")
+    serving = Serving(address, port, _tls(flags), share_port=shares, metrics=metrics)
     return serving if serving.port else None
 
 
@@ -166,7 +153,8 @@ def _tls(flags: Flags) -> Tls:
         raise _bad("--tls-curve-preferences", "write numbers, such as 23,29")
     version = flags.pop("tls_min_version")
     if version in _OLD_TLS:
-        _note_ignored(click.get_current_context(), "--tls-min-version", "TLS 1.2 is the oldest")
+        ignored = click.get_current_context().meta.setdefault(__name__, {})
+        ignored["--tls-min-version"] = "TLS 1.2 is the oldest"
     return Tls(
         key_pair=KeyPair(certificate, key) if certificate else None,
         named_key_pairs=tuple(map(_named_key_pair, flags.pop("tls_sni_cert_key"))),
@@ -222,18 +210,16 @@ def _election(flags: Flags) -> Election | None:
     return election
 
 
-def _logging_options() -> list[Decorator]:
-    formats = click.Choice(["text", "json"])
-    return [
-        _option("--v", "The log's verbosity.", "-v", default=1, metavar="N"),
-        _option("--vmodule", "Verbosity by source file.", default="", metavar="PATTERN=N,..."),
-        _option("--logging-format", "klog's text, or JSON.", type=formats, default="text"),
-        _option("--log-text-split-stream", "Send info lines to standard output.", is_flag=True),
-        _option("--log-json-split-stream", "The same for JSON.", is_flag=True),
-        ignored_option("--log-flush-frequency", _NO_BUFFER, type=DURATION),
-        ignored_option("--log-text-info-buffer-size", _NO_BUFFER),
-        ignored_option("--log-json-info-buffer-size", _NO_BUFFER),
-    ]
+_LOGGING = [
+    _option("--v", "The log's verbosity.", "-v", default=1, metavar="N"),
+    _option("--vmodule", "Verbosity by source file.", default="", metavar="PATTERN=N,..."),
+    _option("--logging-format", "klog's text, or JSON.", type=_LOG_FORMATS, default="text"),
+    _option("--log-text-split-stream", "Send info lines to standard output.", is_flag=True),
+    _option("--log-json-split-stream", "The same for JSON.", is_flag=True),
+    ignored_option("--log-flush-frequency", _NO_BUFFER, type=DURATION),
+    ignored_option("--log-text-info-buffer-size", _NO_BUFFER),
+    ignored_option("--log-json-info-buffer-size", _NO_BUFFER),
+]
 
 
 def _logging(flags: Flags) -> log.LogSettings:

@@ -88,16 +88,13 @@ class _Search:
             self._note(node, node.text, _NOT_APPLIED)
         if isinstance(node.value, str):
             yield from self._string(node, f"{where}, {path}", is_file=False)
-        yield from self._items(node, where, path)
-        yield from self._entries(node, where, path)
-
-    def _items(self, node: Located, where: str, path: str) -> Iterator[Found]:
         for index, item in enumerate(node.items):
             if isinstance(item.value, str) and path.endswith(("literals", "patchesStrategicMerge")):
                 yield from self._string(item, f"{where}, {path}[{index}]")
             else:
                 title = _title(item)
                 yield from self.walk(item, title or where, "" if title else f"{path}[{index}]")
+        yield from self._entries(node, where, path)
 
     def _entries(self, node: Located, where: str, path: str) -> Iterator[Found]:
         for key, child in node.entries.items():

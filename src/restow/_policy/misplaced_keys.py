@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from restow._base.phrases import either
 from restow._config.checker import key_places, type_info
+from restow._policy import v1alpha1
 from restow._policy.args import PluginArgs
 from restow._policy.evictor import with_filters
 from restow._policy.settings import Settings
@@ -27,16 +28,7 @@ _FROM_V1ALPHA1 = {
     "podStatusPhases": "v1alpha2 calls it states",
     "thresholdPriority": "v1alpha2 has priorityThreshold.value in the args of DefaultEvictor",
     "thresholdPriorityClassName": "v1alpha2 has priorityThreshold.name in DefaultEvictor's args",
-    **dict.fromkeys(
-        (
-            "nodeResourceUtilizationThresholds",
-            "podsHavingTooManyRestarts",
-            "podLifeTime",
-            "failedPods",
-            "removeDuplicates",
-        ),
-        "in v1alpha2 its keys go straight under args",
-    ),
+    **dict.fromkeys(v1alpha1.GROUPS, "in v1alpha2 its keys go straight under args"),
 }
 
 

@@ -34,14 +34,11 @@ class Parameter(NamedTuple):
             int(step[1:-1]) if step.startswith("[") else _unescaped(step)
             for step in _STEP.findall(self.name)
         ]
-        return _set(values, steps, self._typed())
-
-    def _typed(self) -> Located:
         text = self.value.text
         if text.startswith("{") and text.endswith("}"):
-            items = re.split(r"(?<!\\),", text[1:-1])
-            return Located([self._scalar(item) for item in items], self.value.line)
-        return self._scalar(text)
+            items = [self._scalar(item) for item in re.split(r"(?<!\\),", text[1:-1])]
+            return _set(values, steps, Located(items, self.value.line))
+        return _set(values, steps, self._scalar(text))
 
     def _scalar(self, written: str) -> Located:
         text = _unescaped(written)

@@ -11,12 +11,7 @@ from restow._config.checker import Checker
 from restow._config.located import Located
 from restow._config.problems import Problem, Severity
 from restow._policy.args import Duration, PluginArgs, StrategyArgs
-from restow._policy.evictor import (
-    FILTER_PLUGINS,
-    DefaultEvictor,
-    KubevirtMigrationAware,
-    with_filters,
-)
+from restow._policy.evictor import FILTER_PLUGINS, DefaultEvictor, KubevirtMigrationAware
 from restow._policy.model import Policy, PolicyProfile
 from restow._policy.providers import SOURCES
 from restow._policy.v1alpha2 import ProfileSection
@@ -56,21 +51,20 @@ class ProfileReader(Generic[S]):
         all_configs_read = bool(self.section.plugin_config) or not entries.value
         for index, config in enumerate(self.section.plugin_config):
             self._configure(config.name, entries.items[index])
-        profile = PolicyProfile(
-            self.section.name,
-            self._with_vm_cooldown(self._evictor()),
-            self._enabled("deschedule", all_configs_read),
-            self._enabled("balance", all_configs_read),
-        )
+        given = self.configured[_EVICTOR].args if _EVICTOR in self.configured else None
+        evictor = given if isinstance(given, DefaultEvictor) else DefaultEvictor()
+        evictor = self._with_vm_cooldown(evictor)
+        deschedule = self._enabled("deschedule", all_configs_read)
+        balance = self._enabled("balance", all_configs_read)
         self._check_filters()
         self._check_unused()
-        return profile
+        return PolicyProfile(self.section.name, evictor, deschedule, balance)
 
     def _configure(self, name: str, entry: Located) -> None:
         # Asking for a name that is not a built-in strategy searches the installed packages.
         kind: type[PluginArgs] | None = FILTER_PLUGINS.get(name) or self.strategies.get(name)
         if kind is None:
-            hint = suggest(name, with_filters(self.strategies))
+            hint = suggest(name, {**FILTER_PLUGINS, **self.strategies})
             fault = f"{quoted(name)} is not a plugin; {hint}" if name else "an entry has no name"
             self._report(entry.get("name"), "pluginConfig", fault)
             return
@@ -89,10 +83,6 @@ class ProfileReader(Generic[S]):
             self._report(entry, "pluginConfig", f"{fault}; use a second profile", Severity.MISTAKE)
         else:
             self.configured[name] = Configured(args, node, entry)
-
-    def _evictor(self) -> DefaultEvictor:
-        args = self.configured[_EVICTOR].args if _EVICTOR in self.configured else None
-        return args if isinstance(args, DefaultEvictor) else DefaultEvictor()
 
     def _with_vm_cooldown(self, evictor: DefaultEvictor) -> DefaultEvictor:
         given = self.configured.get(_VM_FILTER)
@@ -149,9 +139,8 @@ class ProfileReader(Generic[S]):
         # A name under a wrong key has been reported there.
         plugins = self.node.get("plugins")
         filters = [plugins.get(point) for point in FILTERS]
-        mentioned = {
-            word for each in plugins.children() if each not in filters for word in _words(each)
-        }
+        others = [each for each in plugins.children() if each not in filters]
+        mentioned = {word for each in others for word in _words(each)}
         for name, configured in self.configured.items():
             if name not in FILTER_PLUGINS and name not in mentioned:
                 fix = f"add it to plugins.{self.strategies[name].extension_point}.enabled"
@@ -195,7 +184,6 @@ def packing_problem(*, scheduler_is_known: bool) -> Problem:
     if scheduler_is_known:
         message = f"packs pods, but the scheduler spreads them, so few will move; {fix}"
         return Problem("", message, Severity.MISTAKE)
-    message = (
-        f"packs pods, but the default scheduler spreads them; {fix}, and pass --scheduler-config"
-    )
+    fix += ", and pass --scheduler-config"
+    message = f"packs pods, but the default scheduler spreads them; {fix}"
     return Problem("", message, Severity.ADVICE)

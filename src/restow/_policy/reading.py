@@ -3,7 +3,7 @@
 The strategies are an argument, by name, because they live a layer above and others can add theirs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
@@ -77,12 +77,29 @@ def read_policy(
         ProfileReader(section, each, f"profiles[{index}]", strategies, checker, unknown_args)
         for index, (section, each) in enumerate(sections)
     ]
-    policy = _model(file, settings, readers, checker)
+    policy = Policy(
+        profiles=tuple(reader.read() for reader in readers),
+        limits=Limits(
+            per_node=file.max_no_of_pods_to_evict_per_node,
+            per_namespace=file.max_no_of_pods_to_evict_per_namespace,
+            total=file.max_no_of_pods_to_evict_total,
+        ),
+        node_selector=parse_selector("" if checker.error_count else file.node_selector),
+        grace_period_seconds=file.grace_period_seconds,
+        eviction_failure_event_notification=file.eviction_failure_event_notification,
+        metrics_providers=file.providers(),
+        settings=settings,
+    )
     lines = _check_together(policy, readers, checker)
     if not lines and not checker.error_count:
         problem = Problem("", "enables no strategy, so nothing will be evicted", Severity.ADVICE)
         checker.report(node, "", problem)
-    plain = {} if checker.error_count else _as_v1alpha2(file, node, readers, settings)
+    plain: dict[str, Any] = {}  # what was given, less what is ignored
+    if not checker.error_count:
+        plain = {"apiVersion": API_VERSION, "kind": KIND, **_plain(file, node)}
+        plain.update(apiVersion=API_VERSION, profiles=[_profile(each) for each in readers])
+        if node.get("restow").entries:
+            plain["restow"] = _plain(settings, node.get("restow"))
     return CheckedPolicy(replace(policy, warnings=tuple(checker.ordered())), lines, plain)
 
 
@@ -126,24 +143,6 @@ def _version(found: Found, checker: Checker, require_header: bool) -> str:
     return likely
 
 
-def _model(
-    file: PolicyFile, settings: Settings, readers: list[ProfileReader[S]], checker: Checker
-) -> Policy[S]:
-    return Policy(
-        profiles=tuple(reader.read() for reader in readers),
-        limits=Limits(
-            per_node=file.max_no_of_pods_to_evict_per_node,
-            per_namespace=file.max_no_of_pods_to_evict_per_namespace,
-            total=file.max_no_of_pods_to_evict_total,
-        ),
-        node_selector=parse_selector("" if checker.error_count else file.node_selector),
-        grace_period_seconds=file.grace_period_seconds,
-        eviction_failure_event_notification=file.eviction_failure_event_notification,
-        metrics_providers=file.providers(),
-        settings=settings,
-    )
-
-
 def _check_together(
     policy: Policy[S], readers: list[ProfileReader[S]], checker: Checker
 ) -> dict[str, int]:
@@ -156,17 +155,6 @@ def _check_together(
                 node = configured.args_node if problem.key else configured.entry
                 checker.report(node, strategy.name, problem)
     return lines
-
-
-def _as_v1alpha2(
-    file: PolicyFile, node: Located, profiles: Sequence[ProfileReader[Any]], settings: Settings
-) -> dict[str, Any]:
-    """What was given, less what is ignored."""
-    document = {"apiVersion": API_VERSION, "kind": KIND, **_plain(file, node)}
-    document.update(apiVersion=API_VERSION, profiles=[_profile(each) for each in profiles])
-    if node.get("restow").entries:
-        document["restow"] = _plain(settings, node.get("restow"))
-    return document
 
 
 def _profile(reader: ProfileReader[Any]) -> dict[str, Any]:

@@ -32,23 +32,17 @@ def policy_schema(strategies: Mapping[str, type[StrategyArgs]]) -> Schema:
     builder = _Builder()
     builder.schema(type_info(PolicyFile))
     root = builder.definitions.pop(PolicyFile.__name__)
-    root["properties"].update(
-        apiVersion={"const": API_VERSION},
-        kind={"const": KIND},
-        restow=builder.schema(type_info(Settings)),
-    )
+    root["properties"].update(apiVersion={"const": API_VERSION}, kind={"const": KIND})
+    root["properties"]["restow"] = builder.schema(type_info(Settings))
     plugins = with_filters(strategies)
     config = builder.definitions["PluginConfig"]
     config["properties"]["name"] = {"enum": list(plugins)}
     config["required"] = ["name"]
-    config["allOf"] = [
-        {
-            "if": {"properties": {"name": {"const": name}}},
-            "then": {"properties": {"args": builder.schema(type_info(plugin))}},
-        }
-        for name, plugin in plugins.items()
-    ]
-    for plugin in plugins.values():
+    config["allOf"] = []
+    for name, plugin in plugins.items():
+        named = {"properties": {"name": {"const": name}}}
+        args = {"properties": {"args": builder.schema(type_info(plugin))}}
+        config["allOf"].append({"if": named, "then": args})
         builder.definitions[plugin.__name__]["properties"].update(apiVersion={}, kind={})
     allowed = {point: list(names) for point, names in FILTERS.items()}
     for name, strategy in strategies.items():

@@ -61,6 +61,7 @@ _PARAMS: dict[str, tuple[tuple[str, ...], str, tuple[str, ...]]] = {
     ),
 }
 STRATEGIES = frozenset(_PARAMS)
+GROUPS = tuple(group for _, group, _ in _PARAMS.values() if group)
 _BALANCE = ("RemoveDuplicates", "NodeUtilization", "TopologySpreadConstraint")
 KEY_ADVICE = {
     **{

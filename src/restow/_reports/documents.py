@@ -11,8 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from restow._base.clock import format_time
 from restow._planning.plan import Hold, Move, Place, Plan, fenced_nodes
 
-API_VERSION = "restow/v1"
-
 # ASCII only, so the bytes don't depend on the locale and no control character reaches a terminal.
 _encode = json.JSONEncoder(ensure_ascii=True, allow_nan=False, check_circular=False).encode
 
@@ -20,7 +18,7 @@ _encode = json.JSONEncoder(ensure_ascii=True, allow_nan=False, check_circular=Fa
 def write_document(kind: str, fields: Mapping[str, object]) -> None:
     """Print a document. A list or an iterator gets one line for each of its entries."""
     out = sys.stdout
-    out.write(f'{{\n  "apiVersion": "{API_VERSION}",\n  "kind": {_encode(kind)}')
+    out.write(f'{{\n  "apiVersion": "restow/v1",\n  "kind": {_encode(kind)}')
     for name, value in fields.items():
         out.write(f",\n  {_encode(name)}: ")
         if isinstance(value, Iterator | list | tuple):

@@ -12,6 +12,7 @@ from restow._reports.plan_report import print_caveats, print_moves
 from restow._reports.status_report import move_entry
 from restow._reports.tables import Column, print_table
 from restow._reports.terminal import Span, Style, Terminal
+from restow._reports.words import waves
 from restow._stored.journal import MISSES, Fate, MoveRecord
 
 _BEGINNINGS = {
@@ -42,7 +43,7 @@ def print_rehearsal(rehearsal: Rehearsal, output: str) -> None:
         return
     terminal = Terminal.of()
     terminal.say(Span(f"{_outlook(rehearsal)} Nothing was changed.", Style.STRONG))
-    print_moves(terminal, plan.moves, [f"wave {move.wave}" for move in plan.moves])
+    print_moves(terminal, plan.moves, waves(plan))
     _print_obstacles(terminal, rehearsal)
 
 
@@ -118,11 +119,8 @@ def _emptied(nodes: Sequence[str], left: Sequence[Remaining]) -> list[str]:
 def _print_obstacles(terminal: Terminal, rehearsal: Rehearsal) -> None:
     _print_pods(terminal, "Can't move", "", rehearsal.stuck)
     _print_pods(terminal, "Awaited", "until --timeout", rehearsal.awaited)
-    outages = [
-        Remaining(move.pod.key, move.pod.node, "Outage", move.declined)
-        for move in rehearsal.plan.moves
-        if move.outage
-    ]
+    down = (move for move in rehearsal.plan.moves if move.outage)
+    outages = [Remaining(move.pod.key, move.pod.node, "Outage", move.declined) for move in down]
     _print_pods(terminal, "Down for a while", "--max-outages=0 leaves them", outages)
     print_caveats(terminal, rehearsal.warnings, ())
 

@@ -12,14 +12,8 @@ from restow._cluster.pod import Pod
 from restow._planning.explanation import Explanation, PolicyVerdict, SchedulerVerdict
 from restow._planning.plan import Move
 from restow._planning.room import Room
-from restow._reports import words
-from restow._reports.documents import (
-    Entry,
-    decision_entries,
-    eviction_entry,
-    landing_entries,
-    write_document,
-)
+from restow._reports import documents, words
+from restow._reports.documents import Entry
 from restow._reports.plan_report import print_caveats
 from restow._reports.status_report import move_entry, print_recent_moves, print_workload
 from restow._reports.tables import Aside, Column, Row, print_table
@@ -43,7 +37,7 @@ def print_explanation(explanation: Explanation | WorkloadExplanation, output: st
     if isinstance(explanation, WorkloadExplanation):
         print_workload(explanation, output)
     elif output == "json":
-        write_document("Explanation", _fields(explanation))
+        documents.write_document("Explanation", _fields(explanation))
     else:
         _print_table(Terminal.of(), explanation)
 
@@ -58,9 +52,9 @@ def _fields(explanation: Explanation) -> Entry:
         "asOf": format_time(explanation.as_of),
         "assumptions": explanation.assumptions,
         "message": scheduling.judgement.failure_message,
-        "landing": landing_entries(scheduling.landing),
+        "landing": documents.landing_entries(scheduling.landing),
         "victims": [{"pod": each.key, "node": each.node} for each in victims],
-        **decision_entries(verdict.decision if verdict else None),
+        **documents.decision_entries(verdict.decision if verdict else None),
         "obstacles": [{"cause": each.cause.value, "detail": each.detail} for each in obstacles],
         "moves": map(move_entry, explanation.moves),
         "room": _room_entry(explanation.room) if explanation.room else None,
@@ -70,7 +64,7 @@ def _fields(explanation: Explanation) -> Entry:
 
 
 def _room_entry(room: Room) -> Entry:
-    moves = list(map(eviction_entry, room.moves))
+    moves = list(map(documents.eviction_entry, room.moves))
     return {"node": room.node, "evictions": moves, "planned": room.planned, "detail": room.why_not}
 
 
@@ -236,11 +230,9 @@ def _node_name(name: str, own: str) -> Text:
 
 
 def _detailed(scheduling: SchedulerVerdict, at: int) -> str:
-    def with_room(reason: str) -> str:
-        resource = reason.removeprefix("Insufficient ")
-        if resource not in scheduling.free:
-            return reason
-        free = max(int(scheduling.free[resource][at]), 0)
-        return f"{reason} ({amount_text(resource, free)} free)"
-
-    return "; ".join(map(with_room, _reasons(scheduling, at)))
+    reasons = []
+    for reason in _reasons(scheduling, at):
+        if (resource := reason.removeprefix("Insufficient ")) in scheduling.free:
+            reason += f" ({amount_text(resource, max(int(scheduling.free[resource][at]), 0))} free)"
+        reasons.append(reason)
+    return "; ".join(reasons)

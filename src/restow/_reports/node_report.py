@@ -52,7 +52,11 @@ def print_nodes(report: NodeReport, output: str) -> None:
         terminal.say(Span(f"{band.strategy}: {describe_thresholds(band)}", Style.QUIET), hang=2)
     terminal.blank()
     print_table(terminal, _COLUMNS, _rows(nodes))
-    _print_risks(terminal, nodes)
+    if any(each.risks for each in nodes):
+        terminal.heading("Risks", "what can make a node fall over unseen")
+    for code, why in _WHY_RISKY.items():
+        if names := [it.node.name for it in nodes if any(risk.code == code for risk in it.risks)]:
+            terminal.say(Span(code, Style.NOTE), f" on {series(names)}. {why}", indent=2, hang=2)
 
 
 def _json(inventory: NodeInventory) -> dict[str, object]:
@@ -115,11 +119,3 @@ def _row(resource: str, amounts: Amounts) -> Row:
         *(amount_text(resource, amount) for amount in room),
         *map(share, (amounts.requests, amounts.limits, amounts.used)),
     ]
-
-
-def _print_risks(terminal: Terminal, nodes: Sequence[NodeInventory]) -> None:
-    if any(each.risks for each in nodes):
-        terminal.heading("Risks", "what can make a node fall over unseen")
-    for code, why in _WHY_RISKY.items():
-        if names := [it.node.name for it in nodes if any(risk.code == code for risk in it.risks)]:
-            terminal.say(Span(code, Style.NOTE), f" on {series(names)}. {why}", indent=2, hang=2)

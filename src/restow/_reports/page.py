@@ -14,6 +14,7 @@ from importlib.resources import files
 from string import Template
 
 from restow._base.phrases import printable
+from restow._cluster.placement import ZONE
 from restow._planning.plan import Plan
 from restow._reports import utilization, words
 from restow._reports.documents import Entry
@@ -26,7 +27,27 @@ def render_page(
 ) -> str:
     """Render the page, all in ASCII so that it survives any shell's redirection."""
     style, script = _asset("page.css"), _asset("page.js")
-    data = json.dumps(_report(plan, fates, listings), separators=(",", ":"), allow_nan=False)
+    facts: dict[str, int] = {}  # thousands of nodes share most of their labels
+    nodes = list(_nodes(plan, fates, facts))
+    report = {
+        "thresholds": [f"{b.strategy}: {utilization.describe_thresholds(b)}" for b in plan.bands],
+        "assumptions": plan.assumptions,
+        "namespaces": plan.namespaces,
+        "meters": [
+            {"title": meter.title, "low": meter.low, "target": meter.target}
+            | {"before": _rounded(meter.before), "after": _rounded(meter.after)}
+            for meter in utilization.node_meters(plan, every=True)
+        ],
+        "sides": [
+            (f"nodes {side}-used", before.astype(int).tolist(), after.astype(int).tolist())
+            for band in plan.bands[:1]
+            for side, before, after in utilization.sides(band, plan.nodes)
+        ],
+        "nodes": nodes,
+        "facts": list(facts),
+        "lists": [each._asdict() for each in listings if each.items],
+    }
+    data = json.dumps(report, separators=(",", ":"), allow_nan=False)
     lead, stop, rest = verdict.partition(". ")
     return Template(_asset("page.html")).substitute(
         policy=f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'",
@@ -52,40 +73,12 @@ def _escaped(text: str) -> str:
     return html.escape(printable(text)).encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _report(plan: Plan, fates: Mapping[str, str], listings: Iterable[Listing]) -> Entry:
-    facts: dict[str, int] = {}  # thousands of nodes share most of their labels
-    nodes = list(_nodes(plan, fates, facts))
-    return {
-        "thresholds": [f"{b.strategy}: {utilization.describe_thresholds(b)}" for b in plan.bands],
-        "assumptions": plan.assumptions,
-        "namespaces": plan.namespaces,
-        "meters": [
-            {
-                "title": meter.title,
-                "low": meter.low,
-                "target": meter.target,
-                "before": _rounded(meter.before),
-                "after": _rounded(meter.after),
-            }
-            for meter in utilization.node_meters(plan, every=True)
-        ],
-        "sides": [
-            (f"nodes {side}-used", before.astype(int).tolist(), after.astype(int).tolist())
-            for band in plan.bands[:1]
-            for side, before, after in utilization.sides(band, plan.nodes)
-        ],
-        "nodes": nodes,
-        "facts": list(facts),
-        "lists": [each._asdict() for each in listings if each.items],
-    }
-
-
 def _rounded(percents: Percents) -> list[float | None]:
     return [None if math.isnan(each) else round(each, 2) for each in percents.tolist()]
 
 
 def _nodes(plan: Plan, fates: Mapping[str, str], facts: dict[str, int]) -> Iterator[Entry]:
-    zones, conditions = utilization.node_zones(plan), utilization.node_conditions(plan, fates)
+    conditions = utilization.node_conditions(plan, fates)
     before, after = utilization.pod_counts(plan)
     for at, node in enumerate(plan.nodes.records):
         labels = (f"{key}={value}" for key, value in sorted(node.labels.items()))
@@ -93,7 +86,7 @@ def _nodes(plan: Plan, fates: Mapping[str, str], facts: dict[str, int]) -> Itera
         kind = (node.labels.get(words.INSTANCE_TYPE), words.capacity_type(node))
         yield {
             "name": node.name,
-            "zone": zones[at],
+            "zone": node.labels.get(ZONE, ""),
             "tag": conditions[at],
             "kind": list(filter(None, (*kind, words.node_size(node)))),
             "pods": (int(before[at]), int(after[at])),

@@ -41,7 +41,7 @@ def print_plan(result: PlanResult, output: str) -> None:
         for listing in (*sections.pending(plan.pending), sections.placed(plan)):
             print_listing(terminal, listing)
         print_utilization(terminal, plan, {})
-        print_moves(terminal, plan.moves, _waves(plan))
+        print_moves(terminal, plan.moves, words.waves(plan))
         if fenced := fenced_nodes(plan.moves):
             terminal.heading("Fenced", f"closed for these moves: {series(fenced, most=10)}")
         print_holds(terminal, plan.holds)
@@ -54,13 +54,9 @@ def plan_page(plan: Plan) -> str:
         sections.outages(plan),
         *sections.pending(plan.pending),
         sections.placed(plan),
-        *sections.decisions(plan, _waves(plan)),
+        *sections.decisions(plan, words.waves(plan)),
     )
     return render_page(words.verdict(plan), words.subject(plan), plan, {}, listings)
-
-
-def _waves(plan: Plan) -> list[str]:
-    return [f"wave {move.wave}" for move in plan.moves]
 
 
 def print_freed(terminal: Terminal, plan: Plan) -> None:
@@ -68,15 +64,11 @@ def print_freed(terminal: Terminal, plan: Plan) -> None:
     types = grouped(plan.emptied, lambda each: words.instance_type(plan, each.node))
     if types:
         terminal.heading("Freed", f"{len(plan.emptied):,} of {count(len(plan.nodes), 'node')}")
-    rows: list[Row] = [
-        [
-            count(len(alike), "node"),
-            Span(name, Style.NAME),
-            Span(words.saving([each.price for each in alike]), Style.GOOD),
-            series([each.node for each in alike], most=_ROWS_A_GROUP),
-        ]
-        for name, alike in sorted(types.items(), key=lambda item: (-len(item[1]), item[0]))
-    ]
+    rows: list[Row] = []
+    for name, alike in sorted(types.items(), key=lambda item: (-len(item[1]), item[0])):
+        saved = Span(words.saving([each.price for each in alike]), Style.GOOD)
+        names = series([each.node for each in alike], most=_ROWS_A_GROUP)
+        rows.append([count(len(alike), "node"), Span(name, Style.NAME), saved, names])
     print_table(terminal, [Column(), Column(), Column(right=True), Column(prose=True)], rows)
     _, kept = sections.freed(plan)
     print_listing(terminal, kept)
@@ -91,13 +83,11 @@ def print_listing(terminal: Terminal, listing: Listing) -> None:
     columns = {at: kind for at, kind in enumerate(listing.columns.values()) if at != by}
 
     def row(item: Item) -> Row:
-        cells = ((item.cells[at], kind) for at, kind in columns.items())
-        return [
-            Span(cell, Style.BAD if kind == "mark" else Style.PLAIN)
-            if isinstance(cell, str)
-            else arrow_to(*cell[0])
-            for cell, kind in cells
-        ]
+        cells: list[Text] = []
+        for at, kind in columns.items():
+            cell, style = item.cells[at], Style.BAD if kind == "mark" else Style.PLAIN
+            cells.append(Span(cell, style) if isinstance(cell, str) else arrow_to(*cell[0]))
+        return cells
 
     def rows() -> Iterator[Row]:
         whole = len(listing.items) <= (_MOST_MOVES if listing.by else _MOST_ROWS)
@@ -116,8 +106,11 @@ def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str
     """Print the moves by strategy. `moments` says when each move is made."""
     if not moves:
         return
-    profiles = len({move.profile for move in moves}) > 1
-    groups = grouped(zip(moves, moments, strict=True), lambda each: _author(each[0], profiles))
+    several = len({move.profile for move in moves}) > 1
+    groups: dict[str, list[tuple[Move, str]]] = {}
+    for move, moment in zip(moves, moments, strict=True):
+        author = f"{move.strategy} ({move.profile})" if several else move.strategy
+        groups.setdefault(author, []).append((move, moment))
 
     def row(entry: tuple[Move, str]) -> Row:
         move, moment = entry
@@ -194,10 +187,6 @@ def group_heading(title: str, style: Style, note: str) -> Aside:
 def arrow_to(node: str, remark: str) -> Text:
     gap = " " if node and remark else ""
     return [Span("→ ", Style.QUIET), node, Span(gap + remark, Style.QUIET)]
-
-
-def _author(move: Move, with_profile: bool) -> str:
-    return f"{move.strategy} ({move.profile})" if with_profile else move.strategy
 
 
 def _warning_row(notice: Notice) -> Row:

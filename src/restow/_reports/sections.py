@@ -1,10 +1,11 @@
 """The lists of a report as plain values, which the table and the page both draw."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from restow._app.conditions import workload_name
-from restow._planning.plan import Cause, Hold, LeftPending, Move, Place, Plan
+from restow._planning.plan import Cause, LeftPending, Place, Plan
 from restow._reports import words
 
 _PLACES_SHOWN = 3
@@ -41,7 +42,9 @@ def freed(plan: Plan) -> Iterator[Listing]:
         items.append(Item(cells, saving=(price or 0) * words.HOURS_A_MONTH))
     items.sort(key=lambda item: (item.cells[1], item.cells[0]))
     columns: dict[str, CellKind] = {"Node": "place", "Instance type": "term", "Saving": "text"}
-    yield Listing("Freed", "node", columns, items, words.freed_types(plan), "freed")
+    types = Counter(words.instance_type(plan, node) for node, _ in plan.emptied)
+    note = "; ".join(f"{number:,} of {name}" for name, number in types.most_common())
+    yield Listing("Freed", "node", columns, items, note, "freed")
     kept = [Item([each.node, each.pod, each.detail]) for each in plan.kept]
     columns = {"Node": "place", "Kept by": "pod", "Why": "text"}
     yield Listing("Kept", "node", columns, kept, "each with what keeps it from being emptied")
@@ -77,14 +80,17 @@ def placed(plan: Plan) -> Listing:
 
 def decisions(plan: Plan, moments: Iterable[str]) -> Iterator[Listing]:
     """Moves, holds and warnings, for the page. `moments` says when each move is made."""
-    moves = [_move(*each) for each in zip(plan.moves, moments, strict=True)]
+    moves, holds = [], []
+    for move, moment in zip(plan.moves, moments, strict=True):
+        target = places(words.booked_first(move)) or [words.destination(move)]
+        about = [moment, words.mark(move), move.strategy, words.move_reason(move)]
+        moves.append(Item([move.pod.key, move.pod.node, target, *about], move.workload))
     columns: dict[str, CellKind] = {"Pod": "pod", "From": "place", "To": "place", "When": "term"}
     columns |= {"Note": "mark", "Strategy": "term", "Why": "text"}
     yield Listing("Moves", "eviction", columns, moves, figure="evictions")
-    holds = [
-        Item([h.pod.key, h.pod.node, h.cause, h.strategy, _why_held(h)], h.workload)
-        for h in plan.holds
-    ]
+    for it in plan.holds:
+        why = f"{words.hold_reason(it)}\nComplaint: {it.reason}"
+        holds.append(Item([it.pod.key, it.pod.node, it.cause, it.strategy, why], it.workload))
     causes = filter({hold.cause for hold in plan.holds}.__contains__, Cause)
     columns = {"Pod": "pod", "On": "place", "Cause": "term", "Strategy": "term"}
     columns["Why it stays"] = "text"
@@ -96,13 +102,3 @@ def decisions(plan: Plan, moments: Iterable[str]) -> Iterator[Listing]:
 
 def places(landing: Sequence[Place]) -> list[tuple[str, str]]:
     return [words.node_and_chance([place]) for place in landing[:_PLACES_SHOWN]]
-
-
-def _move(move: Move, moment: str) -> Item:
-    target = places(words.booked_first(move)) or [words.destination(move)]
-    about = [moment, words.mark(move), move.strategy, words.move_reason(move)]
-    return Item([move.pod.key, move.pod.node, target, *about], move.workload)
-
-
-def _why_held(hold: Hold) -> str:
-    return f"{words.hold_reason(hold)}\nComplaint: {hold.reason}"

@@ -3,24 +3,11 @@
 import sys
 from collections.abc import Iterator
 
-from restow._app.conditions import (
-    Breaches,
-    replica_counts,
-    replica_history,
-    settling,
-    summary,
-    workload_name,
-)
+from restow._app import conditions
 from restow._app.simulate import SimulationResult
 from restow._base.phrases import count, series
-from restow._reports import plan_report, sections, words
-from restow._reports.documents import (
-    Entry,
-    eviction_entry,
-    landing_entries,
-    plan_fields,
-    write_document,
-)
+from restow._reports import documents, plan_report, sections, words
+from restow._reports.documents import Entry
 from restow._reports.page import render_page
 from restow._reports.sections import CellKind, Item, Listing
 from restow._reports.terminal import Span, Style, Terminal
@@ -44,9 +31,11 @@ _CAUSES = {
 def print_simulation(result: SimulationResult, output: str) -> None:
     simulation, _, losses = result
     if output == "json":
-        write_document("Plan", _fields(result))
+        documents.write_document("Plan", _fields(result))
         return
-    plan, moments = simulation.plan, _moments(simulation)
+    plan, moments = simulation.plan, words.waves(simulation.plan)
+    if simulation.cycles > 1:
+        moments = list(map("cycle {}, {}".format, simulation.move_cycles, moments))
     question = f"What if we {', and '.join(simulation.changes) or 'only run the policy'}?"
     if losses:
         question += f" That is the worst of {len(losses):,} tried."
@@ -54,9 +43,8 @@ def print_simulation(result: SimulationResult, output: str) -> None:
     listings = list(_listings(simulation, losses))
     if output == "html":
         listings += (*sections.freed(plan), *sections.decisions(plan, moments))
-        sys.stdout.write(
-            render_page(answer, f"{question} {subject}", plan, simulation.fates, listings)
-        )
+        page = render_page(answer, f"{question} {subject}", plan, simulation.fates, listings)
+        sys.stdout.write(page)
         return
     terminal = Terminal.of()
     terminal.say(question)
@@ -74,12 +62,14 @@ def print_simulation(result: SimulationResult, output: str) -> None:
 def _fields(result: SimulationResult) -> Entry:
     simulation, breaches, losses = result
     moves = zip(simulation.plan.moves, simulation.move_cycles, strict=True)
-    return plan_fields(simulation.plan, summary(breaches)) | {
-        "evictions": (eviction_entry(move) | {"cycle": cycle} for move, cycle in moves),
+    return documents.plan_fields(simulation.plan, conditions.summary(breaches)) | {
+        "evictions": (documents.eviction_entry(move) | {"cycle": cycle} for move, cycle in moves),
         "changes": simulation.changes,
         "workloads": map(_workload_entry, simulation.workloads),
         "displaced": map(_displaced_entry, simulation.displaced),
-        "losses": ({"lost": lost, "summary": summary(each)} for lost, each in losses.items()),
+        "losses": (
+            {"lost": lost, "summary": conditions.summary(each)} for lost, each in losses.items()
+        ),
         "cycles": simulation.cycles,
         "settled": simulation.settled,
         "fighting": simulation.fighting,
@@ -100,7 +90,7 @@ def _displaced_entry(displacement: Displacement) -> Entry:
         "cause": displacement.cause.value,
         "outcome": displacement.outcome.value,
         "detail": displacement.detail,
-        "landing": landing_entries(displacement.landing),
+        "landing": documents.landing_entries(displacement.landing),
     }
 
 
@@ -110,7 +100,7 @@ def _answer(simulation: Simulation) -> str:
     if blocked := sorted(n for n, fate in simulation.fates.items() if fate is NodeFate.BLOCKED):
         sentences.append(f"Blocked: the drain of {series(blocked)} would never end.")
     if down := [each for each in simulation.workloads if each.outage]:
-        named = series(list(map(replica_history, down)))
+        named = series(list(map(conditions.replica_history, down)))
         sentences.append(f"{count(len(down), 'workload')} would go down: {named}.")
     elif simulation.workloads:
         sentences.append("No workload would go down.")
@@ -129,7 +119,7 @@ def _answer(simulation: Simulation) -> str:
     if old := len(simulation.plan.pending) - len(waiting):
         sentences.append(f"{count(old, 'pod')} {'was' if old == 1 else 'were'} already Pending.")
     if simulation.has_policy:
-        sentences.append(f"The policy {settling(simulation)}.")
+        sentences.append(f"The policy {conditions.settling(simulation)}.")
     return " ".join(filter(None, (*sentences, words.gains(simulation.plan))))
 
 
@@ -137,7 +127,7 @@ def _with_outcome(simulation: Simulation, outcome: PodOutcome) -> list[Displacem
     return [each for each in simulation.displaced if each.outcome is outcome]
 
 
-def _listings(simulation: Simulation, losses: dict[str, Breaches]) -> Iterator[Listing]:
+def _listings(simulation: Simulation, losses: dict[str, conditions.Breaches]) -> Iterator[Listing]:
     note = "available replicas before → at the worst moment → at the end"
     columns: dict[str, CellKind] = {"Workload": "workload", "Available": "term", "Note": "mark"}
     down = [_replicas(each) for each in simulation.workloads if each.outage]
@@ -178,11 +168,11 @@ def _landed(simulation: Simulation) -> Iterator[Listing]:
 
 def _replicas(each: Replicas) -> Item:
     short = f"{each.before - each.after:,} short" if each.after < each.before else ""
-    cells = [workload_name(each.workload), replica_counts(each)]
+    cells = [conditions.workload_name(each.workload), conditions.replica_counts(each)]
     return Item([*cells, short if each.after else "stays down"], each.workload, each.nodes)
 
 
-def _harm(found: Breaches) -> str:
+def _harm(found: conditions.Breaches) -> str:
     facts = (
         found["outage"] and f"down: {series(found['outage'])}",
         found["pending"] and f"{count(len(found['pending']), 'pod')} left Pending",
@@ -190,10 +180,3 @@ def _harm(found: Breaches) -> str:
         found["unsettled"] and "the policy doesn't settle",
     )
     return "; ".join(fact for fact in facts if fact) or "nothing goes down or stays Pending"
-
-
-def _moments(simulation: Simulation) -> list[str]:
-    moves = zip(simulation.plan.moves, simulation.move_cycles, strict=True)
-    if simulation.cycles == 1:
-        return [f"wave {move.wave}" for move, _ in moves]
-    return [f"cycle {cycle}, wave {move.wave}" for move, cycle in moves]

@@ -65,16 +65,12 @@ def _print_moves(terminal: Terminal, moves: Sequence[MoveRecord]) -> None:
         result = Span(move.fate.value, Style.BAD if move.fate.missed else Style.PLAIN)
         why = f"{move.strategy}: {move.reason}"
         at, landed = format_time(move.at), move.landed_on
-        return [at, move.pod.key, move.pod.node, landed, move.how, result, _down(move), why]
+        lasted = "still" if move.down_seconds is None else format_duration(move.down_seconds)
+        down = lasted if move.outage else ""
+        return [at, move.pod.key, move.pod.node, landed, move.how, result, down, why]
 
     titles = ("AT", "POD", "FROM", "TO", "HOW", "RESULT", "DOWN")
     print_table(terminal, [*map(Column, titles), Column("WHY", prose=True)], map(row, moves))
-
-
-def _down(move: MoveRecord) -> str:
-    if not move.outage:
-        return ""
-    return "still" if move.down_seconds is None else format_duration(move.down_seconds)
 
 
 def print_status(status: Status, output: str) -> None:
@@ -88,10 +84,12 @@ def print_status(status: Status, output: str) -> None:
     for each in attention:
         terminal.say(Span(each[0].upper() + each[1:] + ".", Style.BAD), indent=2, hang=2)
     terminal.blank()
-    opens = status.window_opens
+    opens, brake = status.window_opens, "rested; one pod is tried" if status.brake else "off"
+    if status.brake and status.brake.until > status.as_of:
+        brake = f"on until {format_time(status.brake.until)}"
     lines = {
         "Last cycle": [_cycle(status.last_cycle, status.as_of)],
-        "Brake": [_brake(status)],
+        "Brake": [brake],
         "Pauses": [f"{pause_scope(name)} paused{it}" for name, it in status.pauses.items()],
         "Window": [f"closed until {format_time(opens)}" if opens else "open"],
         "Back-offs": [f"{key} {_backoff_text(it)}" for key, it in status.backoffs.items()],
@@ -101,11 +99,10 @@ def print_status(status: Status, output: str) -> None:
         ],
         "Released": [f"{pod.key} on {pod.node}" for pod in status.released],
     }
-    rows = (
-        [Span("" if at else title, Style.NAME), text]
-        for title, texts in lines.items()
-        for at, text in enumerate(texts or ["none"])
-    )
+    rows: list[Row] = []
+    for title, texts in lines.items():
+        first, *rest = texts or ["none"]
+        rows += [[Span(title, Style.NAME), first], *(["", text] for text in rest)]
     print_table(terminal, [Column(), Column(prose=True)], rows)
     if status.in_flight:
         terminal.heading("In flight", count(len(status.in_flight), "move"))
@@ -119,13 +116,6 @@ def _cycle(cycle: CycleRecord | None, now: float) -> str:
     causes = ", ".join(f"{number:,} {cause}" for cause, number in sorted(cycle.held.items()))
     figures = f"{count(cycle.moved, 'move')}, {cycle.missed:,} missed; held: {causes or 'none'}"
     return f"{cycle.ended} at {format_time(cycle.at)}, {ago} ago: {figures}"
-
-
-def _brake(status: Status) -> str:
-    if status.brake is None:
-        return "off"
-    resting = status.brake.until > status.as_of
-    return f"on until {format_time(status.brake.until)}" if resting else "rested; one pod is tried"
 
 
 def _backoff_text(backoff: Backoff) -> str:
@@ -183,7 +173,10 @@ def print_workload(found: WorkloadExplanation, output: str) -> None:
             "asOf": format_time(found.as_of),
             "gone": found.gone and move_entry(found.gone),
             "backoff": found.backoff and _backoff_entry(found.workload, found.backoff),
-            "pods": [_pod_entry(*each) for each in found.pods],
+            "pods": [
+                {"pod": pod.key, "node": pod.node, "ready": pod.ready, **decision_entries(it)}
+                for pod, it in found.pods
+            ],
             "moves": list(map(move_entry, found.moves)),
         }
         write_document("WorkloadExplanation", fields)
@@ -223,7 +216,3 @@ def _decision(decision: Move | Hold | None) -> str:
     if isinstance(decision, Move):
         return f"moves in wave {decision.wave}: {words.move_reason(decision)}"
     return f"held, {decision.cause}: {words.hold_reason(decision)}" if decision else ""
-
-
-def _pod_entry(pod: Pod, decision: Move | Hold | None) -> Entry:
-    return {"pod": pod.key, "node": pod.node, "ready": pod.ready, **decision_entries(decision)}

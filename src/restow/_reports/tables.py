@@ -1,20 +1,11 @@
 """Tables that fit the terminal. Nothing is ever cut off, since a name must be copied whole."""
 
+import math
 from collections.abc import Iterable, Sequence
 from statistics import median_high
 from typing import NamedTuple
 
-from restow._reports.terminal import (
-    UNLIMITED,
-    Line,
-    Span,
-    Style,
-    Terminal,
-    Text,
-    to_line,
-    width_of,
-    wrapped,
-)
+from restow._reports.terminal import Line, Span, Style, Terminal, Text, to_line, width_of, wrapped
 
 _GAP = 2
 _AMPLE_PROSE = 60
@@ -45,13 +36,7 @@ def print_table(
     """Print the rows. Empty columns are left out, and so is a header with no titles."""
     body = [row if isinstance(row, Aside) else [to_line(cell) for cell in row] for row in rows]
     cells = [row for row in body if not isinstance(row, Aside)]
-    widths = {
-        at: max(widest, len(column.title))
-        for at, column in enumerate(columns)
-        if (widest := max((width_of(row[at]) for row in cells), default=0))
-    }
-    sentences = [size for row in cells if (size := width_of(row[-1]))]
-    layout = _Layout(terminal, columns, widths, indent, median_high(sentences or [0]))
+    layout = _Layout(terminal, columns, cells, indent)
     if cells and any(column.title for column in columns):
         layout.print_cells([to_line(Span(column.title, Style.QUIET)) for column in columns])
     for row, following in zip(body, [*body[1:], None], strict=False):
@@ -66,13 +51,14 @@ def print_table(
 
 class _Layout:
     def __init__(
-        self,
-        terminal: Terminal,
-        columns: Sequence[Column],
-        widths: dict[int, int],
-        indent: int,
-        usual_prose: int,
+        self, terminal: Terminal, columns: Sequence[Column], cells: list[list[Line]], indent: int
     ) -> None:
+        widths = {
+            at: max(widest, len(column.title))
+            for at, column in enumerate(columns)
+            if (widest := max((width_of(row[at]) for row in cells), default=0))
+        }
+        usual_prose = median_high([size for row in cells if (size := width_of(row[-1]))] or [0])
         self._terminal, self._columns, self._widths = terminal, columns, widths
         self._indent = indent
         self._latest: Line = []
@@ -99,7 +85,7 @@ class _Layout:
     def without_repetition(self, row: list[Line]) -> list[Line]:
         """Replace a long last cell with "the same" if it repeats that of the row above."""
         repeated, self._latest = row[-1] == self._latest, row[-1]
-        folds = width_of(row[-1]) > self._widths.get(len(row) - 1, UNLIMITED)
+        folds = width_of(row[-1]) > self._widths.get(len(row) - 1, math.inf)
         return [*row[:-1], [_DITTO]] if repeated and folds and self._columns[-1].prose else row
 
     def print_cells(self, row: Sequence[Line]) -> None:

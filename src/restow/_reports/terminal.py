@@ -60,15 +60,11 @@ def wrapped(line: Line, width: int) -> list[Line]:
             if number:
                 lines.append([])
                 used = 0
-            _extend(lines[-1], piece, style)
             used += _columns(piece)
+            last = lines[-1]
+            earlier = last.pop().text if last and last[-1].style is style else ""
+            last.append(Span(earlier + piece, style))
     return [each for each in lines if each]
-
-
-def _extend(line: Line, text: str, style: Style) -> None:
-    if line and line[-1].style is style:
-        text = line.pop().text + text
-    line.append(Span(text, style))
 
 
 def _pieces(word: str, width: int) -> Iterator[str]:
@@ -90,7 +86,7 @@ def _columns(text: str) -> int:
     return len(text) + wide - sum(unicodedata.combining(each) > 0 for each in text)
 
 
-UNLIMITED = 1 << 30
+_UNLIMITED = 1 << 30
 _NARROWEST = 20
 _TO_ASCII = str.maketrans({"→": ">", "■": "#", "·": ".", "↳": "`"})
 
@@ -98,7 +94,7 @@ _TO_ASCII = str.maketrans({"→": ">", "■": "#", "·": ".", "↳": "`"})
 @dataclass(slots=True)
 class Terminal:
     out: TextIO
-    width: int = UNLIMITED
+    width: int = _UNLIMITED
     colour: bool = False
     unicode: bool = True
 
@@ -108,12 +104,9 @@ class Terminal:
         out = out or sys.stdout
         capable = out.isatty() and os.environ.get("TERM") != "dumb"
         wanted = capable or bool(os.environ.get("FORCE_COLOR"))
-        return cls(
-            out,
-            width=max(_width(out), _NARROWEST),
-            colour=wanted and not os.environ.get("NO_COLOR"),
-            unicode=(out.encoding or "").lower().startswith("utf"),
-        )
+        colour = wanted and not os.environ.get("NO_COLOR")
+        unicode = (out.encoding or "").lower().startswith("utf")
+        return cls(out, max(_width(out), _NARROWEST), colour, unicode)
 
     def blank(self) -> None:
         self.out.write("\n")
@@ -141,4 +134,4 @@ def _width(out: TextIO) -> int:
     columns = os.environ.get("COLUMNS", "")
     if columns.isdecimal() and int(columns):
         return int(columns)
-    return (os.get_terminal_size(out.fileno()).columns or 80) if out.isatty() else UNLIMITED
+    return (os.get_terminal_size(out.fileno()).columns or 80) if out.isatty() else _UNLIMITED

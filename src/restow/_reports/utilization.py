@@ -73,10 +73,6 @@ def sides(band: Band, nodes: NodeColumns) -> list[tuple[str, Mask, Mask]]:
     return [*above, ("under", band.under, under)]
 
 
-def node_zones(plan: Plan) -> list[str]:
-    return [node.labels.get(ZONE, "") for node in plan.nodes.records]
-
-
 def pod_counts(plan: Plan) -> tuple[Vector, Vector]:
     none = np.zeros(len(plan.nodes), dtype=np.int64)
     return plan.before.get(PODS, none), plan.after.get(PODS, none)
@@ -84,19 +80,12 @@ def pod_counts(plan: Plan) -> tuple[Vector, Vector]:
 
 def node_conditions(plan: Plan, changes: Mapping[str, str]) -> list[str]:
     """For each node, the one word that most sets it apart, or none."""
-    words = [""] * len(plan.nodes)
     changes = {**{each.node: "emptied" for each in plan.emptied}, **changes}
-    for at, node in enumerate(plan.nodes.records):
-        if node.name in changes:
-            words[at] = changes[node.name]
-        elif not node.ready:
-            words[at] = "not ready"
-        elif node.unschedulable:
-            words[at] = "cordoned"
-        elif plan.nodes.closed[at]:
-            words[at] = "fenced"
-        elif any(taint.effect != "PreferNoSchedule" for taint in node.taints):
-            words[at] = "tainted"
+    words = []
+    for node, closed in zip(plan.nodes.records, plan.nodes.closed, strict=True):
+        facts = {"not ready": not node.ready, "cordoned": node.unschedulable, "fenced": closed}
+        facts["tainted"] = any(taint.effect != "PreferNoSchedule" for taint in node.taints)
+        words.append(changes.get(node.name) or next(filter(facts.get, facts), ""))
     return words
 
 
@@ -135,7 +124,7 @@ def print_utilization(terminal: Terminal, plan: Plan, changes: Mapping[str, str]
 def _print_nodes(
     terminal: Terminal, plan: Plan, meters: list[NodeMeter], changes: Mapping[str, str]
 ) -> None:
-    names, zones = plan.nodes.names, node_zones(plan)
+    names, zones = plan.nodes.names, [it.labels.get(ZONE, "") for it in plan.nodes.records]
     conditions = node_conditions(plan, changes)
     pods_before, pods_after = pod_counts(plan)
     digits = len(str(max(pods_before.max(), pods_after.max())))

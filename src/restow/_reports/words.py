@@ -1,7 +1,6 @@
 """The phrases that the table and the page share, so that both say the same."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -45,7 +44,14 @@ MEANINGS = {
 
 def verdict(plan: Plan) -> str:
     """Sum up a plan in a few sentences: what is gained, then what it takes."""
-    sentences = [gains(plan), _evictions(plan), _outages_and_starts(plan.moves)]
+    sentences = [gains(plan), _evictions(plan)]
+    if plan.moves:
+        outages = sum(move.outage for move in plan.moves)
+        first = sum(move.how is How.START_FIRST for move in plan.moves)
+        many = f"{outages:,} moves are outages"
+        down = many if outages > 1 else f"{outages or 'No'} move is an outage"
+        starts = f", and {first:,} start{'s' * (first == 1)} first" if first else ""
+        sentences.append(f"{down}{starts}.")
     if plan.pending:
         sentences.append(f"{count(len(plan.pending), 'pod')} would be Pending afterwards.")
     return " ".join(filter(None, sentences))
@@ -75,16 +81,6 @@ def _evictions(plan: Plan) -> str:
     return f"{who} would evict nothing{'' if who == 'It' else ': no strategy has a complaint'}."
 
 
-def _outages_and_starts(moves: Sequence[Move]) -> str:
-    if not moves:
-        return ""
-    outages = sum(move.outage for move in moves)
-    first = sum(move.how is How.START_FIRST for move in moves)
-    many = f"{outages:,} moves are outages"
-    down = many if outages > 1 else f"{outages or 'No'} move is an outage"
-    return f"{down}, and {first:,} start{'s' * (first == 1)} first." if first else f"{down}."
-
-
 def saving(prices: Sequence[float | None]) -> str:
     """Write the monthly saving from hourly prices. They have no currency, so neither has it."""
     known = [price for price in prices if price is not None]
@@ -98,11 +94,6 @@ def instance_type(plan: Plan, node: str) -> str:
     return record.labels.get(INSTANCE_TYPE) or node_size(record)
 
 
-def freed_types(plan: Plan) -> str:
-    types = Counter(instance_type(plan, node) for node, _ in plan.emptied)
-    return "; ".join(f"{number:,} of {name}" for name, number in types.most_common())
-
-
 def node_size(node: Node) -> str:
     memory = amount_text(MEMORY, node.capacity.get(MEMORY, 0))
     return f"{node.capacity.get(CPU, 0) / 1000:g} cpu, {memory}"
@@ -113,6 +104,10 @@ def capacity_type(node: Node) -> str:
     if node.labels.get("cloud.google.com/gke-spot") == "true":
         return "spot"
     return next(filter(None, map(node.labels.get, _CAPACITY_TYPES)), "").lower().replace("_", "-")
+
+
+def waves(plan: Plan) -> list[str]:
+    return [f"wave {move.wave}" for move in plan.moves]
 
 
 def mark(move: Move) -> str:

@@ -15,7 +15,6 @@ from restow._cluster.placement import NodeRule, NodeTerm
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import Requirement
 from restow._cluster.shape import Shape
-from restow._cluster.state import ClusterState
 from restow._planning.landing.replacement import planned_like
 
 
@@ -52,14 +51,14 @@ def daemon_sets(pods: Iterable[Pod]) -> Iterator[DaemonSet]:
         # With no live pod, it is being deleted.
         if live := [pod for pod in own if pod.live]:
             newest = max(live, key=lambda pod: (pod.created, pod.name))
-            yield DaemonSet(name, newest, frozenset(map(_node_of, own)))
+            yield DaemonSet(name, newest, frozenset(map(node_of, own)))
 
 
 def daemon_set_name(pod: Pod) -> str:
     return next(owner.name for owner in pod.shape.owners if owner.kind == "DaemonSet")
 
 
-def _node_of(pod: Pod) -> str:
+def node_of(pod: Pod) -> str:
     """The node that a DaemonSet's pod is on, or waits for."""
     names = (each for term in pod.shape.node_rule.terms or () for each in term.names)
     return pod.node or next((each.values[0] for each in names if each.operator == "In"), "")
@@ -68,10 +67,3 @@ def _node_of(pod: Pod) -> str:
 def pinned(shape: Shape, node: str) -> Shape:
     term = NodeTerm(names=(Requirement("metadata.name", "In", (node,)),))
     return replace(shape, node_rule=NodeRule(shape.node_rule.selector, (term,)))
-
-
-def drop_pods_waiting_for(state: ClusterState, removed: Iterable[str]) -> None:
-    """Delete the Pending DaemonSet pods that wait for a node which has been removed."""
-    gone = set(removed)
-    for pod in [pod for pod in state.pods_on("") if pod.shape.is_daemon and _node_of(pod) in gone]:
-        state.delete("Pod", pod.namespace, pod.name)

@@ -146,7 +146,18 @@ def _models(pool: list[Node], number: int) -> Iterator[tuple[Node, int]]:
 
 
 def _add_copy(state: ClusterState, model: Node, residents: list[Pod], name: str) -> None:
-    state.put("Node", _copy_of(model, name))
+    """Copy a node without its images. A label that held the model's name gets the new name."""
+    own = {key: name if value == model.name else value for key, value in model.labels.items()}
+    node = Node(
+        name=name,
+        labels=FrozenMap(own | {HOSTNAME: name}),
+        taints=tuple(each for each in model.taints if not each.key.startswith(_TRANSIENT_TAINTS)),
+        capacity=model.capacity,
+        allocatable=model.allocatable,
+        kubelet_version=model.kubelet_version,
+        declared_features=model.declared_features,
+    )
+    state.put("Node", node)
     for load in state.loads.attached.values():
         if name not in load.index:  # an undone trial leaves it there, idle again
             load.add_idle_node(name)
@@ -156,20 +167,6 @@ def _add_copy(state: ClusterState, model: Node, residents: list[Pod], name: str)
         started = {"phase": "Running", "ready": True, "status": fresh, "condition_times": b""}
         shape = pinned(pod.shape, name) if pod.shape.node_rule.terms else pod.shape
         state.put("Pod", replace(pod, name=copy, uid=copy, node=name, shape=shape, **started))
-
-
-def _copy_of(model: Node, name: str) -> Node:
-    """Copy a node without its images. A label that held the model's name gets the new name."""
-    own = {key: name if value == model.name else value for key, value in model.labels.items()}
-    return Node(
-        name=name,
-        labels=FrozenMap(own | {HOSTNAME: name}),
-        taints=tuple(each for each in model.taints if not each.key.startswith(_TRANSIENT_TAINTS)),
-        capacity=model.capacity,
-        allocatable=model.allocatable,
-        kubelet_version=model.kubelet_version,
-        declared_features=model.declared_features,
-    )
 
 
 def zones_of(state: ClusterState) -> list[str]:

@@ -13,21 +13,14 @@ from restow._cluster.pod import Pod
 from restow._cluster.records import Budget
 from restow._cluster.state import ClusterState
 from restow._planning.gates.budgets import BudgetGate
-from restow._planning.landing.comeback import (
-    comeback_of,
-    moved_by_webhook,
-    replaced_once_gone,
-    settle_comeback,
-    usual_comeback,
-    why_not_replaced,
-)
+from restow._planning.landing import comeback
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.memory import Ledger
 from restow._planning.plan import LeftPending, Notice, Order, Place, Places
 from restow._scheduler_model.placing import Placer, in_queue_order
 from restow._scheduler_model.profiles import Schedulers
 from restow._simulation.availability import Availability, workload_of
-from restow._simulation.daemons import daemon_set_name, daemon_sets, drop_pods_waiting_for, pinned
+from restow._simulation.daemons import daemon_set_name, daemon_sets, node_of, pinned
 from restow._simulation.nodes import NodeChanges, NodeFate, is_unreachable
 
 _BUDGET = "PodDisruptionBudget"
@@ -87,7 +80,10 @@ class SimulatedCluster:
     def follow(self, changes: NodeChanges) -> None:
         """Play out what follows from the changes to the nodes, and then drain."""
         state = self._state
-        drop_pods_waiting_for(state, changes.having(NodeFate.REMOVED))
+        # A DaemonSet's Pending pod goes with the node that it waits for.
+        for pod in [pod for pod in state.pods_on("") if pod.shape.is_daemon]:
+            if changes.fates.get(node_of(pod)) is NodeFate.REMOVED:
+                state.delete("Pod", pod.namespace, pod.name)
         for pod in in_queue_order(pod for pod in state.pods_on("") if pod.live):
             self._waiting[pod.key] = self._note(pod, DisplacementCause.WAS_PENDING)
         for name in changes.having(NodeFate.REMOVED):
@@ -147,7 +143,7 @@ class SimulatedCluster:
     def _is_awaited(self, pod: Pod) -> bool:
         """Whether a StatefulSet needs the name of this terminating pod, to make it again."""
         owner = pod.shape.controller
-        if owner is None or pod.finished or not replaced_once_gone(pod):
+        if owner is None or pod.finished or not comeback.replaced_once_gone(pod):
             return False
         controller = self._state.controller_of(pod.shape)
         live = sum(each.live for each in self._state.matching(owner))
@@ -163,7 +159,7 @@ class SimulatedCluster:
             if pod.shape.goes_with_node:
                 continue
             displacement = self._note(pod, cause)
-            if expelled and not replaced_once_gone(pod):
+            if expelled and not comeback.replaced_once_gone(pod):
                 self._replace(displacement)
             else:
                 displacement.outcome = PodOutcome.NOT_REPLACED
@@ -230,7 +226,7 @@ class SimulatedCluster:
                 elif workload in rolling:
                     refused[pod] = "its operator moves one pod at a time"
                 elif state.current(pod):  # a migration may have preempted it
-                    if moved_by_webhook(pod, state) and not self._migrates(pod):
+                    if comeback.moved_by_webhook(pod, state) and not self._migrates(pod):
                         rolling.add(workload)
                     gate.count_eviction(pod)
                     self._evict(self._note(pod, DisplacementCause.DRAINED))
@@ -253,7 +249,9 @@ class SimulatedCluster:
         return stuck
 
     def _migrates(self, pod: Pod) -> bool:
-        return usual_comeback(pod.shape).order is Order.BEFORE and not self._is_stranded(pod)
+        return comeback.usual_comeback(pod.shape).order is Order.BEFORE and not self._is_stranded(
+            pod
+        )
 
     def _why_no_migration(self, pod: Pod) -> str:
         """Why a VM can't leave its node. It runs on there until its second pod has a node."""
@@ -261,7 +259,7 @@ class SimulatedCluster:
             return ""
         self._schedule()
         state, target = self._state, replacement_of(pod, self._state, self._now)
-        if obstacle := comeback_of(pod, state).obstacle:
+        if obstacle := comeback.comeback_of(pod, state).obstacle:
             return f"it can't be migrated: {obstacle}"
         placement = self._placer.try_place(target, state)
         if placement.feasible.any() or placement.preempts():
@@ -294,7 +292,7 @@ class SimulatedCluster:
         if not (displacement.cause is DisplacementCause.DRAINED and self._migrates(pod)):
             self.availability.stop(pod)
         self._state.set_terminating(pod)
-        if not replaced_once_gone(pod):
+        if not comeback.replaced_once_gone(pod):
             self._replace(displacement)
         elif stranded:
             displacement.outcome, displacement.detail = PodOutcome.NOT_REPLACED, _STUCK
@@ -311,14 +309,14 @@ class SimulatedCluster:
 
     def _replace(self, displacement: Displacement) -> None:
         pod = displacement.pod
-        if why := why_not_replaced(pod, self._state):
+        if why := comeback.why_not_replaced(pod, self._state):
             displacement.outcome, displacement.detail = PodOutcome.NOT_REPLACED, why
-            settle_comeback(self._state, pod, None)
+            comeback.settle_comeback(self._state, pod, None)
             return
         replacement = replacement_of(pod, self._state, self._now)
         # To the policy it is a pod like any other, for which MakeRoom may make room.
         replacement.planned, replacement.uid = False, replacement.key
-        settle_comeback(self._state, pod, replacement)
+        comeback.settle_comeback(self._state, pod, replacement)
         if pod.shape.is_daemon:
             replacement.shape = pinned(replacement.shape, pod.node)
         self._state.put("Pod", replacement)

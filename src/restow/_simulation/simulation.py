@@ -93,6 +93,13 @@ def simulate(
         *(Notice(*each) for each in schedulers.warnings_for(state)),
         *cluster_notices(state),
     ]
+    # That a lost node is not Ready goes without saying.
+    lost = set(changes.having(NodeFate.LOST))
+    warnings = [
+        notice
+        for notice in dict.fromkeys(warnings)
+        if notice.code != "NodeNotReady" or notice.message.partition(" ")[0] not in lost
+    ]
     uids = {each.pod.key: each.pod.uid for each in events}
 
     def real(pod: _Named) -> _Named:
@@ -106,15 +113,11 @@ def simulate(
         assumptions=assumptions,
         moves=tuple(replace(move, pod=real(move.pod)) for move in cycles.moves),
         holds=tuple(replace(hold, pod=real(hold.pod)) for hold in (last.holds if last else ())),
-        warnings=(
-            *changes.notices,
-            *cluster.notices,
-            *_worth_saying(warnings, changes.having(NodeFate.LOST)),
-        ),
+        warnings=(*changes.notices, *cluster.notices, *warnings),
         nodes=frame.nodes,
         pod_count=pod_count,
-        before={name: frame.earlier(column, 0) for name, column in before.items()},
-        after={name: frame.later(column, 0) for name, column in requested(state).items()},
+        before={name: _widen(column, frame.earlier, 0) for name, column in before.items()},
+        after={name: _widen(column, frame.later, 0) for name, column in requested(state).items()},
         bands=tuple(frame.band(first_bands, band) for band in last_bands),
         emptied=tuple(emptied.values()),
         kept=tuple(each for each in (last.kept if last else ()) if each.node not in emptied),
@@ -223,43 +226,28 @@ class _Cycles:
         return len(pods), frozenset(places.items())
 
 
-def _worth_saying(warnings: Iterable[Notice], lost: list[str]) -> list[Notice]:
-    """Drop repeated warnings, and those which only say that a lost node is not Ready."""
-    known = set(lost)
-    return [
-        notice
-        for notice in dict.fromkeys(warnings)
-        if notice.code != "NodeNotReady" or notice.message.partition(" ")[0] not in known
-    ]
-
-
 class _AllNodes:
-    """The nodes from before and after the change. It widens a column of either to cover all."""
+    """The nodes from before and after the change. `earlier` and `later` mark each group."""
 
     def __init__(self, earlier: NodeColumns, later: NodeColumns) -> None:
         gone = (node for node in earlier.records if node.name not in later.index)
         self.nodes = nodes = NodeColumns([*later.records, *gone])
-        self._earlier, self._later = nodes.named(earlier.names), nodes.named(later.names)
-
-    def earlier(self, column: NDArray[_Cell], blank: float) -> NDArray[_Cell]:
-        return _widen(column, self._earlier, blank)
-
-    def later(self, column: NDArray[_Cell], blank: float) -> NDArray[_Cell]:
-        return _widen(column, self._later, blank)
+        self.earlier, self.later = nodes.named(earlier.names), nodes.named(later.names)
 
     def band(self, firsts: Iterable[Band], last: Band) -> Band:
         names = (last.profile, last.strategy)
         first = next((each for each in firsts if (each.profile, each.strategy) == names), None)
         unknown, nowhere = np.full(len(self.nodes), np.nan), self.nodes.nowhere
         percent = first.percent if first else {}
-        known = {name: self.earlier(each, np.nan) for name, each in percent.items()}
+        known = {name: _widen(each, self.earlier, np.nan) for name, each in percent.items()}
+        after = {name: _widen(it, self.later, np.nan) for name, it in last.percent_after.items()}
         return replace(
             last,
             percent={name: known.get(name, unknown) for name in last.percent},
-            percent_after={name: self.later(it, np.nan) for name, it in last.percent_after.items()},
-            judged=self.later(last.judged, False),
-            under=self.earlier(first.under, False) if first else nowhere,
-            over=self.earlier(first.over, False) if first else nowhere,
+            percent_after=after,
+            judged=_widen(last.judged, self.later, False),
+            under=_widen(first.under, self.earlier, False) if first else nowhere,
+            over=_widen(first.over, self.earlier, False) if first else nowhere,
         )
 
 
