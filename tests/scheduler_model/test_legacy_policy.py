@@ -5,7 +5,7 @@ import json
 import pytest
 
 from restow._base.errors import RestowError
-from restow._scheduler_model.config import legacy_format, parse_schedulers
+from restow._scheduler_model.config import legacy, parse_schedulers
 from tests.scheduler_model.asking import fits, schedulers_from, scores
 from tests.support import builders as make
 from tests.support.builders import cluster, node, pod
@@ -49,9 +49,9 @@ def test_predicates_run_in_a_fixed_order():
 
 
 def test_every_name_gives_a_profile_that_works():
-    priorities = {*legacy_format.PRIORITIES, *legacy_format.RESOURCE_PRIORITIES, "EqualPriority"}
-    priorities |= {alias for alias in legacy_format.ALIASES if alias.endswith("Priority")}
-    predicates = {*legacy_format.PREDICATES, *legacy_format.ALIASES} - priorities
+    priorities = {*legacy.PRIORITIES, *legacy.RESOURCE_PRIORITIES, "EqualPriority"}
+    priorities |= {alias for alias in legacy.ALIASES if alias.endswith("Priority")}
+    predicates = {*legacy.PREDICATES, *legacy.ALIASES} - priorities
     profile = profile_of(
         predicates=[{"name": name} for name in predicates],
         priorities=weighing(**dict.fromkeys(priorities, 1)),

@@ -142,9 +142,8 @@ class LiveExecutor:
         self._announcer = Announcer(run, policy)
         self._tracker = MoveTracker(run, policy, self._announcer)
         self._sender = Sender(run, self._memory, self._announcer, self._tracker, self._may_move)
-        self._announcer.opening(
-            schedulers.assumptions(state), self._cycle.bands(), state.nodes.names
-        )
+        assumptions = schedulers.assumptions(state)
+        self._announcer.opening(assumptions, self._cycle.bands(), state.nodes.names)
         self._brake = stored_of(state).lessons().brake
         self._trust, self._ended = 1, "settled"
         self._landed = self._missed = 0

@@ -2,6 +2,7 @@
 
 import gc
 import socket
+from dataclasses import dataclass
 from pathlib import Path
 
 from restow._base import log
@@ -24,10 +25,9 @@ class ConfigurationFiles:
 
     def __init__(self, policy_file: str, scheduler_file: str | None) -> None:
         self._policy_file, self._scheduler_file = policy_file, scheduler_file
+        self._names = [name for name in (policy_file, scheduler_file) if name]
         # A pipe can be read only once.
-        self._can_change = all(
-            Path(name).is_file() for name in (policy_file, scheduler_file) if name
-        )
+        self._can_change = all(Path(name).is_file() for name in self._names)
         self._warnings: list[str] = []
         self._load()
 
@@ -41,7 +41,7 @@ class ConfigurationFiles:
 
     def _contents(self) -> list[bytes | None]:
         contents: list[bytes | None] = []
-        for name in filter(None, (self._policy_file, self._scheduler_file)):
+        for name in self._names:
             try:
                 contents.append(Path(name).read_bytes())
             except OSError:
@@ -59,19 +59,17 @@ class ConfigurationFiles:
         self.policy, self.schedulers, self._warnings = policy, schedulers, warnings
 
 
+@dataclass
 class Daemon:
     """Run cycles by the timetable. With none, run one cycle and fail if that fails."""
 
-    def __init__(
-        self,
-        files: ConfigurationFiles,
-        timetable: Timetable | None,
-        options: RunOptions,
-        metrics: CycleMetrics,
-    ) -> None:
-        self._files, self._timetable = files, timetable
-        self._options, self._metrics = options, metrics
-        self._has_completed_a_cycle = False
+    _files: ConfigurationFiles
+    _timetable: Timetable | None
+    _options: RunOptions
+    _metrics: CycleMetrics
+    _has_completed_a_cycle: bool = False
+
+    def __post_init__(self) -> None:
         self._start_series()
 
     def work(self, process: Process) -> None:

@@ -26,7 +26,7 @@ from restow._scheduler.queue import SchedulingQueue
 from restow._scheduler.reporter import Reporter
 from restow._scheduler.wakeups import REFRESH, ROOM
 from restow._scheduler_model.contract import describe_failure
-from restow._scheduler_model.profiles import Schedulers
+from restow._scheduler_model.profiles import Profile, Schedulers
 from restow._usage.estimate import estimate
 
 _BINDERS: Final = 16
@@ -66,11 +66,9 @@ def schedule(process: Process, schedulers: Schedulers, metrics: SchedulerMetrics
         state, queue = cache.state, _new_queue(schedulers, reporter, clock)
         metrics.watch(queue)
         context = SchedulerContext(state, queue, jobs, writer, reporter, metrics, clock)
-        loads = [
-            _LoadReader(process, context, side_jobs, source, seconds)
-            for source, seconds in schedulers.load_sources().items()
-        ]
-        loop = _Loop(context, cache, schedulers, side_jobs, loads)
+        sources = schedulers.load_sources().items()
+        loads = [_LoadReader(process, context, side_jobs, *each) for each in sources]
+        loop = _Loop(context, cache, schedulers.profiles, side_jobs, loads)
         log.info("Scheduling", profiles=list(schedulers.profiles), nodes=len(state.nodes))
         if message := untested(state.version):
             log.warning("Untested version", code="UntestedVersion", detail=message)
@@ -98,22 +96,20 @@ def _new_queue(schedulers: Schedulers, reporter: Reporter, clock: Clock) -> Sche
     return SchedulingQueue(rank, gated, first, schedulers.settings.pod_max_backoff_seconds)
 
 
+@dataclass
 class _Loop:
-    def __init__(
-        self,
-        context: SchedulerContext,
-        cache: WatchCache,
-        schedulers: Schedulers,
-        side_jobs: Jobs,
-        loads: Sequence["_LoadReader"],
-    ) -> None:
-        self._context, self._cache, self._side_jobs = context, cache, side_jobs
-        self._profiles, self._loads = schedulers.profiles, loads
-        self._sleep = 0.0
-        self._problem = ""
-        for pod in sorted(context.state.pods_on(""), key=lambda pod: pod.created):
+    _context: SchedulerContext
+    _cache: WatchCache
+    _profiles: dict[str, Profile]
+    _side_jobs: Jobs
+    _loads: Sequence["_LoadReader"]
+    _sleep: float = 0.0
+    _problem: str = ""
+
+    def __post_init__(self) -> None:
+        for pod in sorted(self._context.state.pods_on(""), key=lambda pod: pod.created):
             self._on_change(Change("Pod", pod.namespace, pod.name, pod))
-        cache.listeners.append(self._on_change)
+        self._cache.listeners.append(self._on_change)
 
     def turn(self) -> None:
         context = self._context

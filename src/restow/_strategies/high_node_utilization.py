@@ -99,7 +99,10 @@ class _Packing(Survey):
         pods = view.in_order(filter(rule.must_move, view.among(view.state.pods_on(name))))
         if not pods or self._gauge.exceeded(rule.thresholds, view.place(pods[0])):
             return None
-        reason = self._reason(view.place(pods[0]))
+        at, thresholds = view.place(pods[0]), rule.thresholds
+        fullest = max(sorted(thresholds), key=lambda each: self._gauge.percent_at(each, at))
+        bound = f"within the {as_percent(thresholds[fullest])} at which a node is emptied"
+        reason = f"{self._gauge.describe(fullest, at)}, {bound}"
         idle, why = view.listed & ~stays, "which is idle too"
         complaints = [
             Complaint(pod, reason, cured_on=stays, uncured=why, needs_fit=True, may_fence=idle)
@@ -128,9 +131,3 @@ class _Packing(Survey):
             under=self._idle,
             over=self._view.state.nodes.nowhere,
         )
-
-    def _reason(self, at: int) -> str:
-        thresholds = self._rule.thresholds
-        fullest = max(sorted(thresholds), key=lambda name: self._gauge.percent_at(name, at))
-        bound = as_percent(thresholds[fullest])
-        return f"{self._gauge.describe(fullest, at)}, within the {bound} at which a node is emptied"

@@ -306,17 +306,16 @@ class WaitingPods(Survey):
             if pod.node != node:
                 reason = f"{waiting.lineage} needs {node}, and a pod from there needs its room"
             self._offered[PodRef(pod.namespace, pod.name, pod.uid, pod.node)] = goal
-            complaints.append(
-                Complaint(
-                    pod,
-                    reason,
-                    cured_on=partial(self._harmless_nodes, move, plan, needs),
-                    uncured="whose room another pod needs",
-                    needs_fit=True,
-                    may_fence=sources | view.feasible(view.replacement(pod)),
-                    sure=True,
-                )
+            complaint = Complaint(
+                pod,
+                reason,
+                cured_on=partial(self._harmless_nodes, move, plan, needs),
+                uncured="whose room another pod needs",
+                needs_fit=True,
+                may_fence=sources | view.feasible(view.replacement(pod)),
+                sure=True,
             )
+            complaints.append(complaint)
         fences = [Fencing(node, Purpose.ROOM, pod=waiting)]
         return Proposal(complaints, goal, fences=fences, in_turn=True)
 

@@ -254,9 +254,8 @@ class _Skewed(Survey):
         if not constraint.hard:
             # A move for balance must spare the constraints of other pods that count this one.
             counting = self._counting.selecting(pod.namespace, pod.shape.labels)
-            foreign = (
-                rule for rule in counting if rule[1] not in self._constrained(pod.shape).spread
-            )
+            own = self._constrained(pod.shape).spread
+            foreign = (rule for rule in counting if rule[1] not in own)
             if (worsened := self._worsened(pod, foreign)) is not None:
                 cured &= ~worsened
         return cured

@@ -172,22 +172,19 @@ def _fate_on_node(
 
 
 def _fate_without_node(record: MoveRecord, pod: Pod | None, settings: Settings, now: float) -> Fate:
-    if pod and record.may_pend and _is_unschedulable(pod):
+    conditions = pod.status.conditions if pod and record.may_pend else ()
+    if any((it.type, it.status) == ("PodScheduled", "False") for it in conditions):
         return Fate.DONE
     # A Pending pod may be waiting for the very room that the old one still holds.
     began = record.gone_at if pod or record.after_old else record.at
-    due = (
-        None if began is None else max(began, pod.created) if pod else began + record.delay_seconds
-    )
-    if due is None or now <= due + settings.settle_timeout:
+    if began is None:
+        return Fate.IN_FLIGHT
+    due = max(began, pod.created) if pod else began + record.delay_seconds
+    if now <= due + settings.settle_timeout:
         return Fate.IN_FLIGHT
     if pod is None:
         return Fate.DONE if record.optional else Fate.NOT_CREATED
     return Fate.DONE if record.may_pend else Fate.PENDING
-
-
-def _is_unschedulable(pod: Pod) -> bool:
-    return any((it.type, it.status) == ("PodScheduled", "False") for it in pod.status.conditions)
 
 
 def _pair_as_predicted(moves: Sequence[TrackedMove], pods: Sequence[Pod]) -> dict[int, Pod]:

@@ -205,9 +205,8 @@ class StartFirst:
         if tracked.fate is Fate.UNDONE:
             return tracked._replace(phase=Phase.ENDED, replacement=None)
         places = [place.node for place in move.landing] if move else [record.booked_on]
-        return tracked._replace(
-            phase=Phase.ENDED, predicted=tracked.landed_on in filter(None, places)
-        )
+        predicted = tracked.landed_on in filter(None, places)
+        return tracked._replace(phase=Phase.ENDED, predicted=predicted)
 
     def _evict(self, released: _ReleasedPod, tracked: TrackedMove) -> str:
         client, wanted, pod = self._run.client, self._wanted, released.pod

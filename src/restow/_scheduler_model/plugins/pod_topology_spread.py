@@ -162,9 +162,8 @@ def _within_skew(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) ->
     nodes, key = attempt.nodes, constraint.topology_key
     eligible = _eligible(nodes, attempt.shape, constraint, keys)
     counts = _by_domain(nodes, key, _counts(attempt, constraint), eligible)
-    rivals = (
-        counts[:-1] if eligible is nodes.everywhere else counts[_occupied(nodes, key, eligible)]
-    )
+    everywhere = eligible is nodes.everywhere
+    rivals = counts[:-1] if everywhere else counts[_occupied(nodes, key, eligible)]
     fewest = rivals.min() if len(rivals) >= max(constraint.min_domains, 1) else 0
     itself = constraint.selector.matches(attempt.shape.labels)
     return (counts <= fewest + constraint.max_skew - itself).take(nodes.domains(key).code)

@@ -9,13 +9,7 @@ from restow._cluster.state import ClusterState
 from restow._cluster.versions import Since
 from restow._scheduler_model.framework import Attempt, Check, Plugin
 from restow._scheduler_model.sampling import BETA_LABELS
-from restow._scheduler_model.volumes.attachments import (
-    Attachments,
-    attach_limits,
-    attachable,
-    has_volumes,
-    required_driver,
-)
+from restow._scheduler_model.volumes import attachments
 from restow._scheduler_model.volumes.claims import (
     CLASS,
     VOLUME,
@@ -64,15 +58,16 @@ class NodeVolumeLimits(Plugin):
     idle_at = ("preFilter",)
 
     def filter(self, attempt: Attempt) -> Iterator[Check]:
-        if not has_volumes(attempt.shape):
+        if not attachments.has_volumes(attempt.shape):
             return
-        limits, wanted = attach_limits(attempt.state), set(attachable(attempt.pod, attempt.state))
+        limits = attachments.attach_limits(attempt.state)
+        wanted = set(attachments.attachable(attempt.pod, attempt.state))
         drivers = {volume.driver for volume in wanted}
         for driver in sorted(drivers):
-            if (installed := required_driver(attempt.state, driver)) is not None:
+            if (installed := attachments.required_driver(attempt.state, driver)) is not None:
                 yield Check(installed, f"{driver} CSI driver is not installed on the node", True)
         for driver in limits.keys() & drivers:
-            attached = Attachments.of(attempt.state)
+            attached = attachments.Attachments.of(attempt.state)
             before = attached.counts[driver]
             after = before.copy()
             for volume in wanted:

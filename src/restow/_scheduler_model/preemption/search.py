@@ -63,12 +63,8 @@ class Search:
         attempt = Attempt(pod, state, explaining=True)
         for plugin in profile.plugins["preFilter"] if judgement.resolvable.any() else ():
             plugin.pre_filter(attempt)  # its filter may rely on the notes that this leaves
-        self._shortlist = Shortlist(
-            attempt,
-            profile.plugins["filter"],
-            self._outranked,
-            judgement.resolvable & self._outranked.present,
-        )
+        among = judgement.resolvable & self._outranked.present
+        self._shortlist = Shortlist(attempt, profile.plugins["filter"], self._outranked, among)
         self._failed_trials: list[int] = []
 
     def best(self, start: float, wanted: Callable[[int], int]) -> Candidate | None:
