@@ -78,12 +78,11 @@ def _write(severity: str, level: int, message: str, fields: Mapping[str, object]
 def _text_line(severity: str, caller: str, message: str, fields: Mapping[str, object]) -> str:
     seconds, micros = divmod(time.time_ns() // 1000, 10**6)
     stamp = time.strftime("%m%d %H:%M:%S", time.localtime(seconds))
-    pairs = "".join(f" {key}={_text_value(value)}" for key, value in fields.items())
+    pairs = "".join(f" {key}={_text_value(_plain(value))}" for key, value in fields.items())
     return f"{severity}{stamp}.{micros:06} {os.getpid():7} {caller}] {_quote(message)}{pairs}"
 
 
-def _text_value(value: object) -> str:
-    plain = _plain(value)
+def _text_value(plain: object) -> str:
     return _quote(plain) if isinstance(plain, str) else _compact(plain)
 
 

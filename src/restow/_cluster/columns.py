@@ -15,16 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from restow._cluster import placement
 from restow._cluster.node import Node
-from restow._cluster.placement import (
-    HARD_EFFECTS,
-    NodePreference,
-    NodeRule,
-    NodeTerm,
-    Taint,
-    Toleration,
-    tolerated,
-)
+from restow._cluster.placement import NodePreference, NodeRule, NodeTerm, Taint, Toleration
 from restow._cluster.selectors import Requirement, Selector
 from restow._cluster.values import Recent
 
@@ -169,7 +162,8 @@ class NodeColumns:
         """The nodes with no NoSchedule or NoExecute taint beyond these tolerations."""
 
         def repels(taint: Taint) -> bool:
-            return taint.effect in HARD_EFFECTS and not tolerated(taint, tolerations)
+            is_hard = taint.effect in placement.HARD_EFFECTS
+            return is_hard and not placement.tolerated(taint, tolerations)
 
         key = ("tolerated", tolerations)
         return self.cached_with_fences(key, lambda: self.without_taints(repels))

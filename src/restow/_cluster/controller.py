@@ -53,13 +53,6 @@ class _DeploymentStrategy(wire.Wire):
     type: str = ""
     rolling_update: _RollingUpdate | None = None
 
-    @property
-    def no_surge(self) -> str:
-        if self.type == "Recreate":
-            return self.type
-        update = self.rolling_update
-        return "maxSurge" if update and update.max_surge in wire.NONE_AT_ALL else ""
-
 
 class _ControllerSpec(wire.Wire, Generic[_Selector]):
     selector: _Selector | None = None
@@ -121,6 +114,9 @@ def _read(written: WireController[Any], selector: Selector, *, rolling: bool = F
     meta, spec = written.metadata, written.spec
     # A Deployment keeps up to ten old ReplicaSets, whose templates will make no pod.
     template = spec.template.spec if spec.replicas else None
+    strategy = spec.strategy or _DeploymentStrategy()
+    update = strategy.rolling_update
+    no_surge = "maxSurge" if update and update.max_surge in wire.NONE_AT_ALL else ""
     return Controller(
         namespace=sys.intern(meta.namespace or "default"),
         name=meta.name,
@@ -136,7 +132,7 @@ def _read(written: WireController[Any], selector: Selector, *, rolling: bool = F
             for each in written.status.conditions or ()
         ),
         revision=written.status.update_revision,
-        no_surge=spec.strategy.no_surge if spec.strategy else "",
+        no_surge="Recreate" if strategy.type == "Recreate" else no_surge,
         parallel=spec.pod_management_policy == "Parallel",
         min_ready=spec.min_ready_seconds,
         node_name=template.node_name if template else "",

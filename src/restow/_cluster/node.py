@@ -59,10 +59,6 @@ class _Annotations(wire.Wire):
     do_not_disrupt: str | None = wire.annotation(_DO_NOT_DISRUPT)
 
 
-class _NodeMeta(wire.Meta):
-    annotations: _Annotations | None = None
-
-
 class _TaintSpec(wire.Wire):
     key: str = ""
     value: str = ""
@@ -100,7 +96,7 @@ class _NodeStatus(wire.Wire):
 
 
 class WireNode(wire.Wire):
-    metadata: _NodeMeta
+    metadata: wire.NotedMeta[_Annotations]
     spec: _NodeSpec = field(default_factory=_NodeSpec)
     status: _NodeStatus = field(default_factory=_NodeStatus)
 

@@ -6,15 +6,8 @@ from enum import Enum
 
 from msgspec.structs import replace
 
-from restow._cluster import wire
-from restow._cluster.selectors import (
-    EVERYTHING,
-    NOTHING,
-    Expression,
-    Requirement,
-    Selector,
-    parse_integer,
-)
+from restow._cluster import selectors, wire
+from restow._cluster.selectors import EVERYTHING, NOTHING, Expression, Requirement, Selector
 from restow._cluster.values import Value
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -59,7 +52,7 @@ class Toleration(Value, frozen=True):
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
         if self.operator in ("Lt", "Gt"):
-            bound, number = parse_integer(self.value), parse_integer(taint.value)
+            bound, number = map(selectors.parse_integer, (self.value, taint.value))
             if bound is None or number is None:
                 return False
             return number < bound if self.operator == "Lt" else number > bound
@@ -147,12 +140,11 @@ def read_pod_terms(
 ) -> tuple[PodTerm, ...]:
     if affinity is None:
         return ()
-    sides = (
+    terms = []
+    for side, kind, sign in (
         (affinity.pod_affinity, TermKind.AFFINITY, 1),
         (affinity.pod_anti_affinity, TermKind.ANTI_AFFINITY, -1),
-    )
-    terms = []
-    for side, kind, sign in sides:
+    ):
         if side is None:
             continue
         for term in side.required or ():

@@ -136,10 +136,6 @@ class PodRef(msgspec.Struct, frozen=True, gc=False):
         return f"{self.namespace}/{self.origin or self.name}"
 
 
-class _PodMeta(wire.Meta):
-    annotations: Annotations | None = None
-
-
 class _PodCondition(wire.Wire):
     type: str = ""
     status: str = ""
@@ -189,7 +185,7 @@ class _PodStatus(wire.Wire):
 
 
 class WirePod(wire.Wire):
-    metadata: _PodMeta
+    metadata: wire.NotedMeta[Annotations]
     spec: wire.PodSpec
     status: _PodStatus = field(default_factory=_PodStatus)
 
@@ -231,7 +227,7 @@ def read_pod(written: WirePod) -> Pod:
 _read_shape = once_for_equal_input(read_shape)
 
 
-def _shape_of(meta: _PodMeta, spec: wire.PodSpec) -> Shape:
+def _shape_of(meta: wire.NotedMeta[Annotations], spec: wire.PodSpec) -> Shape:
     spec.node_name = ""
     volumes = spec.volumes = [volume for volume in spec.volumes or () if volume.matters]
     labels, name, namespace = meta.labels, meta.name, meta.namespace or "default"

@@ -27,10 +27,6 @@ class _ClassAnnotations(wire.Wire):
     beta_default: str | None = wire.annotation("storageclass.beta.kubernetes.io/is-default-class")
 
 
-class _ClassMeta(wire.Meta):
-    annotations: _ClassAnnotations | None = None
-
-
 class _LabelValues(wire.Wire):
     key: str
     values: list[str]
@@ -41,7 +37,7 @@ class _Topology(wire.Wire):
 
 
 class WireStorageClass(wire.Wire):
-    metadata: _ClassMeta
+    metadata: wire.NotedMeta[_ClassAnnotations]
     provisioner: str = ""
     volume_binding_mode: str = ""
     allowed_topologies: list[_Topology] | None = None

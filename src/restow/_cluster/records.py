@@ -54,12 +54,8 @@ class _NamespaceAnnotations(wire.Wire):
     reason: str | None = wire.annotation(PAUSE_REASON)
 
 
-class _NamespaceMeta(wire.Meta):
-    annotations: _NamespaceAnnotations | None = None
-
-
 class WireNamespace(wire.Wire):
-    metadata: _NamespaceMeta
+    metadata: wire.NotedMeta[_NamespaceAnnotations]
 
 
 def read_namespace(written: WireNamespace) -> Namespace:

@@ -147,20 +147,16 @@ def parse_selector(text: str) -> Selector:
         clause = _CLAUSE.match(text, position)
         if not clause:
             raise ValueError(f'"{text}" is not a selector; write it like "a=b,c in (x,y),!d"')
-        requirements.append(Requirement.of(_expression(clause), numeric=True))
+        if spelt := clause["sign"] or clause["word"]:
+            listed = (clause["value"] if clause["sign"] else clause["values"]).split(",")
+            expression = Expression(clause["key"], _SPELT[spelt], [it.strip() for it in listed])
+        elif clause["key"]:
+            expression = Expression(clause["key"], "Exists")
+        else:
+            expression = Expression(clause["absent"], "DoesNotExist")
+        requirements.append(Requirement.of(expression, numeric=True))
         position, more = clause.end(), bool(clause["comma"])
     return Selector.all_of(requirements)
-
-
-def _expression(clause: re.Match[str]) -> Expression:
-    if clause["absent"]:
-        return Expression(clause["absent"], "DoesNotExist")
-    if clause["sign"]:
-        return Expression(clause["key"], _SPELT[clause["sign"]], [clause["value"]])
-    if clause["word"]:
-        values = [value.strip() for value in clause["values"].split(",")]
-        return Expression(clause["key"], _SPELT[clause["word"]], values)
-    return Expression(clause["key"], "Exists")
 
 
 _Item = TypeVar("_Item", bound=Hashable)

@@ -11,17 +11,8 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from restow._cluster import wire
-from restow._cluster.placement import (
-    NodePreference,
-    NodeRule,
-    PodTerm,
-    Spread,
-    Toleration,
-    read_node_preferences,
-    read_node_terms,
-    read_pod_terms,
-)
+from restow._cluster import placement, wire
+from restow._cluster.placement import NodePreference, NodeRule, PodTerm, Spread, Toleration
 from restow._cluster.quantity import read_millis
 from restow._cluster.requests import Footprint, Needs, PodNeeds, Role, footprint
 from restow._cluster.selectors import OWN_LABELS, Selector
@@ -225,18 +216,14 @@ def read_shape(
 ) -> Shape:
     """The shape of a pod or of a template. A ValueError says what can't be understood."""
     namespace, own_labels = sys.intern(namespace), read_labels(labels)
-    owners = share(
-        tuple(replace(it, kind=share(it.kind), api_version=share(it.api_version)) for it in owners)
-    )
+    slim = (replace(it, kind=share(it.kind), api_version=share(it.api_version)) for it in owners)
+    owners = share(tuple(slim))
     containers = tuple(_containers(spec))
     pod_level = spec.resources or wire.Requirements()
     amounts = map(read_millis, (pod_level.requests, pod_level.limits, spec.overhead))
     pod_needs = share(PodNeeds(*amounts))
     node_affinity = spec.affinity.node_affinity if spec.affinity else None
-    node_rule = NodeRule(
-        Selector.equal_to(spec.node_selector or {}),
-        read_node_terms(node_affinity.required if node_affinity else None),
-    )
+    node_terms = placement.read_node_terms(node_affinity.required if node_affinity else None)
     tolerations = (
         Toleration(t.key, t.operator, t.value, t.effect, t.toleration_seconds is not None)
         for t in spec.tolerations or ()
@@ -260,10 +247,10 @@ def read_shape(
         containers=share(containers),
         pod_needs=pod_needs,
         footprint=total,
-        node_rule=share(node_rule),
-        node_preferences=share(read_node_preferences(node_affinity)),
+        node_rule=share(NodeRule(Selector.equal_to(spec.node_selector or {}), node_terms)),
+        node_preferences=share(placement.read_node_preferences(node_affinity)),
         tolerations=share(tuple(tolerations)),
-        terms=share(read_pod_terms(spec.affinity, namespace, own_labels)),
+        terms=share(placement.read_pod_terms(spec.affinity, namespace, own_labels)),
         spread=share(tuple(spread)),
         host_ports=tuple(_host_ports(spec)),
         volumes=_volumes(spec.volumes, namespace) if spec.volumes else _NO_VOLUMES,

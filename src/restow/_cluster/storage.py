@@ -68,16 +68,12 @@ class _ClaimAnnotations(wire.Wire):
     storage_class: str | None = wire.annotation("volume.beta.kubernetes.io/storage-class")
 
 
-class _ClaimMeta(wire.Meta):
-    annotations: _ClaimAnnotations | None = None
-
-
 class _Phase(wire.Wire):
     phase: str = ""
 
 
 class WireClaim(wire.Wire):
-    metadata: _ClaimMeta
+    metadata: wire.NotedMeta[_ClaimAnnotations]
     spec: wire.ClaimSpec
     status: _Phase = field(default_factory=_Phase)
 

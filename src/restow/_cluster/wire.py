@@ -14,6 +14,7 @@ from restow._cluster.selectors import Expression, LabelSelector
 from restow._cluster.values import Value
 
 _Spec = TypeVar("_Spec")
+_Notes = TypeVar("_Notes")
 Quantities = dict[str, Quantity]
 NONE_AT_ALL = (0, "0", "0%")  # of a field that takes a count or a percentage
 # As in the API. A larger number would overflow the sums of scores.
@@ -54,6 +55,12 @@ class Meta(Wire):
     deletion_timestamp: datetime | None = None
     labels: dict[str, str] | None = None
     owner_references: tuple[Owner, ...] | None = None
+
+
+class NotedMeta(Meta, Generic[_Notes]):
+    """Metadata with the annotations that `_Notes` names."""
+
+    annotations: _Notes | None = None
 
 
 class Object(Wire, Generic[_Spec]):

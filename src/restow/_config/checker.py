@@ -274,10 +274,8 @@ def _read_scalar(node: Located, expected: inspect.Type) -> Any:
 
 def describe(node: Located) -> str:
     """What a file has, for a message that says what it should have."""
-    if isinstance(node.value, dict):
-        return "a mapping"
-    if isinstance(node.value, list):
-        return "a list"
+    if isinstance(node.value, dict | list):
+        return "a mapping" if isinstance(node.value, dict) else "a list"
     return "an empty value" if node.value is None else quoted(node.text)
 
 

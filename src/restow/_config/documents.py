@@ -42,6 +42,11 @@ _HINTS = {
     r"^ *```": "remove the Markdown fence",
     r"^ *//": "a comment starts with #",
 }
+# What is under these keys is an old copy, such as last-applied-configuration.
+STALE_KEYS = ("metadata", "status")
+# An Argo CD Application in a ConfigMap, with values that hold a string, is three deep.
+_MAX_EMBEDDING = 4
+_LITERAL_NAME = re.compile(r"^[\w.-]+=")  # as a Kustomization's generator has it
 
 
 def read_documents(path: FilePath) -> list[Located]:
@@ -160,19 +165,16 @@ class _Composer:
                 raise self._error(_line(event), "a key must be text")
             value = self._node(next(self._events), depth)
             if key.text == "<<":
-                merged.update(self._merged(value, event))
+                for source in reversed(value.items if isinstance(value.value, list) else [value]):
+                    if not isinstance(source.value, dict):
+                        raise self._error(_line(event), "<< takes a mapping or a list of mappings")
+                    merged.update(source.entries)
                 continue
             value.line = key.line
             if key.text in entries:
                 value.shadowed_line = entries[key.text].line
             entries[key.text] = value
         return merged | entries
-
-    def _merged(self, value: Located, event: yaml.Event) -> dict[str, Located]:
-        sources = value.items if isinstance(value.value, list) else [value]
-        if not all(isinstance(source.value, dict) for source in sources):
-            raise self._error(_line(event), "<< takes a mapping or a list of mappings")
-        return {key: node for each in reversed(sources) for key, node in each.entries.items()}
 
     def _until_end(self) -> Iterator[yaml.Event]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -211,3 +213,39 @@ def _json_as_yaml(text: str) -> str:
         return json.loads(f'"{match[0]}"') if is_pair else match[0]
 
     return _ESCAPE.sub(unescaped, text.replace("\t", " "))
+
+
+class EmbeddedFiles:
+    """Opens the strings of one file, within a limit on all of them together."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._depth = self._bytes = 0
+
+    def search(self, string: Located, *, is_sure: bool) -> Iterator[Located]:
+        """The documents of a string. Unless it surely is what is sought, it need not be YAML."""
+        if self._depth == _MAX_EMBEDDING:
+            return
+        try:
+            documents = self.parse(replace(string, text=_LITERAL_NAME.sub("", string.text)))
+        except InvalidFileError:
+            if is_sure or self._bytes > MAX_BYTES:
+                raise
+            return
+        self._depth += 1
+        yield from documents
+        self._depth -= 1
+
+    def parse(self, string: Located) -> list[Located]:
+        # Aliases can repeat one string many times, and each may hold many aliases of its own.
+        self._bytes += len(string.text)
+        documents = embedded_documents(string, self._file)
+        self._bytes += sum(map(_size, documents))
+        if self._bytes > MAX_BYTES:
+            raise InvalidFileError(Finding(self._file, string.line, "", "too many embedded files"))
+        return documents
+
+
+def _size(node: Located) -> int:
+    """About the bytes that the value would take if it were written out, aliases expanded."""
+    return 16 + sum(map(_size, node.children()))

@@ -43,8 +43,7 @@ class WatchCache:
         self.state = ClusterState()
         # Called once the state has the change. Of several changes to an object, only the last.
         self.listeners: list[Callable[[Change], None]] = []
-        self._client = client
-        self._stop, self._clock = stop, clock
+        self._client, self._stop, self._clock = client, stop, clock
         self._changed = threading.Condition()
         lists = threading.Semaphore(_LISTS_AT_ONCE)
         kinds = (kind for kind in KINDS.values() if kind.name not in without)
@@ -89,9 +88,8 @@ class WatchCache:
         with self._changed:
             behind = [feed for feed in self._feeds if not self._in_step(feed)]
             errors = [str(feed.error) for feed in behind if feed.error]
-        if errors:
-            return errors[0]
-        return f"the watch of {behind[0].kind.plural} has not caught up" if behind else ""
+        lagging = (f"the watch of {feed.kind.plural} has not caught up" for feed in behind)
+        return errors[0] if errors else next(lagging, "")
 
     @property
     def breaks(self) -> int:

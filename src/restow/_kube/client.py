@@ -5,7 +5,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from typing import Any, Final, Self, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, Final, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -60,7 +61,7 @@ class Throttle:
             return max(0.0, -self._tokens / self._qps)
 
 
-class Client:
+class Client(AbstractContextManager["Client"]):
     """Safe to share between threads."""
 
     def __init__(
@@ -71,9 +72,6 @@ class Client:
         self.timeout = timeout
         self.server = self._transport.server
         self.namespace = target.own_namespace
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._transport.close()

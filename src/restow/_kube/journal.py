@@ -13,20 +13,12 @@ from restow._base.clock import Clock
 from restow._base.errors import RestowError
 from restow._kube.client import Client, Wanted, always
 from restow._kube.errors import ApiError, ignoring
-from restow._stored.config_map import (
-    BACKOFF_KEY,
-    JOURNAL_KEY,
-    NAME,
-    NAMESPACE,
-    PLACE,
-    Backoff,
-    Stored,
-    config_map,
-)
+from restow._stored import config_map
+from restow._stored.config_map import BACKOFF_KEY, JOURNAL_KEY, PLACE, Backoff, Stored
 from restow._stored.journal import Journal, MoveRecord
 
-_COLLECTION: Final = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
-_PATH: Final = f"{_COLLECTION}/{NAME}"
+_COLLECTION: Final = f"/api/v1/namespaces/{config_map.NAMESPACE}/configmaps"
+_PATH: Final = f"{_COLLECTION}/{config_map.NAME}"
 _ATTEMPTS: Final = 8
 _LOST: Final = (
     "back-offs, the brake, the hourly limit and the history end with this process; "
@@ -97,7 +89,7 @@ class JournalStore:
         with ignoring(403):
             with ignoring(404):
                 return self._client.get(_PATH, dict[str, Any], wanted=wanted)
-            return config_map({})
+            return config_map.config_map({})
         self._do_without(f"the role may not read {PLACE}")
         return None
 
@@ -113,9 +105,8 @@ class JournalStore:
             # What can't be written must not pile up, but still counts towards the hourly limit.
             kept = {move.id for move in ours.journal.moves}
             self._moves = {key: it for key, it in self._moves.items() if key in kept}
-            self._backoffs = {
-                k: it for k, it in self._backoffs.items() if k in ours.backoffs or not it
-            }
+            rests = self._backoffs.items()
+            self._backoffs = {key: it for key, it in rests if key in ours.backoffs or not it}
             self._fields["earlier"] = ours.journal.earlier
 
     def _write(self, found: dict[str, Any] | None, wanted: Wanted) -> None:

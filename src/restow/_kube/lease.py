@@ -11,8 +11,9 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, Final, Self
+from typing import Any, Final
 
 import msgspec
 
@@ -40,7 +41,7 @@ class _Lease(msgspec.Struct):
     spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
 
 
-class LeaderElector:
+class LeaderElector(AbstractContextManager["LeaderElector"]):
     def __init__(
         self,
         client: Client,
@@ -71,9 +72,6 @@ class LeaderElector:
         self._refused_at: float | None = None
         self._closing = threading.Event()
         self._renewer = threading.Thread(target=self._keep, name="lease", daemon=True)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()

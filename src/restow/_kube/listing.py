@@ -10,6 +10,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Final, NamedTuple
 
 import msgspec
@@ -61,15 +62,14 @@ def list_pages(client: Client, path: str, wanted: Wanted = always) -> Iterator[P
         yield from _paged(client, path, wanted, at_most=STREAMED_ABOVE)
     except _TooLongError as long:
         try:
-            yield from _streamed(client, path, long.version, wanted)
+            yield from _streamed(client, path, str(long), wanted)
         except (ApiError, TransportError, StreamError) as error:
             log.info("Listing page by page instead", v=2, path=path, err=error)
             yield from _paged(client, path, wanted)
 
 
 class _TooLongError(Exception):
-    def __init__(self, version: str) -> None:
-        self.version = version
+    """Its message is the list's resource version."""
 
 
 def _streamed(client: Client, path: str, seen: str, wanted: Wanted) -> Iterator[Page]:
@@ -205,8 +205,6 @@ _OPENING: Final = re.compile(rb'"metadata":\{"resourceVersion":"([^"]+)"\},"item
 _NEXT_ITEM: Final = b',{"metadata":{"name":'
 _CLOSING: Final = b"]}"
 
-_decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
-
 
 class StreamError(RestowError):
     """The list was cut short, or is laid out in another way."""
@@ -235,7 +233,6 @@ def slices(chunks: Iterable[bytes]) -> Iterator[tuple[list[msgspec.Raw], str]]:
 
 
 def _items(array: bytearray) -> list[msgspec.Raw] | None:
-    try:
-        return _decode_items(array)
-    except msgspec.DecodeError:
-        return None
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(array, type=list[msgspec.Raw])
+    return None

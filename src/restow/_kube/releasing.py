@@ -116,7 +116,5 @@ def _is_controlled(meta: EditedMeta) -> bool:
 
 
 def _owners(meta: EditedMeta, terms: Release, *, controller: bool) -> list[dict[str, Any]]:
-    return [
-        each | {"controller": controller} if each.get("uid") == terms.owner else each
-        for each in meta.owner_references
-    ]
+    changed = {"controller": controller}
+    return [it | changed if it.get("uid") == terms.owner else it for it in meta.owner_references]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from restow._config.checker import given_twice
-from restow._config.embedded import STALE_KEYS, EmbeddedFiles
+from restow._config.documents import STALE_KEYS, EmbeddedFiles
 from restow._config.located import Located, join_path
 from restow._config.problems import Finding, InvalidFileError, Severity
 from restow._policy import v1alpha1

@@ -15,13 +15,8 @@ from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import Any, Final
 
-from prometheus_client import (
-    CollectorRegistry,
-    Metric,
-    ProcessCollector,
-    disable_created_metrics,
-    generate_latest,
-)
+import prometheus_client
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 
 from restow._base import log
 from restow._base.errors import RestowError
@@ -169,7 +164,7 @@ class _GoSpeltRegistry(CollectorRegistry):
 
 def process_registry() -> CollectorRegistry:
     """A registry with the process's own series: CPU, memory, open files."""
-    disable_created_metrics()  # type: ignore[no-untyped-call]
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = _GoSpeltRegistry()
     ProcessCollector(registry=registry)
     return registry

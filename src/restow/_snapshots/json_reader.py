@@ -10,16 +10,8 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from restow._snapshots.items import (
-    CUT_SHORT,
-    OBJECT_BYTES,
-    OBJECT_VALUES,
-    TOO_LARGE,
-    TOO_MANY_VALUES,
-    DumpError,
-    Head,
-    Unpacker,
-)
+from restow._snapshots import items
+from restow._snapshots.items import CUT_SHORT, DumpError, Head, Unpacker
 
 _SPACE = re.compile(rb"[ \t\n]*")
 _SEPARATORS = re.compile(rb"(?:[ \t\n]+|---(?=\n))*+")
@@ -74,8 +66,9 @@ class JsonItem:
 
     def json(self, wire_type: type) -> bytes | memoryview:
         # Decoded, a value takes far more memory than its text. Commas count them well enough.
-        if len(self._text) > OBJECT_VALUES and bytes(self._text).count(b",") > OBJECT_VALUES:
-            raise DumpError(TOO_MANY_VALUES)
+        most = items.OBJECT_VALUES
+        if len(self._text) > most and bytes(self._text).count(b",") > most:
+            raise DumpError(items.TOO_MANY_VALUES)
         return self._text
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
@@ -106,10 +99,10 @@ class _Cursor:
     def _fill(self) -> bool:
         """Drop what has been read, and add more. False at the end of the file."""
         parts = [self._text[self._at :]]
-        if len(parts[0]) > OBJECT_BYTES:
-            raise DumpError(TOO_LARGE, self.line)
+        if len(parts[0]) > items.OBJECT_BYTES:
+            raise DumpError(items.TOO_LARGE, self.line)
         # Doubling keeps the rescans of a large object linear.
-        wanted = min(len(parts[0]), OBJECT_BYTES - len(parts[0]))
+        wanted = min(len(parts[0]), items.OBJECT_BYTES - len(parts[0]))
         for chunk in self._chunks:
             parts.append(chunk)
             if (wanted := wanted - len(chunk)) < 0:
@@ -215,8 +208,8 @@ def _read_document(cursor: _Cursor, unpacker: Unpacker) -> None:
         else:
             fields[key] = msgspec.Raw(bytes(cursor.value()))
             # A field costs far more memory than its text.
-            if (size := size + len(key) + len(fields[key]) + 200) > OBJECT_BYTES:
-                raise DumpError(TOO_LARGE)
+            if (size := size + len(key) + len(fields[key]) + 200) > items.OBJECT_BYTES:
+                raise DumpError(items.TOO_LARGE)
     document = JsonItem(msgspec.json.encode(fields))
     if is_list:
         unpacker.close_list(document.head())

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
+from pathlib import Path
 
 import msgspec
 
@@ -20,7 +21,6 @@ from restow._cluster.node import Node
 from restow._cluster.state import ClusterState, Unread
 from restow._cluster.versions import DEFAULT_VERSION
 from restow._snapshots import items
-from restow._snapshots.bundles import DUMP_START, files_in, without_logs
 from restow._snapshots.fitting import fit
 from restow._snapshots.items import DumpError, DumpItem, Head, Unpacker
 from restow._snapshots.json_reader import read_json
@@ -48,6 +48,13 @@ _OTHER_FILES = {
 _MESSAGE = re.compile(
     rb"(Warning:|error:|Error from server|Unable to connect|The connection to|[EWI]\d{4} \d\d:).*"
 )
+_DUMP_NAME = re.compile(r"[^.].*\.(jsonl?|ya?ml)(\.gz)?", re.IGNORECASE)
+# A file that can't be read and starts like this is a damaged dump, and not something else.
+_DUMP_START = re.compile(
+    rb'\bitems"?:|\bkind"?: *"?(%b)(List)?\b' % "|".join(STORED_KINDS).encode()
+)
+_LOG_START = re.compile(rb"==== START(?<=\n==== START)( logs for container \S+ of pod \S+ ====)")
+_LONGEST_MARK = 512  # with the longest names that a container, a namespace and a pod may have
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +75,7 @@ def read_snapshots(
     for path in paths:
         names.append(display_name(path))
         in_folder = path != STANDARD_INPUT and os.path.isdir(expanded(path))  # noqa: PTH112
-        for file in files_in(expanded(path)) if in_folder else [path]:
+        for file in _files_in(expanded(path)) if in_folder else [path]:
             _read_dump(file, collector, in_folder=in_folder)
     return collector.finish(", ".join(names))
 
@@ -80,9 +87,9 @@ def _read_dump(file: FilePath, collector: "_Collector", *, in_folder: bool) -> N
         first += chunk
     kept, unpacker = collector.kept, Unpacker(collector)
     try:
-        _parse(first, filter(None, without_logs(chain([first], chunks))), unpacker)
+        _parse(first, filter(None, _without_logs(chain([first], chunks))), unpacker)
     except DumpError as error:
-        if in_folder and collector.kept == kept and not DUMP_START.search(first, 0, 200):
+        if in_folder and collector.kept == kept and not _DUMP_START.search(first, 0, 200):
             collector.passed_over.append(name)
         elif instead := _what_it_is_instead(first):
             raise RestowError(f"{name}: not a Kubernetes dump: {instead}") from None
@@ -215,3 +222,46 @@ def _stored_kind(api_version: str, name: str) -> Kind | None:
     if meant := next((each for each in STORED_KINDS if each.lower() == letters), None):
         raise DumpError(f'"{name}" is not a kind; write {meant}')
     return None
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """The JSON and YAML files at any depth, by name."""
+
+    def refuse(error: OSError) -> None:
+        raise RestowError(f"{error.filename}: {str(error.strerror).lower()}")
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if _DUMP_NAME.fullmatch(name)]
+    if not files:
+        raise RestowError(f"{folder}: the folder has no .json or .yaml file")
+    return sorted(files)
+
+
+def _without_logs(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Blank the logs that `kubectl cluster-info dump` prints. A piece may be empty."""
+    text = end = b""
+    for chunk in chunks:
+        text += chunk
+        while True:
+            if end and end in text:
+                log, _, text = text.partition(end)
+                yield b"\n" * log.count(b"\n")
+                end = b""
+            elif not end and (start := _LOG_START.search(text)):
+                yield text[: start.start()]
+                text, end = text[start.end() :], b"==== END" + start[1]
+            else:
+                break
+        # The chunk's edge may split a mark. That of a log's end need not start a line.
+        if end:
+            yield b"\n" * text[:-_LONGEST_MARK].count(b"\n")
+            text = text[-_LONGEST_MARK:]
+        else:
+            whole = at if (at := text.rfind(b"\n", -_LONGEST_MARK)) >= 0 else len(text)
+            yield text[:whole]
+            text = text[whole:]
+    if end:
+        raise DumpError(f"{items.CUT_SHORT}: it ends inside a container's log")
+    yield text

@@ -202,7 +202,9 @@ class _PodUse:
         live, measured = self._live, self.measured
         explained = live.total(self._least)
         overhead = earlier_overhead.clip(self._usual_overhead(read, room, explained))
-        overhead = overhead.clip(max=self._most_overhead(room))
+        fixed = _SYSTEM_BYTES if self._resource == MEMORY else 0
+        ceiling = np.clip(fixed, room * _MOST_OVERHEAD, room * _MOST_SYSTEM_SHARE)
+        overhead = overhead.clip(max=np.asarray(ceiling).astype(np.int64))
         least = np.minimum(read, explained + overhead)
         if not self._pods_have_moved:
             doubt = (_MOST_USE_PER_REQUEST - 1) * live.total(self._least * ~measured)
@@ -231,11 +233,6 @@ class _PodUse:
         shares, gaps = read / np.maximum(room, 1), read - explained
         cooler = sampled & (shares <= shares[room > 0].mean() + 1e-9)
         return max(0, min(_lower_quartile(gaps[sampled]), _lower_quartile(gaps[cooler])))
-
-    def _most_overhead(self, room: Vector) -> Vector:
-        fixed = _SYSTEM_BYTES if self._resource == MEMORY else 0
-        most = np.clip(fixed, room * _MOST_OVERHEAD, room * _MOST_SYSTEM_SHARE)
-        return np.asarray(most).astype(np.int64)
 
 
 def _lower_quartile(amounts: Vector) -> int:

@@ -3,9 +3,10 @@
 import base64
 import ssl
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Final, Self
+from typing import Final
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
@@ -70,7 +71,7 @@ class _Reply(msgspec.Struct):
 _decode_sample = msgspec.json.Decoder(_Sample).decode
 
 
-class Prometheus:
+class Prometheus(AbstractContextManager["Prometheus"]):
     def __init__(self, endpoint: Endpoint, timeout: float, wanted: Wanted) -> None:
         if not endpoint.address.lower().startswith(("http://", "https://")):
             raise RestowError("the address of Prometheus must start with http:// or https://")
@@ -91,18 +92,14 @@ class Prometheus:
                 "is not behind verified TLS, so its credentials are not sent; "
                 "use https, or set restow.allowInsecureToken"
             )
-        self._pool = new_pool(
-            Cluster(insecure_skip_tls_verify=not endpoint.verifies_tls), url, Proof()
-        )
+        cluster = Cluster(insecure_skip_tls_verify=not endpoint.verifies_tls)
+        self._pool = new_pool(cluster, url, Proof())
         if url.scheme == "https" and endpoint.authority_file:
             try:
                 context = self._pool.connection_pool_kw["ssl_context"]
                 context.load_verify_locations(endpoint.authority_file)
             except OSError as error:
                 raise RestowError(f"{endpoint.authority_file}: cannot be read: {error}") from None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._pool.clear()

@@ -34,12 +34,7 @@ class Share(NamedTuple):
 def node_samples(shares: Iterable[Share], nodes: NodeColumns) -> dict[str, NodeSample]:
     """Of several series for one node, the one that names it best counts, and then the highest."""
     owners = Counter(address for node in nodes.records for address in set(node.addresses))
-    by_address = {
-        address: node.name
-        for node in nodes.records
-        for address in node.addresses
-        if owners[address] == 1
-    }
+    by_address = {ip: it.name for it in nodes.records for ip in it.addresses if owners[ip] == 1}
     best: dict[tuple[str, str], tuple[tuple[int, float, int], Share, int | None]] = {}
     for share in shares:
         found = enumerate(_names(share.labels, by_address))
@@ -56,9 +51,8 @@ def node_samples(shares: Iterable[Share], nodes: NodeColumns) -> dict[str, NodeS
     samples: dict[str, NodeSample] = {}
     for (name, resource), (_, share, amount) in best.items():
         at, window, used = samples.get(name, (share.at, share.window, {}))
-        samples[name] = NodeSample(
-            float(int(min(at, share.at))), max(window, share.window), {**used, resource: amount}
-        )
+        at, window = float(int(min(at, share.at))), max(window, share.window)
+        samples[name] = NodeSample(at, window, {**used, resource: amount})
     return samples
 
 

@@ -34,9 +34,8 @@ def save_reading(
 ) -> tuple[str, ...]:
     """Returns what the user should be warned of."""
     pods, kind = _NamedSamples(), KINDS["Node"]
-    listed = (
-        read_object(kind, raw) for page in list_pages(client, kind.path) for raw in page.items
-    )
+    raws = (raw for page in list_pages(client, kind.path) for raw in page.items)
+    listed = (read_object(kind, raw) for raw in raws)
     nodes = NodeColumns({each.name: each for each in listed if isinstance(each, Node)}.values())
     reading = fetch(client, source, policy, pods=pods).about(nodes)
     if reading.failure:

@@ -65,11 +65,9 @@ class LoadColumn:
     most_moved: Vector
 
     def weight(self, pod: Pod) -> Weight:
-        at = self.pods.get(key_of(pod.shape.namespace, pod.origin or pod.name))
-        if at is not None:
+        if (at := self.pods.get(key_of(pod.shape.namespace, pod.origin or pod.name))) is not None:
             return Weight(*self.pods.values[at].tolist())
-        at = self.families.get(family_of(pod))
-        if at is not None:
+        if (at := self.families.get(family_of(pod))) is not None:
             return Weight(0, int(self.families.values[at]))
         return Weight(0, max(pod.shape.requests.get(self.resource, 0), GUESS[self.resource]))
 

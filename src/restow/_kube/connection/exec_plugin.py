@@ -51,7 +51,16 @@ def _output(plugin: Exec, cluster: Cluster, name: str) -> bytes:
         raise RestowError(f"{name} needs a terminal, and standard input is not one")
     spec: dict[str, Any] = {"interactive": interactive}
     if plugin.provide_cluster_info:
-        spec["cluster"] = _cluster_info(cluster)
+        extensions = {entry.name: entry.extension for entry in cluster.extensions}
+        about = {
+            "server": cluster.server,
+            "tls-server-name": cluster.tls_server_name,
+            "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+            "certificate-authority-data": base64.b64encode(read_authority(cluster)).decode(),
+            "proxy-url": cluster.proxy_url,
+            "config": extensions.get(f"{_GROUP}/exec"),
+        }
+        spec["cluster"] = {key: value for key, value in about.items() if value}
     info = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     variables = {variable.name: variable.value for variable in plugin.env}
     variables["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(info).decode()
@@ -72,16 +81,3 @@ def _output(plugin: Exec, cluster: Cluster, name: str) -> bytes:
     if done.returncode:
         raise RestowError(f"{name} failed with exit status {done.returncode}")
     return done.stdout
-
-
-def _cluster_info(cluster: Cluster) -> dict[str, Any]:
-    extensions = {entry.name: entry.extension for entry in cluster.extensions}
-    info = {
-        "server": cluster.server,
-        "tls-server-name": cluster.tls_server_name,
-        "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
-        "certificate-authority-data": base64.b64encode(read_authority(cluster)).decode(),
-        "proxy-url": cluster.proxy_url,
-        "config": extensions.get(f"{_GROUP}/exec"),
-    }
-    return {key: value for key, value in info.items() if value}

@@ -119,11 +119,9 @@ def find_target(kubeconfig: str | None, context: str | None, *, writing: bool) -
             "name the cluster with --kubeconfig FILE or --context NAME"
         )
     candidates = listed or [Path("~/.kube/config").expanduser()]
-    found = [path for path in candidates if os.access(path, os.F_OK)]
-    if not found:
-        raise RestowError(
-            f"no kubeconfig at {' or '.join(map(str, candidates))}; name one with --kubeconfig FILE"
-        )
+    if not (found := [path for path in candidates if os.access(path, os.F_OK)]):
+        places = " or ".join(map(str, candidates))
+        raise RestowError(f"no kubeconfig at {places}; name one with --kubeconfig FILE")
     return _from_files(found, context)
 
 

@@ -123,9 +123,8 @@ class Transport:
             return TransportError(f"cannot reach {self.server} through the proxy: {why}", sent=sent)
         if isinstance(error, exceptions.ConnectTimeoutError):
             why = "the connection timed out" if isinstance(cause, TimeoutError) else why
-            return TransportError(
-                f"cannot reach the API server at {self.server}: {why}", sent=False
-            )
+            message = f"cannot reach the API server at {self.server}: {why}"
+            return TransportError(message, sent=False)
         return TransportError(f"{call}: the API server at {self.server} failed: {why}", sent=True)
 
 
@@ -163,10 +162,8 @@ def new_pool(cluster: Cluster, server: urllib3.util.Url, proof: Proof) -> urllib
             urllib3.disable_warnings(exceptions.InsecureRequestWarning)
     proxy = cluster.proxy_url or proxy_from_environment(server)
     pool = _through(proxy, options) if proxy else urllib3.PoolManager(**options)
-    pool.pool_classes_by_scheme = {
-        scheme: _with_deadlines(pool_class)
-        for scheme, pool_class in pool.pool_classes_by_scheme.items()
-    }
+    classes = pool.pool_classes_by_scheme.items()
+    pool.pool_classes_by_scheme = {scheme: _with_deadlines(it) for scheme, it in classes}
     return pool
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from restow._base.textfile import FilePath, display_name, read_text
 from restow._cluster.shape import DEFAULT_SCHEDULER
 from restow._config.checker import Checker
-from restow._config.documents import MAX_BYTES, parse_documents
-from restow._config.embedded import STALE_KEYS, EmbeddedFiles
+from restow._config.documents import MAX_BYTES, STALE_KEYS, EmbeddedFiles, parse_documents
 from restow._config.located import Located
 from restow._config.problems import Finding, InvalidFileError
 from restow._scheduler_model.config.legacy import read_policy
