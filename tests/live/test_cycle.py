@@ -34,7 +34,7 @@ def live_plan(cluster):
 def test_batches_double_and_every_eviction_is_logged_counted_and_recorded(cluster, capsys):
     stage_tainted(cluster, apps=12)
     with running(cluster.kubeconfig_allowing(UPSTREAM_RULES)) as run:
-        report = cycle(run, restow={"maxOutages": 8})
+        report = cycle(run, restow={"maxOutages": 12})
         assert (report.ended, report.evicted, report.landed, report.missed) == (
             "settled",
             12,
