@@ -5,7 +5,7 @@ COMMANDS = {
     "demo": ("reading", "Plan for a bundled drifted cluster; needs nothing else"),
     "plan": ("reading", "Show what would move, where to and why"),
     "run": ("run", "Evict the pods that will land somewhere better"),
-    "drain": ("operating", "Empty nodes, starting new pods first where that avoids an outage"),
+    "drain": ("drain", "Empty nodes, starting new pods first where that avoids an outage"),
     "schedule": ("run", "Be a scheduler: place the pods that name Restow"),
     "explain": ("reading", "Show why a pod or a workload moves, stays or waits"),
     "nodes": ("reading", "Show each node's capacity, requests, limits and real use"),
