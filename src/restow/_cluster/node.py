@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import field
 
-from restow._cluster import wire
+from restow._cluster import neighbours, wire
 from restow._cluster.placement import Taint
 from restow._cluster.quantity import read_amounts
 from restow._cluster.shape import read_labels
@@ -14,8 +14,6 @@ from restow._cluster.values import FrozenMap, Labels, Resources, Value, share
 # cluster-autoscaler leaves taints with this prefix out of its node templates.
 FENCE_KEY = "status-taint.cluster-autoscaler.kubernetes.io/restow"
 FENCE_ANNOTATION = "restow/fence"
-_NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 
 class Image(Value, frozen=True, rename="camel"):
@@ -52,11 +50,10 @@ class Node(Value, frozen=True, kw_only=True):
     problem: str = ""  # why the model can't understand it
 
 
+@wire.with_annotations(neighbours.NODE_ANNOTATIONS)
 class _Annotations(wire.Wire):
     fence: str | None = wire.annotation(FENCE_ANNOTATION)
     prefer_avoid_pods: str | None = wire.annotation("scheduler.alpha.kubernetes.io/preferAvoidPods")
-    no_scale_down: str | None = wire.annotation(_NO_SCALE_DOWN)
-    do_not_disrupt: str | None = wire.annotation(_DO_NOT_DISRUPT)
 
 
 class _TaintSpec(wire.Wire):
@@ -106,7 +103,11 @@ def read_node(written: WireNode) -> Node:
     failures = [c for c in status.conditions or () if c.type == "Ready" and c.status != "True"]
     added = {Taint(it.key, it.value, it.effect): it.time_added for it in written.spec.taints or ()}
     notes = meta.annotations or _Annotations()
-    keepers = {_NO_SCALE_DOWN: notes.no_scale_down, _DO_NOT_DISRUPT: notes.do_not_disrupt}
+    keepers = (
+        it.key
+        for it in neighbours.ANY.keeps_node
+        if it.accepts(getattr(notes, wire.field_for(it.key)))
+    )
     fences = (each for each in added if each.key == FENCE_KEY)
     fence = min(fences, key=lambda each: each.effect == "PreferNoSchedule", default=None)
     is_fenced = fence is not None or notes.fence is not None
@@ -127,5 +128,5 @@ def read_node(written: WireNode) -> Node:
         kubelet_version=sys.intern(status.node_info.kubelet_version),
         declared_features=share(status.declared_features or ()),
         prefer_avoid_pods=notes.prefer_avoid_pods,
-        kept_by=next((key for key, value in keepers.items() if value == "true"), ""),
+        kept_by=next(keepers, ""),
     )

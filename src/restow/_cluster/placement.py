@@ -6,7 +6,7 @@ from enum import Enum
 
 from msgspec.structs import replace
 
-from restow._cluster import selectors, wire
+from restow._cluster import neighbours, selectors, wire
 from restow._cluster.selectors import EVERYTHING, NOTHING, Expression, Requirement, Selector
 from restow._cluster.values import Value
 
@@ -14,13 +14,12 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
 HARD_EFFECTS = frozenset({"NoSchedule", "NoExecute"})
-_TRANSIENT = re.compile(
-    r"node\.kubernetes\.io/(\w+-pressure|unreachable|network-unavailable)"
-    r"|.*/(.*-)?not-ready"
-    r"|node\.(cloudprovider\.kubernetes|cluster\.x-k8s)\.io/uninitialized"
-    r"|karpenter\.sh/unregistered"
-    r"|((startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io|readiness\.k8s\.io)/.*"
+_KUBERNETES_TRANSIENT = (
+    r"node\.kubernetes\.io/(\w+-pressure|unreachable|network-unavailable)",
+    r"node\.cloudprovider\.kubernetes\.io/uninitialized",
+    r".*/(.*-)?not-ready",
 )
+_TRANSIENT = re.compile("|".join(_KUBERNETES_TRANSIENT + neighbours.ANY.transient_taints))
 
 
 class Taint(Value, frozen=True):

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from restow._cluster import placement, wire
+from restow._cluster import neighbours, placement, wire
 from restow._cluster.placement import NodePreference, NodeRule, PodTerm, Spread, Toleration
 from restow._cluster.quantity import read_millis
 from restow._cluster.requests import Footprint, Needs, PodNeeds, Role, footprint
@@ -29,16 +29,14 @@ MID_MOVE = "mid-move"  # the token of a pod with either
 
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 _DESCHEDULER = "descheduler.alpha.kubernetes.io"
-_AUTOSCALER = "cluster-autoscaler.kubernetes.io"
 
 
+@wire.with_annotations(neighbours.POD_ANNOTATIONS)
 class Annotations(Value, frozen=True, omit_defaults=True):
     """The pod annotations that Restow reads. None where the pod lacks one."""
 
     evict: str | None = annotation(f"{_DESCHEDULER}/evict")
     prefer_no_eviction: str | None = annotation(f"{_DESCHEDULER}/prefer-no-eviction")
-    request_evict_only: str | None = annotation(f"{_DESCHEDULER}/request-evict-only")
-    eviction_in_progress: str | None = annotation(f"{_DESCHEDULER}/eviction-in-progress")
     start_first: str | None = annotation("restow/start-first")
     released: str | None = annotation(RELEASED)
     surplus: str | None = annotation(SURPLUS)
@@ -46,19 +44,12 @@ class Annotations(Value, frozen=True, omit_defaults=True):
     source: str | None = annotation("kubernetes.io/config.source")
     critical: str | None = annotation("scheduler.alpha.kubernetes.io/critical-pod")
     critical_misspelt: str | None = annotation("scheduler.alpha.kubernetes.io/criticalpod")
-    safe_to_evict: str | None = annotation(f"{_AUTOSCALER}/safe-to-evict")
-    safe_local_volumes: str | None = annotation(f"{_AUTOSCALER}/safe-to-evict-local-volumes")
-    do_not_disrupt: str | None = annotation("karpenter.sh/do-not-disrupt")
-    to_be_rolled: str | None = annotation("strimzi.io/manual-rolling-update")
     index_failures: str | None = annotation("batch.kubernetes.io/job-index-failure-count")
-    vpa_sized: str | None = annotation("vpaUpdates")
-    vpa_resized: str | None = annotation("vpaInPlaceUpdated")
-    vpa_observed: str | None = annotation("vpaObservedContainers")
-    pod_group: str | None = annotation("scheduling.k8s.io/group-name")
-    volcano_group: str | None = annotation("scheduling.volcano.sh/group-name")
-    kai_group: str | None = annotation("pod-group-name")
-    koordinator_gang: str | None = annotation("gang.scheduling.koordinator.sh/name")
-    yunikorn_group: str | None = annotation("yunikorn.apache.org/task-group-name")
+
+    def get(self, key: str) -> str | None:
+        """Return one of the annotations that the table of neighbours names."""
+        value: str | None = getattr(self, wire.field_for(key))
+        return value
 
 
 NO_ANNOTATIONS = Annotations()
@@ -163,6 +154,13 @@ class Shape(Value, frozen=True, kw_only=True):
     def goes_with_node(self) -> bool:
         """Whether the pod ends with its node, and so is never moved off it."""
         return self.is_daemon or self.is_static
+
+    def has(self, marks: Iterable[neighbours.Mark]) -> bool:
+        """Whether the pod has any of these labels or annotations."""
+        for mark in marks:
+            if mark.accepts((self.labels if mark.is_label else self.annotations).get(mark.key)):
+                return True
+        return False
 
     def tokens(self) -> Iterator[Token]:
         yield from self.owners

@@ -3,7 +3,10 @@
 Whatever is not named here is skipped by the decoder without being built.
 """
 
+import re
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import cache
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
@@ -272,3 +275,15 @@ class PodSpec(Wire):
 def annotation(name: str) -> Any:
     """A field that holds one annotation, or None without it."""
     return field(default=None, name=name)
+
+
+@cache
+def field_for(key: str) -> str:
+    """Name the field that `with_annotations` adds for an annotation."""
+    return re.sub(r"\W", "_", key)
+
+
+def with_annotations(keys: Iterable[str]) -> Callable[[type], Any]:
+    """Make a class decorator that adds a field for each of these annotations."""
+    added = [(field_for(key), str | None, annotation(key)) for key in keys]
+    return lambda cls: msgspec.defstruct(cls.__name__, added, bases=(cls,), module=cls.__module__)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Final, NamedTuple
 
+from restow._cluster import neighbours
 from restow._cluster.pod import Pod
 from restow._kube.client import Client, Wanted, always
 from restow._kube.errors import ApiError, NoPermissionError, TransportError, ignoring
@@ -13,11 +14,6 @@ NO_RIGHT_TO_EVICT: Final = "no permission to evict; grant create on pods/evictio
 
 # A stop waits for the eviction in flight, and the kubelet waits 30 s for a stop.
 _TIMEOUT_SECONDS: Final = 15.0
-_WILL_MOVE_IT: Final = (
-    "Eviction triggered evacuation",  # KubeVirt
-    "Evacuation in progress",
-    "will be rolled by the Strimzi Cluster Operator",
-)
 
 
 class Outcome(enum.Enum):
@@ -87,7 +83,7 @@ def check_right_to_evict(client: Client, pods: Iterable[Pod], wanted: Wanted) ->
 
 def _outcome_of(error: ApiError) -> Outcome:
     message = error.message
-    if any(words in message for words in _WILL_MOVE_IT):
+    if any(words in message for words in neighbours.ANY.promises):
         return Outcome.BACKGROUND
     # A webhook chooses its own status, so only the text tells it from the server.
     if "admission webhook" in message or "failed calling webhook" in message:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from restow._base.clock import format_duration, parse_duration
+from restow._cluster.neighbours import ANY, DO_NOT_DISRUPT, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import EVERYTHING, LabelSelector, Selector
 from restow._cluster.shape import Shape
@@ -104,10 +105,9 @@ class Protections:
     def _by_storage(self, shape: Shape) -> Iterator[str]:
         local, notes = shape.volumes.local, shape.annotations
         if self._settings.honor_autoscaler_annotations:
-            safe = [name.strip() for name in (notes.safe_local_volumes or "").split(",")]
-            local = (
-                () if notes.safe_to_evict == "true" else tuple(n for n in local if n not in safe)
-            )
+            safe = [name.strip() for name in (notes.get(SAFE_LOCAL_VOLUMES) or "").split(",")]
+            all_safe = notes.get(SAFE_TO_EVICT) == "true"
+            local = () if all_safe else tuple(name for name in local if name not in safe)
         if local and "PodsWithLocalStorage" in self._enabled:
             yield f"it would lose its local volume {local[0]}"
         classes = self._evictor.protected_storage_classes()
@@ -128,9 +128,11 @@ class Protections:
             yield f"it has run for less than minPodAge, {format_duration(least)}"
         if self._settings.honor_autoscaler_annotations and not pod.finished:
             notes = pod.shape.annotations
-            if notes.safe_to_evict == "false":
-                yield "it is annotated safe-to-evict: false"
-            if notes.do_not_disrupt is not None and _undisturbed(notes.do_not_disrupt, running_for):
+            for mark in ANY.never_evicted:
+                if mark.accepts(value := notes.get(mark.key)):
+                    yield f"it is annotated {mark.key.rpartition('/')[2]}: {value}"
+            until = notes.get(DO_NOT_DISRUPT)
+            if until is not None and _undisturbed(until, running_for):
                 yield "it is annotated do-not-disrupt"
 
 

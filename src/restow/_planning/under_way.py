@@ -4,6 +4,7 @@ Until such a pod has gone it is not asked for again, and it uses up the limits o
 The planner needs only this much. The rebalancer's `Request` action makes and ends the requests.
 """
 
+from restow._cluster.neighbours import ANY
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -14,9 +15,7 @@ from restow._stored.journal import MoveRecord
 
 def is_marked(shape: Shape) -> bool:
     """Whether a pod's operator says that the pod is being moved, whoever asked for that."""
-    notes = shape.annotations
-    migrates = notes.request_evict_only is not None and notes.eviction_in_progress is not None
-    return migrates or notes.to_be_rolled == "true"
+    return shape.has(ANY.rolling) or (shape.has(ANY.migrated) and shape.has(ANY.migrating))
 
 
 def requested_pods(state: ClusterState) -> list[tuple[MoveRecord, Pod]]:

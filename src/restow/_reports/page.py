@@ -14,6 +14,7 @@ from importlib.resources import files
 from string import Template
 
 from restow._base.phrases import printable
+from restow._cluster import neighbours
 from restow._cluster.placement import ZONE
 from restow._planning.plan import Plan
 from restow._reports import utilization, words
@@ -83,7 +84,7 @@ def _nodes(plan: Plan, fates: Mapping[str, str], facts: dict[str, int]) -> Itera
     for at, node in enumerate(plan.nodes.records):
         labels = (f"{key}={value}" for key, value in sorted(node.labels.items()))
         own = (*(f"taint {taint}" for taint in node.taints), *labels)
-        kind = (node.labels.get(words.INSTANCE_TYPE), words.capacity_type(node))
+        kind = (node.labels.get(words.INSTANCE_TYPE), neighbours.capacity_type(node.labels))
         yield {
             "name": node.name,
             "zone": node.labels.get(ZONE, ""),

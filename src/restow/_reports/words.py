@@ -15,12 +15,6 @@ _K = TypeVar("_K")
 
 HOURS_A_MONTH = 730
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-_CAPACITY_TYPES = (
-    "karpenter.sh/capacity-type",
-    "eks.amazonaws.com/capacityType",
-    "cloud.google.com/gke-provisioning",
-    "kubernetes.azure.com/scalesetpriority",
-)
 _MARKS = {How.START_FIRST: "starts first", How.REQUEST: "on request"}
 MEANINGS = {
     Cause.PROTECTED: "a protection forbids the eviction",
@@ -97,13 +91,6 @@ def instance_type(plan: Plan, node: str) -> str:
 def node_size(node: Node) -> str:
     memory = amount_text(MEMORY, node.capacity.get(MEMORY, 0))
     return f"{node.capacity.get(CPU, 0) / 1000:g} cpu, {memory}"
-
-
-def capacity_type(node: Node) -> str:
-    """Spot or on-demand, by the labels of Karpenter, EKS, GKE and AKS."""
-    if node.labels.get("cloud.google.com/gke-spot") == "true":
-        return "spot"
-    return next(filter(None, map(node.labels.get, _CAPACITY_TYPES)), "").lower().replace("_", "-")
 
 
 def waves(plan: Plan) -> list[str]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from restow._base.errors import RestowError
 from restow._base.phrases import count, quoted, series, suggest
+from restow._cluster import neighbours
 from restow._cluster.node import Node
 from restow._cluster.node_names import all_named, nodes_named
 from restow._cluster.placement import HOSTNAME, ZONE, Taint
@@ -27,9 +28,8 @@ _UNREACHABLE = tuple(
 _TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupted",
+    *neighbours.ANY.removal_taints,
+    *neighbours.ANY.candidate_taints,
 )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from restow._cluster import neighbours
 from restow._cluster.controller import Controller
 from restow._cluster.kinds import KINDS
 from restow._cluster.pod import Pod
@@ -132,7 +133,7 @@ class StartFirstGate:
         state = self._state
         if (shape.annotations.start_first or "").lower() == "false":
             yield 'it is annotated restow/start-first: "false"'
-        if shape.annotations.request_evict_only is not None:
+        if shape.has(neighbours.ANY.migrated):
             yield "a webhook moves it"
         if not (workload_key(state, shape) or "").startswith(f"{shape.namespace}/Deployment/"):
             yield "it doesn't belong to a Deployment"

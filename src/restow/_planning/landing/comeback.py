@@ -1,11 +1,15 @@
 """Whether an evicted pod is replaced, and when, by its own fields and the kind of its owner."""
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from restow._cluster.job import Job
+from restow._cluster.neighbours import ANY, GANG_MAKERS, is_listed
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
+from restow._cluster.wire import Owner
 from restow._planning.landing.admission import (
     full_quota,
     may_be_refused,
@@ -24,26 +28,6 @@ _UNKNOWN = Comeback(Order.EITHER)
 _PERHAPS = Comeback(Order.EITHER, runs_once=True, optional=True)
 _NOTHING = Comeback(Order.NEVER)
 
-_ANY_GROUP = "*"
-_BY_OWNER = {
-    ("apps", "ReplicaSet"): _AT_ONCE,
-    ("", "ReplicationController"): _AT_ONCE,
-    (_ANY_GROUP, "StatefulSet"): _NAMESAKE,
-    (_ANY_GROUP, "DaemonSet"): Comeback(Order.ONCE_GONE),  # its node affinity names the node
-    ("core.strimzi.io", "StrimziPodSet"): _NAMESAKE,
-    ("postgresql.cnpg.io", "Cluster"): _NAMESAKE,
-    ("longhorn.io", "InstanceManager"): _PINNED,
-    ("longhorn.io", "BackingImageManager"): _PINNED,
-}
-# The first snapshot format saved no owner's group.
-_BY_KIND = {kind: usual for (_, kind), usual in _BY_OWNER.items() if kind != "Cluster"}
-
-_GANG_LABELS = (
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-    "kueue.x-k8s.io/pod-group-name",
-)
 # The Job controller waits 10 s after a failure, doubling up to this.
 _LONGEST_JOB_DELAY_SECONDS = 600
 
@@ -99,11 +83,11 @@ def replaced_once_gone(pod: Pod) -> bool:
 
 
 def in_gang(shape: Shape) -> bool:
-    notes = shape.annotations
-    named = notes.pod_group or notes.volcano_group or notes.kai_group
-    if shape.in_pod_group or named or notes.koordinator_gang or notes.yunikorn_group:
-        return True
-    return not shape.labels.keys().isdisjoint(_GANG_LABELS)
+    """Whether the pod stops or starts only with the rest of a group."""
+    makers = GANG_MAKERS if shape.has(ANY.gang) else ()
+    return shape.in_pod_group or any(
+        shape.has(maker.gang) and not shape.has(maker.gang_of_one) for maker in makers
+    )
 
 
 def moved_by_webhook(pod: Pod, state: ClusterState) -> bool:
@@ -111,13 +95,12 @@ def moved_by_webhook(pod: Pod, state: ClusterState) -> bool:
     shape, owner = pod.shape, pod.shape.owner
     if pod.finished:
         return False
-    if shape.annotations.request_evict_only is not None:
+    if shape.has(ANY.migrated):
         return True
-    if not owner or owner.kind != "StrimziPodSet":
+    if not owner or not is_listed(owner, ANY.rolled_owners) or shape.has(ANY.not_rolled):
         return False
     # The Drain Cleaner leaves no mark, but a budget that never allows an eviction is set for it.
-    is_broker = shape.labels.get("strimzi.io/kind", "Kafka") == "Kafka"
-    return is_broker and any(budget.means_never for budget in state.budgets_of(shape))
+    return any(budget.means_never for budget in state.budgets_of(shape))
 
 
 def book_comeback(state: ClusterState, pod: Pod, replacement: Pod | None) -> None:
@@ -151,14 +134,24 @@ def usual_comeback(shape: Shape) -> Comeback:
     owner = shape.owner
     if owner is None:
         return _NOTHING
-    if shape.annotations.request_evict_only is not None:
+    if shape.has(ANY.migrated):
         return _MIGRATED
-    usual = _BY_OWNER.get((owner.group, owner.kind)) or _BY_OWNER.get((_ANY_GROUP, owner.kind))
-    if not owner.api_version:
-        usual = _BY_KIND.get(owner.kind)
-    if usual is not _PINNED and (shape.runs_once or owner.kind.endswith("Job")):
+    return _by_owner(owner.api_version, owner.kind, shape.runs_once)
+
+
+@lru_cache(maxsize=256)
+def _by_owner(api_version: str, kind: str, runs_once: bool) -> Comeback:
+    owner = Owner(kind, api_version=api_version)
+    if is_listed(owner, ANY.pinned_owners):
+        return _PINNED
+    if runs_once or kind.endswith("Job"):
         return _PERHAPS
-    return usual or (_NAMESAKE if owner.kind.endswith("StatefulSet") else _UNKNOWN)
+    if owner.built_in_kind in ("ReplicaSet", "ReplicationController"):
+        return _AT_ONCE
+    if kind == "DaemonSet":
+        return Comeback(Order.ONCE_GONE)  # its node affinity names the node
+    same_name = kind.endswith("StatefulSet") or is_listed(owner, ANY.same_name_owners)
+    return _NAMESAKE if same_name else _UNKNOWN
 
 
 def _job_of(shape: Shape, state: ClusterState) -> Job | None:

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from restow._cluster import neighbours
 from restow._cluster.controller import Controller
 from restow._cluster.placement import NodeRule, Toleration
 from restow._cluster.pod import Pod, Status
@@ -76,8 +77,7 @@ def _with_template(shape: Shape, controller: Controller, edited: bool) -> Shape:
     kept = (t for t in shape.tolerations if inherited is shape or _added_by_admission(t, shape))
     containers = _containers(shape.containers, template.containers)
     pod_needs = shape.pod_needs
-    notes = shape.annotations
-    if (notes.vpa_sized, notes.vpa_resized, notes.vpa_observed) != (None, None, None):
+    if shape.has(neighbours.ANY.resized):
         # VPA's webhook sizes the next pod as it has sized this one.
         containers = _containers(containers, shape.containers)
     elif template.pod_needs.requests:

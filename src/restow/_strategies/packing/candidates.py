@@ -9,7 +9,9 @@ import numpy as np
 
 from restow._base.clock import format_duration, format_time
 from restow._base.phrases import quoted, series
+from restow._cluster import neighbours
 from restow._cluster.columns import Mask, Vector
+from restow._cluster.neighbours import DO_NOT_DISRUPT, pool_of
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._cluster.quantity import CPU, MEMORY
@@ -18,26 +20,9 @@ from restow._stored.fence import Purpose, fence_of, fences_of
 from restow._strategies.framework.view import View, without_requests
 from restow._strategies.packing.assignment import Amounts
 
-# A node with none of these is in one pool with all others like it.
-_POOL_LABELS = (
-    "karpenter.sh/nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "kops.k8s.io/instancegroup",
-    "doks.digitalocean.com/node-pool",
-)
 # A second search may find a little more, but not enough to move the same pods again at once.
 _SETTLE_SECONDS = 3 * 3600
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-# These stand for a service that bills by the pod, so there is no machine to give back.
-_VIRTUAL = (("type", "virtual-kubelet"), ("eks.amazonaws.com/compute-type", "fargate"))
-_REMOVAL_TAINTS = (
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",
-)
 PRICE_LABEL = "restow/price"
 _TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 # Roughly as clouds charge: in cores, what a byte of memory and a GPU cost.
@@ -67,7 +52,8 @@ def is_resting(node: Node) -> bool:
 
 
 def is_leaving(node: Node) -> bool:
-    return is_handed_over(node) or any(taint.key in _REMOVAL_TAINTS for taint in node.taints)
+    removal = neighbours.ANY.removal_taints
+    return is_handed_over(node) or any(taint.key in removal for taint in node.taints)
 
 
 class NodeExemptions:
@@ -76,7 +62,7 @@ class NodeExemptions:
     def __init__(self, view: View, min_age: float) -> None:
         self._view, self._min_age = view, min_age
         resting = filter(is_resting, view.state.nodes.records)
-        self._rests = {_pool(node): node for node in resting}
+        self._rests = {pool_of(node.labels): node for node in resting}
         self._arrivals = {
             move.landed_on: move.replacement.key
             for move in journal_of(view.state).moves
@@ -100,7 +86,7 @@ class NodeExemptions:
             yield f"it is annotated {node.kept_by}"
         if any(key in node.labels for key in _CONTROL_PLANE_LABELS):
             yield "it runs the control plane"
-        if any(node.labels.get(key) == value for key, value in _VIRTUAL):
+        if neighbours.is_virtual(node.labels):
             yield "it is a virtual node"
         if not node.ready:
             yield "it is not Ready"
@@ -110,12 +96,12 @@ class NodeExemptions:
             yield f"it is kept for {fence.pod}"
         # Karpenter heeds this even on a pod that goes with its node.
         for pod in self._view.state.pods_on(node.name):
-            shape = pod.shape
-            if pod.live and shape.goes_with_node and shape.annotations.do_not_disrupt == "true":
+            forbids = pod.shape.annotations.get(DO_NOT_DISRUPT) == "true"
+            if forbids and pod.live and pod.shape.goes_with_node:
                 yield f"{pod.key} is annotated do-not-disrupt"
 
     def _by_history(self, node: Node) -> Iterator[str]:
-        if (rested := self._rests.get(_pool(node))) and (rest := fence_of(rested)):
+        if (rested := self._rests.get(pool_of(node.labels))) and (rest := fence_of(rested)):
             until = format_time(rest.expires)
             yield f"its pool rests until {until}, since nothing removed the empty {rested.name}"
         if self.is_young(node):
@@ -147,10 +133,6 @@ def wanted_nodes(view: View) -> dict[str, Pod]:
             fits = fits & (amount <= room(name))
         wanted |= {nodes.names[at]: pod for at in fits.nonzero()[0]}
     return wanted
-
-
-def _pool(node: Node) -> tuple[str, str] | None:
-    return next(((key, node.labels[key]) for key in _POOL_LABELS if key in node.labels), None)
 
 
 def price_of(node: Node, prices: Mapping[str, float]) -> float | None:
