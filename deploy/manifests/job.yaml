@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: descheduler
     app.kubernetes.io/name: descheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: descheduler
     app.kubernetes.io/name: descheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   policy.yaml: |
     apiVersion: descheduler/v1alpha2
@@ -76,7 +76,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: descheduler
     app.kubernetes.io/name: descheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -85,7 +85,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: descheduler
     app.kubernetes.io/name: descheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
     resources:
@@ -135,7 +135,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: descheduler
     app.kubernetes.io/name: descheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -153,7 +153,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: descheduler
     app.kubernetes.io/name: descheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups:
     - ""
@@ -173,7 +173,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: descheduler
     app.kubernetes.io/name: descheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -191,7 +191,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: descheduler
     app.kubernetes.io/name: descheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   backoffLimit: 0
   template:
@@ -208,7 +208,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: descheduler
-          image: "restow:v0.1.0"
+          image: "restow:v0.2.0"
           imagePullPolicy: IfNotPresent
           env:
             - name: POD_NAMESPACE

@@ -3,4 +3,4 @@
 The one public module is `restow.plugins`. Whatever starts with an underscore is private.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
