@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from tests.live.test_fences import AGENT, LABELS, agents
 from tests.support.access import UPSTREAM_RULES
 from tests.support.api import node_of
@@ -63,3 +65,43 @@ def test_a_role_that_cannot_cordon_moves_nothing(cluster):
     said = run_restow("drain", "old-1", connection, status=1).stderr
     assert "no permission to cordon old-1; grant patch on nodes" in said
     assert cluster.evicted() == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "timeout", "ended", "detail"),
+    [
+        ("no-image", "1h", "unavailable", "its replacement can't pull its image"),
+        ("never-ready", "3s", "timed out", "its replacement is not available yet"),
+        ("unscheduled", "3s", "timed out", "its replacement is not available yet"),
+    ],
+)
+def test_an_empty_node_is_no_success_while_a_workload_is_down(
+    cluster, fault, timeout, ended, detail
+):
+    cluster.stage(POOL, workload("web", "old-1"))
+    cluster.kubelet.termination_seconds = 0.1
+    if fault == "unscheduled":
+        cluster.scheduler.stop()
+    else:
+        cluster.kubelet.behave(fault)
+    connection = f"--kubeconfig={cluster.kubeconfig}"
+    said = run_restow("drain", "old-1", f"--timeout={timeout}", "-ojson", connection, status=3)
+    shown = json.loads(said.stdout)
+    down = {"pod": "shop/web-0", "workload": "shop/ReplicaSet/web", "down": True, "detail": detail}
+    assert (shown["ended"], shown["unavailable"]) == (ended, [down])
+    assert "is down" in said.stderr
+
+
+def test_the_timeout_puts_back_a_released_pod_and_status_names_the_node(cluster):
+    cluster.stage(POOL, deployment("web", "old-1"))
+    cluster.kubelet.behave("never-ready")
+    connection = f"--kubeconfig={cluster.kubeconfig}"
+    assert (
+        "The time is up"
+        in run_restow("drain", "old-1", "--timeout=3s", connection, status=3).stdout
+    )
+    eventually(lambda: [it["metadata"]["name"] for it in cluster.pods(app="web")] == ["web-0"])
+    assert "pod-template-hash" in cluster.pods(app="web")[0]["metadata"]["labels"]
+    assert "has left old-1 half done" in run_restow("status", connection, status=3).stdout
+    assert "Gave up the drain of old-1" in run_restow("undo", connection).stdout
+    assert "half done" not in run_restow("status", connection, status=None).stdout

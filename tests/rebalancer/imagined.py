@@ -174,7 +174,8 @@ class ImaginedCluster(Clock):
         old["metadata"]["deletionTimestamp"] = format_time(self.time + 30)
         self.put(old)
         self.later(self.stop_seconds, self._remove, old)
-        for owner in old["metadata"].get("ownerReferences", ())[:1]:
+        owners = old["metadata"].get("ownerReferences", ())
+        for owner in [it for it in owners if it["kind"] != "ConfigMap"][:1]:
             stateful = owner["kind"] in ("StatefulSet", "StrimziPodSet")
             self.later(self.stop_seconds if stateful else 0, self._replace, old, stateful)
         return {}

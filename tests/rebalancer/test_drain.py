@@ -8,7 +8,7 @@ from restow._drain.live import Drainer
 from restow._drain.strategy import DrainRequest
 from restow._reports.drain_report import DrainPrinter
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.config_map import journal_of
+from restow._stored.config_map import journal_of, stored_of
 from restow._stored.fence import Purpose
 from tests.planning.scenes import load, nodes
 from tests.planning.test_fences import agent, fenced
@@ -55,8 +55,23 @@ def test_it_cordons_all_first_and_moves_each_pod_once(capsys):
     assert "kube-system/dns-0 is replaced on n3" in shown
 
 
+UNDISTURBED = workload("p", "n1 n2", annotations={"karpenter.sh/do-not-disrupt": "true"})
+PAUSED = manifest("Namespace", "till", meta={"annotations": {"restow/paused": "true"}})
 STUCK = {
     "no owner": (pod("p-0", "n1"), "Protected", "--force", {"force": True}),
+    "an owner that is no controller": (
+        pod("p-0", "n1", owners=[{"apiVersion": "v1", "kind": "ConfigMap", "name": "notes"}]),
+        "Protected",
+        "--force",
+        {"force": True},
+    ),
+    "do-not-disrupt": (UNDISTURBED, "Protected", "--disrupt", {"disrupt": True}),
+    "a pause": (
+        [PAUSED, workload("p", "n1 n2", namespace="till")],
+        "Paused",
+        "--disrupt",
+        {"disrupt": True},
+    ),
     "an emptyDir": (
         workload("p", "n1 n2", volumes=SCRATCH),
         "Protected",
@@ -160,10 +175,24 @@ def test_it_goes_on_after_one_that_was_killed_just_before_an_eviction():
     assert drain(world).ended == "emptied"
 
 
-def test_a_pause_draws_only_a_warning(capsys):
-    paused = manifest("Namespace", "kube-system", meta={"annotations": {"restow/paused": "true"}})
-    assert drain(ImaginedCluster(nodes(2), paused, workload("web", "n1 n2"))).ended == "emptied"
-    assert "all moves are paused" in capsys.readouterr().out
+def test_force_lifts_neither_a_pause_nor_do_not_disrupt():
+    world = ImaginedCluster(nodes(2), UNDISTURBED, PAUSED, workload("q", "n1 n2", namespace="till"))
+    assert left(drain(world, force=True)) == {"p-0": "Protected", "q-0": "Paused"}
+
+
+def test_it_fails_until_the_replacement_works_however_often_it_is_run(capsys):
+    world = ImaginedCluster(nodes(2), workload("web", "n1"))
+    world.starts = lambda app, node: [(2, "no-image"), (200, "ready")]
+    for _ in range(2):
+        outcome = drain(world)
+        assert (outcome.ended, outcome.left) == ("unavailable", ())
+        assert [(it.workload, it.down) for it in outcome.unavailable] == [
+            ("shop/ReplicaSet/web", True)
+        ]
+    assert "its replacement can't pull its image" in capsys.readouterr().out
+    world.idle(200)
+    assert drain(world).ended == "emptied"
+    assert not stored_of(world.state).rolls
 
 
 def test_the_brake_stops_it():

@@ -17,6 +17,7 @@ from restow._stored.config_map import Backoff, stored_of
 from restow._stored.fence import Fence, fences_of
 from restow._stored.journal import ADVICE, Brake, CycleRecord, MoveRecord
 from restow._stored.release import release_of, released_pods
+from restow._stored.roll import unfinished_drains
 
 _SHORT_KINDS = {
     "deploy": "deployment",
@@ -41,6 +42,7 @@ class Status:
     suspects: dict[str, str]  # nodes on which replacements fail to start, each with why
     fences: dict[str, Fence]
     released: list[Pod]
+    drains: list[str]  # what each drain that has stopped has left undone
     doubt: str  # why the journal may be incomplete
 
     def attention(self) -> Iterator[str]:
@@ -64,6 +66,7 @@ class Status:
                 yield f"{pod.key} is released, and its move is overdue; run restow undo"
         for name in (name for name, it in self.fences.items() if it.expires <= self.as_of):
             yield f"the fence on {name} has expired, and no run has lifted it; run restow undo"
+        yield from self.drains
         if self.doubt:
             yield f"what Restow remembers is not known: {self.doubt}"
 
@@ -88,6 +91,7 @@ def status(inputs: Inputs) -> Status:
         suspects=suspect_nodes(state, lessons),
         fences={nodes.names[at]: it for at, it in sorted(fences_of(nodes).items()) if it.effect},
         released=sorted(released_pods(state), key=lambda pod: pod.key),
+        drains=list(unfinished_drains(stored.rolls, state, now)),
         doubt=stored.doubt,
     )
 

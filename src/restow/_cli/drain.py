@@ -43,13 +43,14 @@ _NOT_DONE = 3
     type=DURATION,
     default="1h",
     show_default=True,
-    help="Start no move and wait for no pod after this long. 0 is no limit.",
+    help="End every wait after this long, and undo the moves that are half made. 0 is no limit.",
 )
 @click.option(
     "--force",
     is_flag=True,
     help="Also evict pods that nothing replaces, and at --timeout those that run once.",
 )
+@click.option("--disrupt", is_flag=True, help="Also move paused pods, and do-not-disrupt ones.")
 @click.option("--delete-emptydir-data", is_flag=True, help="Also move pods that have an emptyDir.")
 @click.option("--ignore-daemonsets", is_flag=True, hidden=True, expose_value=False)
 @source_options(predicts=True)
@@ -58,7 +59,7 @@ def drain(sources: Sources, output: str, dry_run: bool, **asked: Any) -> None:
     """Cordon nodes and move their pods away, with as little downtime as can be.
 
     NODES is a name, names with commas between them, or a label selector such as pool=old.
-    DaemonSets' pods stay. Exits with 0 once the nodes are empty, and with 3 if a pod is left.
+    DaemonSets' pods stay. Exits with 3 unless the nodes are empty and the replacements work.
     """
     if not dry_run and (sources.snapshots or sources.now is not None):
         raise click.UsageError("--snapshot and --now need --dry-run.")
@@ -73,12 +74,12 @@ def drain(sources: Sources, output: str, dry_run: bool, **asked: Any) -> None:
         state, now, _, schedulers = load_inputs(sources, ON_STDERR)
         rehearsal = rehearse(request, state, schedulers, now)
         print_rehearsal(rehearsal, output)
-        left = rehearsal.stuck
+        done = not rehearsal.stuck
     else:
         from restow._app.drain import drain  # a dry run needs no client and no rebalancer
 
         printer = DrainPrinter(output)
         printer.ended(outcome := drain(sources, request, printer))
-        left = outcome.left
-    if left:
+        done = outcome.ended == "emptied"
+    if not done:
         raise click.exceptions.Exit(_NOT_DONE)

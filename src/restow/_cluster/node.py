@@ -31,6 +31,7 @@ class FenceMark(Value, frozen=True):
 class Node(Value, frozen=True, kw_only=True):
     name: str
     namespace: str = ""
+    uid: str = ""
     created: float = 0.0
     labels: Labels = field(default_factory=FrozenMap)
     taints: tuple[Taint, ...] = ()  # without that of the fence, so that nothing complains of it
@@ -113,6 +114,7 @@ def read_node(written: WireNode) -> Node:
     is_fenced = fence is not None or notes.fence is not None
     return Node(
         name=sys.intern(meta.name),
+        uid=meta.uid,
         created=wire.seconds(meta.creation_timestamp) or 0.0,
         labels=read_labels(meta.labels),
         taints=share(tuple(each for each in added if each.key != FENCE_KEY)),

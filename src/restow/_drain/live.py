@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import threading
+from collections.abc import Sequence
 from typing import Final, Protocol
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from restow._base import log
 from restow._base.errors import RestowError
 from restow._cluster.node import Node
+from restow._drain.keeper import RollKeeper
 from restow._drain.rehearsal import (
     DrainOutcome,
     Rehearsal,
@@ -17,6 +19,7 @@ from restow._drain.rehearsal import (
     rehearse,
     remaining,
 )
+from restow._drain.replacements import Unavailable, unavailable
 from restow._drain.strategy import RUNNING, DrainRequest
 from restow._kube.client import connect
 from restow._kube.errors import StoppedError
@@ -28,13 +31,15 @@ from restow._rebalancer.cycle import CycleOptions, run_cycle
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.config_map import journal_of
+from restow._stored.config_map import journal_of, stored_of
 from restow._stored.journal import MoveRecord
+from restow._stored.roll import Roll, RolledNode, Stage
 
 _FIRST_PAUSE_SECONDS: Final = 2.0
 _LONGEST_PAUSE_SECONDS: Final = 15.0
 _LONGEST_CYCLE_SECONDS: Final = 3600.0
 _SEEN_WITHIN_SECONDS: Final = 30.0
+_FORCED_SECONDS: Final = 60.0  # for the evictions that --force makes once the time is up
 
 
 class DrainWatcher(Protocol):
@@ -45,7 +50,7 @@ class DrainWatcher(Protocol):
     def moved(self, record: MoveRecord, pods_left: int) -> None:
         """Report a move that has just begun or ended."""
 
-    def waits(self, pods: list[Remaining]) -> None: ...
+    def waits(self, pods: Sequence[Remaining | Unavailable]) -> None: ...
 
 
 def drain_cluster(
@@ -81,12 +86,16 @@ class Drainer:
         self._holds: dict[str, Hold] = {}
         self._earlier = {record.id for record in journal_of(self._state).moves}
         self._reported: dict[str, MoveRecord] = {}
+        self._keeper = RollKeeper(run, request.name)
+        earlier = stored_of(self._state).rolls.get(request.name)
+        goes_on = earlier and earlier.has_left_a_mark(self._state)
+        self._since = earlier.began if earlier and goes_on else int(run.clock.now())
         # A person asked for these moves, and an installation may be at work beside them.
         self._options = CycleOptions(
             planning=request.options(),
             records_cycle=False,
             reconfigured=self._is_uncordoned,
-            on_look=self._report_moves,
+            on_look=self._look,
         )
 
     def drain(self) -> DrainOutcome:
@@ -98,13 +107,39 @@ class Drainer:
             self._watcher.rehearsed(rehearsal)
             self._keep_to(rehearsal)
             self._cordon()
+            self._keeper.save(self._roll())
             ended = self._empty()
         except StoppedError:
             ended = "interrupted"
         self._report_moves()
         left, seconds = tuple(self._left()), run.clock.monotonic() - self._began
         moves = tuple(self._reported.values())
-        return DrainOutcome(self._drain.nodes, ended if left else "emptied", left, moves, seconds)
+        lacking = tuple(self._unavailable())
+        if not left and ended in ("emptied", "stuck"):
+            ended = "unavailable"
+        ended = ended if left or lacking else "emptied"
+        self._keeper.close(self._roll(), complete=ended == "emptied")
+        return DrainOutcome(self._drain.nodes, ended, left, lacking, moves, seconds)
+
+    def _roll(self) -> Roll:
+        busy = {pod.node for pod in self._drain.pods(self._state)}
+        found = (self._state.get("Node", Node, "", name) for name in self._drain.nodes)
+        nodes = (
+            RolledNode(it.name, it.uid, Stage.DRAINING if it.name in busy else Stage.DONE)
+            for it in found
+            if it
+        )
+        return Roll(began=self._since, nodes=tuple(nodes))
+
+    def _unavailable(self) -> list[Unavailable]:
+        moves = (it for it in journal_of(self._state).moves if it.at >= self._since)
+        own = (it for it in moves if it.pod.node in self._drain.nodes)
+        allowed = self._request.allow_pending
+        return unavailable(self._state, own, self._run.clock.now(), allow_pending=allowed)
+
+    def _look(self) -> None:
+        self._report_moves()
+        self._keeper.beat()
 
     def _keep_to(self, rehearsal: Rehearsal) -> None:
         """Have the real moves follow the rehearsal's order, and leave each other its room."""
@@ -133,18 +168,19 @@ class Drainer:
         """Run cycles until the nodes are empty or waiting can't help, and say how that ended."""
         clock, idle_cycles = self._run.clock, 0
         ends_at = self._began + (self._request.timeout or math.inf)
-        while self._left():
+        while self._left() or self._unavailable():
             if self._is_uncordoned():
                 return "uncordoned"
-            if (seconds := ends_at - clock.monotonic()) <= 0:
+            if clock.monotonic() >= ends_at:
                 if self._request.force and any(it.cause == RUNNING for it in self._left()):
                     self._drain = replace(self._drain, time_is_up=True)
-                    self._cycle(_LONGEST_CYCLE_SECONDS)
+                    self._cycle(clock.monotonic() + _FORCED_SECONDS)
                 return "timed out"
-            if self._cycle(min(seconds, _LONGEST_CYCLE_SECONDS)):
+            if self._cycle(ends_at):
                 idle_cycles = 0
                 continue
-            awaited = [each for each in self._left() if each.passing]
+            unfinished: list[Remaining | Unavailable] = [*self._left(), *self._unavailable()]
+            awaited = [each for each in unfinished if each.passing]
             # It takes two idle cycles, since a controller may have been a moment behind.
             if idle_cycles and not awaited:
                 return "stuck"
@@ -154,10 +190,14 @@ class Drainer:
             idle_cycles += 1
         return "emptied"
 
-    def _cycle(self, seconds: float) -> bool:
-        """Run one cycle of at most so many seconds, and say whether it moved anything."""
+    def _cycle(self, deadline: float) -> bool:
+        """Run one cycle, and say whether it moved anything."""
+        seconds = min(deadline - self._run.clock.monotonic(), _LONGEST_CYCLE_SECONDS)
         policy = self._request.policy(self._drain, seconds)
-        report = run_cycle(self._run, policy, self._schedulers, self._options)
+        options = dataclasses.replace(self._options, deadline=deadline)
+        report = run_cycle(self._run, policy, self._schedulers, options)
+        if self._run.clock.monotonic() >= deadline:
+            self._run.catch_up(max_age=0)  # to see the pods that the cycle has just put back
         self._holds = {hold.pod.key: hold for hold in report.holds}
         self._run.heed_stop()
         self._report_moves()
@@ -170,12 +210,13 @@ class Drainer:
             return not 0 < self._pods_left() == at_first
 
         run.wait_for("a pod to leave the nodes", has_changed, ends_at, run.catch_up)
+        self._keeper.beat()
 
     def _pods_left(self) -> int:
         return sum(1 for _ in self._drain.pods(self._state))
 
     def _left(self) -> list[Remaining]:
-        return remaining(self._drain, self._state, self._holds.values())
+        return remaining(self._drain, self._state, self._holds.values(), self._run.clock.now())
 
     def _report_moves(self) -> None:
         for record in journal_of(self._state).moves:

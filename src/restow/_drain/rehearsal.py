@@ -11,7 +11,8 @@ from restow._base.clock import format_time
 from restow._cluster.placement import Taint, tolerated
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._drain.strategy import RUNNING, Drain, DrainRequest
+from restow._drain.replacements import Unavailable
+from restow._drain.strategy import MOVING, RUNNING, Drain, DrainRequest
 from restow._planning.facts import Facts
 from restow._planning.gates.restraint import pause_or_window
 from restow._planning.options import PlanOptions
@@ -24,11 +25,11 @@ from restow._policy.settings import Settings
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import BACKOFF_KEY, PLACE, journal_of
 from restow._stored.journal import MoveRecord
+from restow._stored.release import release_of
 from restow._strategies.framework.strategy import Strategy
 
 # Causes of a pod that is left, besides those of a hold.
 STOPPING: Final = "Stopping"
-MOVING: Final = "Moving"
 NODE_NOT_READY: Final = "NodeNotReady"
 
 _LIFTED_BY_TIME: Final = (Cause.PACE, Cause.DISRUPTION_BUDGET)
@@ -42,6 +43,7 @@ _FLAGS: Final = {
     Cause.NOT_REPLACED: "--force evicts it",
     Cause.UNPREDICTABLE: "--force evicts it",
     Cause.BACKOFF: f"removing {BACKOFF_KEY} from {PLACE} lifts that",
+    Cause.PAUSED: "--disrupt moves it",
     Cause.BRAKED: "restow resume lifts the brake",
 }
 
@@ -67,11 +69,12 @@ class Rehearsal:
 
 @dataclass(frozen=True, slots=True)
 class DrainOutcome:
-    """`ended` is `emptied`, `stuck`, `timed out`, `uncordoned` or `interrupted`."""
+    """`ended` is `emptied`, or else says why the drain has not succeeded."""
 
     nodes: tuple[str, ...]
     ended: str
     left: tuple[Remaining, ...]
+    unavailable: tuple[Unavailable, ...]
     moves: tuple[MoveRecord, ...]
     seconds: float
 
@@ -96,7 +99,7 @@ def rehearse(
             request.options(own_pod),
         )
     moving = {move.pod.key for move in plan.moves}
-    left = [it for it in remaining(drain, state, plan.holds) if it.pod not in moving]
+    left = [it for it in remaining(drain, state, plan.holds, now) if it.pod not in moving]
     awaited = tuple(it for it in left if it.cause in (RUNNING, STOPPING, MOVING))
     stuck = tuple(it for it in left if it.cause not in (RUNNING, STOPPING, MOVING))
     warnings = (*_overruled(drain, state, now), *plan.warnings)
@@ -136,7 +139,7 @@ def _play_out(
 
 def _overruled(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice]:
     """Warn of the pauses and windows that would stop the rebalancer, but don't stop a drain."""
-    namespaces = sorted({pod.namespace for pod in drain.pods(state)})
+    namespaces = sorted({pod.namespace for pod in drain.pods(state) if drain.disrupt})
     pauses = (pause_or_window(state, Settings(), now, each) for each in namespaces)
     for pause in dict.fromkeys(filter(None, pauses)):
         yield Notice(Cause.PAUSED, f"{pause.detail}; a drain goes ahead all the same")
@@ -148,7 +151,9 @@ def _overruled(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice
         )
 
 
-def remaining(drain: Drain, state: ClusterState, holds: Iterable[Hold]) -> list[Remaining]:
+def remaining(
+    drain: Drain, state: ClusterState, holds: Iterable[Hold], now: float
+) -> list[Remaining]:
     """List the pods that are still on the drained nodes, each with the reason."""
     held, workloads = {hold.pod.key: hold for hold in holds}, Workloads(state)
 
@@ -158,7 +163,9 @@ def remaining(drain: Drain, state: ClusterState, holds: Iterable[Hold]) -> list[
             return NODE_NOT_READY, "no kubelet would stop it; Kubernetes evicts it in time", False
         if pod.terminating:
             return STOPPING, "it is being deleted, and has not stopped yet", True
-        if spared := drain.spares(pod, state):
+        if release_of(pod):
+            return MOVING, "it is released from its ReplicaSet; restow undo puts it back", True
+        if spared := drain.spares(pod, state, now):
             return *spared, spared[0] == RUNNING
         if hold := held.get(pod.key):
             flag = None if pod.problem else _FLAGS.get(hold.setting) or _FLAGS.get(hold.cause)
@@ -173,7 +180,7 @@ def remaining(drain: Drain, state: ClusterState, holds: Iterable[Hold]) -> list[
 
 def _may_pass(hold: Hold, pod: Pod, state: ClusterState, workloads: Workloads) -> bool:
     """Whether a hold may end by itself, so that a drain does well to wait."""
-    if hold.cause in (Cause.PROTECTED, Cause.BACKOFF, Cause.BRAKED):
+    if hold.cause in (Cause.PROTECTED, Cause.PAUSED, Cause.BACKOFF, Cause.BRAKED):
         return False
     if hold.cause is Cause.NO_ROOM and any(awaited_replacements(state)):
         return True

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
+from restow._cluster.neighbours import DO_NOT_DISRUPT
 from restow._cluster.node_names import all_named
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
@@ -12,15 +13,18 @@ from restow._planning.gates import order
 from restow._planning.landing.comeback import comeback_of, is_recreated, moved_by_webhook
 from restow._planning.options import PlanOptions
 from restow._planning.plan import Cause, Move
+from restow._planning.protections import is_undisturbed
 from restow._policy.args import Duration
 from restow._policy.evictor import DefaultEvictor
 from restow._policy.model import Policy, PolicyProfile
 from restow._policy.settings import Settings
+from restow._stored.release import release_of
 from restow._strategies.framework.proposals import Complaint, Concern
 from restow._strategies.framework.strategy import Strategy, Survey
 from restow._strategies.framework.view import View
 
 RUNNING: Final = "Running"  # the cause of a pod that is left to finish
+MOVING: Final = "Moving"
 # A pod that fits more nodes than this is unlikely to lose its last one to another pod.
 _FEW_PLACES: Final = 10
 
@@ -32,6 +36,7 @@ class Drain(Strategy, frozen=True, kw_only=True):
 
     nodes: tuple[str, ...] = ()
     force: bool = False
+    disrupt: bool = False
     delete_emptydir_data: bool = False
     time_is_up: bool = False  # the timeout has passed, so `force` evicts pods that run once
     own_pod: str | None = None
@@ -45,13 +50,21 @@ class Drain(Strategy, frozen=True, kw_only=True):
         pods = (pod for name in self.nodes for pod in state.pods_on(name) if not pod.finished)
         return (pod for pod in pods if not pod.shape.goes_with_node)
 
-    def spares(self, pod: Pod, state: ClusterState) -> tuple[str, str] | None:
+    def spares(self, pod: Pod, state: ClusterState, now: float) -> tuple[str, str] | None:
         """Return the cause and the reason for which a pod is not even offered to the gates."""
         migrates = moved_by_webhook(pod, state)
         runs_once = not migrates and (pod.shape.runs_once or comeback_of(pod, state).runs_once)
         keeps_data = pod.shape.volumes.has_empty_dir and not (self.delete_emptydir_data or migrates)
-        if runs_once and (keeps_data or not (self.force and self.time_is_up)):
+        marked, age = pod.shape.annotations.get(DO_NOT_DISRUPT), now - (pod.started or now)
+        undisturbed = not self.disrupt and marked is not None and is_undisturbed(marked, age)
+        if runs_once and (keeps_data or undisturbed or not (self.force and self.time_is_up)):
             return RUNNING, "it runs once, and has not finished"
+        if undisturbed:
+            return Cause.PROTECTED, "it is annotated do-not-disrupt; --disrupt moves it"
+        if not (self.force or pod.shape.controller or pod.problem or release_of(pod)):
+            return Cause.PROTECTED, "it has no controller to recreate it; --force evicts it"
+        if self.time_is_up and not runs_once:
+            return MOVING, "its move has not been made yet"
         if keeps_data:
             return Cause.PROTECTED, "it would lose its emptyDir; --delete-emptydir-data evicts it"
         return None
@@ -69,7 +82,7 @@ class _DrainSurvey(Survey):
             self._pods = self._in_order()
         others = ~state.nodes.named(drain.nodes)
         for pod in view.among(view.due(filter(None, map(state.current, self._pods)))):
-            if not drain.spares(pod, state):
+            if not drain.spares(pod, state, view.now):
                 yield Complaint(
                     pod,
                     f"{pod.node} is being drained",
@@ -113,16 +126,24 @@ class DrainRequest:
 
     nodes: tuple[str, ...]
     force: bool = False
+    disrupt: bool = False
     delete_emptydir_data: bool = False
     start_first: Literal["Never", "WhenNeeded", "Always"] = "WhenNeeded"
     max_outages: int | None = None
     allow_pending: bool = False
     timeout: float = 0  # 0 is none
 
+    @property
+    def name(self) -> str:
+        """The nodes as they were asked for, in one spelling, by which a stored roll is found."""
+        words = (it if set(it) & set("=!()") else it.replace(",", " ") for it in self.nodes)
+        return " ".join(sorted({it.removeprefix("node/") for it in " ".join(words).split()}))
+
     def strategy(self, state: ClusterState, own_pod: str | None = None) -> Drain:
         return Drain(
             nodes=tuple(all_named(state.nodes, self.nodes)),
             force=self.force,
+            disrupt=self.disrupt,
             delete_emptydir_data=self.delete_emptydir_data,
             own_pod=own_pod,
         )
@@ -142,8 +163,8 @@ class DrainRequest:
         return Policy((PolicyProfile("drain", evictor, deschedule=(drain,)),), settings=settings)
 
     def options(self, own_pod: str | None = None, rehearsed: Sequence[Move] = ()) -> PlanOptions:
-        """Build the planner's options. A person asked, so no pause or wave limit stops a move."""
-        lifted = {order.pauses_and_windows}
+        """Build the planner's options. A person asked, so no limit on waves stops a move."""
+        lifted: set[order.Gate] = {order.pauses_and_windows} if self.disrupt else set()
         if self.force:
             lifted |= {order.protections, order.comeback}
         return PlanOptions(

@@ -4,7 +4,7 @@ The ConfigMap is read afresh for each write, and only our own changes are laid o
 processes lose nothing of each other's, and a person may remove a key at any time.
 """
 
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,9 +14,11 @@ from restow._base.errors import RestowError
 from restow._kube.client import Client, Wanted, always
 from restow._kube.errors import ApiError, ignoring
 from restow._stored import config_map
-from restow._stored.config_map import BACKOFF_KEY, JOURNAL_KEY, PLACE, Backoff, Stored
+from restow._stored.config_map import BACKOFF_KEY, JOURNAL_KEY, PLACE, ROLLS_KEY, Backoff, Stored
 from restow._stored.journal import Journal, MoveRecord
+from restow._stored.roll import Roll
 
+_T = TypeVar("_T")
 _COLLECTION: Final = f"/api/v1/namespaces/{config_map.NAMESPACE}/configmaps"
 _PATH: Final = f"{_COLLECTION}/{config_map.NAME}"
 _ATTEMPTS: Final = 8
@@ -34,6 +36,7 @@ class JournalStore:
         self.stored = Stored()
         self._moves: dict[str, MoveRecord | None] = {}
         self._backoffs: dict[str, Backoff | None] = {}
+        self._rolls: dict[str, Roll | None] = {}
         self._fields: dict[str, Any] = {}
         self._said = self._writing = False
 
@@ -48,6 +51,15 @@ class JournalStore:
         """None lifts its back-off."""
         self._backoffs[workload] = backoff
         self.stored.backoffs = _laid_over(self.stored.backoffs, {workload: backoff})
+
+    def keep_roll(self, name: str, roll: Roll | None) -> None:
+        """None forgets it."""
+        self._rolls[name] = roll
+        self.stored.rolls = _laid_over(self.stored.rolls, {name: roll})
+
+    @property
+    def has_unsaved_rolls(self) -> bool:
+        return bool(self._rolls)
 
     def update(self, **fields: Any) -> None:
         self._fields |= fields
@@ -99,6 +111,7 @@ class JournalStore:
         ours.unreadable = found.unreadable
         ours.doubt = found.unreadable.get(JOURNAL_KEY, ours.doubt)
         ours.backoffs = _laid_over(found.backoffs, self._backoffs)
+        ours.rolls = _laid_over(found.rolls, self._rolls)
         ours.journal = replace(_with_moves(found.journal, self._moves), **self._fields)
         ours.trim(self._clock.now())
         if ours.doubt:
@@ -110,10 +123,12 @@ class JournalStore:
             self._fields["earlier"] = ours.journal.earlier
 
     def _write(self, found: dict[str, Any] | None, wanted: Wanted) -> None:
-        if found is None or not (self._moves or self._backoffs or self._fields):
+        if found is None or not (self._moves or self._backoffs or self._fields or self._rolls):
             return
         # Its resourceVersion guards the update, its labels may be Helm's, and other keys stay.
         data = (found.get("data") or {}) | self.stored.data()
+        if not (self.stored.rolls or ROLLS_KEY in self.stored.unreadable):
+            data.pop(ROLLS_KEY, None)
         if data != found.get("data"):
             exists = "resourceVersion" in found["metadata"]
             method, path = ("PUT", _PATH) if exists else ("POST", _COLLECTION)
@@ -125,6 +140,8 @@ class JournalStore:
             self._fields, self.stored.doubt = {}, ""
         if BACKOFF_KEY not in self.stored.unreadable:
             self._backoffs = {}
+        if ROLLS_KEY not in self.stored.unreadable:
+            self._rolls = {}
 
     def _do_without(self, why: str) -> None:
         self.stored.doubt = why
@@ -133,7 +150,7 @@ class JournalStore:
             log.info("The journal is kept in memory only", why=why, lost=_LOST)
 
 
-def _laid_over(stored: dict[str, Backoff], ours: dict[str, Backoff | None]) -> dict[str, Backoff]:
+def _laid_over(stored: dict[str, _T], ours: dict[str, _T | None]) -> dict[str, _T]:
     return {key: each for key, each in {**stored, **ours}.items() if each}
 
 

@@ -132,11 +132,11 @@ class Protections:
                 if mark.accepts(value := notes.get(mark.key)):
                     yield f"it is annotated {mark.key.rpartition('/')[2]}: {value}"
             until = notes.get(DO_NOT_DISRUPT)
-            if until is not None and _undisturbed(until, running_for):
+            if until is not None and is_undisturbed(until, running_for):
                 yield "it is annotated do-not-disrupt"
 
 
-def _undisturbed(value: str, running_for: float | None) -> bool:
+def is_undisturbed(value: str, running_for: float | None) -> bool:
     """Read Karpenter's annotation: `true`, or how long after its start the pod is protected."""
     try:
         return parse_duration(value) > (running_for or 0)

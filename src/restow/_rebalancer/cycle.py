@@ -50,6 +50,7 @@ class CycleOptions:
     records_cycle: bool = True  # The journal gets this cycle as the last one, for `status`.
     reconfigured: Callable[[], bool] = lambda: False  # Once this is true, no more moves start.
     on_look: Callable[[], None] = lambda: None  # This is called after each look at the moves.
+    deadline: float = math.inf  # Every wait ends then, on the monotonic clock, and no move starts.
 
 
 _DEFAULT_OPTIONS: Final = CycleOptions()
@@ -136,7 +137,7 @@ class LiveExecutor:
     ) -> None:
         self._run, self._policy, self._options, self._clock = run, policy, options, run.clock
         self._state = state = run.cache.state
-        self._deadline = self._after(policy.settings.cycle_timeout)
+        self._deadline = min(self._after(policy.settings.cycle_timeout), options.deadline)
         self._cycle = Cycle(state, policy, schedulers, run.clock.now(), options.planning)
         self._memory = self._cycle.memory
         self._announcer = Announcer(run, policy)
@@ -213,7 +214,8 @@ class LiveExecutor:
         paused = pauses_and_windows in self._options.planning.gates and pause_or_window(
             self._state, self._policy.settings, self._clock.now(), pod.namespace
         )
-        return not paused and not self._options.reconfigured()
+        in_time = self._clock.monotonic() < self._options.deadline
+        return in_time and not paused and not self._options.reconfigured()
 
     def _trusted_moves(self) -> int:
         """Count the moves that may start now. Slow ones block no other, but must not pile up."""
@@ -299,7 +301,7 @@ class LiveExecutor:
         return self._clock.monotonic() + seconds
 
     def _wait_for(self, what: str, done: Callable[[], bool], deadline: float) -> bool:
-        return self._run.wait_for(what, done, deadline, self._look)
+        return self._run.wait_for(what, done, min(deadline, self._options.deadline), self._look)
 
     def _look(self) -> None:
         """Advance the moves and the fences, and learn from the moves that have ended."""

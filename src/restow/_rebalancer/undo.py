@@ -7,6 +7,7 @@ from typing import Final
 
 from restow._base import log
 from restow._base.errors import RestowError
+from restow._base.phrases import series
 from restow._cluster.kinds import KINDS
 from restow._kube.client import Client
 from restow._kube.steering import lift_all
@@ -66,6 +67,11 @@ def _end_moves(client: Client, patience: float, problems: list[str]) -> Iterator
         except RestowError as error:
             problems.append(str(error))
         problems.extend(filter(None, tracker.start_first.half_moved().values()))
+        for name, roll in run.journal.stored.rolls.items():
+            run.journal.keep_roll(name, None)
+            cordoned = [node.name for node in roll.nodes if node.is_cordoned(state)]
+            still = f"; kubectl uncordon opens {series(cordoned, most=10)}" if cordoned else ""
+            lines.append(f"Gave up the drain of {name}{still}")
         yield from lines
         run.journal.sync()
 

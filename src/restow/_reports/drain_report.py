@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from restow._base.clock import format_duration
 from restow._base.phrases import count, printable, series
 from restow._drain.rehearsal import DrainOutcome, Rehearsal, Remaining
+from restow._drain.replacements import Unavailable
 from restow._planning.plan import How
 from restow._reports.documents import Entry, eviction_entry, write_document
 from restow._reports.plan_report import print_caveats, print_moves
@@ -22,6 +23,7 @@ _BEGINNINGS = {
 }
 _ENDINGS = {
     "stuck": "Nothing more can be moved",
+    "unavailable": "Not every replacement works",
     "timed out": "The time is up",
     "uncordoned": "Someone has uncordoned a node",
     "interrupted": "Interrupted",
@@ -75,10 +77,10 @@ class DrainPrinter:
             news = f"has ended its move: {record.fate.value}"
         self._line(f"[{pods_left} left] {record.pod.key} {news}")
 
-    def waits(self, pods: list[Remaining]) -> None:
+    def waits(self, pods: Sequence[Remaining | Unavailable]) -> None:
         for each in pods:
-            if (each.pod, each.cause) not in self._awaited:
-                self._awaited.add((each.pod, each.cause))
+            if (each.pod, each.detail) not in self._awaited:
+                self._awaited.add((each.pod, each.detail))
                 self._line(f"Waiting for {each.pod}: {each.detail}")
 
     def ended(self, outcome: DrainOutcome) -> None:
@@ -86,14 +88,16 @@ class DrainPrinter:
         moves = count(len(outcome.moves), "move")
         took = f"after {moves} in {format_duration(round(outcome.seconds))}"
         terminal.blank()
-        if left:
+        if outcome.ended != "emptied":
             verdict = f"{_ENDINGS[outcome.ended]}: {_share(nodes, left)} empty {took}."
             terminal.say(Span(verdict, Style.STRONG))
             _print_pods(terminal, "Left", "kubectl uncordon opens a node again", left)
+            _print_unavailable(terminal, outcome.unavailable)
         else:
             terminal.say(Span(f"Emptied {series(nodes)} {took}.", Style.STRONG))
         if self._as_json:
             fields = {"dryRun": False, "ended": outcome.ended, **_nodes(nodes, left)}
+            fields["unavailable"] = map(_unavailable_entry, outcome.unavailable)
             write_document("Drain", fields | {"moves": map(move_entry, outcome.moves)})
 
     def _line(self, text: str) -> None:
@@ -130,6 +134,25 @@ def _print_pods(terminal: Terminal, title: str, note: str, pods: Sequence[Remain
         terminal.heading(title, note)
         rows = ([it.pod, it.node, Span(it.cause, Style.NOTE), it.detail] for it in pods)
         print_table(terminal, [Column(), Column(), Column(), Column(prose=True)], rows)
+
+
+def _print_unavailable(terminal: Terminal, pods: Sequence[Unavailable]) -> None:
+    if pods:
+        terminal.heading("Not replaced")
+        rows = (
+            [
+                it.workload,
+                Span("is down" if it.down else "lacks a pod", Style.BAD),
+                it.pod,
+                it.detail,
+            ]
+            for it in pods
+        )
+        print_table(terminal, [Column(), Column(), Column(), Column(prose=True)], rows)
+
+
+def _unavailable_entry(each: Unavailable) -> Entry:
+    return {"pod": each.pod, "workload": each.workload, "down": each.down, "detail": each.detail}
 
 
 def _nodes(nodes: Sequence[str], left: Sequence[Remaining]) -> Entry:

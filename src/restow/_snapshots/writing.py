@@ -70,7 +70,7 @@ class SnapshotWriter:
             forbidden=[name for name in KINDS if about.unread.get(name) is Unread.FORBIDDEN],
         )
         own: list[Any] = [record]
-        if stored_of(about).backoffs or journal_of(about) != Journal():
+        if stored_of(about).backoffs or stored_of(about).rolls or journal_of(about) != Journal():
             own.append(config_map(stored_of(about).data()))
         batches = self._all_batches(list(map(msgspec.json.encode, own)))
         if yaml:

@@ -21,12 +21,14 @@ from restow._stored.journal import (
     Lessons,
     MoveRecord,
 )
+from restow._stored.roll import Roll
 
 NAMESPACE: Final = "kube-system"
 NAME: Final = "restow-backoff"
 PLACE: Final = f"ConfigMap {NAMESPACE}/{NAME}"
 BACKOFF_KEY: Final = "backoff.json"
 JOURNAL_KEY: Final = "journal.json"
+ROLLS_KEY: Final = "rolls.json"
 LONGEST_REASON: Final = 200
 
 _VERSION: Final = 1
@@ -77,10 +79,15 @@ class _StoredJournal(_Format):
     journal: Journal
 
 
+class _StoredRolls(_Format):
+    rolls: dict[str, Roll]
+
+
 @dataclass(slots=True)
 class Stored:
     backoffs: dict[str, Backoff] = field(default_factory=dict)
     journal: Journal = field(default_factory=Journal)
+    rolls: dict[str, Roll] = field(default_factory=dict)  # the drains that are not complete
     # By key, why it can't be read. Such a key is left as it is, for its writer or for a person.
     unreadable: dict[str, str] = field(default_factory=dict)
     doubt: str = ""  # why the journal may lack what earlier runs did
@@ -97,7 +104,7 @@ class Stored:
     def read(cls, data: Mapping[str, Any]) -> "Stored":
         """Decode the ConfigMap's `data`. A key that can't be read is noted in `unreadable`."""
         stored = cls()
-        for key in (key for key in (BACKOFF_KEY, JOURNAL_KEY) if data.get(key)):
+        for key in (key for key in (BACKOFF_KEY, JOURNAL_KEY, ROLLS_KEY) if data.get(key)):
             try:
                 stored._read_key(key, str(data[key]))
             except ValueError as error:
@@ -110,6 +117,8 @@ class Stored:
             self.unreadable[key] = f"{key} in {PLACE} has format {version}, from a newer Restow"
         elif key == JOURNAL_KEY:
             self.journal = msgspec.json.decode(text, type=_StoredJournal).journal
+        elif key == ROLLS_KEY:
+            self.rolls = msgspec.json.decode(text, type=_StoredRolls).rolls
         else:
             for name, it in msgspec.json.decode(text, type=_StoredBackoffs).workloads.items():
                 self.backoffs[name] = Backoff(parse_time(it.until), it.seconds, it.reason)
@@ -138,6 +147,7 @@ class Stored:
         parts = {
             BACKOFF_KEY: _StoredBackoffs(_VERSION, rests),
             JOURNAL_KEY: _StoredJournal(_VERSION, self.journal),
+            **({ROLLS_KEY: _StoredRolls(_VERSION, self.rolls)} if self.rolls else {}),
         }
         return {k: _encode(it).decode() for k, it in parts.items() if k not in self.unreadable}
 

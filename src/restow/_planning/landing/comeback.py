@@ -136,6 +136,10 @@ def usual_comeback(shape: Shape) -> Comeback:
         return _NOTHING
     if shape.has(ANY.migrated):
         return _MIGRATED
+    if owner.api_version == "v1" and not (
+        owner.controller or owner.kind == "ReplicationController"
+    ):
+        return Comeback(Order.NEVER, obstacle=f"its owner is a {owner.kind}, which makes no pods")
     return _by_owner(owner.api_version, owner.kind, shape.runs_once)
 
 

@@ -1,0 +1,71 @@
+"""Store a roll as it goes, and notice when another process has taken it over or given it up."""
+
+import uuid
+from typing import Final
+
+from msgspec.structs import replace
+
+from restow._base.errors import RestowError
+from restow._rebalancer.run import Run
+from restow._stored.config_map import ROLLS_KEY
+from restow._stored.roll import HEARTBEAT_SECONDS, Roll, Stage
+
+_LAST_WRITE_SECONDS: Final = 5.0
+
+
+class RollKeeper:
+    """`name` is the nodes as a person asked for them, by which a second run finds the roll."""
+
+    def __init__(self, run: Run, name: str) -> None:
+        self._run, self._journal, self._name = run, run.journal, name
+        self._process = uuid.uuid4().hex[:12]
+        self._saved: Roll | None = None
+        self.lost = ""  # why this process must not go on
+
+    def save(self, roll: Roll) -> None:
+        """Store the roll. Only a roll with a command can't do without, so only that fails."""
+        if self._saved:
+            self._check()
+        if self.lost:
+            return
+        self._saved = replace(roll, process=self._process, seen_at=int(self._run.clock.now()))
+        self._journal.keep_roll(self._name, self._saved)
+        if not roll.has_command:
+            self._journal.try_sync()
+            return
+        self._journal.sync()
+        if self._journal.has_unsaved_rolls:
+            why = self._journal.stored.unreadable.get(ROLLS_KEY) or self._journal.stored.doubt
+            raise RestowError(f"--then must store which nodes are done, but {why}")
+
+    def beat(self) -> None:
+        """Show `restow status` that the drain is still running. Call this often."""
+        if self._saved and self._run.clock.now() >= self._saved.seen_at + HEARTBEAT_SECONDS:
+            self.save(self._saved)
+
+    def close(self, roll: Roll, *, complete: bool) -> None:
+        """Forget the roll if nothing is left of it, and strike its finished nodes off others."""
+        if self.lost or not self._saved:
+            return
+        state, now = self._run.cache.state, self._run.clock.now()
+        done = {node.uid for node in roll.at(Stage.DONE)}
+        for name, other in self._journal.stored.rolls.items():
+            if name == self._name or other.is_running(now):
+                continue
+            if roll.has_command or not other.has_command:
+                nodes = tuple(node for node in other.nodes if node.uid not in done)
+                other = replace(other, nodes=nodes)
+            if not other.has_left_a_mark(state):
+                self._journal.keep_roll(name, None)
+            elif other != self._journal.stored.rolls[name]:
+                self._journal.keep_roll(name, other)
+        stays = not complete and roll.has_left_a_mark(state)
+        self._journal.keep_roll(self._name, replace(roll, process="") if stays else None)
+        self._journal.try_sync(self._run.even_after_stop(_LAST_WRITE_SECONDS))
+
+    def _check(self) -> None:
+        stored = self._journal.load().rolls.get(self._name)
+        if stored is None:
+            self.lost = "given up"
+        elif stored.process != self._process:
+            self.lost = "taken over"

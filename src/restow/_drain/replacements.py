@@ -1,0 +1,51 @@
+"""Which of a drain's replacements don't work. While one doesn't, the drain has not succeeded."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from restow._cluster.state import ClusterState
+from restow._planning.workloads import Workloads, is_down, serving
+from restow._stored.journal import MISSES, Fate, MoveRecord
+
+
+class Unavailable(NamedTuple):
+    """A pod that has left its node, and whose replacement is not available."""
+
+    pod: str
+    workload: str
+    down: bool  # The workload has no available pod at all.
+    detail: str
+    passing: bool  # Waiting may be enough.
+
+
+def unavailable(
+    state: ClusterState, moves: Iterable[MoveRecord], now: float, *, allow_pending: bool
+) -> list[Unavailable]:
+    """Judge each move by the cluster as it is now, since a replacement may fail or recover late."""
+    workloads, found = Workloads(state), []
+    last_moves = {move.pod.uid: move for move in moves}
+    for move in last_moves.values():
+        old = state.current(move.pod)
+        moved_on = move.replacement and move.replacement.uid in last_moves
+        if not (move.owner and move.pod.ready) or (old and old.live) or moved_on:
+            continue
+        new = state.current(move.replacement) if move.replacement else None
+        if new and new.live:
+            waits = allow_pending and not new.node
+            works = waits or new in serving(state, move, now, 0)
+        elif move.in_flight:
+            works = False
+        elif not move.fate.missed:
+            works = move.optional or not is_down(state, move, now)
+        else:
+            # None came, or it has been replaced in turn, so only the whole workload can tell.
+            workload = next(filter(None, map(workloads.of, state.matching(move.owner))), None)
+            works = workload.ready >= workload.size if workload else not is_down(state, move, now)
+        if not works:
+            passing = move.in_flight or (move.fate is Fate.AVAILABLE and new is not None)
+            what = "is not available yet" if move.in_flight else "is not available"
+            what = MISSES.get(move.fate, "is Pending" if new and not new.node else what)
+            down = is_down(state, move, now)
+            detail = f"its replacement {what}"
+            found.append(Unavailable(move.pod.key, move.workload, down, detail, passing))
+    return found
