@@ -13,6 +13,15 @@ from restow._cluster.values import Value, share
 _Selector = TypeVar("_Selector")
 
 
+class UpdateStrategy(Value, frozen=True):
+    """How a controller replaces its pods for a new template. None is the API server's default."""
+
+    type: str = "RollingUpdate"
+    max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
+    paused: bool = False
+
+
 class Controller(Value, frozen=True, kw_only=True):
     namespace: str
     name: str
@@ -30,6 +39,7 @@ class Controller(Value, frozen=True, kw_only=True):
     node_name: str  # the nodeName in its pod template, if any
     packed_template: bytes  # few templates are ever looked at, so they are not parsed
     no_surge: str = ""  # a Deployment that wants no extra pod: `Recreate` or `maxSurge`
+    strategy: UpdateStrategy = UpdateStrategy()  # a Deployment's
 
     def template(self) -> wire.PodSpec | None:
         if not self.packed_template:
@@ -47,6 +57,7 @@ class _UpdateStrategy(wire.Wire):
 
 class _RollingUpdate(wire.Wire):
     max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class _DeploymentStrategy(wire.Wire):
@@ -115,8 +126,9 @@ def _read(written: WireController[Any], selector: Selector, *, rolling: bool = F
     # A Deployment keeps up to ten old ReplicaSets, whose templates will make no pod.
     template = spec.template.spec if spec.replicas else None
     strategy = spec.strategy or _DeploymentStrategy()
-    update = strategy.rolling_update
-    no_surge = "maxSurge" if update and update.max_surge in wire.NONE_AT_ALL else ""
+    update = strategy.rolling_update or _RollingUpdate()
+    no_surge = "maxSurge" if update.max_surge in wire.NONE_AT_ALL else ""
+    pace = (update.max_surge, update.max_unavailable)
     return Controller(
         namespace=sys.intern(meta.namespace or "default"),
         name=meta.name,
@@ -133,6 +145,7 @@ def _read(written: WireController[Any], selector: Selector, *, rolling: bool = F
         ),
         revision=written.status.update_revision,
         no_surge="Recreate" if strategy.type == "Recreate" else no_surge,
+        strategy=share(UpdateStrategy(strategy.type or "RollingUpdate", *pace, spec.paused)),
         parallel=spec.pod_management_policy == "Parallel",
         min_ready=spec.min_ready_seconds,
         node_name=template.node_name if template else "",

@@ -73,15 +73,20 @@ class PriorityClass(Value, frozen=True):
     name: str
     value: int
     namespace: str = ""
+    is_default: bool = False
+    may_preempt: bool = True
 
 
 class WirePriorityClass(wire.Wire):
     metadata: wire.Meta
     value: int = 0
+    global_default: bool = False
+    preemption_policy: str | None = None
 
 
 def read_priority_class(written: WirePriorityClass) -> PriorityClass:
-    return PriorityClass(written.metadata.name, written.value)
+    name, may_preempt = written.metadata.name, written.preemption_policy != "Never"
+    return PriorityClass(name, written.value, "", written.global_default, may_preempt)
 
 
 class Service(Value, frozen=True):
@@ -113,6 +118,8 @@ class Budget(Value, frozen=True, kw_only=True):
     always_allows_unhealthy: bool
     disrupted_pods: frozenset[str]
     means_never: bool = False  # however many replicas there are, it lets none go
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class _BudgetSpec(wire.Wire):
@@ -152,6 +159,8 @@ def read_budget(written: WireBudget) -> Budget:
         always_allows_unhealthy=spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
         disrupted_pods=frozenset(status.disrupted_pods) if status.disrupted_pods else _NOBODY,
         means_never=spec.max_unavailable in wire.NONE_AT_ALL or spec.min_available == "100%",
+        min_available=spec.min_available,
+        max_unavailable=spec.max_unavailable,
     )
 
 

@@ -53,9 +53,9 @@ def read_documents(path: FilePath) -> list[Located]:
     return parse_documents(read_text(path, MAX_BYTES), display_name(path))
 
 
-def parse_documents(text: str, file: str) -> list[Located]:
+def parse_documents(text: str, file: str, first_line: int = 1) -> list[Located]:
     """The documents of a file, the empty ones left out."""
-    return _Composer(text, file, lambda line: line + 1).documents()
+    return _Composer(text, file, lambda line: line + first_line).documents()
 
 
 def embedded_documents(string: Located, file: str) -> list[Located]:

@@ -33,8 +33,8 @@ def may_be_refused(shape: Shape, state: ClusterState) -> bool:
     return bool(_rules(object, shape, state)) or _lacks_its_class(shape, state)
 
 
-def why_refused(old: Shape, new: Shape, state: ClusterState) -> str | None:
-    """Why the new pod can't be created, even once the old one is gone."""
+def why_refused(old: Shape | None, new: Shape, state: ClusterState) -> str | None:
+    """Why the new pod can't be created, even once the old one, if there is one, is gone."""
     if _lacks_its_class(new, state):
         return f"its priority class {new.priority_class} is gone"
     for unreadable in _rules(Unreadable, new, state):
@@ -45,7 +45,7 @@ def why_refused(old: Shape, new: Shape, state: ClusterState) -> str | None:
     for quota in _quotas_of(new, state):
         if lacking := _missing_request_or_limit(new, frozenset(quota.hard)):
             return f"the quota {quota.name} demands that each container state {lacking}"
-        freed = _charge(old) if _covers(quota, old) else {}
+        freed = _charge(old) if old and _covers(quota, old) else {}
         for name, amount in _charge(new).items():
             used = quota.used.get(name, 0) - freed.get(name, 0)
             if name in quota.hard and used + amount > quota.hard[name]:
@@ -81,9 +81,18 @@ def reserve_quotas(state: ClusterState, new: Shape) -> None:
         state.put(_QUOTA, replace(quota, arriving=_plus(quota.arriving, new, 1)))
 
 
-def recount_quotas(state: ClusterState, old: Shape, new: Shape | None) -> None:
+def with_usage(quota: Quota, state: ClusterState) -> Quota:
+    """Count what the namespace's pods use of a quota that has just been written."""
+    used: FrozenMap[int] = FrozenMap()
+    for cohort in state.cohorts.find(PodMatch(EVERYTHING, (quota.namespace,))):
+        if _covers(quota, cohort.shape):
+            used = _plus(used, cohort.shape, sum(not pod.finished for pod in cohort.pods))
+    return replace(quota, used=used)
+
+
+def recount_quotas(state: ClusterState, old: Shape | None, new: Shape | None) -> None:
     """Update what the quotas have used, as the quota controller does once a move has ended."""
-    for shape, sign in ((old, -1), (new, 1)) if new else ((old, -1),):
+    for shape, sign in [(it, sign) for it, sign in ((old, -1), (new, 1)) if it]:
         for quota in _quotas_of(shape, state):
             used = _plus(quota.used, shape, sign)
             state.put(_QUOTA, replace(quota, used=used, arriving=FrozenMap()))
