@@ -22,10 +22,11 @@ def dry_run_flags(cluster):
 
 def list_everything(api):
     """The floor: each kind as JSON from the server's cache, undecoded. (seconds, requests)."""
+    kinds = [kind for kind in KINDS.values() if not kind.custom]
     started = time.perf_counter()
-    for kind in KINDS.values():
+    for kind in kinds:
         api.open("GET", kind.path, resourceVersion=0).data  # noqa: B018
-    return time.perf_counter() - started, len(KINDS)
+    return time.perf_counter() - started, len(kinds)
 
 
 def compare(cluster, node_count, arguments):

@@ -194,4 +194,12 @@ def test_an_eviction_in_the_background_uses_up_the_limit_until_its_pod_has_gone(
         run.catch_up(max_age=0)
         assert cycle(run, **one).evicted == 1
         assert [evictions_counted(run, it) for it in ("background", "success")] == [1, 2]
-    assert asked(proxy) == ["vm-0", "w0-0"]
+    assert asked(proxy) == ["vm-0", "vm-0", "w0-0"]  # The first is a dry run.
+
+
+def test_a_vm_that_no_webhook_would_migrate_is_left_running(cluster, proxy):
+    stage_tainted(cluster, workload("vm", "n1", annotations=EVICT_ONLY), apps=1)
+    with running(proxy.kubeconfig) as run:
+        report = cycle(run)
+    assert cluster.evicted() == ["shop/w0-0"]
+    assert list(causes(report).values()) == ["Protected"]

@@ -92,7 +92,7 @@ def test_every_format_of_kubectl_gives_the_cluster_of_a_snapshot(drifted, cluste
     dump.write_text(call("snapshot", "--kubeconfig", cluster.kubeconfig))
     expected = contents(read_snapshots([dump]).state)
     kinds = re.search(r"nodes,pods,\S+", MANUAL.read_text())[0]
-    assert kinds.count(",") + 1 == len(KINDS)
+    assert kinds.count(",") + 1 == sum(not kind.custom for kind in KINDS.values())
     for flags in (["json"], ["yaml"], ["yaml", "--show-managed-fields"]):
         dump.write_text(cluster.kubectl("get", kinds, "-A", "-o", *flags))
         assert contents(read_snapshots([dump]).state) == expected

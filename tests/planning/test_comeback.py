@@ -110,6 +110,12 @@ JOBS = {
         False,
     ),
     "any error fails it": (rules(on_codes("FailJob", "NotIn", 0)), False),
+    "a program that is stopped may fail it": (rules(on_codes("FailJob", "In", 1)), False),
+    "or fail its index": (rules(on_codes("FailIndex", "In", 1)), False),
+    "unless the disruption is ignored first": (
+        rules(on_disruption("Ignore"), on_codes("FailJob", "In", 1)),
+        True,
+    ),
     "only a bug fails it": (rules(on_codes("FailJob", "In", 42), on_disruption("Ignore")), True),
     "its index has a retry": ({"backoffLimitPerIndex": 2, "annotations": INDEX_FAILED}, True),
     "its index has none": ({"backoffLimitPerIndex": 1, "annotations": INDEX_FAILED}, False),

@@ -12,7 +12,7 @@ from tests.planning.test_comeback import quota
 from tests.support import builders as make
 from tests.support.builders import NOW, cluster, manifest, node
 from tests.support.plans import held, landings, plan, policy
-from tests.support.workloads import HASH, deployment
+from tests.support.workloads import HASH, ROLLOUT_HASH, deployment, rollout
 
 HASHED = {"pod-template-hash": HASH}
 INSISTS = {"annotations": {"restow/start-first": "true"}}
@@ -79,12 +79,26 @@ def peer(**more):
     return [{"from": [{"podSelector": {"matchLabels": HASHED}, **more}]}]
 
 
-def hpa(resource, source="resource", target="web"):
+def hpa(resource, source="resource", target="web", kind="Deployment"):
     spec = {
-        "scaleTargetRef": {"kind": "Deployment", "name": target},
+        "scaleTargetRef": {"kind": kind, "name": target},
         "metrics": [{source: {"name": resource}}],
     }
     return manifest("HorizontalPodAutoscaler", "scaler", spec=spec)
+
+
+def hpa_on(source, target_type):
+    scaler = hpa("cpu")
+    scaler["spec"]["metrics"].append({source: {"target": {"type": target_type}}})
+    return scaler
+
+
+def argo(strategy=None, **status):
+    return rollout("web", "n1", strategy=strategy, **status)
+
+
+def daemon_set(app):
+    return manifest("DaemonSet", "edge", spec={"selector": make.selecting(app)})
 
 
 def rolling():
@@ -138,6 +152,27 @@ DECLINED = {
     "an HPA on a container's memory": ([web(), hpa("memory", "containerResource")], "on memory"),
     "an HPA on memory, overridden": ([web(**INSISTS), hpa("memory")], None),
     "an HPA on CPU": ([web(), hpa("cpu")], None),
+    "an HPA on an external Value": ([web(), hpa_on("external", "Value")], "a Value target"),
+    "an HPA on an object's Value": ([web(), hpa_on("object", "Value")], "a Value target"),
+    "an HPA on an AverageValue": ([web(), hpa_on("external", "AverageValue")], None),
+    "a DaemonSet that would adopt it": ([web(), daemon_set("web")], "DaemonSet edge would adopt"),
+    "another DaemonSet": ([web(), daemon_set("logs")], None),
+    "a canary Rollout at rest": (argo(), None),
+    "an unread Rollout": (argo()[:-1], "its Rollout was not read"),
+    "a blue-green Rollout": (argo({"blueGreen": {"activeService": "web"}}), "blue-green"),
+    "a Rollout's stable Service": (argo({"canary": {"stableService": "web"}}), "names a stable"),
+    "a Rollout's canary Service": (argo({"canary": {"canaryService": "web"}}), "names a stable"),
+    "a Rollout's ping-pong": (argo({"canary": {"pingPong": {}}}), "names a stable"),
+    "a Rollout's routes": (argo({"canary": {"trafficRouting": {"istio": {}}}}), "trafficRouting"),
+    "a Rollout with no surge": (argo({"canary": {"maxSurge": 0}}), "maxSurge of 0"),
+    "a Rollout at a step": (argo(currentPodHash="next"), "not at rest"),
+    "a Rollout that was aborted": (argo(phase="Degraded"), "not at rest, but Degraded"),
+    "a Rollout whose change is unseen": (argo(observedGeneration="0"), "not at rest"),
+    "a Service on a Rollout's hash": (
+        [argo(), manifest("Service", "own", spec={"selector": {ROLLOUT_HASH: HASH}})],
+        "Service own selects on rollouts-pod-template-hash",
+    ),
+    "a Rollout's HPA": ([argo(), hpa("memory", kind="Rollout")], "scales on memory"),
     "another's HPA": ([web(), hpa("memory", target="api")], None),
 }
 

@@ -124,12 +124,12 @@ class ImaginedCluster(Clock):
     def decode(self, body, into, _):
         return msgspec.json.decode(body, type=into)
 
-    def request(self, method, path, *, body=None, wanted=always, **_):
+    def request(self, method, path, *, body=None, wanted=always, query=None, **_):
         self.on_step()
         if not wanted():
             raise StoppedError
         if path.endswith("/eviction"):
-            answer = self._evict(body["metadata"]["name"])
+            answer = self._evict(body["metadata"]["name"], dry_run=bool(query))
         elif "/nodes/" in path or "/pods/" in path:
             answer = self._patch(self.nodes if "/nodes/" in path else self.pods, path, body)
         else:
@@ -166,9 +166,11 @@ class ImaginedCluster(Clock):
         self.config_map["metadata"]["resourceVersion"] = str(next(self._numbers))
         return self.config_map
 
-    def _evict(self, name):
+    def _evict(self, name, dry_run=False):
         if error := self.refuses(name):
             raise error
+        if dry_run:
+            return {}
         old = self.pods[name]
         self.evicted.append((self.time, name))
         old["metadata"]["deletionTimestamp"] = format_time(self.time + 30)

@@ -123,7 +123,7 @@ def read_state(api):
     state = ClusterState()
     version = api.request("GET", "/version")
     state.version = int(version["major"]), int(version["minor"])
-    for kind in KINDS.values():
+    for kind in (it for it in KINDS.values() if not it.custom):
         for item in api.request("GET", kind.path)["items"]:
             state.put(kind.name, record({**item, "kind": kind.name}))
     return state

@@ -154,7 +154,7 @@ def workload(app, on, *, kind="ReplicaSet", namespace=NAMESPACE, labels=None, ea
         pod(f"{app}-{ordinal}", name, **{**common, **more, **(each or {}).get(ordinal, {})})
         for ordinal, name in enumerate(nodes)
     ]
-    if kind not in KINDS or kind == "Job":
+    if kind not in KINDS or kind in ("Job", "DaemonSet"):
         return pods
     spec = pod_spec(**{key: value for key, value in more.items() if key not in _NOT_SPEC})
     wanted = {

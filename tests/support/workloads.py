@@ -1,8 +1,11 @@
 """Deployments and Jobs with pods on chosen nodes, which their controllers take as their own."""
 
+import json
+
 from tests.support import builders as make
 
 HASH = "5d8f7c9b4"
+ROLLOUT_HASH = "rollouts-pod-template-hash"
 
 
 def deployment(app, on, *, namespace=make.NAMESPACE, spec=None, labels=None, **pod_fields):
@@ -26,6 +29,18 @@ def deployment(app, on, *, namespace=make.NAMESPACE, spec=None, labels=None, **p
         make.manifest("ReplicaSet", name, namespace, meta=meta, spec=wanted | inherited),
         _manifest("apps/v1", "Deployment", app, namespace, wanted | unhashed | spec),
     ]
+
+
+def rollout(app, on, *, strategy=None, **status):
+    """Pods, their ReplicaSet, and an Argo Rollout that by default is a canary at rest."""
+    *below, top = json.loads(
+        json.dumps(deployment(app, on)).replace("pod-template-hash", ROLLOUT_HASH)
+    )
+    below[-1]["metadata"]["ownerReferences"] = [_owner("Rollout", app, make.NAMESPACE)]
+    spec = top["spec"] | {"strategy": strategy or {"canary": {}}}
+    resting = {"observedGeneration": "1", "stableRS": HASH, "currentPodHash": HASH}
+    status = {"phase": "Healthy", **resting, **status}
+    return [*below, make.manifest("Rollout", app, meta={"generation": 1}, spec=spec, status=status)]
 
 
 def job(app, on, *, namespace=make.NAMESPACE, spec=None, **pod_fields):

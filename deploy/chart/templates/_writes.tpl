@@ -63,7 +63,7 @@ so an admission policy narrows it to the fields that are used.
 {{- $labels := list "metadata.labels" }}
 {{- $notes := list "metadata.annotations" }}
 {{- if $writes.release }}
-{{- $labels = append $labels "pod-template-hash" }}
+{{- $labels = concat $labels (list "pod-template-hash" "rollouts-pod-template-hash") }}
 {{- $notes = concat $notes (list "restow/released" "restow/surplus" "controller.kubernetes.io/pod-deletion-cost") }}
 {{- end }}
 ---

@@ -11,8 +11,9 @@ _DEFAULT_BACKOFF_LIMIT = 6
 _NO_LIMIT = 2**31 - 1
 _ENDS = frozenset({"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"})
 _KUBERNETES = ("", "kubernetes.io/job-controller")
-# A container that is told to stop, or killed, mostly ends with one of these.
-_STOPPED_WITH = frozenset({137, 143})
+# A container that is killed ends with 137. One that is told to stop ends with 143, or with 1 if its
+# program takes that for an error.
+_STOPPED_WITH = frozenset({1, 137, 143})
 
 
 class Job(Value, frozen=True, kw_only=True):

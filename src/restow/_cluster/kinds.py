@@ -12,7 +12,18 @@ from typing import Any
 import msgspec
 
 from restow._base.errors import RestowError
-from restow._cluster import controller, job, node, pod, provisioning, quotas, records, storage, wire
+from restow._cluster import (
+    controller,
+    job,
+    node,
+    pod,
+    provisioning,
+    quotas,
+    records,
+    rollout,
+    storage,
+    wire,
+)
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._cluster.records import Record, Unreadable
@@ -27,6 +38,7 @@ class Kind:
     read: Callable[[Any], Record]
     namespaced: bool = True
     required: bool = False
+    custom: bool = False  # only a cluster with its CustomResourceDefinition serves it
 
     @cached_property
     def wire_type(self) -> Any:
@@ -59,6 +71,8 @@ _KINDS = (
     Kind("StatefulSet", "apps/v1", "statefulsets", controller.read_stateful_set),
     Kind("ReplicationController", "v1", "replicationcontrollers",
          controller.read_replication_controller),
+    Kind("DaemonSet", "apps/v1", "daemonsets", records.read_daemon_set),
+    Kind("Rollout", "argoproj.io/v1alpha1", "rollouts", rollout.read_rollout, custom=True),
     Kind("Job", "batch/v1", "jobs", job.read_job),
     Kind("ResourceQuota", "v1", "resourcequotas", quotas.read_quota),
     Kind("LimitRange", "v1", "limitranges", quotas.read_limit_range),
@@ -79,6 +93,7 @@ KINDS: dict[str, Kind] = {kind.name: kind for kind in _KINDS}
 # These decide only whether a pod may be moved, so a scheduler doesn't read them.
 ONLY_FOR_MOVES = frozenset(
     {"Job", "ResourceQuota", "LimitRange", "NetworkPolicy", "HorizontalPodAutoscaler"}
+    | {"DaemonSet", "Rollout"}
 )
 
 

@@ -44,10 +44,13 @@ class Neighbour:
     gang: tuple[Mark, ...] = ()  # such a pod stops or starts only with the rest of its group,
     gang_of_one: tuple[Mark, ...] = ()  # unless it is also marked so
     same_name_owners: tuple[str, ...] = ()  # they reuse a pod's name once it has gone
-    pinned_owners: tuple[str, ...] = ()  # they also write its node, and make none on a cordoned one
+    pinned_owners: tuple[str, ...] = ()  # they also write the name of its node into it
+    retiring_owners: tuple[str, ...] = ()  # of those: a cordon ends the pod's budget and its return
     never_evicted: tuple[Mark, ...] = ()  # an autoscaler leaves such a pod running
     node_agent: tuple[Mark, ...] = ()  # an autoscaler removes a node from under such a pod
     resized: tuple[Mark, ...] = ()  # a webhook has set its requests, and will set the next pod's
+    hash_labels: tuple[str, ...] = ()  # its ReplicaSets select on this, for pod-template-hash
+    images: tuple[str, ...] = ()  # part of the name of its own image
 
     # How it answers an eviction or a cordon.
     migrated: tuple[Mark, ...] = ()  # its eviction is refused, and a second pod takes over
@@ -90,12 +93,13 @@ NEIGHBOURS: Final = (
     CLUSTER_AUTOSCALER := Neighbour(
         name="cluster-autoscaler",
         source="kubernetes/autoscaler: cluster-autoscaler/FAQ.md, simulator/drainability/rules",
+        images=("cluster-autoscaler",),
         never_evicted=(_annotation(SAFE_TO_EVICT, "false", "on-completion"),),
         node_agent=(_annotation(f"{_CA}/daemonset-pod", "true"),),
         keeps_node=(_annotation(f"{_CA}/scale-down-disabled", "true"),),
         removal_taints=("ToBeDeletedByClusterAutoscaler",),
         candidate_taints=("DeletionCandidateOfClusterAutoscaler",),
-        transient_taints=(rf"(startup|ignore)-taint\.{re.escape(_CA)}/.*",),
+        transient_taints=(rf"(startup|ignore|status)-taint\.{re.escape(_CA)}/.*",),
     ),
     Neighbour(
         name="Vertical Pod Autoscaler",
@@ -178,6 +182,13 @@ NEIGHBOURS: Final = (
         name="Longhorn",
         source="longhorn/longhorn-manager: controller/instance_manager_controller.go",
         pinned_owners=("longhorn.io/InstanceManager", "longhorn.io/BackingImageManager"),
+        retiring_owners=("longhorn.io/InstanceManager",),
+        same_name_owners=("longhorn.io/ShareManager",),
+    ),
+    Neighbour(
+        name="Argo Rollouts",  # `rollout.py` reads its kind
+        source="argoproj/argo-rollouts: rollout/sync.go, rollout/service.go",
+        hash_labels=("rollouts-pod-template-hash",),
     ),
     Neighbour(
         name="LeaderWorkerSet",

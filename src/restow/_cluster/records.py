@@ -203,7 +203,7 @@ class PodAutoscaler(Value, frozen=True):
     namespace: str
     name: str
     target: str  # Kind/name
-    on_memory: bool
+    counts_both: str  # what it scales on, if one more pod would make it want more
 
 
 class _ScaleTarget(wire.Wire):
@@ -211,7 +211,17 @@ class _ScaleTarget(wire.Wire):
     name: str = ""
 
 
+class _MetricTarget(wire.Wire):
+    type: str = ""
+
+
+class _WholeMetric(wire.Wire):
+    target: _MetricTarget | None = None
+
+
 class _ScaleMetric(wire.Wire):
+    object: _WholeMetric | None = None
+    external: _WholeMetric | None = None
     resource: wire.NameOnly | None = None
     container_resource: wire.NameOnly | None = None
 
@@ -228,7 +238,37 @@ class WirePodAutoscaler(wire.Wire):
 
 def read_pod_autoscaler(written: WirePodAutoscaler) -> PodAutoscaler:
     meta, target = written.metadata, written.spec.scale_target_ref
-    resources = (it.resource or it.container_resource for it in written.spec.metrics or ())
-    on_memory = any(each and each.name == "memory" for each in resources)
-    scaled = f"{target.kind}/{target.name}"
-    return PodAutoscaler(meta.namespace or "default", meta.name, scaled, on_memory)
+    counts_both = next(filter(None, map(_counts_both, written.spec.metrics or ())), "")
+    return PodAutoscaler(
+        meta.namespace or "default", meta.name, f"{target.kind}/{target.name}", counts_both
+    )
+
+
+def _counts_both(metric: _ScaleMetric) -> str:
+    """A second pod shares no memory out, and a Value's ratio is multiplied by the Ready pods."""
+    resource, whole = metric.resource or metric.container_resource, metric.object or metric.external
+    if resource and resource.name == "memory":
+        return "memory"
+    return "a Value target" if whole and whole.target and whole.target.type == "Value" else ""
+
+
+class DaemonSet(Value, frozen=True):
+    """Only what tells whether it would adopt a pod. Its own pods show the rest."""
+
+    namespace: str
+    name: str
+    selector: Selector
+
+
+class _DaemonSetSpec(wire.Wire):
+    selector: LabelSelector | None = None
+
+
+class WireDaemonSet(wire.Wire):
+    metadata: wire.Meta
+    spec: _DaemonSetSpec = field(default_factory=_DaemonSetSpec)
+
+
+def read_daemon_set(written: WireDaemonSet) -> DaemonSet:
+    meta = written.metadata
+    return DaemonSet(meta.namespace or "default", meta.name, Selector.of(written.spec.selector))

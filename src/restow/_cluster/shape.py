@@ -155,6 +155,17 @@ class Shape(Value, frozen=True, kw_only=True):
         """Whether the pod ends with its node, and so is never moved off it."""
         return self.is_daemon or self.is_static
 
+    @property
+    def is_removed_with_node(self) -> bool:
+        """Whether an autoscaler would count a node that has only this pod as empty."""
+        if self.goes_with_node or self.has(neighbours.ANY.node_agent):
+            return True
+        is_safe = self.annotations.get(neighbours.SAFE_TO_EVICT) == "true"
+        return is_safe and self.is_owned_by(neighbours.ANY.pinned_owners)
+
+    def is_owned_by(self, kinds: Iterable[str]) -> bool:
+        return (owner := self.owner) is not None and neighbours.is_listed(owner, kinds)
+
     def has(self, marks: Iterable[neighbours.Mark]) -> bool:
         """Whether the pod has any of these labels or annotations."""
         for mark in marks:

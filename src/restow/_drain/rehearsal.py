@@ -15,6 +15,7 @@ from restow._drain.replacements import Unavailable
 from restow._drain.strategy import MOVING, RUNNING, Drain, DrainRequest
 from restow._planning.facts import Facts
 from restow._planning.gates.restraint import pause_or_window
+from restow._planning.operators import lift_budgets, lifted_by_cordon
 from restow._planning.options import PlanOptions
 from restow._planning.plan import Cause, Hold, Notice, Plan
 from restow._planning.planner import play_cycle
@@ -91,6 +92,7 @@ def rehearse(
     with state.trial():
         for node in [state.nodes.records[state.nodes.index[name]] for name in drain.nodes]:
             state.put("Node", replace(node, unschedulable=True))
+        lifted = lift_budgets(state, drain.nodes)
         plan = _play_out(
             state,
             request.policy(drain, _FOR_EVER_SECONDS),
@@ -102,7 +104,8 @@ def rehearse(
     left = [it for it in remaining(drain, state, plan.holds, now) if it.pod not in moving]
     awaited = tuple(it for it in left if it.cause in (RUNNING, STOPPING, MOVING))
     stuck = tuple(it for it in left if it.cause not in (RUNNING, STOPPING, MOVING))
-    warnings = (*_overruled(drain, state, now), *plan.warnings)
+    waits = (Notice("AwaitsOperator", f"{key} waits: {how}") for key, how in lifted.items())
+    warnings = (*_overruled(drain, state, now), *waits, *plan.warnings)
     return Rehearsal(drain.nodes, plan, awaited, stuck, warnings)
 
 
@@ -167,7 +170,11 @@ def remaining(
             return MOVING, "it is released from its ReplicaSet; restow undo puts it back", True
         if spared := drain.spares(pod, state, now):
             return *spared, spared[0] == RUNNING
-        if hold := held.get(pod.key):
+        hold = held.get(pod.key)
+        by_budget = hold and hold.cause is Cause.DISRUPTION_BUDGET
+        if by_budget and (lifting := lifted_by_cordon(pod, state, drain.nodes)):
+            return Cause.DISRUPTION_BUDGET, lifting.how, lifting.has_begun
+        if hold:
             flag = None if pod.problem else _FLAGS.get(hold.setting) or _FLAGS.get(hold.cause)
             if hold.cause is Cause.WOULD_RETURN and tolerated(_CORDON, pod.shape.tolerations):
                 flag = "it tolerates a cordon"

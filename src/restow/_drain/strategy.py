@@ -10,7 +10,13 @@ from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._planning.gates import order
-from restow._planning.landing.comeback import comeback_of, is_recreated, moved_by_webhook
+from restow._planning.landing.comeback import (
+    comeback_of,
+    is_recreated,
+    moved_by_webhook,
+    returns_despite_cordon,
+    usual_comeback,
+)
 from restow._planning.options import PlanOptions
 from restow._planning.plan import Cause, Move
 from restow._planning.protections import is_undisturbed
@@ -48,12 +54,14 @@ class Drain(Strategy, frozen=True, kw_only=True):
     def pods(self, state: ClusterState) -> Iterator[Pod]:
         """Yield the pods that would be lost with their node. A finished pod has nothing to lose."""
         pods = (pod for name in self.nodes for pod in state.pods_on(name) if not pod.finished)
-        return (pod for pod in pods if not pod.shape.goes_with_node)
+        return (pod for pod in pods if not returns_despite_cordon(pod.shape))
 
     def spares(self, pod: Pod, state: ClusterState, now: float) -> tuple[str, str] | None:
         """Return the cause and the reason for which a pod is not even offered to the gates."""
         migrates = moved_by_webhook(pod, state)
-        runs_once = not migrates and (pod.shape.runs_once or comeback_of(pod, state).runs_once)
+        # Some operators never restart a container, but keep a pod running all the same.
+        ends = pod.shape.runs_once and not usual_comeback(pod.shape).same_name
+        runs_once = not migrates and (ends or comeback_of(pod, state).runs_once)
         keeps_data = pod.shape.volumes.has_empty_dir and not (self.delete_emptydir_data or migrates)
         marked, age = pod.shape.annotations.get(DO_NOT_DISRUPT), now - (pod.started or now)
         undisturbed = not self.disrupt and marked is not None and is_undisturbed(marked, age)
@@ -103,6 +111,8 @@ class _DrainSurvey(Survey):
 
         def turn(pod: Pod) -> tuple[float, ...]:
             places = min(self._count_places(pod), _FEW_PLACES + 1)
+            if usual_comeback(pod.shape).pinned:
+                places = _FEW_PLACES + 2  # It serves the other pods of its node, so it goes last.
             return rehearsed.get(pod.key, len(rehearsed)), places, -_largest_share(pod, view.state)
 
         return sorted(view.in_order(view.among(self._drain.pods(view.state))), key=turn)
@@ -174,5 +184,6 @@ class DrainRequest:
             least_ready_nodes=0,
             tends_taints=False,
             moves_unpredictable=self.force,
+            shuts_down_vms=self.force,
             rehearsed=rehearsed,
         )

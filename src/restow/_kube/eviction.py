@@ -24,6 +24,7 @@ class Outcome(enum.Enum):
     BUDGET = enum.auto()  # A disruption budget refused, or the pod has two.
     WEBHOOK = enum.auto()  # A webhook refused or failed, and may have acted first.
     REFUSED = enum.auto()  # An admission policy refused this pod.
+    WOULD_SHUT_DOWN = enum.auto()  # A dry run shows that no webhook would migrate this VM.
     FORBIDDEN = enum.auto()  # We may not evict.
     UNAVAILABLE = enum.auto()  # The server did not take the request.
     UNKNOWN = enum.auto()  # The pod may or may not have been evicted.
@@ -44,6 +45,7 @@ def evict(
     grace_seconds: int | None = None,
     annotations: Mapping[str, str] | None = None,
     wanted: Wanted = always,
+    dry_run: bool = False,
 ) -> Answer:
     """Evict a pod. The UID keeps the request from hitting a newer pod of the same name."""
     options: dict[str, Any] = {"preconditions": {"uid": uid}}
@@ -59,8 +61,10 @@ def evict(
     }
     path = f"/api/v1/namespaces/{namespace}/pods/{name}/eviction"
     timeout = min(client.timeout, _TIMEOUT_SECONDS)
+    # A webhook is told of a dry run only if it is in the query, and not if it is in the body.
+    query = {"dryRun": "All"} if dry_run else None
     try:
-        client.request("POST", path, body=body, timeout=timeout, wanted=wanted)
+        client.request("POST", path, query=query, body=body, timeout=timeout, wanted=wanted)
     except TransportError as error:
         return Answer(Outcome.UNKNOWN if error.sent else Outcome.UNAVAILABLE, str(error))
     except ApiError as error:

@@ -12,19 +12,20 @@ from restow._kube.client import Client, Wanted
 from restow._kube.editing import Edited, EditedMeta, edit, fetch, pod_path
 from restow._kube.errors import ApiError, TransportError
 from restow._kube.eviction import Answer, Outcome
-from restow._stored.release import DELETION_COST, HASH_LABEL, LOWEST_COST, Release
+from restow._stored.release import DELETION_COST, LOWEST_COST, Release, hash_label
 
 _Change = Callable[[EditedMeta], dict[str, Any] | None]
 
 
 def release(client: Client, pod: Pod, terms: Release, wanted: Wanted) -> Answer:
     """Take a pod out of its ReplicaSet. A dry run comes first, since admission may have a say."""
+    label = hash_label(pod.shape.labels)
 
     def change(meta: EditedMeta) -> dict[str, Any] | None:
-        if meta.labels.get(HASH_LABEL) != terms.hash or not _is_controlled(meta):
+        if meta.labels.get(label) != terms.hash or not _is_controlled(meta):
             return None
         return {
-            "labels": {HASH_LABEL: None},
+            "labels": {label: None},
             "ownerReferences": _owners(meta, terms, controller=False),
             "annotations": {RELEASED: msgspec.json.encode(terms).decode()},
         }
@@ -32,7 +33,7 @@ def release(client: Client, pod: Pod, terms: Release, wanted: Wanted) -> Answer:
     sent = False
     try:
         tried = _edit(client, pod, change, wanted, dry_run=True)
-        if tried and (HASH_LABEL in tried.labels or RELEASED not in tried.annotations):
+        if tried and (label in tried.labels or RELEASED not in tried.annotations):
             return Answer(Outcome.REFUSED, "an admission webhook reverts the release")
         sent = True
         done = tried and _edit(client, pod, change, wanted)
@@ -57,14 +58,14 @@ def _refusal(error: ApiError, *, sent: bool) -> Answer:
     return Answer(Outcome.UNKNOWN if unsure else Outcome.UNAVAILABLE, str(error))
 
 
-def restore(client: Client, pod: Pod, terms: Release, wanted: Wanted) -> None:
+def restore(client: Client, pod: Pod, terms: Release, label: str, wanted: Wanted) -> None:
     """Give a pod back to its ReplicaSet, which then has one too many and deletes one."""
 
     def change(meta: EditedMeta) -> dict[str, Any] | None:
         if RELEASED not in meta.annotations:
             return None
         return {
-            "labels": {HASH_LABEL: terms.hash},
+            "labels": {label: terms.hash},
             "ownerReferences": _owners(meta, terms, controller=not _is_controlled(meta)),
             "annotations": {RELEASED: None},
         }

@@ -1,5 +1,6 @@
 """Enter a move in the working state, so that later moves are planned after it."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from restow._planning.gates.order import ProposedMove
 from restow._planning.gates.restraint import OUTAGES
 from restow._planning.landing.comeback import book_comeback, moved_by_webhook, settle_comeback
 from restow._planning.landing.prediction import Landing
-from restow._planning.plan import Fences, How, Move, NodeSet
+from restow._planning.plan import Fences, How, Move, NodeSet, Order
 from restow._strategies.framework.proposals import Complaint, Concern, Goal
 
 
@@ -26,12 +27,20 @@ class Booking:
 
 
 def book(
-    proposed: ProposedMove, landing: Landing, batch: int, goal: Goal | None, fences: Fences
+    proposed: ProposedMove,
+    landing: Landing,
+    batch: int,
+    goal: Goal | None,
+    fences: Fences,
+    *,
+    shuts_down_vms: bool,
 ) -> Booking:
     """Mark the old pod as terminating, bind its replacement, and count the move at each gate."""
     context, pod, workload = proposed.context, proposed.pod, proposed.workload
     facts, state = context.facts, context.facts.state
     move = _move_of(proposed, landing, batch, goal, fences)
+    if move.comeback.order is Order.BEFORE and not (shuts_down_vms or proposed.complaint.ailing):
+        move = dataclasses.replace(move, only_if_migrated=True)
     context.memory.count(move)
     if landing.first and workload:
         context.start_first.count_move(workload)

@@ -20,6 +20,7 @@ class PlanOptions:
     tends_taints: bool = True
     # True judges a pod whose landing can't be predicted by the filters alone.
     moves_unpredictable: bool = False
+    shuts_down_vms: bool = False  # True evicts a VM even if its operator won't migrate it
     # The moves of an earlier rehearsal. Each keeps its booked room until it is made.
     rehearsed: Sequence[Move] = ()
     remember_refusals: bool = True  # False gives the same plan, more slowly

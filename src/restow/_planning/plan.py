@@ -185,6 +185,7 @@ class Move:
     outage: bool = False  # it leaves its workload with no available pod for a while
     fences: Fences = ()  # raised before the move starts
     declined: str = ""  # why it doesn't start first, where that was asked for or would help
+    only_if_migrated: bool = False  # a VM, which is left alone if its eviction would shut it down
 
     @property
     def author(self) -> Author:

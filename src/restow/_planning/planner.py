@@ -17,6 +17,7 @@ from restow._planning.gates.budgets import recount_budgets
 from restow._planning.landing.pending import book_pending, left_pending
 from restow._planning.options import USUAL_OPTIONS, PlanOptions
 from restow._planning.plan import FenceChange, Move, Notice, Plan
+from restow._planning.under_way import assumed_migrations
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
 from restow._strategies.framework.proposals import Band, Emptied, Kept, Placed
@@ -133,7 +134,7 @@ def _plan(cycle: Cycle) -> Plan:
         assumptions=assumptions,
         moves=tuple(executor.moves),
         holds=cycle.memory.holds(),
-        warnings=tuple(cycle.memory.notices),
+        warnings=(*cycle.memory.notices, *assumed_migrations(executor.moves)),
         nodes=state.nodes,
         pod_count=pod_count,
         before=before,

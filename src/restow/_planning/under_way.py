@@ -4,11 +4,14 @@ Until such a pod has gone it is not asked for again, and it uses up the limits o
 The planner needs only this much. The rebalancer's `Request` action makes and ends the requests.
 """
 
+from collections.abc import Iterable, Iterator
+
+from restow._base.phrases import series
 from restow._cluster.neighbours import ANY
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
-from restow._planning.plan import How
+from restow._planning.plan import How, Move, Notice, Order
 from restow._stored.config_map import journal_of
 from restow._stored.journal import MoveRecord
 
@@ -30,3 +33,14 @@ def under_way(state: ClusterState) -> dict[Pod, bool]:
     marked = (cohort for cohort in state.cohorts if is_marked(cohort.shape))
     found |= {pod: True for cohort in marked for pod in cohort.pods}
     return {pod: sure for pod, sure in found.items() if pod.live and pod.node and not pod.planned}
+
+
+def assumed_migrations(moves: Iterable[Move]) -> Iterator[Notice]:
+    """Warn that a plan takes each VM for one that migrates, since no pod shows whether it does."""
+    if vms := [move.pod.key for move in moves if move.comeback.order is Order.BEFORE]:
+        message = (
+            f"the plan assumes that KubeVirt migrates {series(vms)}, which it does only under an "
+            "evictionStrategy other than the default, None; a run asks first, and only "
+            "`restow drain --force` shuts a VM down"
+        )
+        yield Notice("MigrationAssumed", message)

@@ -117,7 +117,8 @@ class Validator:
         self.reservations.release(pod)
         fences = self.fences.raise_for(proposal, step.landing.fences)
         number = self._memory.batches + batches.index + 1
-        return book(self._proposed(step.complaint, by), step.landing, number, proposal.goal, fences)
+        proposed, forced = self._proposed(step.complaint, by), self._options.shuts_down_vms
+        return book(proposed, step.landing, number, proposal.goal, fences, shuts_down_vms=forced)
 
     def keep_for_later(self, step: Step, by: ActiveStrategy) -> None:
         """Keep the room and the limits that a proposal's move needs in a later wave."""

@@ -28,6 +28,7 @@ _MOST_REFUSALS: Final = 3
 _MOST_FAILURES_IN_A_ROW: Final = 3
 _MOST_STALE_PLANS: Final = 3
 _PAUSE_SECONDS: Final = 2
+_CAUSES: Final = {Outcome.BUDGET: Cause.DISRUPTION_BUDGET, Outcome.WOULD_SHUT_DOWN: Cause.PROTECTED}
 _STALE: Final = Refusal(Cause.REFUSED, "its move was out of date each time that it was planned")
 
 
@@ -227,7 +228,7 @@ class Sender:
             raise NoPermissionError(f"{NO_RIGHT_TO_EVICT} ({why})")
         if attempt.tracked:  # A webhook may move the pod all the same, so the limits count it.
             self._memory.count(move)
-        cause = Cause.DISRUPTION_BUDGET if attempt.outcome is Outcome.BUDGET else Cause.REFUSED
+        cause = _CAUSES.get(attempt.outcome, Cause.REFUSED)
         self._memory.refused(move, pod, Refusal(cause, why))
         self._refusals[move.workload or ""] += 1
         if forbidden or self._refusals[move.workload or ""] >= _MOST_REFUSALS:

@@ -24,7 +24,7 @@ from restow._stored.release import released_pods
 from restow._strategies.framework.strategy import Strategy
 
 # The account of the chart's uninstall hook may read no other kinds.
-_NEEDED: Final = frozenset({"Node", "Pod", "Deployment", "ReplicaSet"})
+_NEEDED: Final = frozenset({"Node", "Pod", "Deployment", "Rollout", "ReplicaSet"})
 # The policy that made the moves is unknown here, so no replacement is blamed for being slow.
 _NO_TIMEOUTS: Final = Settings(settle_timeout=Duration(math.inf), start_timeout=Duration(math.inf))
 

@@ -16,6 +16,7 @@ from restow._planning.gates.budgets import BudgetGate
 from restow._planning.landing import comeback
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.memory import Ledger
+from restow._planning.operators import lift_budgets
 from restow._planning.plan import LeftPending, Notice, Order, Place, Places
 from restow._scheduler_model.placing import Placer, in_queue_order
 from restow._scheduler_model.profiles import Schedulers
@@ -215,6 +216,7 @@ class SimulatedCluster:
             return []
         left = sorted((pod for pod in pods if pod.live), key=self._migrates)
         self._warn_of_flags(left)
+        lift_budgets(state, nodes)
         stuck = self._note_stranded(list(filter(self._is_stranded, pods)))
         while True:
             gate, refused = BudgetGate(state, Ledger(state)), {}

@@ -3,18 +3,22 @@
 All that is needed to finish or undo the move is written on the pod, so any process can do either.
 """
 
+from collections.abc import Container
 from typing import Final
 
 import msgspec
 from msgspec.structs import replace
 
 from restow._cluster.controller import Controller
+from restow._cluster.neighbours import ANY
 from restow._cluster.pod import Pod
+from restow._cluster.rollout import Rollout
 from restow._cluster.shape import MID_MOVE, Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.values import FrozenMap, Labels
 
-HASH_LABEL: Final = "pod-template-hash"
+HASH_LABEL: Final = "pod-template-hash"  # a Deployment's
+HASH_LABELS: Final = (*ANY.hash_labels, HASH_LABEL)
 DELETION_COST: Final = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST: Final = str(-(2**31))
 
@@ -26,7 +30,7 @@ class Release(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     owner: str  # the UID of the ReplicaSet
     id: str = ""  # of the move in the journal
     at: float = 0
-    generation: int = 0  # the Deployment's, which a rollout or scaling raises
+    generation: int = 0  # the Deployment's or Rollout's, which a rollout or scaling raises
     replicas: int = 0
     serving: int = 0  # so many of the ReplicaSet's pods must be available before this one goes
     min_ready: float = 0
@@ -74,8 +78,14 @@ def surplus_pods(state: ClusterState) -> list[Pod]:
     return [pod for pod in marked if pod.live]
 
 
+def hash_label(keys: Container[str]) -> str:
+    """Return the one of these label keys that ties a pod to its ReplicaSet."""
+    return next((key for key in HASH_LABELS if key in keys), HASH_LABEL)
+
+
 def released_labels(shape: Shape) -> Labels:
-    return FrozenMap({key: value for key, value in shape.labels.items() if key != HASH_LABEL})
+    removed = hash_label(shape.labels)
+    return FrozenMap({key: value for key, value in shape.labels.items() if key != removed})
 
 
 def as_released(pod: Pod) -> Pod:
@@ -83,8 +93,11 @@ def as_released(pod: Pod) -> Pod:
     return replace(pod, shape=replace(pod.shape, labels=released_labels(pod.shape)))
 
 
-def deployment_of(state: ClusterState, replica_set: Controller) -> Controller | None:
-    owner = replica_set.owner
-    if owner is None or owner.kind != "Deployment":
-        return None
-    return state.get("Deployment", Controller, replica_set.namespace, owner.name)
+def manager_of(state: ClusterState, replica_set: Controller) -> Controller | Rollout | None:
+    """Return the Deployment or the Argo Rollout that controls a ReplicaSet, if it was read."""
+    owner, namespace = replica_set.owner, replica_set.namespace
+    if owner and owner.kind == "Rollout":
+        return state.get("Rollout", Rollout, namespace, owner.name)
+    if owner and owner.kind == "Deployment":
+        return state.get("Deployment", Controller, namespace, owner.name)
+    return None

@@ -19,6 +19,7 @@ from restow._strategies.framework.proposals import (
 )
 from restow._strategies.framework.strategy import Survey
 from restow._strategies.framework.view import View
+from restow._strategies.packing.autoscalers import warn_of_utilization
 from restow._strategies.packing.candidates import fenced_for, is_handed_over, movers_on, price_of
 from restow._strategies.packing.selection import NodeInventory, SearchArgs, Selection, kept_by
 from restow._strategies.utilization.gauge import Gauge
@@ -146,6 +147,7 @@ class _Consolidation(Survey):
         self._selection = inventory.select()
         self._retried |= self._to_retry.keys()
         queue = self._selection.queue
+        warn_of_utilization(self._view, queue)
         self._refused |= {name: it for name, it in self._to_retry.items() if name not in queue}
         self._to_retry = {}
         self._queue, self._stale, self._updated_for = done + queue, False, None

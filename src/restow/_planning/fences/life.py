@@ -79,7 +79,7 @@ def _when_idle(
     if fence.purpose is Purpose.MOVE:
         return FenceChange(None, "its moves have ended")
     if fence.purpose is Purpose.EMPTY and not fence.emptied:
-        if any(each.live and not each.shape.goes_with_node for each in state.pods_on(name)):
+        if any(each.live and not each.shape.is_removed_with_node for each in state.pods_on(name)):
             return FenceChange(None, "the node was not emptied")
         kept = replace(fence, emptied=True, until=instant(now + fence.keep_seconds))
         return FenceChange(kept, "the node is empty")

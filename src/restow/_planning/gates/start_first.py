@@ -8,7 +8,8 @@ from restow._cluster import neighbours
 from restow._cluster.controller import Controller
 from restow._cluster.kinds import KINDS
 from restow._cluster.pod import Pod
-from restow._cluster.records import Budget, NetworkPolicy, PodAutoscaler, Service
+from restow._cluster.records import Budget, DaemonSet, NetworkPolicy, PodAutoscaler, Service
+from restow._cluster.rollout import Rollout
 from restow._cluster.selectors import Selector, SelectorIndex
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -21,8 +22,9 @@ from restow._planning.workloads import Workload, workload_key
 from restow._policy.settings import Settings
 from restow._stored.config_map import journal_of
 from restow._stored.release import (
-    HASH_LABEL,
-    deployment_of,
+    HASH_LABELS,
+    hash_label,
+    manager_of,
     released_labels,
     released_pods,
     surplus_pods,
@@ -135,33 +137,35 @@ class StartFirstGate:
             yield 'it is annotated restow/start-first: "false"'
         if shape.has(neighbours.ANY.migrated):
             yield "a webhook moves it"
-        if not (workload_key(state, shape) or "").startswith(f"{shape.namespace}/Deployment/"):
-            yield "it doesn't belong to a Deployment"
+        kind = (workload_key(state, shape) or "//").split("/")[1]
+        if kind not in ("Deployment", "Rollout"):
+            yield "it doesn't belong to a Deployment or an Argo Rollout"
         replica_set = state.controller_of(shape) if shape.controller else None
-        top = replica_set and deployment_of(state, replica_set)
+        top = replica_set and manager_of(state, replica_set)
         if not (replica_set and top):
-            yield "its Deployment was not read"
+            yield f"its {kind} was not read"
             return
         if top.terminating or replica_set.terminating:
-            yield "its Deployment is being deleted"
-        if top.no_surge:
-            how = "strategy is Recreate" if top.no_surge == "Recreate" else "maxSurge is 0"
-            yield f"its Deployment's {how}"
-        labels = released_labels(shape)
+            yield f"its {kind} is being deleted"
+        yield from _against_an_extra_pod(top)
+        labels, removed = released_labels(shape), hash_label(shape.labels)
         if replica_set.selector.matches(labels):
-            yield f"its ReplicaSet doesn't select on {HASH_LABEL}"
+            yield f"its ReplicaSet doesn't select on {removed}"
         yield from self._volumes(shape)
         for scope in (shape.namespace, _EVERYWHERE):
             before, after = (
                 set(self._on_hash.selecting(scope, it)) for it in (shape.labels, labels)
             )
             for name in sorted(name for name, _, _ in before ^ after):
-                yield f"the {name} selects on {HASH_LABEL}"
+                yield f"the {name} selects on {removed}"
         for name, _ in sorted(self._adopters.selecting(shape.namespace, labels)):
             yield f"the {name} would adopt it"
-        scaler = self._on_memory.get((shape.namespace, f"Deployment/{top.name}"))
+        scaler = self._counting_both.get((shape.namespace, f"{kind}/{top.name}"))
         if scaler and not _insists(shape):
-            yield f"the HPA {scaler} scales on memory, and would count both pods ({_OVERRIDE})"
+            yield (
+                f"the HPA {scaler.name} scales on {scaler.counts_both}, "
+                f"and would count both pods ({_OVERRIDE})"
+            )
         self._warn_of_unread()
 
     def _volumes(self, shape: Shape) -> Iterator[str]:
@@ -207,18 +211,29 @@ class StartFirstGate:
     def _adopters(self) -> SelectorIndex[tuple[str, str]]:
         """Index the controllers that would adopt a released pod, because they select it."""
         index: SelectorIndex[tuple[str, str]] = SelectorIndex()
-        for kind in ("ReplicaSet", "ReplicationController", "DaemonSet"):
-            for each in self._state.all(kind, Controller):
-                if not _names_hash(each.selector):
-                    index.add(
-                        (f"{kind} {each.name}", each.namespace), each.namespace, each.selector
-                    )
+        adopters: dict[str, Iterator[Controller | DaemonSet]] = {
+            "ReplicaSet": self._state.all("ReplicaSet", Controller),
+            "ReplicationController": self._state.all("ReplicationController", Controller),
+            "DaemonSet": self._state.all("DaemonSet", DaemonSet),
+        }
+        for kind, records in adopters.items():
+            for each in (it for it in records if not _names_hash(it.selector)):
+                index.add((f"{kind} {each.name}", each.namespace), each.namespace, each.selector)
         return index
 
     @cached_property
-    def _on_memory(self) -> dict[tuple[str, str], str]:
+    def _counting_both(self) -> dict[tuple[str, str], PodAutoscaler]:
         scalers = self._state.all("HorizontalPodAutoscaler", PodAutoscaler)
-        return {(each.namespace, each.target): each.name for each in scalers if each.on_memory}
+        return {(each.namespace, each.target): each for each in scalers if each.counts_both}
+
+
+def _against_an_extra_pod(top: Controller | Rollout) -> Iterator[str]:
+    if isinstance(top, Rollout):
+        if top.obstacle:
+            yield f"its Rollout {top.obstacle}"
+    elif top.no_surge:
+        how = "strategy is Recreate" if top.no_surge == "Recreate" else "maxSurge is 0"
+        yield f"its Deployment's {how}"
 
 
 def _insists(shape: Shape) -> bool:
@@ -226,4 +241,4 @@ def _insists(shape: Shape) -> bool:
 
 
 def _names_hash(selector: Selector) -> bool:
-    return any(each.key == HASH_LABEL for each in selector.requirements)
+    return any(each.key in HASH_LABELS for each in selector.requirements)

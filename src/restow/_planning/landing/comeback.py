@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from restow._cluster.job import Job
 from restow._cluster.neighbours import ANY, GANG_MAKERS, is_listed
+from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -38,6 +39,8 @@ def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
         return _NOTHING
     shape = pod.shape
     usual = usual_comeback(shape)
+    if usual.pinned and _is_retired(pod, state):
+        return _NOTHING
     if usual is _PERHAPS and (job := _job_of(shape, state)):
         usual = _job_comeback(pod, job)
     if usual.order is Order.NEVER:
@@ -72,9 +75,11 @@ def why_not_replaced(pod: Pod, state: ClusterState) -> str | None:
     if pod.problem:
         return f"it can't be understood, so its replacement is left out: {pod.problem}"
     comeback = comeback_of(pod, state)
+    if usual_comeback(pod.shape).pinned and not comeback.obstacle:
+        return "its operator runs it on no other node"
     if comeback.order is Order.NEVER or pod.shape.is_static:
         return comeback.obstacle or "no controller will replace it"
-    return "its operator runs it on no other node" if comeback.pinned else None
+    return None
 
 
 def replaced_once_gone(pod: Pod) -> bool:
@@ -92,12 +97,12 @@ def in_gang(shape: Shape) -> bool:
 
 def moved_by_webhook(pod: Pod, state: ClusterState) -> bool:
     """Whether a webhook is expected to refuse the pod's eviction, and then to move it itself."""
-    shape, owner = pod.shape, pod.shape.owner
+    shape = pod.shape
     if pod.finished:
         return False
     if shape.has(ANY.migrated):
         return True
-    if not owner or not is_listed(owner, ANY.rolled_owners) or shape.has(ANY.not_rolled):
+    if not shape.is_owned_by(ANY.rolled_owners) or shape.has(ANY.not_rolled):
         return False
     # The Drain Cleaner leaves no mark, but a budget that never allows an eviction is set for it.
     return any(budget.means_never for budget in state.budgets_of(shape))
@@ -129,6 +134,18 @@ def _is_wanted(pod: Pod, state: ClusterState) -> bool:
     return at is None or bool(state.nodes.tolerated_by(shape.tolerations)[at])
 
 
+def _is_retired(pod: Pod, state: ClusterState) -> bool:
+    """Whether the pod is on a cordoned node, where its operator would make no other."""
+    node = state.get("Node", Node, "", pod.node)
+    return bool(node and node.unschedulable and pod.shape.is_owned_by(ANY.retiring_owners))
+
+
+def returns_despite_cordon(shape: Shape) -> bool:
+    """Whether the pod is always made again on its node, so that a drain can only pass it over."""
+    pinned = usual_comeback(shape).pinned and not shape.is_owned_by(ANY.retiring_owners)
+    return pinned or shape.goes_with_node
+
+
 def usual_comeback(shape: Shape) -> Comeback:
     """Look the pod up by its owner's kind, ignoring its Job, its quotas and its controller."""
     owner = shape.owner
@@ -148,14 +165,15 @@ def _by_owner(api_version: str, kind: str, runs_once: bool) -> Comeback:
     owner = Owner(kind, api_version=api_version)
     if is_listed(owner, ANY.pinned_owners):
         return _PINNED
+    if is_listed(owner, ANY.same_name_owners):
+        return _NAMESAKE
     if runs_once or kind.endswith("Job"):
         return _PERHAPS
     if owner.built_in_kind in ("ReplicaSet", "ReplicationController"):
         return _AT_ONCE
     if kind == "DaemonSet":
         return Comeback(Order.ONCE_GONE)  # its node affinity names the node
-    same_name = kind.endswith("StatefulSet") or is_listed(owner, ANY.same_name_owners)
-    return _NAMESAKE if same_name else _UNKNOWN
+    return _NAMESAKE if kind.endswith("StatefulSet") else _UNKNOWN
 
 
 def _job_of(shape: Shape, state: ClusterState) -> Job | None:

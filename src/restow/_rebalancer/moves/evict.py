@@ -23,6 +23,7 @@ from restow._strategies.framework.strategy import Strategy
 
 # An operator has this long after the request to mark the pod as being moved.
 _EXPIRY_SECONDS: Final = 600
+_SHUTS_DOWN: Final = "would shut the VM down, not migrate it; see KubeVirt's evictionStrategy"
 
 
 class Evict:
@@ -124,10 +125,32 @@ class Request:
         self._announcer, self._evict = announcer, evict
 
     def start(self, pod: Pod, move: Move, record: MoveRecord, wanted: Wanted) -> Attempt:
+        if move.only_if_migrated and (refused := self._ask_first(pod, move, wanted)):
+            return refused
         attempt = self._evict.start(pod, move, record, wanted)
         # Older KubeVirts and Drain Cleaners act on the request, and leave the refusal to a budget.
         by_budget = attempt.outcome is Outcome.BUDGET
         return self.take_over(attempt, move, record) if by_budget else attempt
+
+    def _ask_first(self, pod: Pod, move: Move, wanted: Wanted) -> Attempt | None:
+        """Send a dry run of a VM's eviction, and say why the real one must not follow, if so."""
+        client = self._run.client
+        answer = evict(client, pod.namespace, pod.name, pod.uid, wanted=wanted, dry_run=True)
+        if answer.outcome in (Outcome.BACKGROUND, Outcome.BUDGET, Outcome.WEBHOOK):
+            return None
+        if answer.outcome is Outcome.UNKNOWN:
+            return Attempt(Outcome.UNAVAILABLE, answer.message)  # A dry run evicts nothing.
+        if answer.outcome is not Outcome.EVICTED:
+            return Attempt(answer.outcome, answer.message)
+        if move.goal and move.workload:
+            # Or every cycle would move other pods for a goal that this one then spoils.
+            self._rest(move.workload, f"the eviction of {pod.name} {_SHUTS_DOWN}")
+        return Attempt(Outcome.WOULD_SHUT_DOWN, f"its eviction {_SHUTS_DOWN}")
+
+    def _rest(self, workload: str, why: str) -> None:
+        journal = self._run.journal
+        earlier = journal.stored.backoffs.get(workload)
+        journal.rest(workload, after_miss(earlier, self._run.clock.now(), why))
 
     def take_over(self, refused: Attempt, move: Move, record: MoveRecord) -> Attempt:
         """Follow a refused eviction as a request, since a webhook may have acted on it."""
@@ -157,14 +180,13 @@ class Request:
 
     def undo(self, tracked: TrackedMove) -> TrackedMove:
         """End a request that the operator has dropped. Any other can't be recalled."""
-        record, journal = tracked.record, self._run.journal
+        record = tracked.record
         if tracked.phase is not Phase.UNDOING:
             return tracked
         if record.workload:
             # Without a back-off, every cycle would spend its limits on the same request.
             why = f"a webhook refused the eviction of {record.pod.name}, and did not move it"
-            earlier = journal.stored.backoffs.get(record.workload)
-            journal.rest(record.workload, after_miss(earlier, self._run.clock.now(), why))
+            self._rest(record.workload, why)
         return tracked._replace(phase=Phase.ENDED, fate=Fate.CALLED_OFF)
 
     def _shows_signs_of_moving(self, record: MoveRecord) -> bool:

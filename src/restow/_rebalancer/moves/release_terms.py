@@ -15,7 +15,7 @@ from restow._planning.workloads import is_available, min_ready
 from restow._policy.settings import Settings
 from restow._rebalancer.moves.replacements import failure_of
 from restow._stored.journal import Fate, MoveRecord
-from restow._stored.release import HASH_LABEL, Release, deployment_of, released_pods
+from restow._stored.release import Release, hash_label, manager_of, released_pods
 
 _MOST_NODES_NAMED: Final = 100
 
@@ -26,7 +26,7 @@ def terms_of(
     """Gather all that another process would need in order to finish or undo this move."""
     pod, move, now = booking.pod, booking.move, record.at
     owner, replica_set = pod.shape.owner, state.controller_of(pod.shape)
-    deployment = replica_set and deployment_of(state, replica_set)
+    deployment = replica_set and manager_of(state, replica_set)
     if not (owner and replica_set and deployment):
         return Release("", "")  # The pod has just lost its owners, and these terms match no pod.
     siblings, ready_for = list(state.matching(owner)), min_ready(state, pod, settings.min_ready)
@@ -37,7 +37,7 @@ def terms_of(
     to_schedule = settings.start_timeout if move.may_pend else settings.settle_timeout
     on, not_on = _named_cures(move)
     return Release(
-        hash=pod.shape.labels.get(HASH_LABEL, ""),
+        hash=pod.shape.labels.get(hash_label(pod.shape.labels), ""),
         owner=owner.uid,
         id=record.id,
         generation=deployment.generation,
@@ -88,7 +88,7 @@ def judge_release(
     ]
     ranks = {Fate.AVAILABLE: 0, Fate.IN_FLIGHT: 1}
     fate, new = min(judged, key=lambda it: ranks.get(it[0], 2), default=(Fate.IN_FLIGHT, None))
-    deployment = deployment_of(state, replica_set)
+    deployment = manager_of(state, replica_set)
     wanted = deployment and (deployment.generation, replica_set.replicas)
     changed = wanted != (terms.generation, terms.replicas)
     if changed or any(pod.live and pod.shape.annotations.surplus is not None for pod in siblings):
@@ -133,6 +133,12 @@ def is_spared(state: ClusterState, pod: Pod) -> bool:
     if any(_replica_set_of(state, each, replica_set.uid) for each in released_pods(state)):
         return False
     return sum(each.live for each in _pods_of(state, replica_set)) <= replica_set.replicas
+
+
+def removed_label(state: ClusterState, released: Pod, terms: Release) -> str:
+    """Return the key of the label that the pod's ReplicaSet selects on, and a release removed."""
+    replica_set = _replica_set_of(state, released, terms.owner)
+    return hash_label({it.key for it in replica_set.selector.requirements} if replica_set else ())
 
 
 def _replica_set_of(state: ClusterState, pod: Pod, uid: str) -> Controller | None:

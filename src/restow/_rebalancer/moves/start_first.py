@@ -21,7 +21,7 @@ from restow._kube.eviction import Outcome, evict
 from restow._planning.plan import How, Move
 from restow._planning.workloads import is_available, workload_key
 from restow._rebalancer.announcer import Announcer, eviction_annotations
-from restow._rebalancer.moves.release_terms import is_spared, judge_release
+from restow._rebalancer.moves.release_terms import is_spared, judge_release, removed_label
 from restow._rebalancer.phases import Attempt, Phase, TrackedMove
 from restow._rebalancer.run import Run
 from restow._stored.journal import Fate, MoveRecord
@@ -240,7 +240,8 @@ class StartFirst:
                 # If the mark is refused for good, the ReplicaSet's own choice will have to do.
                 if error.status >= 500 or error.status in (401, 409, 429):
                     raise
-        releasing.restore(self._run.client, released.pod, released.terms, self._wanted)
+        label = removed_label(self._state, released.pod, released.terms)
+        releasing.restore(self._run.client, released.pod, released.terms, label, self._wanted)
         return ""
 
     def _unmark(self, pod: Pod) -> str:

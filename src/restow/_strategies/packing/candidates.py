@@ -11,7 +11,7 @@ from restow._base.clock import format_duration, format_time
 from restow._base.phrases import quoted, series
 from restow._cluster import neighbours
 from restow._cluster.columns import Mask, Vector
-from restow._cluster.neighbours import DO_NOT_DISRUPT, pool_of
+from restow._cluster.neighbours import pool_of
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._cluster.quantity import CPU, MEMORY
@@ -19,6 +19,11 @@ from restow._stored.config_map import journal_of
 from restow._stored.fence import Purpose, fence_of, fences_of
 from restow._strategies.framework.view import View, without_requests
 from restow._strategies.packing.assignment import Amounts
+from restow._strategies.packing.autoscalers import (
+    is_karpenters,
+    kept_by_residents,
+    only_karpenter_scales,
+)
 
 # A second search may find a little more, but not enough to move the same pods again at once.
 _SETTLE_SECONDS = 3 * 3600
@@ -30,7 +35,7 @@ _CORES_A_BYTE, _CORES_A_GPU = 1 / (8 * 2**30), 20
 
 
 def is_mover(pod: Pod) -> bool:
-    return pod.live and not pod.shape.goes_with_node
+    return pod.live and not pod.shape.is_removed_with_node
 
 
 def movers_on(view: View, name: str) -> list[Pod]:
@@ -59,8 +64,10 @@ def is_leaving(node: Node) -> bool:
 class NodeExemptions:
     """Says why a node is left alone, whether or not its pods could move."""
 
-    def __init__(self, view: View, min_age: float) -> None:
+    def __init__(self, view: View, min_age: float, *, named: bool) -> None:
+        """`named` says that the user chose the nodes, so something is taken to remove them."""
         self._view, self._min_age = view, min_age
+        self._only_karpenter = not named and only_karpenter_scales(view.state)
         resting = filter(is_resting, view.state.nodes.records)
         self._rests = {pool_of(node.labels): node for node in resting}
         self._arrivals = {
@@ -94,11 +101,9 @@ class NodeExemptions:
             yield "it is cordoned"
         if fence and fence.purpose is Purpose.ROOM:
             yield f"it is kept for {fence.pod}"
-        # Karpenter heeds this even on a pod that goes with its node.
-        for pod in self._view.state.pods_on(node.name):
-            forbids = pod.shape.annotations.get(DO_NOT_DISRUPT) == "true"
-            if forbids and pod.live and pod.shape.goes_with_node:
-                yield f"{pod.key} is annotated do-not-disrupt"
+        if self._only_karpenter and not is_karpenters(node):
+            yield "Karpenter didn't launch it, so nothing would remove it; nodeSelector can name it"
+        yield from kept_by_residents(self._view.state, node)
 
     def _by_history(self, node: Node) -> Iterator[str]:
         if (rested := self._rests.get(pool_of(node.labels))) and (rest := fence_of(rested)):
@@ -119,7 +124,7 @@ def wanted_nodes(view: View) -> dict[str, Pod]:
     @cache
     def room(resource: str) -> Vector:
         left = nodes.allocatable(resource).copy()
-        for cohort in (it for it in state.cohorts if it.shape.goes_with_node):
+        for cohort in (it for it in state.cohorts if it.shape.is_removed_with_node):
             for pod in (it for it in cohort.pods if it.live and it.node in nodes.index):
                 left[nodes.index[pod.node]] -= pod.footprint.requests.get(resource, 0)
         return left

@@ -73,7 +73,7 @@ class NodeInventory:
         self._view, self._args, nodes = view, args, view.state.nodes
         self._price = node_prices(view, args.prices, args.selected(view))
         selected = args.selected(view) & ~nodes.named(gone)
-        exemptions = NodeExemptions(view, args.min_node_age)
+        exemptions = NodeExemptions(view, args.min_node_age, named=bool(args.node_selector))
         self.kept = {name: kept for name, kept in settled.items() if name in nodes.index}
         for at in selected.nonzero()[0].tolist():
             why = exemptions.why(nodes.records[at]) or (None if self._price[at] else "it is free")
