@@ -11,7 +11,7 @@ from tests.support.commands import run, script
 POLICY = """
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
-maxNoOfPodsToEvictPerNod: 1
+metricsProvider: []
 profiles:
 - name: default
   pluginConfig:

@@ -113,9 +113,14 @@ def test_a_broken_policy_skips_cycles_until_it_is_mended(cluster, policy, tmp_pa
         assert (event["type"], event["regarding"]["name"]) == ("Warning", "me")
         assert "maxNoOfPodsToEvictTotal" in event["note"]
 
-        swap_policy(mount, good)
+        # A misspelt limit is refused too, but the last good policy stays in force.
+        swap_policy(mount, good.replace('"profiles"', '"maxNoOfPodToEvictTotal": 5, "profiles"'))
+        child.wait_for_output("Keeping the last good policy")
         child.wait_until(lambda: cluster.evicted() == pods, "the eviction")
-        assert metric(child.port, "restow_policy_valid") == 1
+        assert metric(child.port, "restow_policy_valid") == 0
+
+        swap_policy(mount, good)
+        child.wait_until(lambda: metric(child.port, "restow_policy_valid") == 1, "a good policy")
 
 
 def test_a_failed_cycle_is_followed_by_a_good_one(cluster, policy):

@@ -8,7 +8,7 @@ from tests.policy.policies import BODY, EVERYTHING, PLAIN, converted, load, tabl
 from tests.policy.test_envelopes import VALUES
 from tests.policy.test_v1alpha1 import OLD_EVERYTHING
 
-MISSPELT = PLAIN + "maxNoOfPodToEvictTotal: 5\n"
+MISSPELT = PLAIN + "metricsProvider: []\n"
 PACKING = with_plugin("HighNodeUtilization", "{thresholds: {cpu: 20}}")
 
 
@@ -28,10 +28,7 @@ def test_validate_names_what_a_valid_policy_enables(run):
 
 
 def test_a_dropped_key_fails_validate_but_only_warns_convert(run):
-    message = (
-        "p.yaml:12: maxNoOfPodToEvictTotal: unknown key, ignored; "
-        "did you mean maxNoOfPodsToEvictTotal?\n"
-    )
+    message = "p.yaml:12: metricsProvider: unknown key, ignored; did you mean metricsProviders?\n"
     assert run("validate", MISSPELT) == (1, "", f"error: {message}")
     status, out, err = run("convert", MISSPELT)
     assert (status, load(out), err) == (0, load(PLAIN), f"warning: {message}")
@@ -44,7 +41,7 @@ def test_advice_does_not_fail_validate(run):
 
 @pytest.mark.parametrize(
     ("text", "line", "key"),
-    [(MISSPELT, 12, "maxNoOfPodToEvictTotal"), ("a: [", 2, ""), ("", None, "")],
+    [(MISSPELT, 12, "metricsProvider"), ("a: [", 2, ""), ("", None, "")],
 )
 def test_validate_as_json_is_one_document(run, text, line, key):
     status, out, err = run("validate", text, "-o", "json")

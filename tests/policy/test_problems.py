@@ -86,9 +86,10 @@ ARGS = [
     (RESTARTS, "", "error", "1 or more"),
     (RESTARTS, "podRestartThreshold: 3000000000", "error", "at most 2147483647"),
     (TAINTS, "excludedTaints: [a], includedTaints: [b]", "error", "keep one"),
-    (TAINTS, "excludedTaints: ['a=b:NoSchedule']", "mistake", "leave out the effect: a=b"),
+    (TAINTS, "excludedTaints: ['a=b:NoSchedule']", "error", "leave out the effect: a=b"),
     (TAINTS, "namespaces: {include: [a], exclude: [b]}", "error", "keep one"),
-    (TAINTS, "namespaces: {exclude: ['kube-*']}", "mistake", "exact names"),
+    (TAINTS, "namespaces: {exclude: ['kube-*']}", "error", "exact names"),
+    (TAINTS, "namespaces: {include: ['team-*']}", "mistake", "exact names"),
     (TAINTS, "namespaces: {exclude: ['{{ .Release.Namespace }}']}", "advice", "template"),
     (TAINTS, "namespaces: {include: [kube-system]}", "advice", "stays protected"),
     ("RemovePodsViolatingNodeAffinity", "", "error", "nodeAffinityType: needs"),
@@ -102,10 +103,14 @@ def test_a_fault_in_args(plugin, args, severity, words):
 
 
 TOP_LEVEL = [
-    ("maxNoOfPodToEvictTotal: 5", "mistake", "did you mean maxNoOfPodsToEvictTotal?"),
+    ("maxNoOfPodToEvictTotal: 5", "error", "did you mean maxNoOfPodsToEvictTotal?"),
     ("maxNoOfPodsToEvictTotal: 0", "advice", "forbids every eviction"),
     ("evictLocalStoragePods: true", "mistake", "under the args of DefaultEvictor"),
-    ("minCureChance: 0.8", "mistake", "belongs under restow"),
+    ("minCureChance: 0.8", "error", "belongs under restow"),
+    ("Restow: {protectedNamespaces: [billing]}", "error", "did you mean restow?"),
+    ("settings: {maxOutages: 0}", "error", "could evict pods that it is meant to keep"),
+    ("dryRun: true", "error", "the command line"),
+    ("fence: true", "mistake", "belongs under restow"),
     ("strategies: {}", "mistake", "only with apiVersion: descheduler/v1alpha1"),
     ("kind: DeschedulerPolicy", "mistake", "the one on line 2 is lost"),
     ("nodeSelector: '!'", "error", "not a selector"),
@@ -130,7 +135,7 @@ ENABLED = "        enabled: [PodLifeTime]\n"
 LAYOUT = {
     "a key beside args": (
         ("        args:", "        namespaces: {exclude: [a]}\n        args:"),
-        ("mistake 7", "belongs under the args"),
+        ("error 7", "belongs under the args"),
     ),
     "the wrong extension point": (("deschedule:", "balance:"), ("error 11", "plugins.deschedule")),
     "configured but not enabled": ((ENABLED, ""), ("mistake 6", "configured but not enabled")),
@@ -145,10 +150,14 @@ LAYOUT = {
     "enabled twice": (("[PodLifeTime]", "[PodLifeTime, PodLifeTime]"), ("mistake 11", "twice")),
     "configured twice": (
         ("    plugins:", "      - {name: PodLifeTime, args: {states: [Pending]}}\n    plugins:"),
-        ("mistake 9", "only the entry on line 6 counts"),
+        ("error 9", "only the entry on line 6 counts"),
     ),
     "a disabled list": (
         (ENABLED, ENABLED + "        disabled: [PodLifeTime]\n"),
+        ("error 12", "so PodLifeTime would run"),
+    ),
+    "a disabled list that changes nothing": (
+        (ENABLED, ENABLED + "        disabled: [RemoveFailedPods]\n"),
         ("mistake 12", "is ignored"),
     ),
     "a wrongly cased extension point": (
@@ -174,7 +183,8 @@ def test_a_fault_in_the_layout(edit, expected):
 
 
 def test_a_mistake_does_not_stop_the_policy_and_the_first_entry_counts():
-    policy = load(PLAIN.replace(*LAYOUT["configured twice"][0]) + "unheardOf: 1\n")
+    second = "      - {name: PodLifeTime, args: {maxPodLifeTimeSeconds: 5}}\n    plugins:"
+    policy = load(PLAIN.replace("    plugins:", second) + "unheardOf: 1\n")
     assert enabled(policy) == ["PodLifeTime"]
     assert policy.profiles[0].deschedule[0].max_pod_life_time_seconds == 600
     assert len(policy.warnings) == 2
@@ -208,9 +218,9 @@ def test_a_key_that_only_holds_anchors_is_no_mistake():
     assert load("x-age: &age {maxPodLifeTimeSeconds: 600}\n" + text) == load(PLAIN)
 
 
-def test_a_misspelt_key_is_a_mistake_even_if_it_holds_an_anchor():
+def test_a_misspelt_key_is_reported_even_if_it_holds_an_anchor():
     text = PLAIN.replace("600", "*n")
-    assert_only_finding("maxNoOfPodToEvictTotal: &n 5\n" + text, "mistake 1", "did you mean")
+    assert_only_finding("maxNoOfPodToEvictTotal: &n 5\n" + text, "error 1", "did you mean")
 
 
 def slots(data):

@@ -79,7 +79,7 @@ def test_a_k3s_chart_sets_values_too():
 FAULTY_PARAMETERS = {
     "a misspelt name": (
         "{name: deschedulerPolicy.maxNoOfPodToEvictTotal, value: '3'}",
-        "mistake 7: maxNoOfPodToEvictTotal: unknown key",
+        "error 7: maxNoOfPodToEvictTotal: unknown key",
     ),
     "a number forced to text": (
         "{name: deschedulerPolicy.gracePeriodSeconds, value: '3', forceString: true}",

@@ -87,22 +87,27 @@ FAULTS = {
     "no enabled key": ("RemoveDuplicates: {params: {}}", "mistake", "not enabled"),
     "a param beside params": (
         "RemoveDuplicates: {enabled: true, nodeFit: true}",
-        "mistake",
+        "error",
         "under params",
     ),
     "a param that the strategy drops": (
         "RemoveDuplicates: {enabled: true, params: {labelSelector: {}}}",
-        "mistake",
+        "error",
         "that reads it",
     ),
     "a param outside its group": (
         "RemoveFailedPods: {enabled: true, params: {reasons: [a]}}",
-        "mistake",
+        "error",
         "under failedPods",
     ),
-    "a misspelling deep down is not fatal": (
-        "RemoveDuplicates: {enabled: true, params: {namespaces: {exlude: [a]}}}",
+    "a misspelt key that restrains nothing": (
+        "RemoveDuplicates: {enabled: true, wieght: 1}",
         "mistake",
+        "weight?",
+    ),
+    "a misspelling deep down": (
+        "RemoveDuplicates: {enabled: true, params: {namespaces: {exlude: [a]}}}",
+        "error",
         "exclude?",
     ),
     "both kinds of priority": (

@@ -6,6 +6,7 @@ JSON's `summary` counts the same things, under the same names.
 from collections.abc import Iterable, Iterator, Sequence
 
 from restow._base.phrases import count, series
+from restow._cluster.state import ClusterState
 from restow._planning.plan import Cause, Move, Plan
 from restow._simulation.availability import Replicas
 from restow._simulation.pods import PodOutcome
@@ -52,6 +53,17 @@ def simulation_breaches(simulation: Simulation) -> Breaches:
         "outage": list(down.values()),
         "unsettled": [] if simulation.settled else [f"the policy {settling(simulation)}"],
     }
+
+
+def blind_spots(state: ClusterState) -> list[str]:
+    """Describe what keeps any condition from being checked. An incomplete dump raises."""
+    state.require_every_pod("Whether --fail-on passes")
+    pods = (
+        f"{pod.key} ({pod.problem})" for pod in state.pods() if pod.problem and not pod.finished
+    )
+    nodes = (f"{node.name} ({node.problem})" for node in state.nodes.records if node.problem)
+    found = series(sorted([*pods, *nodes]), most=MOST_NAMED)
+    return [f"unreadable: nothing can be promised of {found}"] if found else []
 
 
 def summary(breaches: Breaches) -> dict[str, int]:

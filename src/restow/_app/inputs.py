@@ -81,7 +81,9 @@ def _read_dumps(
         feedback.warn(f"passed over files that are not dumps: {series(snapshot.passed_over)}")
     if "Pod" in state.unread:
         feedback.warn("the dump has no pods, so every node looks empty")
-    elif missing := {pod.node for pod in state.pods() if pod.live} - {"", *state.nodes.index}:
+    elif state.incomplete:
+        feedback.warn(f"the dump is incomplete: {state.incomplete}")
+    if missing := {pod.node for pod in state.pods() if pod.live} - {"", *state.nodes.index}:
         feedback.warn(f"the dump lacks nodes that its pods run on: {series(sorted(missing))}")
     return state, snapshot.taken_at
 

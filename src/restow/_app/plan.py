@@ -40,6 +40,8 @@ def plan(
         policy = _consolidate_only(policy or Policy())
     if policy is None:
         raise RestowError("a plan needs a policy")
+    if any(isinstance(each, Consolidate) for _, each in policy.strategies()):
+        state.require_every_pod("Which nodes can be freed")
     with feedback.progress("Planning") as show:
         options = PlanOptions(progress=lambda n: show(f"{n:,} moves"))
         made = make_plan(state, policy, schedulers, now, options)

@@ -38,6 +38,7 @@ def simulate(
 ) -> SimulationResult:
     """Play the scenario. `lose_each` is "zone" or "node", to play it once without each."""
     state, now, policy, schedulers = inputs
+    state.require_every_pod("A simulation")
     trials = model.lose_each(state, scenario, lose_each) if lose_each else [("", scenario)]
     results, harms, worst = {}, {}, None
     with feedback.progress("Simulating") as show:

@@ -38,15 +38,16 @@ def plan(sources: Sources, consolidate: bool, output: str, conditions: list[str]
     """
     if sources.policy_file is None and not consolidate:
         raise click.UsageError("Missing option '--policy-config-file', or --consolidate.")
-    from restow._app.conditions import failures
+    from restow._app.conditions import blind_spots, failures
     from restow._app.inputs import load_inputs
     from restow._app.plan import plan
     from restow._reports.plan_report import print_plan
 
     inputs = load_inputs(sources, ON_STDERR)
+    unseen = blind_spots(inputs.state) if conditions else []
     result = plan(inputs, ON_STDERR, consolidate=consolidate, settle="unsettled" in conditions)
     print_plan(result, output)
-    fail_on(failures(result.breaches, conditions))
+    fail_on([*failures(result.breaches, conditions), *unseen])
 
 
 @subcommand(
@@ -212,6 +213,7 @@ def simulate(
     then run until nothing more moves. NODES is a name, names with commas between them, or a label
     selector such as pool=old. Every change may be given more than once.
     """
+    from restow._app.conditions import blind_spots
     from restow._app.inputs import load_inputs
     from restow._app.simulate import simulate
     from restow._reports.simulation_report import print_simulation
@@ -232,6 +234,7 @@ def simulate(
     if scenario == Scenario() and not unit and sources.policy_file is None:
         raise click.UsageError("Give a change to try, such as --drain NODE, or a policy to run.")
     inputs = load_inputs(sources, ON_STDERR)
+    unseen = blind_spots(inputs.state) if conditions else []
     result = simulate(inputs, scenario, ON_STDERR, lose_each=unit, most_cycles=max_cycles)
     print_simulation(result, output)
-    fail_on(result.failures(conditions))
+    fail_on([*result.failures(conditions), *unseen])

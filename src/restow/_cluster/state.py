@@ -13,6 +13,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from msgspec.structs import replace
 
+from restow._base.errors import RestowError
 from restow._cluster.cohorts import Cohorts, Query
 from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.controller import Controller
@@ -49,6 +50,7 @@ class ClusterState:
     def __init__(self) -> None:
         self.version = DEFAULT_VERSION
         self.unread: dict[str, Unread] = {}
+        self.incomplete = ""  # why a dump can't hold all of its cluster's pods, if it can't
         self.loads = Loads()
         self.cohorts = Cohorts(self.namespace_labels)
         self.nominated: dict[Pod, None] = {}  # unbound pods that wait for room on a chosen node
@@ -140,6 +142,14 @@ class ClusterState:
         return (
             [it for _, it in sorted(records.items()) if isinstance(it, of_type)] if records else []
         )
+
+    def require_every_pod(self, purpose: str) -> None:
+        """Refuse an incomplete dump, for an answer that any missing pod could make untrue."""
+        if self.incomplete:
+            raise RestowError(
+                f"the dump is incomplete: {self.incomplete}. {purpose} depends on every pod, so "
+                "make the dump with `restow snapshot`, or with `kubectl get -A`"
+            )
 
     def unreadable(self) -> Iterator[tuple[str, Unreadable]]:
         return ((kind, each) for kind in self._records for each in self.all(kind, Unreadable))

@@ -6,7 +6,7 @@ reported and replaced by its default, so the rest of the file is still checked.
 
 import operator
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -49,6 +49,7 @@ class Checker:
 
     file: str
     misplaced: Mapping[str, str] = field(default_factory=dict)  # what to say of such keys
+    restraints: Collection[str] = ()  # keys whose loss is an error, where others' is a mistake
     findings: list[Finding] = field(default_factory=list)
     error_count: int = 0
 
@@ -66,7 +67,11 @@ class Checker:
             self.findings.append(Finding(self.file, 0, "", message))
             self.raise_errors()
         line, path = node.find(problem.key).line, join_path(key, problem.key)
-        self.findings.append(Finding(self.file, line, path, problem.message, problem.severity))
+        self.findings.append(
+            Finding(
+                self.file, line, path, problem.message, problem.severity, problem.lost_restraint
+            )
+        )
         self.error_count += problem.severity is Severity.ERROR
 
     def ordered(self) -> list[Finding]:
@@ -81,8 +86,16 @@ class Checker:
             raise InvalidFileError(*self.ordered())
 
     def check_repeat(self, node: Located, key: str) -> None:
-        if node.shadowed_line:
+        if node.shadowed_line and self.restrains(key.rpartition(".")[2], node):
+            self.report(node, key, Problem("", given_twice(node), lost_restraint=True))
+        elif node.shadowed_line:
             self.report(node, key, Problem("", given_twice(node), Severity.MISTAKE))
+
+    def restrains(self, meant: str | None, node: Located) -> bool:
+        """Whether a key, or one of the keys below it, would hold moves back."""
+        below = (self.restrains(key, child) for key, child in node.entries.items())
+        listed = (self.restrains(None, item) for item in node.items)
+        return meant in self.restraints or any(below) or any(listed)
 
     def _fail(self, node: Located, place: _Place, message: str) -> Any:
         self.report(node, place.key, Problem("", message))
@@ -182,8 +195,16 @@ class Checker:
             return  # It is only there to define what aliases refer to.
         else:
             fix = suggest(key, known)
-        fate = "unknown key" if is_fatal else "unknown key, ignored"
-        self.report(node, place.below(key).key, Problem("", f"{fate}; {fix}", place.unknown))
+        path = place.below(key).key
+        meant = (
+            closest(key, [*known, *self.misplaced, *self.restraints]) if self.restraints else None
+        )
+        if not is_fatal and self.restrains(meant, node):
+            lost = "unknown key, and ignoring it could evict pods that it is meant to keep"
+            self.report(node, path, Problem("", f"{lost}; {fix}", lost_restraint=True))
+        else:
+            fate = "unknown key" if is_fatal else "unknown key, ignored"
+            self.report(node, path, Problem("", f"{fate}; {fix}", place.unknown))
 
 
 type_info = cache(inspect.type_info)

@@ -22,6 +22,7 @@ class Problem:
     key: str
     message: str
     severity: Severity = Severity.ERROR
+    lost_restraint: bool = False  # it is an error only because it would let more pods be evicted
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Finding:
     key: str
     message: str
     severity: Severity = Severity.ERROR
+    lost_restraint: bool = False
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
@@ -48,3 +50,5 @@ class InvalidFileError(RestowError):
         faults = (each for each in findings if each.severity is not Severity.ADVICE)
         super().__init__("\n".join(map(str, faults)))
         self.findings = findings
+        errors = (each for each in findings if each.severity is Severity.ERROR)
+        self.only_lost_restraints = all(each.lost_restraint for each in errors)

@@ -88,6 +88,7 @@ def rehearse(
     own_pod: str | None = None,
 ) -> Rehearsal:
     """Plan the drain as if its nodes were cordoned. The state is left as it was."""
+    state.require_every_pod("A drain's rehearsal")
     drain = request.strategy(state, own_pod)
     with state.trial():
         for node in [state.nodes.records[state.nodes.index[name]] for name in drain.nodes]:

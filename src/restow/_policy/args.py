@@ -97,7 +97,7 @@ class EvictableNamespaces(Namespaces, frozen=True, kw_only=True):
 def namespace_problems(
     key: str, names: tuple[str, ...], *, stars: bool = False
 ) -> Iterator[Problem]:
-    """A pattern such as `kube-*` in an `exclude` list protects nothing, and nothing says so."""
+    """Refuse a name such as `kube-*` in an `exclude` list, where it would protect nothing."""
     for index, name in enumerate(names):
         if "{{" in name or "${" in name:
             message = f"{quoted(name)} is a template, which matches nothing until it is rendered"
@@ -105,7 +105,10 @@ def namespace_problems(
         elif name and not re.fullmatch("[a-z0-9*-]+" if stars else "[a-z0-9-]+", name):
             wanted = "names or patterns such as team-*" if stars else "exact names"
             message = f"{quoted(name)} matches no namespace; give {wanted}, one to an entry"
-            yield Problem(f"{key}[{index}]", message, Severity.MISTAKE)
+            if key == "include":
+                yield Problem(f"{key}[{index}]", message, Severity.MISTAKE)
+            else:
+                yield Problem(f"{key}[{index}]", message, lost_restraint=True)
 
 
 def label_selector_problems(key: str, selector: LabelSelector | None) -> Iterator[Problem]:

@@ -80,7 +80,10 @@ class ProfileReader(Generic[S]):
         if name in self.configured:
             first = self.configured[name].entry.line
             fault = f"{name} is configured twice, and only the entry on line {first} counts"
-            self._report(entry, "pluginConfig", f"{fault}; use a second profile", Severity.MISTAKE)
+            loses = self.checker.restrains(None, node)
+            severity = Severity.ERROR if loses else Severity.MISTAKE
+            problem = Problem("", f"{fault}; use a second profile", severity, lost_restraint=loses)
+            self.checker.report(entry, f"{self.key}.pluginConfig", problem)
         else:
             self.configured[name] = Configured(args, node, entry)
 

@@ -21,6 +21,7 @@ from restow._policy.envelopes import Found, find_policy
 from restow._policy.misplaced_keys import OUTSIDERS, key_advice
 from restow._policy.model import Limits, Policy
 from restow._policy.profiles import ProfileReader, S, conflicts
+from restow._policy.restraints import RESTRAINTS
 from restow._policy.settings import MaxUnavailable, Settings
 from restow._policy.v1alpha2 import API_VERSION, KIND, PolicyFile
 
@@ -63,6 +64,7 @@ def read_policy(
     """Leaves faults with the checker, and raises only if there is no policy to look at."""
     found = find_policy(documents, checker.file)
     checker.findings += found.notes
+    checker.restraints = RESTRAINTS
     node, unknown_args = found.node, Severity.ERROR
     if _version(found, checker, require_header) == v1alpha1.API_VERSION:
         checker.misplaced = v1alpha1.KEY_ADVICE | OUTSIDERS

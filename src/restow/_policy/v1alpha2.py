@@ -19,7 +19,10 @@ class PluginSet(Section, frozen=True, kw_only=True):
     disabled: tuple[str, ...] = ()
 
     def problems(self) -> Iterator[Problem]:
-        if self.disabled:
+        if both := sorted({*self.disabled} & {*self.enabled}):
+            message = f"is ignored, so {both[0]} would run; leave it out of enabled"
+            yield Problem("disabled", message, lost_restraint=True)
+        elif self.disabled:
             message = "is ignored; a strategy is off when it is left out of enabled"
             yield Problem("disabled", message, Severity.MISTAKE)
 

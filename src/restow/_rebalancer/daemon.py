@@ -7,6 +7,7 @@ from pathlib import Path
 
 from restow._base import log
 from restow._base.errors import RestowError
+from restow._config.problems import InvalidFileError
 from restow._kube.errors import NoPermissionError
 from restow._kube.events import Subject
 from restow._kube.listing import server_version
@@ -116,19 +117,27 @@ class Daemon:
                 log.error("Cannot look for released pods", err=error)
 
     def _reconfigure(self, run: Run) -> bool:
-        """Return False if a file is broken. The old policy won't do, since it has been replaced."""
+        """Read the files again, and say whether a cycle may run.
+
+        A policy that misspells a restraint is refused, and the last good one stays in force. If a
+        file is broken in any other way, nothing is known of what it asks for, and no cycle runs.
+        """
         try:
             self._files.read_again()
         except RestowError as error:
-            log.error("Skipping the cycle: the configuration does not load", err=error)
+            keeps_policy = isinstance(error, InvalidFileError) and error.only_lost_restraints
             self._metrics.policy_read(valid=False)
-            self._metrics.cycle("skipped", 0.0)
+            if keeps_policy:
+                log.error("Keeping the last good policy: the new one is refused", err=error)
+            else:
+                log.error("Skipping the cycle: the configuration does not load", err=error)
+                self._metrics.cycle("skipped", 0.0)
             # These are Volcano's words, which its users' alerts match.
             note = f"descheduler run err due to parameter error:{error}"
             namespace, _, name = (run.own_pod or f"default/{socket.gethostname()}").partition("/")
             subject = Subject(namespace, name, "")
             run.events.record(subject, "Warning", "Load Config Error", "Warning", note)
-            return False
+            return keeps_policy
         self._start_series()
         return True
 

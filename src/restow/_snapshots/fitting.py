@@ -9,6 +9,7 @@ from msgspec import inspect
 from restow._config.documents import resolve_bare
 
 _NO_ZONE = re.compile(r"[\d-]{10}[T ][\d:.]+")  # which to YAML means UTC
+_NUMBERS = {inspect.IntType, inspect.FloatType}
 
 
 class Bare(str):
@@ -18,7 +19,10 @@ class Bare(str):
 
 
 def fit(value: Any, wire_type: type) -> Any:
-    """A value of the wrong type is passed on as it is, for the decoder to complain of."""
+    """Keep only what the type names. No other text gets through, whatever shape the data has.
+
+    A value of the wrong type becomes an empty one of that type, for the decoder to complain of.
+    """
     return _field_of(wire_type).fit(value)
 
 
@@ -29,8 +33,12 @@ class _WireField:
         choices = info.types if isinstance(info, inspect.UnionType) else (info,)
         self._takes = set(map(type, choices))
         self._is_time = inspect.DateTimeType in self._takes
+        self._takes_any = inspect.AnyType in self._takes
+        text = {inspect.StrType, inspect.LiteralType, inspect.EnumType}
+        self._takes_text = self._takes_any or self._is_time or not text.isdisjoint(self._takes)
+        self._is_plain_text = self._takes_text and not self._is_time
         self._fields: dict[str, _WireField] | None = None
-        self._values = self._items = self if isinstance(info, inspect.AnyType) else _ANY
+        self._values = self._items = self if self._takes_any else None
         for each in choices:
             if isinstance(each, inspect.StructType):
                 self._fields = {field.encode_name: _WireField(field.type) for field in each.fields}
@@ -42,16 +50,19 @@ class _WireField:
     def fit(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:
-            return f"{value}Z" if self._is_time and _NO_ZONE.fullmatch(value) else value
+            if self._is_time and _NO_ZONE.fullmatch(value):
+                return f"{value}Z"
+            return value if self._takes_text else ""
         if kind is list:
-            return [self._items.fit(member) for member in value]
+            return [self._items.fit(member) for member in value] if self._items else []
         if kind is not dict:
             return self._scalar(value)
         if (fields := self._fields) is None:
-            return {str(key): self._values.fit(member) for key, member in value.items()}
+            values = self._values
+            return {str(key): values.fit(member) for key, member in value.items()} if values else {}
         # Most members are plain text, and a call for each would double the time.
         return {
-            str(key): member if type(member) is str and not field._is_time else field.fit(member)
+            str(key): member if type(member) is str and field._is_plain_text else field.fit(member)
             for key, member in value.items()
             if (field := fields.get(key)) and member is not None
         }
@@ -64,10 +75,9 @@ class _WireField:
                 return str(written)
             if value is None:
                 return ""
+        if not (self._takes_text or self._takes & _NUMBERS) and type(value) in (int, float):
+            return 0
         return int(value) if takes_int and type(value) is float and value.is_integer() else value
-
-
-_ANY: _WireField = _WireField(inspect.AnyType())
 
 
 @cache

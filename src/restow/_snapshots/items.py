@@ -33,6 +33,10 @@ class DumpError(Exception):
         self.line = line
 
 
+class KindlessError(DumpError):
+    """An object names no kind, and neither does its list."""
+
+
 class Head(NamedTuple):
     """What an object says of itself. Each part is empty where it says nothing."""
 
@@ -118,7 +122,7 @@ class Unpacker:
             head = parent.of_members
         if not head.kind:
             doubt = "not a Kubernetes dump, or one that is cut short"
-            raise DumpError(f"an object has no kind: {doubt}")
+            raise KindlessError(f"an object has no kind: {doubt}")
         if head.kind == "Status":
             raise DumpError(f"holds an error from the API server, not objects: {head.message}")
         if head.kind == "List":

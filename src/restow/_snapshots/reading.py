@@ -21,8 +21,9 @@ from restow._cluster.node import Node
 from restow._cluster.state import ClusterState, Unread
 from restow._cluster.versions import DEFAULT_VERSION
 from restow._snapshots import items
+from restow._snapshots.completeness import PodCensus
 from restow._snapshots.fitting import fit
-from restow._snapshots.items import DumpError, DumpItem, Head, Unpacker
+from restow._snapshots.items import DumpError, DumpItem, Head, KindlessError, Unpacker
 from restow._snapshots.json_reader import read_json
 from restow._snapshots.writing import RECORD_KIND, RECORD_VERSION, STORED_KINDS, SnapshotRecord
 from restow._stored.config_map import stored_in, stored_of
@@ -53,6 +54,9 @@ _DUMP_NAME = re.compile(r"[^.].*\.(jsonl?|ya?ml)(\.gz)?", re.IGNORECASE)
 _DUMP_START = re.compile(
     rb'\bitems"?:|\bkind"?: *"?(%b)(List)?\b' % "|".join(STORED_KINDS).encode()
 )
+_NEEDED_NAMES = "|".join(f"{kind.name}|{kind.plural}" for kind in STORED_KINDS.values())
+_NEEDED_PATH = re.compile(rf"\b(pvc?s|{_NEEDED_NAMES})\b", re.IGNORECASE)
+_CLOSING_LINE = b"\nCluster info dumped to standard output"
 _LOG_START = re.compile(rb"==== START(?<=\n==== START)( logs for container \S+ of pod \S+ ====)")
 _LONGEST_MARK = 512  # with the longest names that a container, a namespace and a pod may have
 
@@ -89,7 +93,12 @@ def _read_dump(file: FilePath, collector: "_Collector", *, in_folder: bool) -> N
     try:
         _parse(first, filter(None, _without_logs(chain([first], chunks))), unpacker)
     except DumpError as error:
-        if in_folder and collector.kept == kept and not _DUMP_START.search(first, 0, 200):
+        # A support bundle lists some kinds without naming them, and then only the path tells.
+        if isinstance(error, KindlessError):
+            is_needed = bool(_NEEDED_PATH.search("/".join(Path(file).parts[-2:]).replace("-", "")))
+        else:
+            is_needed = bool(_DUMP_START.search(first, 0, 200))
+        if in_folder and collector.kept == kept and not is_needed:
             collector.passed_over.append(name)
         elif instead := _what_it_is_instead(first):
             raise RestowError(f"{name}: not a Kubernetes dump: {instead}") from None
@@ -126,6 +135,7 @@ class _Collector:
         self.passed_over: list[str] = []
         self._tap, self._progress = tap, progress
         self._state = ClusterState()
+        self._census = PodCensus()
         self._read: set[str] = set()
         self._forbidden: set[str] = set()
         self._unfinished: set[str] = set()
@@ -146,6 +156,7 @@ class _Collector:
             raise DumpError(str(error)) from None
 
     def _take(self, head: Head, item: DumpItem) -> None:
+        self._census.note(head, item)
         if kind := _stored_kind(head.api_version, head.kind):
             self._read.add(kind.name)
             self.kept += 1
@@ -189,6 +200,8 @@ class _Collector:
         # No kubelet may be newer than the control plane, so the newest one is the best guess.
         kubelets = {_parse_version(node.kubelet_version) for node in state.all("Node", Node)}
         state.version = self._version or max(filter(None, kubelets), default=DEFAULT_VERSION)
+        if self._taken_at is None:  # `restow snapshot` lists every namespace.
+            state.incomplete = self._census.what_is_missing(state)
         return Snapshot(state, self._taken_at, self.passed_over)
 
     def _take_record(self, head: Head, item: DumpItem) -> None:
@@ -200,6 +213,7 @@ class _Collector:
             taken_at = parse_time(found.taken_at)
         except ValueError as error:
             raise DumpError(f"the snapshot's own record is damaged: {error}") from None
+        self._state.incomplete = found.incomplete or self._state.incomplete
         self._read.update(found.read)
         self._forbidden.update(found.forbidden)
         if self._taken_at is None or taken_at >= self._taken_at:
@@ -240,7 +254,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _without_logs(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Blank the logs that `kubectl cluster-info dump` prints. A piece may be empty."""
+    """Blank the logs and the last line of `kubectl cluster-info dump`. A piece may be empty."""
     text = end = b""
     for chunk in chunks:
         text += chunk
@@ -260,8 +274,8 @@ def _without_logs(chunks: Iterator[bytes]) -> Iterator[bytes]:
             text = text[-_LONGEST_MARK:]
         else:
             whole = at if (at := text.rfind(b"\n", -_LONGEST_MARK)) >= 0 else len(text)
-            yield text[:whole]
+            yield text[:whole].replace(_CLOSING_LINE, b"\n")
             text = text[whole:]
     if end:
         raise DumpError(f"{items.CUT_SHORT}: it ends inside a container's log")
-    yield text
+    yield text.replace(_CLOSING_LINE, b"\n")

@@ -38,6 +38,7 @@ class SnapshotRecord(msgspec.Struct, rename="camel", kw_only=True):
     kubernetes_version: str = ""
     read: list[str] = []
     forbidden: list[str] = []
+    incomplete: str | msgspec.UnsetType = msgspec.UNSET  # of a copy of a dump that lacks pods
 
 
 class SnapshotWriter:
@@ -68,6 +69,7 @@ class SnapshotWriter:
             kubernetes_version="{}.{}".format(*about.version),
             read=[name for name in KINDS if name not in about.unread],
             forbidden=[name for name in KINDS if about.unread.get(name) is Unread.FORBIDDEN],
+            incomplete=about.incomplete or msgspec.UNSET,
         )
         own: list[Any] = [record]
         if stored_of(about).backoffs or stored_of(about).rolls or journal_of(about) != Journal():

@@ -36,7 +36,9 @@ class RemovePodsViolatingNodeTaints(ScopedStrategy, frozen=True, kw_only=True):
             for index, taint in enumerate(taints or ()):
                 if ":" in taint:
                     message = f"never matches; leave out the effect: {taint.partition(':')[0]}"
-                    yield Problem(f"{key}[{index}]", message, Severity.MISTAKE)
+                    loses = key == "excludedTaints"
+                    severity = Severity.ERROR if loses else Severity.MISTAKE
+                    yield Problem(f"{key}[{index}]", message, severity, lost_restraint=loses)
 
     def start(self, view: View) -> Survey:
         return _Tainted(self, view)
