@@ -34,6 +34,12 @@ def test_a_dropped_key_fails_validate_but_only_warns_convert(run):
     assert (status, load(out), err) == (0, load(PLAIN), f"warning: {message}")
 
 
+def test_convert_warns_of_a_lost_restraint_that_other_commands_refuse(run):
+    status, out, err = run("convert", PLAIN + "maxNoOfPodToEvictTotal: 5\n")
+    assert (status, load(out)) == (0, load(PLAIN))
+    assert "could evict pods that it is meant to keep" in err
+
+
 def test_advice_does_not_fail_validate(run):
     status, _, err = run("validate", BODY)
     assert (status, err[:18]) == (0, "warning: p.yaml:1:")

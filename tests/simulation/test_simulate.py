@@ -235,9 +235,9 @@ def test_a_change_that_would_not_do_what_it_says_draws_a_warning(cli, flags):
 
 def test_the_model_of_a_new_node_is_a_healthy_one(cli):
     pool = [node("a", labels={"pool": "x"}, ready=False), node("b", labels={"pool": "x"})]
-    assert cli.json("simulate --add-nodes 1 --like pool=x", pool)["changes"] == [
-        "add 1 node like b"
-    ]
+    assert cli.json("simulate --add-nodes 1 --like pool=x", [pool, workload("web", "b")])[
+        "changes"
+    ] == ["add 1 node like b"]
 
 
 FULL = [node("n1"), workload("web", "n1 n1 n1 n1", cpu="1")]

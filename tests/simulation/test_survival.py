@@ -228,7 +228,8 @@ def pool(zones):
     [("abc", 3, "111"), ("aaaab", 2, "11"), ("aaaabb", 6, "42"), ("abb", 1, "1")],
 )
 def test_new_nodes_follow_the_zones_of_their_pool(cli, zones, number, added):
-    changes = cli.json(f"simulate --add-nodes {number} --like pool=old", pool(zones))["changes"]
+    objects = [pool(zones), node("other"), workload("web", "other")]
+    changes = cli.json(f"simulate --add-nodes {number} --like pool=old", objects)["changes"]
     assert "".join(each.split()[1] for each in changes) == added
 
 

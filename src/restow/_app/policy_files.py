@@ -44,7 +44,8 @@ def convert(path: str, feedback: Feedback) -> dict[str, object]:
     """Return the policy as a plain v1alpha2 document, whatever version or wrapper it came in."""
     checker = Checker(display_name(path))
     reading = read_policy(read_documents(path), STRATEGIES, checker)
-    checker.raise_errors()
+    if checker.error_count:  # A lost restraint is only warned of, since nothing runs here.
+        checker.raise_errors()
     for finding in reading.policy.warnings:
         feedback.warn(str(finding))
     return reading.plain

@@ -51,7 +51,7 @@ class Checker:
     misplaced: Mapping[str, str] = field(default_factory=dict)  # what to say of such keys
     restraints: Collection[str] = ()  # keys whose loss is an error, where others' is a mistake
     findings: list[Finding] = field(default_factory=list)
-    error_count: int = 0
+    error_count: int = 0  # of the errors that leave a part of the file unread
 
     def read(
         self, node: Located, kind: type[T], key: str = "", unknown: Severity = Severity.ERROR
@@ -72,7 +72,7 @@ class Checker:
                 self.file, line, path, problem.message, problem.severity, problem.lost_restraint
             )
         )
-        self.error_count += problem.severity is Severity.ERROR
+        self.error_count += problem.severity is Severity.ERROR and not problem.lost_restraint
 
     def ordered(self) -> list[Finding]:
         """The findings by line. One that an alias repeats is given once."""
