@@ -19,6 +19,7 @@ from benchmarks.tables import print_table, share
 from tests.support.commands import script
 from tests.support.plans import policy_document
 from tests.support.processes import scratch_directory
+from tests.support.runs import with_probation
 
 PARTS = ("plan", "plan-cycles", "live", "live-cycles", "fleet")
 LEAST_SHARE = {"plan": 0.95, "live": 0.9}  # of the solver's saving
@@ -44,7 +45,7 @@ def outcomes_of(part, clusters, arguments):
     document = consolidating() if part.endswith("cycles") else consolidating(maxNodes="100%")
     if part.startswith("plan"):
         return {"Restow": [planned.play(made, document) for made in clusters.values()]}
-    tools = {"Restow": ((script(), "run"), document, planned.MOST_CYCLES)}
+    tools = {"Restow": ((script(), "run"), with_probation(document), planned.MOST_CYCLES)}
     if arguments.peer and part == "live":
         idle = policy_document({"HighNodeUtilization": {"thresholds": {"cpu": 35, "memory": 35}}})
         del idle["restow"]

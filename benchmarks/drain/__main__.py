@@ -25,6 +25,7 @@ from tests.support.waiting import eventually
 TOOLS = ("restow", "restow-always", "restow-never", "kubectl")
 TIMEOUT_SECONDS = 900
 STOP_SECONDS = 10
+PROBATION_SECONDS = 120
 CAN_BE_EMPTIED = set(POOL) - {PINNED_NODE}
 
 
@@ -63,6 +64,7 @@ def command_of(tool, timeout):
         return [program("kubectl"), "drain", "--selector=pool=old", *flags]
     _, _, start_first = tool.partition("-")
     flags = [f"--start-first={start_first}"] if start_first else []
+    flags.append(f"--probation={PROBATION_SECONDS * timeout / TIMEOUT_SECONDS:g}s")
     return [script(), "drain", "pool=old", f"--timeout={timeout:.0f}s", *flags]
 
 

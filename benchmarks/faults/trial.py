@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 
 # The defaults of Restow and its chart; times are in seconds.
 MAX_OUTAGES = 3
-TIMEOUTS = {"settleTimeout": 60, "startTimeout": 600, "cycleTimeout": 600}
+TIMEOUTS = {"settleTimeout": 60, "startTimeout": 600, "cycleTimeout": 600, "probation": 120}
 SCHEDULE_SECONDS = 120
 START_SECONDS, STOP_SECONDS = 20, 10
 

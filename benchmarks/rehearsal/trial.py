@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from tests.support.api import is_ready, is_terminating, key_of, node_of
-from tests.support.commands import run
+from tests.support.commands import run, script
 from tests.support.processes import Child
 from tests.support.waiting import eventually
 
@@ -59,6 +59,7 @@ def play(cluster, restow, made, folder):
     before = {pod["metadata"]["uid"] for pod in cluster.pods()}
 
     command = [restow, "drain", *made.drained, f"--kubeconfig={cluster.kubeconfig}"]
+    command += ["--probation=1s"] if restow == script() else []  # A baseline may lack the flag.
     rehearsed = _rehearse(command, folder / "dry-run.json")
     with Child([*command, f"--timeout={TIMEOUT_SECONDS}s"], log=folder / "drain.log") as child:
         pending = _follow(cluster, child, len(before))

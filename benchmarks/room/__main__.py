@@ -55,7 +55,7 @@ def live(made, cluster):
         cluster.wait_for_ready(len(app.on), app=app.name)
     cluster.controllers.catch_up()
     policy = cluster.directory / "room-policy.json"
-    policy.write_text(json.dumps(policy_document(RULES, fence=True)))
+    policy.write_text(json.dumps(policy_document(RULES, fence=True, probation="0s")))
     flags = [f"--kubeconfig={cluster.kubeconfig}", f"--policy-config-file={policy}"]
     with Movements(cluster.api) as movements:
         with Child([script(), "run", *flags, "--secure-port=0", "-v=2"]) as child:

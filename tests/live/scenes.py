@@ -13,6 +13,7 @@ from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.profiles import Schedulers
 from restow._strategies import STRATEGIES
 from tests.support.builders import node, workload
+from tests.support.runs import with_probation
 
 TAINTS = "RemovePodsViolatingNodeTaints"
 
@@ -52,7 +53,9 @@ def running(kubeconfig, *, timeout=30, leading=lambda: True, **options):
 
 def cycle(run, **policy):
     return run_cycle(
-        run, parse_policy(json.dumps(policy_of(**policy)), STRATEGIES), Schedulers.default()
+        run,
+        parse_policy(json.dumps(with_probation(policy_of(**policy))), STRATEGIES),
+        Schedulers.default(),
     )
 
 

@@ -106,7 +106,7 @@ def test_a_pod_that_stops_for_longer_than_the_settle_timeout_keeps_its_room(clus
     rehearsed = dry_run(cluster, "old", status=3)
     [moving], [staying] = ([it["pod"] for it in rehearsed[key]] for key in ("evictions", "left"))
     impatient = [sys.executable, "-P", Path(__file__).with_name("impatient.py"), SETTLE_SECONDS]
-    with Child([*impatient, *drain(cluster, "old")]) as child:
+    with Child([*impatient, *drain(cluster, "old"), "--probation=0s"]) as child:
         child.wait_until(cluster.evicted, "an eviction")
         allow_time_for(lambda: len(cluster.evicted()) > 1, 2 * SETTLE_SECONDS)
         assert cluster.evicted() == [moving], child.output()

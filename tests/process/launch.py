@@ -5,6 +5,7 @@ import json
 from tests.support import builders as build
 from tests.support.commands import start_restow
 from tests.support.processes import free_port
+from tests.support.runs import with_probation
 from tests.support.waiting import eventually
 
 HEADER = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy"}
@@ -25,7 +26,7 @@ ELECTION = ("--leader-elect", "--leader-elect-retry-period=500ms")
 
 
 def write_policy(path, body=MEND_TAINTS, **more):
-    path.write_text(json.dumps({**HEADER, **body, **more}, indent=1))
+    path.write_text(json.dumps(with_probation({**HEADER, **body, **more}), indent=1))
     return path
 
 

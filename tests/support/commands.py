@@ -37,10 +37,17 @@ def _run_forked(command, *, stdin="", timeout=180, **options):
         return subprocess.CompletedProcess(command, status, stdout, child.output())
 
 
+def without_probation(arguments):
+    """A live drain would wait for minutes, so it has no probation unless the test gives one."""
+    words = [str(word) for word in arguments]
+    is_live = words[:1] == ["drain"] and not {"--dry-run", "--help"} & set(words)
+    return [words[0], "--probation=0s", *words[1:]] if is_live else words
+
+
 def run_restow(*arguments, status=0, name="restow", **options):
     """Run to the end, checking the exit status (None: any) and that no traceback was shown."""
     runner = _run_forked if can_fork(options.get("env")) else run
-    result = runner([script(name), *arguments], **options)
+    result = runner([script(name), *without_probation(arguments)], **options)
     assert "Traceback" not in result.stderr, result.stderr
     assert status in (None, result.returncode), f"exit {result.returncode}\n{result.stderr}"
     return result
@@ -48,4 +55,4 @@ def run_restow(*arguments, status=0, name="restow", **options):
 
 def start_restow(*arguments, name="restow", **options):
     """Start in the background; use the Child as a context manager."""
-    return Script([script(name), *arguments], **options)
+    return Script([script(name), *without_probation(arguments)], **options)

@@ -6,9 +6,14 @@ import re
 from tests.support.commands import run_restow
 
 
+def with_probation(document, probation="0s"):
+    """A live run would wait for minutes, so it gets this probation unless the policy has one."""
+    return document | {"restow": {"probation": probation} | (document.get("restow") or {})}
+
+
 def policy_flag(cluster, document):
     path = cluster.directory / "policy.json"
-    path.write_text(json.dumps(document))
+    path.write_text(json.dumps(with_probation(document)))
     return f"--policy-config-file={path}"
 
 

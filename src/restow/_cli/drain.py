@@ -36,6 +36,13 @@ _NOT_DONE = 3
     help="How many workloads may be down at once. Default: 3, or 1% of them if that is more.",
 )
 @click.option(
+    "--probation",
+    type=DURATION,
+    default="2m",
+    show_default=True,
+    help="How long a new pod must stay Ready before more workloads may rest on new pods alone.",
+)
+@click.option(
     "--allow-pending", is_flag=True, help="Move pods that fit nowhere, for an autoscaler to place."
 )
 @click.option(

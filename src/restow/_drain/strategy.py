@@ -140,6 +140,7 @@ class DrainRequest:
     delete_emptydir_data: bool = False
     start_first: Literal["Never", "WhenNeeded", "Always"] = "WhenNeeded"
     max_outages: int | None = None
+    probation: float = Settings().probation
     allow_pending: bool = False
     timeout: float = 0  # 0 is none
 
@@ -166,6 +167,7 @@ class DrainRequest:
             honor_autoscaler_annotations=False,
             start_first=self.start_first,
             max_outages=self.max_outages,
+            probation=Duration(self.probation),
             allow_pending=self.allow_pending,
             cycle_timeout=Duration(seconds),
             fence=True,  # to keep a replacement off the room that another pod needs

@@ -58,6 +58,7 @@ class Settings(Section, frozen=True, kw_only=True):
     max_outages: Count | None = None
     start_timeout: Duration = Duration(600)
     min_ready: Duration = Duration(0)
+    probation: Duration = Duration(120)
     transient_taint_age: Duration = Duration(600)
     windows: tuple[Window, ...] = ()
     freezes: tuple[Freeze, ...] = ()
@@ -78,5 +79,9 @@ class Settings(Section, frozen=True, kw_only=True):
         for key, seconds in timeouts.items():
             if seconds <= 0:
                 yield Problem(key, "must be longer than 0s")
-        ages = {"minReady": self.min_ready, "transientTaintAge": self.transient_taint_age}
+        ages = {
+            "minReady": self.min_ready,
+            "probation": self.probation,
+            "transientTaintAge": self.transient_taint_age,
+        }
         yield from (Problem(key, "can't be negative") for key, age in ages.items() if age < 0)
