@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import pytest
 
@@ -13,6 +14,7 @@ from restow._drain.strategy import DrainRequest
 from restow._scheduler_model.profiles import Schedulers
 from restow._snapshots.writing import SnapshotWriter
 from tests.planning.scenes import RETIRING, TAINTS, load, nodes
+from tests.planning.test_start_first import DECLINED, check
 from tests.support.builders import (
     NOW,
     budget,
@@ -88,6 +90,15 @@ def test_a_plan_says_that_it_takes_a_vm_to_migrate():
     assert "evictionStrategy" in warning
 
 
+READ_TO_START_FIRST = [name for name in DECLINED if re.search("Rollout|Value|DaemonSet", name)]
+
+
+@pytest.mark.parametrize("name", READ_TO_START_FIRST)
+def test_a_snapshot_keeps_what_decides_whether_a_pod_starts_first(name):
+    objects, says = DECLINED[name]
+    check(plan(saved(RETIRING, objects, guard("web")), TAINTS, startFirst="WhenNeeded"), says)
+
+
 TRANSIENT = {
     f"status-taint.{CA}/updating": True,
     f"startup-taint.{CA}/agent": True,
@@ -107,6 +118,8 @@ CAPACITY_TYPES = {
     "cloud.google.com/gke-spot=true": "spot",
     "cloud.google.com/gke-preemptible=true": "spot",
     "kubernetes.azure.com/scalesetpriority=spot": "spot",
+    "kubernetes.azure.com/priority=regular": "on-demand",
+    "cloud.google.com/gke-provisioning=standard": "on-demand",
     "cloud.google.com/gke-spot=false": "",
 }
 

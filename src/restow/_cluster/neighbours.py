@@ -38,7 +38,7 @@ def _annotation(key: str, *values: str) -> Mark:
 @dataclass(frozen=True, kw_only=True)
 class Neighbour:
     name: str
-    source: str  # a repository on GitHub and the files in it, or the vendor's manual
+    source: str  # a repository on GitHub and the files or names in it, where there is one
 
     # Its pods. An owner is written `group/Kind`.
     gang: tuple[Mark, ...] = ()  # such a pod stops or starts only with the rest of its group,
@@ -129,16 +129,16 @@ NEIGHBOURS: Final = (
         name="AKS",
         source="MicrosoftDocs/azure-aks-docs: articles/aks/use-labels.md",
         pool_labels=("kubernetes.azure.com/agentpool",),
-        capacity_labels=("kubernetes.azure.com/scalesetpriority",),
+        capacity_labels=("kubernetes.azure.com/priority", "kubernetes.azure.com/scalesetpriority"),
     ),
     Neighbour(
         name="kOps",
-        source="kubernetes/kops: docs/instance_groups.md",
+        source="kubernetes/kops: NodeLabelInstanceGroup",
         pool_labels=("kops.k8s.io/instancegroup",),
     ),
     Neighbour(
         name="DigitalOcean",
-        source="DigitalOcean's manual: Kubernetes, Managed Elements",
+        source="the labels of its nodes, in published output of kubectl",
         pool_labels=("doks.digitalocean.com/node-pool",),
     ),
     Neighbour(
@@ -148,7 +148,7 @@ NEIGHBOURS: Final = (
     ),
     Neighbour(
         name="Cluster API",
-        source="kubernetes-sigs/cluster-api: docs/book/src/developer/providers",
+        source="kubernetes-sigs/cluster-api: NodeUninitializedTaint",
         transient_taints=(r"node\.cluster\.x-k8s\.io/uninitialized",),
     ),
     Neighbour(
@@ -249,6 +249,11 @@ ANY: Final = Neighbour(
         if column.default == ()
     },
 )
+# The clouds' other words for the two usual capacity types.
+_CAPACITY_TYPES: Final = {
+    "preemptible": "spot",
+    **dict.fromkeys(("on_demand", "regular", "standard"), "on-demand"),
+}
 GANG_MAKERS: Final = tuple(row for row in NEIGHBOURS if row.gang)
 
 _POD_MARKS = (
@@ -280,7 +285,8 @@ def capacity_type(labels: Mapping[str, str]) -> str:
     """Return `spot`, `on-demand` or the like, or "" if a node's labels don't say."""
     if any(mark.among(labels) for mark in ANY.spot):
         return "spot"
-    return next(filter(None, map(labels.get, ANY.capacity_labels)), "").lower().replace("_", "-")
+    written = next(filter(None, map(labels.get, ANY.capacity_labels)), "").lower()
+    return _CAPACITY_TYPES.get(written, written)
 
 
 def is_virtual(labels: Mapping[str, str]) -> bool:
