@@ -51,7 +51,7 @@ def test_where_nothing_removes_a_node_it_is_opened_and_the_pool_rests_for_a_day(
 
 
 def test_one_pools_rest_holds_up_no_other():
-    world = four_nodes(a={"karpenter.sh/nodepool": "fixed"})
+    world = four_nodes(a={"eks.amazonaws.com/nodegroup": "fixed"})
     assert moves(world, ONE_AT_A_TIME) == 1
     assert moves(world, ONE_AT_A_TIME, after=40 * MINUTE) == 2
     assert in_use(world) == {"c", "d"}
