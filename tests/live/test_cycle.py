@@ -141,7 +141,7 @@ def test_a_scheduler_that_packs_trips_the_brake_and_that_outlives_the_process(cl
     apps = [workload(f"w{number}", "n1", cpu="200m", memory="400Mi") for number in range(24)]
     cluster.stage([node(name, cpu="8") for name in ("n1", "n2", "n3")], *apps)
     bounds = {"thresholds": {"cpu": 10}, "targetThresholds": {"cpu": 25}}
-    policy = policy_of("LowNodeUtilization", bounds, "balance")
+    policy = policy_of("LowNodeUtilization", bounds, "balance", restow={"maxOutages": 3})
 
     logged = run_once(cluster, policy)
     assert len(cluster.evicted()) == 2

@@ -117,7 +117,7 @@ def test_kube_scheduler_needs_steering_and_later_cycles_evict_nothing(cluster):
             run_once(cluster, document, "--dry-run"), "Evicted pod in dry run mode"
         )
         written = {each.resource for each in cluster.apiserver.writes()}
-        assert written <= {"selfsubjectaccessreviews", "configmaps"}  # the first run's journal
+        assert written <= {"configmaps"}  # the first run's journal
         assert "Landing missed" not in run_once(cluster, document)
         assert sorted(cluster.evicted()) == sorted(rehearsed)
         check_cured(cluster, use)

@@ -1,5 +1,6 @@
 """Starting first under the chart's account: what it may do, and what it may not."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from restow._cluster.node import FENCE_KEY
 from tests.deploy.helm import helm
 from tests.live.releases import document, guarded, never_short, nodes_of, stage
+from tests.live.scenes import policy_of
 from tests.live.test_install import install
 from tests.process.launch import wait_until_in_force
 from tests.support import admission
@@ -19,6 +21,7 @@ from tests.support.workloads import deployment
 
 ROOM = [{"name": "default", "plugins": {"balance": {"enabled": ["MakeRoom"]}}}]
 ONLY_FIRST = {"restow": {"startFirst": "WhenNeeded"}}
+NEVER = {"restow": {"startFirst": "Never"}}
 EVERYTHING = {"restow": {"startFirst": "WhenNeeded", "fence": True}, "profiles": ROOM}
 # No node is in this pool, so the chart's own pods never start.
 ASIDE = {"nodeSelector": {"pool": "none"}, "suspend": True}
@@ -114,6 +117,22 @@ def check_uninstall(cluster):
     assert not cluster.api.get("ClusterRoleBinding", name)
 
 
+def test_a_plan_goes_by_the_rights_of_its_role_as_a_run_does(cluster, tmp_path):
+    stage(cluster, guarded("web"))
+    policy = tmp_path / "policy.json"
+    policy.write_text(json.dumps(policy_of()))
+    install(cluster, deschedulerPolicy=NEVER, **ASIDE)
+
+    def plan_as(kubeconfig):
+        words = ("--kubeconfig", kubeconfig, "--policy-config-file", policy, "-o", "json")
+        return json.loads(run_restow("plan", *words).stdout)
+
+    limited = plan_as(cluster.kubeconfig_of("descheduler", "ops"))
+    assert [each["cause"] for each in limited["held"]] == ["DisruptionBudget"]
+    assert [each["code"] for each in limited["warnings"]] == ["StartFirstRefused"]
+    assert [each["how"] for each in plan_as(cluster.kubeconfig)["evictions"]] == ["StartFirst"]
+
+
 def test_without_a_right_there_is_one_message_and_the_ordinary_gates(cluster):
     cluster.enable_admission("OwnerReferencesPermissionEnforcement")
     stage(cluster, guarded("web"), guarded("api"), deployment("plain", "n1"))
@@ -128,7 +147,7 @@ def test_without_a_right_there_is_one_message_and_the_ordinary_gates(cluster):
         return run_once(cluster, document(), kubeconfig=cluster.kubeconfig_of("descheduler", "ops"))
 
     with never_short(cluster, except_for=["plain"]):
-        assert attempt().count("grant patch on pods") == 1
+        assert attempt(deschedulerPolicy=NEVER).count("grant patch on pods") == 1
         assert cluster.evicted() == ["shop/plain-0"]
         assert attempt(deschedulerPolicy=ONLY_FIRST).count("rbac.deletePods") == 1
         assert cluster.evicted() == ["shop/plain-0"]

@@ -121,8 +121,7 @@ class RandomCluster:
             "balanceRunningJobs": rng.random() < 0.5,
             "top": top,
         }
-        if rng.random() < 0.75:
-            options["maxOutages"] = rng.choice([0, 1, 3, 3, 10, 10])
+        options["maxOutages"] = rng.choice([0, 1, 3, 3, 10, 10]) if rng.random() < 0.75 else None
         return options
 
     def _rate(self, strategy):

@@ -203,7 +203,7 @@ def test_a_proposal_is_tried_without_its_fences_where_they_are_not_allowed():
 def test_room_is_kept_for_the_pod_that_waits_although_an_older_one_waits_too():
     objects = [nodes(3), load("n2", "2"), load("n3", "2"), workload("a", "n1", cpu="2", **HOMESICK)]
     waiting = [pod("big", cpu="4", age=60), pod("older", cpu="3", age=600)]
-    result = plan_with(Clear(purpose=Purpose.ROOM), [objects, waiting], fence=True)
+    result = plan_with(Clear(purpose=Purpose.ROOM), [objects, waiting], fence=True, maxOutages=1)
     assert moved(result) == ["a-0"]
     assert result.after["cpu"][0] == 4000
     assert "n1" not in left_standing(result)

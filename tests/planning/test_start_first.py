@@ -2,6 +2,7 @@
 
 import pytest
 
+from restow._cluster.kinds import KINDS
 from restow._cluster.placement import ZONE
 from restow._cluster.state import Unread
 from restow._planning.explanation import explain
@@ -44,7 +45,7 @@ WAYS = {
     "replicas, always": ([web("n1 n1")], "Always", [FIRST, FIRST]),
     "a pod that is not Ready": ([web(ready=False)], "Always", [EVICT]),
     "a StatefulSet": ([make.workload("db", "n1", kind="StatefulSet")], "Always", [EVICT]),
-    "without the setting": ([web()], "Never", [EVICT]),
+    "with the setting off": ([web()], "Never", [EVICT]),
 }
 
 
@@ -226,15 +227,17 @@ def test_a_declined_move_is_an_ordinary_eviction():
     assert "Recreate" in move.declined
 
 
-def test_without_the_setting_what_it_would_cure_names_it():
-    [hold] = plan([RETIRING, web(), budget()], TAINTS).holds
-    [move] = plan([RETIRING, web()], TAINTS).moves
+def test_with_the_setting_off_what_it_would_cure_names_it():
+    [hold] = plan([RETIRING, web(), budget()], TAINTS, startFirst="Never").holds
+    [move] = plan([RETIRING, web()], TAINTS, startFirst="Never").moves
     assert hold.setting == "startFirst"
     assert "startFirst" in hold.detail
     assert "startFirst" in move.declined
-    [down] = plan([RETIRING, web()], TAINTS, maxOutages=0).holds
+    [down] = plan([RETIRING, web()], TAINTS, startFirst="Never", maxOutages=0).holds
     assert (down.cause, down.setting) == (Cause.OUTAGE, "startFirst")
-    [hopeless] = plan([RETIRING, strategy(type="Recreate"), budget()], TAINTS).holds
+    [hopeless] = plan(
+        [RETIRING, strategy(type="Recreate"), budget()], TAINTS, startFirst="Never"
+    ).holds
     assert "startFirst" not in hopeless.setting + hopeless.detail
 
 
@@ -269,14 +272,23 @@ def test_with_allow_pending_it_waits_for_a_new_node():
     assert (move.how, move.may_pend, move.outage) == (FIRST, True, False)
 
 
-def test_kinds_that_were_not_read_count_as_none_with_one_warning():
-    state = cluster(RETIRING, web(), deployment("api", "n1"))
-    state.unread |= dict.fromkeys(("NetworkPolicy", "HorizontalPodAutoscaler"), Unread.ABSENT)
-    result = plan(state, TAINTS, startFirst="WhenNeeded")
-    assert ways(result) == [FIRST, FIRST]
-    [warning] = result.warnings
-    assert "networkpolicies and horizontalpodautoscalers" in warning.message
-    assert plan(state, TAINTS).warnings == ()
+@pytest.mark.parametrize("kind", ["NetworkPolicy", "HorizontalPodAutoscaler"])
+def test_a_kind_that_a_dump_lacks_is_assumed_and_one_that_is_forbidden_declines(kind):
+    state, plural = cluster(RETIRING, web()), KINDS[kind].plural
+    state.unread[kind] = Unread.ABSENT
+    result = plan(state, TAINTS)
+    assert (ways(result), result.warnings) == ([FIRST], ())
+    assert plural in result.assumptions[-1]
+    assert plural not in str(plan(state, TAINTS, startFirst="Never").assumptions)
+    state.unread[kind] = Unread.FORBIDDEN
+    [move] = plan(state, TAINTS).moves
+    assert (move.how, move.declined.endswith(f"can't list {plural}")) == (EVICT, True)
+
+
+def test_a_network_policy_that_cannot_be_understood_declines():
+    broken = manifest("NetworkPolicy", "deny", spec={"podSelector": "all"})
+    [move] = plan([RETIRING, web(), broken], TAINTS).moves
+    assert (move.how, "shop/deny can't be understood" in move.declined) == (EVICT, True)
 
 
 def test_a_released_pod_is_not_moved_again_and_its_siblings_wait():

@@ -18,6 +18,9 @@ CORRECTED = re.compile(
     r"|\.pending\[1\]\.(pod: 'shop/urgent'|workload: None|already: True)"
     r"|\.summary\.pending: (1 became 0|2 became 1)"
     r"|\.read\[0\]\.(listed\[7\]: 'low'|requested\.small: 1000 became 2000)"
+    # These follow from the defaults that CHANGELOG.md names: startFirst, and no outage for balance.
+    r"|\.evictions\[2\]\.startFirstDeclined: None became"
+    r"|\.held\[1\]\.cause: 'NoRoom' became 'Outage'"
 )
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 

@@ -66,7 +66,8 @@ def test_the_page_shows_the_whole_plan(cli, show):
     assert sorted(page.texts("#moves td.pod")) == sorted(e["pod"] for e in plan["evictions"])
     assert sorted(page.texts("#held td.pod")) == [each["pod"] for each in plan["held"]]
     groups = [each.removesuffix("Deployment") for each in page.texts("#moves .group")]
-    assert groups == ["pay / fraud", "shop / cart", "shop / images", "shop / search", "shop / web"]
+    assert groups[:2] == ["pay / fraud", "pay / ledger"]
+    assert groups[2:] == ["shop / cart", "shop / images", "shop / search", "shop / web"]
     assert [title[:5] for title in page.texts("#zones h3")] == ["eu-1a", "eu-1b", "eu-1c"]
     assert len(page.texts(NODES)) == 6
 

@@ -53,7 +53,7 @@ def test_the_json_has_exactly_the_promised_fields(cli):
         "workload": "shop/ReplicaSet/web",
         "wave": 1,
         "how": "Evict",
-        "startFirstDeclined": None,
+        "startFirstDeclined": "it can't start first: it doesn't belong to a Deployment",
         "outage": True,
         "onlyReplica": True,
         "bookedOn": "n2",
@@ -65,7 +65,8 @@ def test_the_json_has_exactly_the_promised_fields(cli):
         "uid": uid("Pod", "db-0"),
         "workload": "shop/ReplicaSet/db",
         "cause": "DisruptionBudget",
-        "detail": "the budget db allows no disruption",
+        "detail": "the budget db allows no disruption; "
+        "it can't start first: it doesn't belong to a Deployment",
         "standing": True,
     }
 
@@ -80,7 +81,8 @@ def test_the_demo_tells_its_story(cli):
     plan, table = cli.json("demo"), cli.run("demo")
     assert len({each["strategy"] for each in plan["evictions"]}) == 4
     assert {each["wave"] for each in plan["evictions"]} == {1, 2}
-    assert {each["cause"] for each in plan["held"]} >= {"DisruptionBudget", "NoRoom", "WouldReturn"}
+    assert {each["cause"] for each in plan["held"]} >= {"NoRoom", "WouldReturn"}
+    assert {each["how"] for each in plan["evictions"]} == {"Evict", "StartFirst"}
     assert not plan["warnings"]
     assert table.startswith(f"Restow would evict {len(plan['evictions'])} pods in 2 waves")
     assert len(table.splitlines()) <= 42
@@ -201,10 +203,10 @@ def test_no_chance_is_printed_for_a_landing_that_has_none(cli, capsys):
 
 def test_an_outage_says_what_would_avoid_it(cli):
     objects = [node("n1", taints=["repair:NoSchedule"]), node("n2"), deployment("web", "n1")]
-    table = cli.run("plan", objects, TAINTS)
+    table = cli.run("plan", objects, TAINTS | {"restow": {"startFirst": "Never"}})
     assert "1 move is an outage." in table.splitlines()[0]
     assert re.search(r"→ n2 +outage +it doesn't.*startFirst: WhenNeeded would start", table)
-    table = cli.run("plan", objects, TAINTS | {"restow": {"startFirst": "WhenNeeded"}})
+    table = cli.run("plan", objects, TAINTS)
     assert "No move is an outage, and 1 starts first." in table.splitlines()[0]
     assert re.search(r"→ n2 +starts first", table)
 

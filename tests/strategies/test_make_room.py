@@ -365,8 +365,10 @@ def room_of(objects, rules=None):
 
 
 def test_explain_finds_the_moves_with_no_policy_and_for_a_pod_that_has_just_come():
-    room = room_of([SCATTERED, waiting(4, "earlier"), waiting(4, age=5)])
+    objects = [SCATTERED, waiting(4, "earlier"), waiting(4, age=5)]
+    room = room_of(objects)
     assert (room.node, moved(room), room.planned) == ("g1", ["a-0"], False)
+    assert [move.outage for move in room.moves] == [True]
 
 
 def test_explain_goes_by_the_policy():

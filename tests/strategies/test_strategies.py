@@ -213,9 +213,8 @@ TAINT_CASES = {
 )
 def test_taints(taint, args, bears, goes):
     web = workload("web", "n1", tolerations=[toleration(each) for each in bears])
-    result = plan(
-        [node("n1", taints=[taint]), node("n2"), web], {"RemovePodsViolatingNodeTaints": args}
-    )
+    objects = [node("n1", taints=[taint]), node("n2"), web]
+    result = plan(objects, {"RemovePodsViolatingNodeTaints": args}, maxOutages=1)
     assert (len(result.moves), held(result)) == (goes, {})
 
 
@@ -239,7 +238,9 @@ def test_node_affinity():
         ([REQUIRED], ["requires-0"]),
         ([PREFERRED, REQUIRED], ["prefers-0", "requires-0"]),
     ):
-        assert moved(plan(objects, {AFFINITY: {"nodeAffinityType": kinds}})) == expected
+        assert (
+            moved(plan(objects, {AFFINITY: {"nodeAffinityType": kinds}}, maxOutages=2)) == expected
+        )
 
 
 ZONES = [node(name, zone=name[0]) for name in ("a1", "a2", "b1", "b2", "c1", "c2")]

@@ -112,7 +112,9 @@ class ApiServer:
         return list({event["auditID"]: _request(event) for event in events}.values())
 
     def writes(self):
-        return [each for each in self.requests() if each.verb not in ("get", "list", "watch")]
+        """A question about one's own rights is sent as a create, but stores nothing."""
+        sent = (each for each in self.requests() if each.verb not in ("get", "list", "watch"))
+        return [each for each in sent if each.resource != "selfsubjectaccessreviews"]
 
     def forget_requests(self):
         written = self._audit_log.read_bytes() if self._audit_log.exists() else b""

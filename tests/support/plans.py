@@ -10,18 +10,24 @@ from tests.support.builders import NOW, cluster
 
 
 def policy_document(strategies, *, evictor=None, top=None, **settings):
-    """`strategies` maps names to args. Other keywords are `restow:` settings."""
+    """`strategies` maps names to args. Other keywords are `restow:` settings.
+
+    Most scenes for balance are made of only replicas, so a policy with such a strategy allows
+    outages. Pass `maxOutages=None` for the default, which allows none for balance.
+    """
     plugins = {}
     for name in strategies:
         point = plugins.setdefault(STRATEGIES[name].extension_point, {"enabled": []})
         point["enabled"].append(name)
+    if "balance" in plugins:
+        settings = {"maxOutages": 3} | settings
     configured = {"DefaultEvictor": evictor or {}, **strategies}
     config = [{"name": name, "args": args} for name, args in configured.items()]
     return {
         "apiVersion": "descheduler/v1alpha2",
         "kind": "DeschedulerPolicy",
         "profiles": [{"name": "default", "pluginConfig": config, "plugins": plugins}],
-        "restow": settings,
+        "restow": {key: value for key, value in settings.items() if value is not None},
         **(top or {}),
     }
 

@@ -110,7 +110,7 @@ SCENES: dict[str, tuple[Callable[[], Iterator[Manifest]], Manifest, Manifest]] =
     "consolidate": (
         _oversized,
         {"Consolidate": _CONSOLIDATE},
-        {"fence": True, "startFirst": "WhenNeeded"},
+        {"fence": True},
     ),
     "make-room": (_fragmented, {"MakeRoom": None}, {"fence": True}),
 }

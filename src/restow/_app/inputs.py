@@ -111,6 +111,7 @@ def _list_cluster(
     from restow._kube.client import ServerClock, connect
     from restow._kube.journal import JournalStore
     from restow._kube.listing import capture, load_state
+    from restow._kube.releasing import unpatchable
     from restow._usage.fetch import fetch
     from restow._usage.saving import save_reading
 
@@ -123,6 +124,7 @@ def _list_cluster(
             show(f"{kind} {count:,}")
 
         state = capture(client, writer, report) if writer else load_state(client, report)
+        state.unpatchable = unpatchable(client, state) if not writer else frozenset()
         clock = ServerClock(client)
         state.attach(JournalStore(client, clock).load())
         for source in loads:

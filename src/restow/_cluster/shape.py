@@ -91,11 +91,12 @@ class Disk(Value, frozen=True):
 
 
 class Volumes(SlimValue, frozen=True):
-    local: tuple[str, ...] = ()  # names of emptyDir and hostPath volumes
+    local: tuple[str, ...] = ()  # names of the hostPath volumes, and of the emptyDirs on disk
     claims: tuple[ClaimName, ...] = ()
     ephemeral: tuple[EphemeralVolume, ...] = ()
     disks: tuple[Disk, ...] = ()
-    has_empty_dir: bool = False
+    has_empty_dir: bool = False  # on disk
+    has_memory_dir: bool = False  # an emptyDir with `medium: Memory`, which no reboot keeps either
     images: tuple[str, ...] = ()
 
 
@@ -312,8 +313,10 @@ _NO_VOLUMES = Volumes()
 
 
 def _volumes(written: list[wire.Volume], namespace: str) -> Volumes:
+    in_memory = {it.name for it in written if it.empty_dir and it.empty_dir.medium == "Memory"}
+    on_disk = {it.name for it in written if it.empty_dir} - in_memory
     return Volumes(
-        local=tuple(each.name for each in written if each.empty_dir or each.host_path),
+        local=tuple(each.name for each in written if each.name in on_disk or each.host_path),
         claims=read_claims(written, namespace),
         ephemeral=tuple(
             EphemeralVolume(each.name, Demand.of(each.ephemeral.volume_claim_template.spec))
@@ -321,7 +324,8 @@ def _volumes(written: list[wire.Volume], namespace: str) -> Volumes:
             if each.ephemeral
         ),
         disks=tuple(disk for each in written for disk in _disks(each)),
-        has_empty_dir=any(each.empty_dir for each in written),
+        has_empty_dir=bool(on_disk),
+        has_memory_dir=bool(in_memory),
         images=tuple(each.image.reference for each in written if each.image),
     )
 

@@ -51,6 +51,7 @@ class ClusterState:
         self.version = DEFAULT_VERSION
         self.unread: dict[str, Unread] = {}
         self.incomplete = ""  # why a dump can't hold all of its cluster's pods, if it can't
+        self.unpatchable: frozenset[str] = frozenset()  # namespaces whose pods we may only evict
         self.loads = Loads()
         self.cohorts = Cohorts(self.namespace_labels)
         self.nominated: dict[Pod, None] = {}  # unbound pods that wait for room on a chosen node

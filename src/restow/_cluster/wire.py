@@ -228,9 +228,13 @@ class ImageSource(Wire):
     reference: str = ""
 
 
+class EmptyDirSource(Wire):
+    medium: str = ""
+
+
 class Volume(Wire):
     name: str = ""
-    empty_dir: Present | None = None
+    empty_dir: EmptyDirSource | None = None
     host_path: Present | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None

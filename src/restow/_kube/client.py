@@ -148,7 +148,8 @@ class Client(AbstractContextManager["Client"]):
         """`scope` may give a `group`, a `subresource` and a `namespace`."""
         attributes = {"verb": verb, "resource": resource, **scope}
         body = {"spec": {"resourceAttributes": attributes}}
-        answer = self.request("POST", _REVIEWS, body=body, wanted=wanted)
+        # The server answers from memory, and there may be a question for each namespace.
+        answer = self.request("POST", _REVIEWS, body=body, wanted=wanted, throttled=False)
         return self.decode(answer, _Review, _REVIEWS).status.allowed
 
 

@@ -1,6 +1,7 @@
 """The writes of a move that starts first. Each may be repeated, and touches only the very pod."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -8,13 +9,37 @@ import msgspec
 from restow._cluster.kinds import KINDS, read_object
 from restow._cluster.pod import Pod
 from restow._cluster.shape import RELEASED, SURPLUS
-from restow._kube.client import Client, Wanted
+from restow._cluster.state import ClusterState
+from restow._kube.client import Client, Wanted, always
 from restow._kube.editing import Edited, EditedMeta, edit, fetch, pod_path
-from restow._kube.errors import ApiError, TransportError
+from restow._kube.errors import ApiError, TransportError, ignoring
 from restow._kube.eviction import Answer, Outcome
-from restow._stored.release import DELETION_COST, LOWEST_COST, Release, hash_label
+from restow._stored.release import (
+    DELETION_COST,
+    LOWEST_COST,
+    NO_RIGHT_TO_PATCH,
+    Release,
+    hash_label,
+)
 
 _Change = Callable[[EditedMeta], dict[str, Any] | None]
+
+
+def unpatchable(client: Client, state: ClusterState, wanted: Wanted = always) -> frozenset[str]:
+    """Find the namespaces in which the role can't release a pod, so that no plan counts on it.
+
+    A role that can't evict either is only looking, on behalf of a run with rights of its own.
+    """
+    may_patch = partial(client.allows, "patch", "pods", wanted=wanted)
+    may_evict = partial(client.allows, "create", "pods", subresource="eviction", wanted=wanted)
+    shapes = (cohort.shape for cohort in state.cohorts)
+    namespaces = {it.namespace for it in shapes if hash_label(it.labels) in it.labels}
+    with ignoring(403):  # We may not even ask, so the first release will tell.
+        if namespaces and not may_patch() and may_evict():
+            if "ReplicaSet" in state.unread:  # No pod could start first, so spare the questions.
+                return frozenset(namespaces)
+            return frozenset(it for it in namespaces if not may_patch(namespace=it))
+    return frozenset()
 
 
 def release(client: Client, pod: Pod, terms: Release, wanted: Wanted) -> Answer:
@@ -47,7 +72,7 @@ def release(client: Client, pod: Pod, terms: Release, wanted: Wanted) -> Answer:
 def _refusal(error: ApiError, *, sent: bool) -> Answer:
     message = error.message
     if error.status == 403 and 'cannot patch resource "pods"' in message:
-        return Answer(Outcome.FORBIDDEN, "the role may not patch pods; grant patch on pods")
+        return Answer(Outcome.FORBIDDEN, NO_RIGHT_TO_PATCH)
     if error.status == 403 and "cannot set an ownerRef" in message:
         advice = "grant delete on pods, as the chart's rbac.deletePods does"
         return Answer(Outcome.FORBIDDEN, f"the role may not change owner references; {advice}")

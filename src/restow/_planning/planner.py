@@ -14,6 +14,7 @@ from restow._planning.cycle import Cycle
 from restow._planning.duration import RunEstimate
 from restow._planning.fences.life import put_up
 from restow._planning.gates.budgets import recount_budgets
+from restow._planning.gates.start_first import start_first_assumptions
 from restow._planning.landing.pending import book_pending, left_pending
 from restow._planning.options import USUAL_OPTIONS, PlanOptions
 from restow._planning.plan import FenceChange, Move, Notice, Plan
@@ -131,7 +132,7 @@ def _plan(cycle: Cycle) -> Plan:
     results = cycle.results()
     return Plan(
         as_of=cycle.facts.now,
-        assumptions=assumptions,
+        assumptions=(*assumptions, *start_first_assumptions(state, executor.moves)),
         moves=tuple(executor.moves),
         holds=cycle.memory.holds(),
         warnings=(*cycle.memory.notices, *assumed_migrations(executor.moves)),

@@ -7,11 +7,13 @@ from msgspec import structs
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
+from restow._planning.gates.restraint import LEAST_OUTAGES
 from restow._planning.landing.pending import book_pending
 from restow._planning.options import PlanOptions
 from restow._planning.plan import Move, Plan
 from restow._planning.planner import make_plan
 from restow._policy.model import Policy, PolicyProfile
+from restow._policy.settings import Settings
 from restow._scheduler_model.profiles import Schedulers
 from restow._strategies.framework.strategy import Strategy
 from restow._strategies.make_room import NO_ROOM_MADE, MakeRoom
@@ -33,7 +35,8 @@ def room_for(
     options: PlanOptions,
 ) -> Room:
     """Look for room in the policy's plan, and else run MakeRoom, with fences, for just this pod."""
-    policy = policy or Policy()
+    # With no policy, a person decides: the moves that are outages are shown, and marked as such.
+    policy = policy or Policy(settings=Settings(max_outages=LEAST_OUTAGES))
     configured = [(by, it) for by, it in policy.strategies() if isinstance(it, MakeRoom)]
     if configured:
         room = _found_in(make_plan(state, policy, schedulers, now, options), pod)

@@ -63,7 +63,7 @@ class Settings(Section, frozen=True, kw_only=True):
     windows: tuple[Window, ...] = ()
     freezes: tuple[Freeze, ...] = ()
     max_moves_per_hour: Count | None = None
-    start_first: Literal["Never", "WhenNeeded", "Always"] = "Never"
+    start_first: Literal["Never", "WhenNeeded", "Always"] = "WhenNeeded"
     fence: bool = False
 
     def protects(self, namespace: str) -> bool:

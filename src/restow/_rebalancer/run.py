@@ -20,6 +20,7 @@ from restow._kube.errors import StoppedError
 from restow._kube.events import EventRecorder
 from restow._kube.journal import JournalStore
 from restow._kube.listing import load_state, server_version
+from restow._kube.releasing import unpatchable
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.steering import TEND_SECONDS, FenceKeeper, Steering
 
@@ -143,6 +144,7 @@ class Run:
             self.catch_up(_MAX_AGE_AT_START_SECONDS)
             state = self.cache.state
         state.attach(self.journal.load())
+        state.unpatchable = unpatchable(self.client, state, self.may_act)
         note_taints(self.journal, state, self.clock.now())
         return state
 

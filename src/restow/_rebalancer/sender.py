@@ -15,8 +15,9 @@ from restow._kube.errors import NoPermissionError, StoppedError
 from restow._kube.eviction import NO_RIGHT_TO_EVICT, Outcome, check_right_to_evict
 from restow._kube.feed import Key
 from restow._planning.booking import Booking
+from restow._planning.gates.start_first import refused_notice
 from restow._planning.memory import Memory
-from restow._planning.plan import Cause, Move, Notice, Refusal
+from restow._planning.plan import Cause, Move, Refusal
 from restow._rebalancer.announcer import Announcer
 from restow._rebalancer.moves.tracker import MoveTracker
 from restow._rebalancer.phases import Attempt, Phase
@@ -204,8 +205,7 @@ class Sender:
         elif attempt.no_release_in is not None:
             # The next plan has the move as an ordinary eviction, if the gates allow that.
             self._memory.no_release[attempt.no_release_in] = attempt.message
-            message = f"pods can't start first, so the ordinary gates apply: {attempt.message}"
-            self._announcer.warnings([Notice("StartFirstRefused", message)])
+            self._announcer.warnings([refused_notice(attempt.message)])
         else:
             self._refused(move, pod, attempt)
         return True

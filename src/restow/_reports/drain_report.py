@@ -39,6 +39,7 @@ def print_rehearsal(rehearsal: Rehearsal, output: str) -> None:
             **_nodes(rehearsal.nodes, rehearsal.stuck),
             "evictions": map(eviction_entry, plan.moves),
             "awaited": map(_entry, rehearsal.awaited),
+            "assumptions": rehearsal.plan.assumptions,
             "warnings": [each._asdict() for each in rehearsal.warnings],
         }
         write_document("Drain", fields)
@@ -126,7 +127,7 @@ def _print_obstacles(terminal: Terminal, rehearsal: Rehearsal) -> None:
     down = (move for move in rehearsal.plan.moves if move.outage)
     outages = [Remaining(move.pod.key, move.pod.node, "Outage", move.declined) for move in down]
     _print_pods(terminal, "Down for a while", "--max-outages=0 leaves them", outages)
-    print_caveats(terminal, rehearsal.warnings, ())
+    print_caveats(terminal, rehearsal.warnings, rehearsal.plan.assumptions)
 
 
 def _print_pods(terminal: Terminal, title: str, note: str, pods: Sequence[Remaining]) -> None:

@@ -20,6 +20,7 @@ from restow._reports.words import grouped
 _T = TypeVar("_T")
 
 # A list longer than this is no longer read, so each of its groups shows only its first rows.
+_ROOM_FOR_MARKS = 80  # columns; with fewer, a column of marks would break the pods' names
 _MOST_MOVES = 200
 _MOST_ROWS = 30
 _MOST_WARNINGS = 20
@@ -116,8 +117,10 @@ def print_moves(terminal: Terminal, moves: Sequence[Move], moments: Sequence[str
         move, moment = entry
         target = arrow_to(*words.destination(move))
         mark = Span(words.mark(move), Style.BAD if move.outage else Style.GOOD)
-        route = (move.pod.key, move.pod.node, target)
-        return [Span(moment, Style.QUIET), *route, mark, words.move_reason(move)]
+        route = (Span(moment, Style.QUIET), move.pod.key, move.pod.node, target)
+        if mark.text and terminal.width < _ROOM_FOR_MARKS:
+            return [*route, "", [mark, Span(f": {words.move_reason(move)}")]]
+        return [*route, mark, words.move_reason(move)]
 
     def rows() -> Iterator[Row]:
         for author, group in groups.items():

@@ -270,7 +270,8 @@ class SimulatedCluster:
 
     def _warn_of_flags(self, pods: list[Pod]) -> None:
         bare = [pod.key for pod in pods if pod.shape.controller is None]
-        with_data = [pod.key for pod in pods if pod.shape.volumes.has_empty_dir]
+        volumes = ((pod.key, pod.shape.volumes) for pod in pods)
+        with_data = [key for key, it in volumes if it.has_empty_dir or it.has_memory_dir]
         for flag, effect, concerned in (
             ("--force", "no controller", bare),
             ("--delete-emptydir-data", "an emptyDir", with_data),

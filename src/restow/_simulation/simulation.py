@@ -19,6 +19,7 @@ from restow._cluster.columns import Mask, NodeColumns
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.state import ClusterState
 from restow._planning.gates.pace import YOUNG_SECONDS
+from restow._planning.gates.start_first import start_first_assumptions
 from restow._planning.landing.pending import left_pending
 from restow._planning.notices import cluster_notices
 from restow._planning.plan import How, Move, Notice, Order, Plan
@@ -110,7 +111,7 @@ def simulate(
     emptied = {each.node: each for plan in cycles.plans for each in plan.emptied}
     plan = Plan(
         as_of=now,
-        assumptions=assumptions,
+        assumptions=(*assumptions, *start_first_assumptions(state, cycles.moves)),
         moves=tuple(replace(move, pod=real(move.pod)) for move in cycles.moves),
         holds=tuple(replace(hold, pod=real(hold.pod)) for hold in (last.holds if last else ())),
         warnings=(*changes.notices, *cluster.notices, *warnings),

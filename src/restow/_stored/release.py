@@ -19,6 +19,7 @@ from restow._cluster.values import FrozenMap, Labels
 
 HASH_LABEL: Final = "pod-template-hash"  # a Deployment's
 HASH_LABELS: Final = (*ANY.hash_labels, HASH_LABEL)
+NO_RIGHT_TO_PATCH: Final = "the role may not patch pods; grant patch on pods"
 DELETION_COST: Final = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST: Final = str(-(2**31))
 

@@ -9,7 +9,7 @@ from restow._planning.gates.budgets import BudgetGate
 from restow._planning.gates.comeback import comeback_refusal
 from restow._planning.gates.limits import LimitGate
 from restow._planning.gates.pace import PaceGate, backoff_refusal
-from restow._planning.gates.restraint import RestraintGate
+from restow._planning.gates.restraint import NO_OUTAGE_FOR_BALANCE, RestraintGate
 from restow._planning.gates.start_first import Choice, StartFirstGate
 from restow._planning.landing.comeback import comeback_of
 from restow._planning.memory import Ledger, Memory
@@ -68,9 +68,17 @@ class ProposedMove:
             context = self.context
             refusal = context.budgets.refusal(self.pod)
             if (refusal is None or refusal.waits) and self.is_outage():
-                refusal = context.restraint.outage_refusal() or refusal
+                refusal = self._outage_refusal() or refusal
             self._way = refusal, context.start_first.choose(self.pod, self.workload, refusal)
         return self._way
+
+    def _outage_refusal(self) -> Refusal | None:
+        context = self.context
+        if not self.for_balance or context.facts.policy.settings.max_outages is not None:
+            return context.restraint.outage_refusal()
+        # With siblings on the move, the pod is the last one only until they have arrived.
+        waits = self.workload is not None and self.workload.ready > 1
+        return NO_OUTAGE_FOR_BALANCE._replace(waits=waits)
 
 
 Gate = Callable[[ProposedMove], Refusal | None]

@@ -19,7 +19,12 @@ from restow._stored.config_map import NAMESPACE, journal_of, pause_scope, stored
 from restow._stored.journal import Lessons, MoveRecord
 
 OUTAGES: Final = "outages"  # the key under which a wave counts its outages
-_LEAST_OUTAGES: Final = 3
+NO_OUTAGE_FOR_BALANCE: Final = Refusal(
+    Cause.OUTAGE,
+    "its workload would be down for a while, which balance is worth only if maxOutages is set",
+    setting="maxOutages",
+)
+LEAST_OUTAGES: Final = 3
 _JUST_FAILED_SECONDS: Final = 1800
 # A node that joins is not Ready at first, and that is no failure.
 _JOINING_SECONDS: Final = 300
@@ -117,7 +122,7 @@ class RestraintGate:
     @cached_property
     def _most_outages(self) -> int:
         most = self._settings.max_outages
-        return max(_LEAST_OUTAGES, len(self._workloads) // 100) if most is None else most
+        return max(LEAST_OUTAGES, len(self._workloads) // 100) if most is None else most
 
     @cached_property
     def brake(self) -> Refusal | None:

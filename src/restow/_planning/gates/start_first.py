@@ -1,6 +1,6 @@
 """Whether a pod's replacement starts before the pod is evicted, and if not, why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,21 +8,29 @@ from restow._cluster import neighbours
 from restow._cluster.controller import Controller
 from restow._cluster.kinds import KINDS
 from restow._cluster.pod import Pod
-from restow._cluster.records import Budget, DaemonSet, NetworkPolicy, PodAutoscaler, Service
+from restow._cluster.records import (
+    Budget,
+    DaemonSet,
+    NetworkPolicy,
+    PodAutoscaler,
+    Service,
+    Unreadable,
+)
 from restow._cluster.rollout import Rollout
 from restow._cluster.selectors import Selector, SelectorIndex
 from restow._cluster.shape import Shape
-from restow._cluster.state import ClusterState
+from restow._cluster.state import ClusterState, Unread
 from restow._cluster.storage import Claim
 from restow._planning.landing.admission import full_quota, has_room_at_rest
 from restow._planning.landing.replacement import next_shape
 from restow._planning.memory import Ledger, Memory
-from restow._planning.plan import Cause, Notice, Refusal
+from restow._planning.plan import Cause, How, Move, Notice, Refusal
 from restow._planning.workloads import Workload, workload_key
 from restow._policy.settings import Settings
 from restow._stored.config_map import journal_of
 from restow._stored.release import (
     HASH_LABELS,
+    NO_RIGHT_TO_PATCH,
     hash_label,
     manager_of,
     released_labels,
@@ -32,6 +40,7 @@ from restow._stored.release import (
 
 SETTING = "startFirst"
 _EVERYWHERE = "*"
+_MAY_OBJECT = ("NetworkPolicy", "HorizontalPodAutoscaler")
 _LATELY_SECONDS = 600  # for which the old pod of a move may still be charged to a quota
 _OVERRIDE = 'restow/start-first: "true" overrides that'
 
@@ -58,6 +67,19 @@ _OFF = Choice(declined=f"{SETTING}: WhenNeeded would start its replacement first
 
 def declined(reason: str) -> Choice:
     return Choice(declined=f"it can't start first: {reason}")
+
+
+def refused_notice(why: str) -> Notice:
+    return Notice(
+        "StartFirstRefused", f"pods can't start first, so the ordinary gates apply: {why}"
+    )
+
+
+def start_first_assumptions(state: ClusterState, moves: Iterable[Move]) -> Iterator[str]:
+    """State what the moves that start first take for granted, because a dump doesn't say."""
+    absent = " or ".join(KINDS[kind].plural for kind in _MAY_OBJECT if kind in state.unread)
+    if absent and any(move.how is How.START_FIRST for move in moves):
+        yield f"no {absent} keep a pod from starting first (none were read)"
 
 
 class StartFirstGate:
@@ -111,6 +133,10 @@ class StartFirstGate:
 
     def _obstacle(self, pod: Pod, workload: Workload) -> str | None:
         shape, barred = pod.shape, self._memory.no_release
+        if shape.namespace in self._state.unpatchable and hash_label(shape.labels) in shape.labels:
+            if self._mode != "Never":
+                self._memory.notices[refused_notice(NO_RIGHT_TO_PATCH)] = None
+            return NO_RIGHT_TO_PATCH
         if shape not in self._by_shape:
             self._by_shape[shape] = next(self._lasting(shape), None)
         if reason := self._by_shape[shape]:
@@ -166,7 +192,7 @@ class StartFirstGate:
                 f"the HPA {scaler.name} scales on {scaler.counts_both}, "
                 f"and would count both pods ({_OVERRIDE})"
             )
-        self._warn_of_unread()
+        yield from self._unseen
 
     def _volumes(self, shape: Shape) -> Iterator[str]:
         for name in shape.volumes.claims:
@@ -181,12 +207,16 @@ class StartFirstGate:
             if not disk.read_only or disk.kind == "awsElasticBlockStore":
                 yield f"its {disk.kind} volume can't be attached twice"
 
-    def _warn_of_unread(self) -> None:
-        kinds = ("NetworkPolicy", "HorizontalPodAutoscaler")
-        unread = [KINDS[kind].plural for kind in kinds if kind in self._state.unread]
-        if unread and self._mode != "Never":
-            message = f"{' and '.join(unread)} were not read: {SETTING} assumes that there are none"
-            self._memory.notices[Notice("KindsNotRead", message)] = None
+    @cached_property
+    def _unseen(self) -> list[str]:
+        """Say which network policies and HPAs there may be that can't be read."""
+        state = self._state
+        forbidden = (kind for kind in _MAY_OBJECT if state.unread.get(kind) is Unread.FORBIDDEN)
+        return [f"the role can't list {KINDS[kind].plural}" for kind in forbidden] + sorted(
+            f"the {kind} {it.namespace}/{it.name} can't be understood"
+            for kind in _MAY_OBJECT
+            for it in state.all(kind, Unreadable)
+        )
 
     @cached_property
     def _on_hash(self) -> SelectorIndex[tuple[str, str, Selector]]:
