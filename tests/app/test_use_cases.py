@@ -19,7 +19,7 @@ SILENT = Feedback()
 
 @pytest.fixture
 def sources(tmp_path):
-    demo("drift", tmp_path, SILENT)
+    demo("drift", tmp_path)
     return Sources((str(tmp_path / "cluster.json"),), policy_file=str(tmp_path / "policy.yaml"))
 
 

@@ -114,8 +114,10 @@ def test_hostile_text_stays_text(show):
     page.click("#details")
     page.fill("#filter", "<img")
     assert page.evaluate("[window.hit, document.images.length]") == [None, 0]
-    assert page.texts("#moves td.pod") == [f"shop/web-{at}{HOSTILE}" for at in range(2)]
-    assert f"rack=r00{HOSTILE}" in page.texts(".node li")
+    spelt = HOSTILE.replace("\x1b", "\\x1b").replace("\x07\u202e", "\\x07\\u202e")
+    assert page.texts("#moves td.pod") == [f"shop/web-{at}{spelt}" for at in range(2)]
+    assert f"rack=r00{spelt}" in page.texts(".node li")
+    assert not set(page.evaluate("document.body.innerText")) & set("\x1b\x07\u202e")
 
 
 def test_a_simulation_shows_what_is_displaced_and_its_question_as_text(cli, show):
@@ -190,7 +192,13 @@ def test_the_page_leads_with_the_nodes_freed_and_marks_the_moves(show):
     assert page.texts("#kept td") == ["n3", "shop/db-0", "its volume is local"]
     assert page.texts("#moves .tag") == ["outage", "starts first", "on request"]
     assert page.texts(".node .tag") == ["emptied"] * 3
-    assert (figures(page)["freed"], figures(page)["saved a month"]) == ("3", "280")
+    assert (figures(page)["freed"], figures(page)["saved a month"]) == ("3", "at least 280")
+    page.fill("#filter", "freed-nothing")
+    assert page.texts("h1") == ["Nothing matches “freed-nothing”."]
+    page.fill("#filter", "n2")
+    assert "saved a month" not in figures(page)
+    page.fill("#filter", "emptied")
+    assert "at least 280 saved a month" in page.texts("h1")[0]
     page.fill("#filter", "n1")
     assert (figures(page)["freed"], figures(page)["saved a month"]) == ("1", "140")
 
@@ -261,6 +269,51 @@ def test_a_whole_name_means_just_that_name(cli, show):
     for typed, kept in {"prod": both[1:], "WEB": both[1:], "gke": [], "rod/we": both}.items():
         page.fill("#filter", typed)
         assert page.texts("td.pod") == kept, typed
+
+
+def test_a_workload_or_a_namespace_shows_only_its_own(cli, show):
+    objects = [
+        node("old", taints=REPAIR),
+        node("spare"),
+        workload("db", "spare"),
+        workload("db-proxy", "old spare"),
+        workload("shop", "old spare", namespace="ads"),
+    ]
+    page = show(cli.run("plan -o html", objects, TAINTS))
+    page.fill("#filter", "shop/db")
+    assert page.texts("td.pod") == []
+    page.fill("#filter", " ")
+    page.click("#moves tbody tr:nth-child(3) button")
+    assert page.texts("td.pod") == ["shop/db-proxy-0"]
+
+
+def test_a_name_keeps_the_rows_that_concern_its_pods(cli, show):
+    page = show(cli.run("demo consolidate -o html"))
+    page.fill("#filter", "shop/db")
+    assert page.texts("#kept td.pod") == ["shop/db-0"]
+    waiting = cli.json("demo make-room")["placed"][0]
+    page = show(cli.run("demo make-room -o html"))
+    page.fill("#filter", waiting["pod"])
+    sources = page.texts('#moves td[data-title="From"]')
+    assert set(sources) == {waiting["node"]}
+
+
+def test_a_filter_finds_the_outages_of_every_loss(on_demo, show):
+    report = json.loads(on_demo("--lose-each zone -o json"))
+    assert not any(it["outage"] and "search" in it["workload"] for it in report["workloads"])
+    page = show(on_demo("--lose-each zone -o html"))
+    page.fill("#filter", "shop/search")
+    assert figures(page)["outage"] == "1"
+    assert page.texts('#outages td[data-title="Without"]') == ["eu-1b"]
+
+
+def test_a_check_shows_each_finding_with_its_fix(cli, show):
+    findings, page = cli.json("demo check")["findings"], show(cli.run("demo check -o html"))
+    errors = [each for each in findings if each["severity"] == "error"]
+    expected = [text for it in errors for text in (it["message"], f"Fix: {it['fix']}")]
+    assert page.texts("#errors td.text p") == expected
+    page.fill("#filter", "pay")
+    assert page.texts("h1") == ["Filtered by “pay”: 1 warning, 2 nodes."]
 
 
 def test_each_word_may_hold_for_the_pod_or_for_its_node(cli, show):

@@ -49,6 +49,7 @@ def simulation_breaches(simulation: Simulation) -> Breaches:
         "blocked": [
             *(f"{each.pod.key} ({each.detail})" for each in blocked),
             *(f"{key} (no kubelet answers the drain)" for key in simulation.stranded),
+            *(f"{name} (its rollout would stall)" for name in stalled(simulation)),
         ],
         "outage": list(down.values()),
         "unsettled": [] if simulation.settled else [f"the policy {settling(simulation)}"],
@@ -64,6 +65,12 @@ def blind_spots(state: ClusterState) -> list[str]:
     nodes = (f"{node.name} ({node.problem})" for node in state.nodes.records if node.problem)
     found = series(sorted([*pods, *nodes]), most=MOST_NAMED)
     return [f"unreadable: nothing can be promised of {found}"] if found else []
+
+
+def stalled(simulation: Simulation) -> list[str]:
+    """Name the applied workloads that would keep an old pod, or be refused a new one."""
+    rollouts = simulation.applied.rollouts if simulation.applied else ()
+    return [workload_name(it.workload) for it in rollouts if it.old or (it.missing and it.refusal)]
 
 
 def summary(breaches: Breaches) -> dict[str, int]:

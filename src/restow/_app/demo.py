@@ -12,9 +12,7 @@ from typing import Any
 
 import msgspec
 
-from restow._app import Feedback
 from restow._app.inputs import Inputs
-from restow._app.plan import PlanResult, plan
 from restow._base.clock import format_time, parse_time
 from restow._base.errors import RestowError
 from restow._cluster.kinds import KINDS, read_object
@@ -94,6 +92,23 @@ def _fragmented() -> Iterator[Manifest]:
         yield from (*controllers, pod | {"status": {"phase": "Pending"}})
 
 
+def _neglected() -> Iterator[Manifest]:
+    """Every pod but one runs, and nobody has drained a node or rolled out the cache for a while."""
+    yield from (_node(short, repairing=short == "a2") for short in _NODES)
+    yield from _pods("DaemonSet", "kube-system/logs", " ".join(_NODES), {}, _spec("200m", "512Mi"))
+    yield from _deployment("shop/web", "a1 b1 c1", _across_zones("web", _spec("2", "4Gi")))
+    yield from _deployment("shop/search", "b1 b1", _spec("1200m", "4Gi"))
+    apart = {"labelSelector": {"matchLabels": {"app": "cache"}}, "topologyKey": ZONE}
+    one_a_zone = {"affinity": {"podAntiAffinity": {REQUIRED: [apart]}}}
+    yield from _deployment("shop/cache", "a1 b2 c2", _spec("1", "2Gi") | one_a_zone)
+    yield from _deployment("pay/ledger", "b2 c2", _spec("2", "4Gi"))
+    yield _budget("pay/ledger", replicas=2, needed=2)
+    yield from _database("shop/db", "a2", _spec("2", "10Gi"))
+    *controllers, pod = _deployment("ml/train", "nowhere", _spec("7", "16Gi"))
+    del pod["spec"]["nodeName"]
+    yield from (*controllers, pod | {"status": {"phase": "Pending"}})
+
+
 _DRIFT = {
     "RemovePodsViolatingNodeTaints": None,
     "RemovePodsViolatingTopologySpreadConstraint": None,
@@ -107,6 +122,7 @@ _CONSOLIDATE = {"maxNodes": "100%", "prices": {"standard-4": 0.192, "standard-8"
 # Each scene's cluster, its strategies with their args, and its settings.
 SCENES: dict[str, tuple[Callable[[], Iterator[Manifest]], Manifest, Manifest]] = {
     "drift": (_drifted, _DRIFT, {}),
+    "check": (_neglected, _DRIFT, {}),
     "consolidate": (
         _oversized,
         {"Consolidate": _CONSOLIDATE},
@@ -231,8 +247,8 @@ def _budget(key: str, *, replicas: int, needed: int) -> Manifest:
     return _manifest("PodDisruptionBudget", key, spec=spec, status=status)
 
 
-def demo(scene: str, save_to: Path | None, feedback: Feedback) -> PlanResult:
-    """Plan for one of the `SCENES`, and save its cluster and policy if a directory is given."""
+def demo(scene: str, save_to: Path | None) -> Inputs:
+    """Build one of the `SCENES`, and save its cluster and policy if a directory is given."""
     state, writer = ClusterState(), SnapshotWriter()
     manifests, strategies, settings = SCENES[scene]
     policy = _policy(strategies, settings)
@@ -244,8 +260,7 @@ def demo(scene: str, save_to: Path | None, feedback: Feedback) -> PlanResult:
         snapshot = io.BytesIO()
         writer.write(snapshot, state, NOW, yaml=False)
         _save(save_to, {"cluster.json": snapshot.getvalue(), "policy.yaml": policy.encode()})
-    inputs = Inputs(state, NOW, parse_policy(policy, STRATEGIES), Schedulers.default())
-    return plan(inputs, feedback)
+    return Inputs(state, NOW, parse_policy(policy, STRATEGIES), Schedulers.default())
 
 
 def _save(directory: Path, files: dict[str, bytes]) -> None:

@@ -1,13 +1,15 @@
 """Try a change on a model of the cluster, or the loss of each zone or node in turn."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from restow._app import MOST_CYCLES, Feedback
 from restow._app.conditions import MOST_NAMED, Breaches, describe, failures, simulation_breaches
 from restow._app.inputs import Inputs
 from restow._base.phrases import series
+from restow._planning.plan import LeftPending
 from restow._simulation import simulation as model
+from restow._simulation.availability import Replicas
 from restow._simulation.scenario import Scenario
 
 
@@ -15,6 +17,9 @@ class SimulationResult(NamedTuple):
     simulation: model.Simulation  # the worst, if several losses were tried
     breaches: Breaches
     losses: dict[str, Breaches]  # by the zone or node that was lost, the worst first
+    # What the losses other than the worst would bring, each with the zone or node that was lost.
+    other_outages: Sequence[tuple[str, Replicas]] = ()
+    other_pending: Sequence[tuple[str, LeftPending]] = ()
 
     def failures(self, conditions: Iterable[str]) -> Iterator[str]:
         """Describe each of these conditions that is met, after any loss and not just the worst."""
@@ -41,6 +46,8 @@ def simulate(
     state.require_every_pod("A simulation")
     trials = model.lose_each(state, scenario, lose_each) if lose_each else [("", scenario)]
     results, harms, worst = {}, {}, None
+    down: list[tuple[str, Replicas]] = []
+    waiting: list[tuple[str, LeftPending]] = []
     with feedback.progress("Simulating") as show:
 
         def report(detail: str) -> None:
@@ -52,12 +59,20 @@ def simulate(
             )
             results[lost] = simulation_breaches(played)
             harms[lost] = _harm(played, results[lost])
+            down += ((lost, each) for each in played.workloads if each.outage)
+            waiting += ((lost, each) for each in played.plan.pending if not each.already)
             # A whole simulation is large, so only the worst is kept.
             if worst is None or harms[lost] > harms[worst[0]]:
                 worst = lost, played
     assert worst
     ranked = sorted(results, key=harms.__getitem__, reverse=True) if lose_each else []
-    return SimulationResult(worst[1], results[worst[0]], {lost: results[lost] for lost in ranked})
+    return SimulationResult(
+        worst[1],
+        results[worst[0]],
+        {lost: results[lost] for lost in ranked},
+        [each for each in down if each[0] != worst[0]],
+        [each for each in waiting if each[0] != worst[0]],
+    )
 
 
 def _harm(simulation: model.Simulation, breaches: Breaches) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 # Name: (the module that has a function of this name, summary).
 COMMANDS = {
     "demo": ("reading", "Plan for a bundled drifted cluster; needs nothing else"),
+    "check": ("check", "Find what would go wrong, or what a change would bring; needs no policy"),
     "plan": ("reading", "Show what would move, where to and why"),
     "run": ("run", "Evict the pods that will land somewhere better"),
     "drain": ("drain", "Empty nodes, starting new pods first where that avoids an outage"),
@@ -34,6 +35,7 @@ Commands:
 
 Examples:
   restow demo
+  restow check
   restow plan --policy-config-file policy.yaml
   restow snapshot > cluster.json
   restow nodes --snapshot cluster.json

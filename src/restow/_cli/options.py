@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +11,9 @@ from restow._app import Sources
 from restow._base.clock import parse_time
 from restow._base.phrases import printable, quoted, suggest
 from restow._cli.goflags import comma_separated
+
+if TYPE_CHECKING:
+    from restow._manifests.reading import Manifests
 
 Handler = Callable[..., None]
 Decorator = Callable[[Handler], Handler]
@@ -67,6 +70,27 @@ _NOW_OPTION = click.option(
 SCHEDULER_HELP = (
     "The cluster's KubeSchedulerConfiguration or legacy Policy, if not the default profile."
 )
+
+
+APPLY_OPTION = click.option(
+    "--apply",
+    "paths",
+    type=FILE,
+    metavar="FILE",
+    multiple=True,
+    help="Try manifests, as from a file or a folder. Repeatable; - is standard input.",
+)
+
+
+def manifests_of(
+    paths: Sequence[str], namespace: str | None, sources: Sources
+) -> "Manifests | None":
+    """Read what `--apply` names, if anything."""
+    from restow._manifests.reading import read_manifests
+
+    if [*paths, *sources.snapshots, sources.policy_file, sources.scheduler_config].count("-") > 1:
+        raise click.UsageError("Only one file can be read from standard input.")
+    return read_manifests(paths, namespace) if paths else None
 
 
 def output_option(*formats: str) -> Decorator:

@@ -1,6 +1,7 @@
 """The commands that only read a cluster. Each imports what it needs when it runs."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,14 @@ import click
 
 from restow._app import MOST_CYCLES, Sources
 from restow._cli.dispatch import subcommand
-from restow._cli.options import FAIL_ON_OPTION, fail_on, output_option, source_options
+from restow._cli.options import (
+    APPLY_OPTION,
+    FAIL_ON_OPTION,
+    fail_on,
+    manifests_of,
+    output_option,
+    source_options,
+)
 from restow._reports.progress import ON_STDERR
 
 _MOST_NEW_NODES = 10_000
@@ -52,12 +60,15 @@ def plan(sources: Sources, consolidate: bool, output: str, conditions: list[str]
 
 @subcommand(
     "restow demo",
+    "restow demo check",
     "restow demo consolidate",
     "restow demo make-room",
     "restow demo -o html > report.html",
     "restow demo --save demo",
 )
-@click.argument("scene", type=click.Choice(["drift", "consolidate", "make-room"]), default="drift")
+@click.argument(
+    "scene", type=click.Choice(["drift", "check", "consolidate", "make-room"]), default="drift"
+)
 @click.option(
     "--save",
     "directory",
@@ -65,16 +76,27 @@ def plan(sources: Sources, consolidate: bool, output: str, conditions: list[str]
     metavar="DIR",
     help="Also write cluster.json and policy.yaml there, to try the other commands on.",
 )
-@output_option("table", "json", "html")
+@output_option("table", "json", "html", "markdown")
 def demo(scene: str, directory: Path | None, output: str) -> None:
     """Plan for a small made-up cluster. It needs no cluster, no policy and no network.
 
     The cluster has drifted, unless you ask for one with nodes to spare, or with pods that wait.
+    With `check`, it is checked for faults instead.
     """
     from restow._app.demo import demo
-    from restow._reports.plan_report import print_plan
 
-    print_plan(demo(scene, directory, ON_STDERR), output)
+    if output == "markdown" and scene != "check":
+        raise click.UsageError("Only `restow demo check` prints Markdown.")
+    if scene == "check":
+        from restow._app.check import check
+        from restow._reports.check_report import print_check
+
+        print_check(check(demo(scene, directory), ON_STDERR), output)
+    else:
+        from restow._app.plan import plan
+        from restow._reports.plan_report import print_plan
+
+        print_plan(plan(demo(scene, directory), ON_STDERR), output)
 
 
 @subcommand(
@@ -165,7 +187,10 @@ def snapshot(sources: Sources, output: str) -> None:
     "restow simulate --lose-zone eu-west-1a -o html > outage.html",
     "restow simulate --lose-each zone --fail-on outage,pending",
     "restow simulate --taint node-2 gpu=true:NoSchedule --label node-2 disk-",
+    "restow simulate --apply manifests/ --drain node-7",
 )
+@APPLY_OPTION
+@click.option("-n", "--namespace", metavar="NAME", help="That of the manifests that name none.")
 @_change(
     "--add-nodes",
     "numbers",
@@ -230,7 +255,10 @@ def simulate(
             raise click.BadParameter(str(error), param_hint=f"--{flag}") from None
     additions = tuple(map(Addition, changes["numbers"], changes["models"]))
     removals = (changes[flag] for flag in ("drain", "remove", "lose_zone", "lose_node"))
-    scenario = Scenario(additions, tuple(edits), *removals)
+    if changes["namespace"] and not changes["paths"]:
+        raise click.UsageError("-n only says where --apply puts manifests; give --apply too.")
+    manifests = manifests_of(changes["paths"], changes["namespace"], sources)
+    scenario = replace(Scenario(additions, tuple(edits), *removals), manifests=manifests)
     if scenario == Scenario() and not unit and sources.policy_file is None:
         raise click.UsageError("Give a change to try, such as --drain NODE, or a policy to run.")
     inputs = load_inputs(sources, ON_STDERR)

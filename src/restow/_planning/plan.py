@@ -247,3 +247,6 @@ class Plan:
     placed: tuple[Placed, ...] = ()
     pending: tuple[LeftPending, ...] = ()
     namespaces: tuple[str, ...] = ()  # those that have pods
+    workloads: tuple[str, ...] = ()  # likewise
+    # By the key of each pod that is named in `kept` or `placed`, that of its workload.
+    owners: Mapping[str, str | None] = field(default_factory=dict)

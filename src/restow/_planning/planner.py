@@ -19,6 +19,7 @@ from restow._planning.landing.pending import book_pending, left_pending
 from restow._planning.options import USUAL_OPTIONS, PlanOptions
 from restow._planning.plan import FenceChange, Move, Notice, Plan
 from restow._planning.under_way import assumed_migrations
+from restow._planning.workloads import workload_key
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
 from restow._strategies.framework.proposals import Band, Emptied, Kept, Placed
@@ -130,6 +131,8 @@ def _plan(cycle: Cycle) -> Plan:
     cycle.play(executor)
     executor.finish()
     results = cycle.results()
+    keys = (each.pod for each in results if isinstance(each, Kept | Placed) and each.pod)
+    named = (state.pod(*key.split("/", 1)) for key in keys)
     return Plan(
         as_of=cycle.facts.now,
         assumptions=(*assumptions, *start_first_assumptions(state, executor.moves)),
@@ -147,6 +150,8 @@ def _plan(cycle: Cycle) -> Plan:
         placed=tuple(each for each in results if isinstance(each, Placed)),
         pending=left_pending(state, schedulers, (move.pod for move in executor.moves)),
         namespaces=namespaces(state),
+        workloads=workload_keys(state),
+        owners={pod.key: workload_key(state, pod.shape) for pod in named if pod},
     )
 
 
@@ -158,6 +163,10 @@ def requested(state: ClusterState, resources: tuple[str, ...] = ()) -> dict[str,
 
 def namespaces(state: ClusterState) -> tuple[str, ...]:
     return tuple(sorted({cohort.shape.namespace for cohort in state.cohorts}))
+
+
+def workload_keys(state: ClusterState) -> tuple[str, ...]:
+    return tuple(sorted({workload_key(state, each.shape) or "" for each in state.cohorts} - {""}))
 
 
 def steered_nodes(state: ClusterState) -> set[str]:

@@ -34,6 +34,7 @@ def render_page(
         "thresholds": [f"{b.strategy}: {utilization.describe_thresholds(b)}" for b in plan.bands],
         "assumptions": plan.assumptions,
         "namespaces": plan.namespaces,
+        "workloads": plan.workloads,
         "meters": [
             {"title": meter.title, "low": meter.low, "target": meter.target}
             | {"before": _rounded(meter.before), "after": _rounded(meter.after)}
@@ -48,7 +49,7 @@ def render_page(
         "facts": list(facts),
         "lists": [each._asdict() for each in listings if each.items],
     }
-    data = json.dumps(report, separators=(",", ":"), allow_nan=False)
+    data = json.dumps(_spelt_out(report), separators=(",", ":"), allow_nan=False)
     lead, stop, rest = verdict.partition(". ")
     return Template(_asset("page.html")).substitute(
         policy=f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'",
@@ -60,6 +61,15 @@ def render_page(
         script=script,
         report=data.replace("<", "\\u003c"),
     )
+
+
+def _spelt_out(value: object) -> object:
+    """Spell out control and direction characters in every string, as the table does."""
+    if isinstance(value, dict):
+        return {key: _spelt_out(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_spelt_out, value))
+    return printable(value) if isinstance(value, str) else value
 
 
 def _asset(name: str) -> str:

@@ -10,7 +10,7 @@ from restow._reports import words
 
 _PLACES_SHOWN = 3
 
-# A place is a node's name, or a list of names each with a remark.
+# A cell is text, or lines of two parts each, such as a node's name and a remark.
 Cell = str | list[tuple[str, str]]
 CellKind = Literal["pod", "workload", "place", "term", "mark", "text"]
 
@@ -19,7 +19,8 @@ class Item(NamedTuple):
     cells: Sequence[Cell]
     workload: str | None = None  # namespace/Kind/name
     nodes: Sequence[str] = ()  # the nodes that it concerns, beside those in its cells
-    saving: float = 0  # per month
+    saving: float | None = 0  # per month; None for a freed node that has no price
+    serves: Sequence[str] = ()  # the pod that a move makes room for, and its workload
 
 
 class Listing(NamedTuple):
@@ -39,13 +40,13 @@ def freed(plan: Plan) -> Iterator[Listing]:
     items = []
     for node, price in plan.emptied:
         cells = [node, words.instance_type(plan, node), words.saving([price])]
-        items.append(Item(cells, saving=(price or 0) * words.HOURS_A_MONTH))
+        items.append(Item(cells, saving=price and price * words.HOURS_A_MONTH))
     items.sort(key=lambda item: (item.cells[1], item.cells[0]))
     columns: dict[str, CellKind] = {"Node": "place", "Instance type": "term", "Saving": "text"}
     types = Counter(words.instance_type(plan, node) for node, _ in plan.emptied)
     note = "; ".join(f"{number:,} of {name}" for name, number in types.most_common())
     yield Listing("Freed", "node", columns, items, note, "freed")
-    kept = [Item([each.node, each.pod, each.detail]) for each in plan.kept]
+    kept = [Item([it.node, it.pod, it.detail], plan.owners.get(it.pod)) for it in plan.kept]
     columns = {"Node": "place", "Kept by": "pod", "Why": "text"}
     yield Listing("Kept", "node", columns, kept, "each with what keeps it from being emptied")
 
@@ -73,7 +74,7 @@ def pending(pods: Sequence[LeftPending]) -> Iterator[Listing]:
 
 
 def placed(plan: Plan) -> Listing:
-    items = [Item([pod, node]) for pod, node in plan.placed]
+    items = [Item([pod, node], plan.owners.get(pod)) for pod, node in plan.placed]
     note = "Pending until the moves make room"
     return Listing("Placed", "pod", {"Pod": "pod", "On": "place"}, items, note, "given room")
 
@@ -84,12 +85,15 @@ def decisions(plan: Plan, moments: Iterable[str]) -> Iterator[Listing]:
     for move, moment in zip(plan.moves, moments, strict=True):
         target = places(words.booked_first(move)) or [words.destination(move)]
         about = [moment, words.mark(move), move.strategy, words.move_reason(move)]
-        moves.append(Item([move.pod.key, move.pod.node, target, *about], move.workload))
+        waiting = move.goal.pod if move.goal else ""
+        serves = list(filter(None, (waiting, plan.owners.get(waiting))))
+        cells: list[Cell] = [move.pod.key, move.pod.node, target, *about]
+        moves.append(Item(cells, move.workload, serves=serves))
     columns: dict[str, CellKind] = {"Pod": "pod", "From": "place", "To": "place", "When": "term"}
     columns |= {"Note": "mark", "Strategy": "term", "Why": "text"}
     yield Listing("Moves", "eviction", columns, moves, figure="evictions")
     for it in plan.holds:
-        why = f"{words.hold_reason(it)}\nComplaint: {it.reason}"
+        why = [(words.hold_reason(it), ""), ("Complaint:", it.reason)]
         holds.append(Item([it.pod.key, it.pod.node, it.cause, it.strategy, why], it.workload))
     causes = filter({hold.cause for hold in plan.holds}.__contains__, Cause)
     columns = {"Pod": "pod", "On": "place", "Cause": "term", "Strategy": "term"}

@@ -7,6 +7,7 @@ from restow._app import conditions
 from restow._app.simulate import SimulationResult
 from restow._base.phrases import count, series
 from restow._reports import documents, plan_report, sections, words
+from restow._reports.applied import applied_entries, rollouts_listing
 from restow._reports.documents import Entry
 from restow._reports.page import render_page
 from restow._reports.sections import CellKind, Item, Listing
@@ -25,11 +26,12 @@ _CAUSES = {
     DisplacementCause.DRAINED: "Evicted by the drain",
     DisplacementCause.PREEMPTED: "Preempted",
     DisplacementCause.NODE_OPENED: "Added by a DaemonSet",
+    DisplacementCause.APPLIED: "Created for a manifest",
 }
 
 
 def print_simulation(result: SimulationResult, output: str) -> None:
-    simulation, _, losses = result
+    simulation, losses = result.simulation, result.losses
     if output == "json":
         documents.write_document("Plan", _fields(result))
         return
@@ -42,6 +44,7 @@ def print_simulation(result: SimulationResult, output: str) -> None:
     answer, subject = _answer(simulation), words.subject(plan, simulation.added_nodes)
     listings = list(_listings(simulation, losses))
     if output == "html":
+        listings[:2] = _of_every_loss(result) if losses else listings[:2]
         listings += (*sections.freed(plan), *sections.decisions(plan, moments))
         page = render_page(answer, f"{question} {subject}", plan, simulation.fates, listings)
         sys.stdout.write(page)
@@ -60,7 +63,7 @@ def print_simulation(result: SimulationResult, output: str) -> None:
 
 
 def _fields(result: SimulationResult) -> Entry:
-    simulation, breaches, losses = result
+    simulation, breaches, losses, *_ = result
     moves = zip(simulation.plan.moves, simulation.move_cycles, strict=True)
     return documents.plan_fields(simulation.plan, conditions.summary(breaches)) | {
         "evictions": (documents.eviction_entry(move) | {"cycle": cycle} for move, cycle in moves),
@@ -70,6 +73,7 @@ def _fields(result: SimulationResult) -> Entry:
         "losses": (
             {"lost": lost, "summary": conditions.summary(each)} for lost, each in losses.items()
         ),
+        **applied_entries(simulation.applied),
         "cycles": simulation.cycles,
         "settled": simulation.settled,
         "fighting": simulation.fighting,
@@ -99,6 +103,8 @@ def _answer(simulation: Simulation) -> str:
     sentences = []
     if blocked := sorted(n for n, fate in simulation.fates.items() if fate is NodeFate.BLOCKED):
         sentences.append(f"Blocked: the drain of {series(blocked)} would never end.")
+    if stalled := conditions.stalled(simulation):
+        sentences.append(f"Blocked: the rollout of {series(stalled)} would never finish.")
     if down := [each for each in simulation.workloads if each.outage]:
         named = series(list(map(conditions.replica_history, down)))
         sentences.append(f"{count(len(down), 'workload')} would go down: {named}.")
@@ -133,6 +139,8 @@ def _listings(simulation: Simulation, losses: dict[str, conditions.Breaches]) ->
     down = [_replicas(each) for each in simulation.workloads if each.outage]
     yield Listing("Outages", "workload", columns, down, note, "outages", bad=True)
     yield from sections.pending(simulation.plan.pending)
+    if simulation.applied:
+        yield rollouts_listing(simulation.applied)
     for title, outcome, figure in (
         ("Blocked", PodOutcome.BLOCKED, "blocking the drain"),
         ("Not replaced", PodOutcome.NOT_REPLACED, "not replaced"),
@@ -149,6 +157,28 @@ def _listings(simulation: Simulation, losses: dict[str, conditions.Breaches]) ->
     others = [_replicas(each) for each in simulation.workloads if not each.outage]
     yield Listing("Other workloads", "workload", columns, others, note)
     yield from _landed(simulation)
+
+
+def _of_every_loss(result: SimulationResult) -> list[Listing]:
+    """List the outages and Pending pods of all losses, or a filter would miss most of them."""
+    simulation, worst = result.simulation, next(iter(result.losses))
+    down = [*((worst, it) for it in simulation.workloads if it.outage), *result.other_outages]
+    left = [
+        *((worst, it) for it in simulation.plan.pending if not it.already),
+        *result.other_pending,
+    ]
+    outages, pending, *_ = _listings(simulation, {})
+    rows = ((lost, _replicas(each)) for lost, each in down)
+    down_items = [item._replace(cells=[*item.cells, lost]) for lost, item in rows]
+    left_items = [Item([it.pod, lost, it.reason], it.workload, [it.node]) for lost, it in left]
+    return [
+        outages._replace(
+            noun="outage", columns={**outages.columns, "Without": "term"}, items=down_items
+        ),
+        pending._replace(
+            columns={"Pod": "pod", "Without": "term", "Why": "text"}, items=left_items
+        ),
+    ]
 
 
 def _landed(simulation: Simulation) -> Iterator[Listing]:

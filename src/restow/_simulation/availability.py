@@ -44,7 +44,7 @@ class Availability:
         self._available: Counter[str] = Counter()
         for cohort in state.cohorts:
             pods = [pod for pod in cohort.pods if pod.ready and pod.node in nodes and pod.live]
-            if not pods or not _is_replica(pods[0]):
+            if not pods or not is_replica(pods[0]):
                 continue
             if cohort.shape.owners:
                 self._available[workload_of(state, pods[0])] += len(pods)
@@ -53,7 +53,7 @@ class Availability:
 
     def stop(self, pod: Pod) -> None:
         """Count the pod as down. Call it before the state changes the pod."""
-        if pod.ready and pod.node in self._ready_nodes and pod.live and _is_replica(pod):
+        if pod.ready and pod.node in self._ready_nodes and pod.live and is_replica(pod):
             self.lose(workload_of(self._state, pod), pod.node)
 
     def lose(self, workload: str, node: str) -> None:
@@ -79,7 +79,7 @@ class Availability:
         return sorted(found, key=_severity)
 
 
-def _is_replica(pod: Pod) -> bool:
+def is_replica(pod: Pod) -> bool:
     """Whether the pod serves its workload. A pod that runs once or serves one node doesn't."""
     usual = usual_comeback(pod.shape)
     runs_once = usual.runs_once if pod.shape.owner else pod.shape.runs_once

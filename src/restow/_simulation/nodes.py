@@ -25,7 +25,7 @@ _UNREACHABLE = tuple(
     Taint("node.kubernetes.io/unreachable", "", effect) for effect in ("NoSchedule", "NoExecute")
 )
 # Controllers set these for what has happened to one node, so a new node like it has none of them.
-_TRANSIENT_TAINTS = (
+TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     *neighbours.ANY.removal_taints,
@@ -62,8 +62,13 @@ def is_unreachable(node: Node) -> bool:
     return not node.ready and any(taint in _UNREACHABLE for taint in node.taints)
 
 
-def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
-    """Apply the scenario to the nodes. New nodes come first, so other changes can name them."""
+def change_nodes(
+    state: ClusterState, scenario: Scenario, once_edited: Callable[[], None] = lambda: None
+) -> NodeChanges:
+    """Apply the scenario to the nodes. New nodes come first, so other changes can name them.
+
+    `once_edited` is called before any node is drained, lost or removed.
+    """
     changes = NodeChanges()
 
     def change(names: list[str], fate: NodeFate, edit: Callable[[Node], Node | None]) -> None:
@@ -86,16 +91,17 @@ def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
             changes.notices.append(Notice("NoChange", message))
         change(names, NodeFate.RELABELLED, edit.applied_to)
         changes.relabelled.update(names if isinstance(edit, LabelEdit) else ())
+    once_edited()
     if drained := all_named(state.nodes, scenario.drained, changes.models):
         change(drained, NodeFate.DRAINED, CordonEdit("", cordons=True).applied_to)
         changes.descriptions.append(f"drain {series(drained)}")
     if lost := all_named(state.nodes, scenario.lost_nodes):
-        change(lost, NodeFate.LOST, _unreachable)
+        change(lost, NodeFate.LOST, unreachable)
         changes.lost_alone.update(lost)
         changes.descriptions.append(f"lose {series(lost)}")
     for zone in dict.fromkeys(scenario.lost_zones):
         names = _nodes_in(state, zone)
-        change(names, NodeFate.LOST, _unreachable)
+        change(names, NodeFate.LOST, unreachable)
         changes.descriptions.append(f"lose the zone {zone} with its {count(len(names), 'node')}")
     if removed := all_named(state.nodes, scenario.removed, changes.models):
         change(removed, NodeFate.REMOVED, lambda node: None)
@@ -103,7 +109,7 @@ def change_nodes(state: ClusterState, scenario: Scenario) -> NodeChanges:
     return changes
 
 
-def _unreachable(node: Node) -> Node:
+def unreachable(node: Node) -> Node:
     """Mark the node as lost. Its object stays, so topology spread still counts its zone."""
     return replace(node, ready=False, taints=tuple(dict.fromkeys((*node.taints, *_UNREACHABLE))))
 
@@ -151,7 +157,7 @@ def _add_copy(state: ClusterState, model: Node, residents: list[Pod], name: str)
     node = Node(
         name=name,
         labels=FrozenMap(own | {HOSTNAME: name}),
-        taints=tuple(each for each in model.taints if not each.key.startswith(_TRANSIENT_TAINTS)),
+        taints=tuple(each for each in model.taints if not each.key.startswith(TRANSIENT_TAINTS)),
         capacity=model.capacity,
         allocatable=model.allocatable,
         kubelet_version=model.kubelet_version,

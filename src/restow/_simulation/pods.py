@@ -14,6 +14,7 @@ from restow._cluster.records import Budget
 from restow._cluster.state import ClusterState
 from restow._planning.gates.budgets import BudgetGate
 from restow._planning.landing import comeback
+from restow._planning.landing.admission import recount_quotas
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.memory import Ledger
 from restow._planning.operators import lift_budgets
@@ -22,7 +23,7 @@ from restow._scheduler_model.placing import Placer, in_queue_order
 from restow._scheduler_model.profiles import Schedulers
 from restow._simulation.availability import Availability, workload_of
 from restow._simulation.daemons import daemon_set_name, daemon_sets, node_of, pinned
-from restow._simulation.nodes import NodeChanges, NodeFate, is_unreachable
+from restow._simulation.nodes import NodeChanges, NodeFate, is_unreachable, unreachable
 
 _BUDGET = "PodDisruptionBudget"
 _STUCK = "it stays Terminating until its node is deleted or marked out of service"
@@ -40,6 +41,7 @@ class DisplacementCause(StrEnum):
     DRAINED = "Drained"
     PREEMPTED = "Preempted"
     NODE_OPENED = "NodeOpened"  # to a DaemonSet, which makes a pod for it
+    APPLIED = "Applied"  # a controller makes it for a manifest
 
 
 class PodOutcome(StrEnum):
@@ -49,7 +51,7 @@ class PodOutcome(StrEnum):
     NOT_REPLACED = "NotReplaced"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Displacement:
     pod: Pod
     workload: str
@@ -62,20 +64,27 @@ class Displacement:
 class SimulatedCluster:
     """Plays the controllers, the scheduler and `kubectl drain` on the working state.
 
-    Create it before the nodes change, since it compares them with how they were.
+    Create it before the nodes change, since it compares them with how they were. With
+    `counts` off it follows no replica count, budget or DaemonSet, and so costs nothing to create.
     """
 
-    def __init__(self, state: ClusterState, schedulers: Schedulers, now: float) -> None:
+    def __init__(
+        self, state: ClusterState, schedulers: Schedulers, now: float, *, counts: bool = True
+    ) -> None:
         self._state, self._placer, self._now = state, Placer(schedulers), now
+        self.state, self.now, self.schedule = state, now, self._schedule
+        counted = state if counts else ClusterState()
         self.displacements: list[Displacement] = []
         self.stranded: list[str] = []  # evicted by a drain, on a node with no kubelet
         self.notices: list[Notice] = []
         self._waiting: dict[str, Displacement] = {}  # by the key of the pod that needs a node
         self._replaced_later: list[Displacement] = []  # replaced only once they have gone
         self._starting: set[str] = set()  # placed, and not yet counted as available
-        self.availability = Availability(state)
-        self._ready_at_first = {each: self._ready(each) for each in state.all(_BUDGET, Budget)}
-        self._first_nodes, self._daemon_sets = state.nodes, list(daemon_sets(state.pods()))
+        self._created: dict[str, Displacement] = {}  # by `create`
+        self._stopped: list[Pod] = []  # by `stop`, in this round
+        self.availability = Availability(counted)
+        self._ready_at_first = {each: self._ready(each) for each in counted.all(_BUDGET, Budget)}
+        self._first_nodes, self._daemon_sets = state.nodes, list(daemon_sets(counted.pods()))
         self._lost_daemons: dict[str, list[str]] = {}  # for each DaemonSet, the nodes
 
     def follow(self, changes: NodeChanges) -> None:
@@ -85,8 +94,7 @@ class SimulatedCluster:
         for pod in [pod for pod in state.pods_on("") if pod.shape.is_daemon]:
             if changes.fates.get(node_of(pod)) is NodeFate.REMOVED:
                 state.delete("Pod", pod.namespace, pod.name)
-        for pod in in_queue_order(pod for pod in state.pods_on("") if pod.live):
-            self._waiting[pod.key] = self._note(pod, DisplacementCause.WAS_PENDING)
+        self._note_waiting()
         for name in changes.having(NodeFate.REMOVED):
             self._remove(name)
         for name in changes.having(NodeFate.LOST):
@@ -117,6 +125,69 @@ class SimulatedCluster:
         self.availability.recount()
         self._starting.clear()
 
+    def come_to_rest(self) -> None:
+        """Let the pods that are terminating go, and place those that wait."""
+        self._note_waiting()
+        for pod in list(self._state.pods()):
+            if self._is_stopping(pod) and not pod.finished:
+                recount_quotas(self._state, pod.shape, None)
+        self.settle()
+
+    def left_without_node(self, lost: str) -> list[Pod]:
+        """Make one node unreachable, and return the replacements that then get no node."""
+        self._state.put(
+            "Node", unreachable(self._state.nodes.records[self._state.nodes.index[lost]])
+        )
+        self._lose(lost, DisplacementCause.NODE_LOST)
+        self._schedule()
+        return [pod for key in self._waiting if (pod := self._state.pod(*key.split("/", 1)))]
+
+    def create(self, pod: Pod) -> None:
+        """Add a controller's new pod to the scheduler's queue."""
+        self._state.put("Pod", pod)
+        recount_quotas(self._state, None, pod.shape)
+        self._created[pod.key] = self._waiting[pod.key] = self._note(pod, DisplacementCause.APPLIED)
+
+    def stop(self, pod: Pod) -> None:
+        """Delete a pod as its controller does. One with a node stays until the round ends."""
+        if created := self._created.pop(pod.key, None):
+            self.displacements.remove(created)
+        if not self.is_starting(pod):
+            self.availability.stop(pod)
+        self._starting.discard(pod.key)
+        self._waiting.pop(pod.key, None)
+        self._state.set_terminating(pod)
+        if not pod.node:
+            self._state.delete("Pod", pod.namespace, pod.name)
+            recount_quotas(self._state, pod.shape, None)
+        elif not self._is_stranded(pod):
+            self._stopped.append(pod)
+
+    def is_starting(self, pod: Pod) -> bool:
+        return pod.key in self._starting
+
+    def end_round(self) -> list[Pod]:
+        """Let the pods go that `stop` deleted, and return the pods that become Ready."""
+        for pod in filter(self._state.current, self._stopped):
+            self._state.delete("Pod", pod.namespace, pod.name)
+            recount_quotas(self._state, pod.shape, None)
+        self._stopped.clear()
+        self._schedule()
+        found = (self._state.pod(*key.split("/", 1)) for key in sorted(self._starting))
+        self._starting.clear()
+        started = [pod for pod in found if pod]
+        for pod in started:
+            self.availability.gain(workload_of(self._state, pod))
+        return started
+
+    def take_budgets(self, budgets: Iterable[Budget]) -> None:
+        """Store budgets whose status is right for the pods as they are, and count from there."""
+        fresh = {(each.namespace, each.name): each for each in budgets}
+        counts = self._ready_at_first.items()
+        kept = {it: ready for it, ready in counts if (it.namespace, it.name) not in fresh}
+        self._ready_at_first = kept | {each: self._ready(each) for each in fresh.values()}
+        self.settle()
+
     def start_booked(self) -> None:
         """Start the waiting pods that a cycle of the policy has given a node."""
         for key in list(self._waiting):
@@ -130,6 +201,11 @@ class SimulatedCluster:
         for each in pending:
             if displacement := waiting.get(each.pod):
                 displacement.detail = each.reason
+
+    def _note_waiting(self) -> None:
+        for pod in in_queue_order(pod for pod in self._state.pods_on("") if pod.live):
+            if pod.key not in self._waiting:
+                self._waiting[pod.key] = self._note(pod, DisplacementCause.WAS_PENDING)
 
     def _pods_on(self, node: str) -> list[Pod]:
         return in_queue_order(self._state.pods_on(node))

@@ -10,6 +10,7 @@ from restow._cluster.node import Node
 from restow._cluster.placement import Taint
 from restow._cluster.selectors import Expression, Requirement
 from restow._cluster.values import FrozenMap
+from restow._manifests.reading import Manifests
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
@@ -103,6 +104,7 @@ class Scenario:
     removed: tuple[str, ...] = ()
     lost_zones: tuple[str, ...] = ()
     lost_nodes: tuple[str, ...] = ()
+    manifests: Manifests | None = None  # applied before any node is drained, lost or removed
 
 
 def _check_label(key: str, value: str) -> None:

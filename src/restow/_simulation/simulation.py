@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restow._base.errors import RestowError
+from restow._base.phrases import series
 from restow._cluster.columns import Mask, NodeColumns
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.state import ClusterState
@@ -23,9 +24,17 @@ from restow._planning.gates.start_first import start_first_assumptions
 from restow._planning.landing.pending import left_pending
 from restow._planning.notices import cluster_notices
 from restow._planning.plan import How, Move, Notice, Order, Plan
-from restow._planning.planner import bands, make_plan, namespaces, play_cycle, requested
+from restow._planning.planner import (
+    bands,
+    make_plan,
+    namespaces,
+    play_cycle,
+    requested,
+    workload_keys,
+)
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
+from restow._simulation.applying.merge import Applied, apply
 from restow._simulation.availability import Replicas
 from restow._simulation.nodes import NodeFate, change_nodes, zones_of
 from restow._simulation.pods import Displacement, SimulatedCluster
@@ -55,6 +64,7 @@ class Simulation:
     has_policy: bool
     settled: bool
     fighting: tuple[str, ...]
+    applied: Applied | None = None
 
     @property
     def cycles(self) -> int:
@@ -77,7 +87,16 @@ def simulate(
     first_bands = bands(state, policy, now) if policy else ()
     assumptions = tuple(schedulers.assumptions(state))
     cluster = SimulatedCluster(state, schedulers, now)
-    changes = change_nodes(state, scenario)
+    applied: Applied | None = None
+
+    def apply_manifests() -> None:
+        nonlocal applied
+        applied = apply(cluster, scenario.manifests) if scenario.manifests else None
+
+    changes = change_nodes(state, scenario, apply_manifests)
+    if applied:
+        changes.descriptions.insert(0, f"apply {series(applied.objects) or 'the manifests'}")
+        changes.notices += applied.notices
     progress("placing displaced pods")
     cluster.follow(changes)
     cycles = _Cycles(state, cluster, schedulers, now)
@@ -125,6 +144,8 @@ def simulate(
         placed=tuple(dict.fromkeys(pod for each in cycles.plans for pod in each.placed)),
         pending=pending,
         namespaces=namespaces(state),
+        workloads=workload_keys(state),
+        owners={pod: owner for each in cycles.plans for pod, owner in each.owners.items()},
     )
     return Simulation(
         plan=plan,
@@ -138,6 +159,7 @@ def simulate(
         has_policy=policy is not None,
         settled=not (last and last.moves),
         fighting=cycles.fighting(),
+        applied=applied,
     )
 
 

@@ -79,7 +79,7 @@ def read_snapshots(
     for path in paths:
         names.append(display_name(path))
         in_folder = path != STANDARD_INPUT and os.path.isdir(expanded(path))  # noqa: PTH112
-        for file in _files_in(expanded(path)) if in_folder else [path]:
+        for file in files_in(expanded(path)) if in_folder else [path]:
             _read_dump(file, collector, in_folder=in_folder)
     return collector.finish(", ".join(names))
 
@@ -238,7 +238,7 @@ def _stored_kind(api_version: str, name: str) -> Kind | None:
     return None
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     """The JSON and YAML files at any depth, by name."""
 
     def refuse(error: OSError) -> None:

@@ -148,7 +148,7 @@ function drawZones(nodes) {
 
 // Lists
 
-/** A cell of the kind "place" is a node's name, or a list of [name, remark]. */
+/** A cell is text, or lines of two parts, such as [node, remark]. */
 const placesOf = (cell) => (Array.isArray(cell) ? cell : [[cell, ""]]);
 const linesOf = (cell) => placesOf(cell).map((place) => place.join(" ").trim());
 
@@ -159,6 +159,7 @@ function drawCell(cell, { kind }) {
   }
   if (kind === "workload") return [filterLink(cell)];
   if (kind === "mark") return [make("span", /first|request/.test(cell) ? "tag" : "tag over", cell)];
+  if (Array.isArray(cell)) return linesOf(cell).map((line) => make("p", "", line));
   // A strategy's long name may break between its words.
   return kind === "term" ? cell.split(/(?=[A-Z])/).flatMap((word) => [word, make("wbr")]) : [cell];
 }
@@ -205,8 +206,15 @@ function drawList(list, rows) {
 
 // Filtering
 
-/** Every name that can be matched whole. */
-const known = new Set(report.namespaces);
+/** What a workload's key, such as shop/Deployment/web, or a pod's, such as shop/web-1, answers to. */
+function namesOf(key) {
+  const [namespace, ...rest] = key.split("/");
+  return [rest.length > 1 && rest[0], rest.at(-1), rest.length && `${namespace}/${rest.at(-1)}`];
+}
+
+/** Every name that can be matched whole. A workload that has no row is among them too. */
+const namespaces = new Set(report.namespaces);
+const known = new Set([...namespaces, ...report.workloads.flatMap(namesOf)].filter(Boolean).map((name) => name.toLowerCase()));
 const nodesByName = new Map(report.nodes.map((node) => [node.name, node]));
 
 function searchable(names, texts) {
@@ -230,21 +238,27 @@ function prepareList(list) {
   }).filter((column) => column.size);
   const kinds = list.columns.map((column) => column.kind);
   list.grouped = kinds[0] === "pod";
-  list.rows = list.items.map(([cells, workload, others, saving]) => {
+  list.rows = list.items.map(([cells, workload, others, saving, serves]) => {
     const of = (...some) => list.columns.filter((it) => some.includes(it.kind)).map((it) => cells[it.at]);
     const [pod = ""] = of("pod");
     const [namespace, kind, name] = (workload ??= pod.split("/")[0]).split("/");
-    const own = [namespace, kind, name, name && `${namespace}/${name}`, pod, pod.split("/")[1]];
+    const own = [namespace, ...[workload, pod, ...serves].flatMap(namesOf)];
+    const spaces = [workload, ...serves].map((key) => key.split("/")[0]);
     const places = [...of("place").flatMap(placesOf).map(([node]) => node), ...others];
     const nodes = places.map((node) => nodesByName.get(node)).filter(Boolean);
     const order = [namespace, name, kind].join(" ");
-    return { cells, workload, pod, nodes, saving, order, ...searchable([...own, ...of("term", "mark")], cells.flat(2)) };
+    return { cells, workload, pod, nodes, saving, order, spaces, ...searchable([...own, ...of("term", "mark")], cells.flat(2)) };
   });
   if (list.grouped) list.rows.sort((a, b) => (a.order > b.order) - (a.order < b.order));
 }
 
-/** A word that is a whole name means just that name; any other is looked for as text. */
-const matches = (entry, word) => (known.has(word) ? entry.names : entry.text).includes(word);
+/** A namespace means only that, and another whole name only that name. Any other word is text. */
+function matches(entry, word) {
+  if (namespaces.has(word)) return entry.spaces ? entry.spaces.includes(word) : entry.name === word;
+  // So does a numbered pod that has no row, or shop/db-1 would show shop/db-10.
+  const numbered = word.includes("/") && known.has(word.replace(/-\d+$/, ""));
+  return (known.has(word) || numbered ? entry.names : entry.text).includes(word);
+}
 
 /** Each word must hold for the row or for one of its nodes. The nodes are those named, or touched. */
 function narrow(asked) {
@@ -263,8 +277,11 @@ function figuresOf(lists, nodes) {
   const figures = lists.filter(([list]) => list.figure).flatMap(([list, rows]) => {
     const size = sizeOf(list, rows);
     const title = size === 1 ? list.figure.replace(/s$/, "") : list.figure;
-    const saving = [number(Math.round(sum(rows.map((row) => row.saving)))), "saved a month"];
-    return [[number(size), title, list.bad && size], ...(list.rows.some((row) => row.saving) ? [saving] : [])];
+    const saved = Math.round(sum(rows.map((row) => row.saving ?? 0)));
+    const least = saved && rows.some((row) => row.saving === null) ? "at least " : "";
+    const unpriced = rows.length && rows.every((row) => row.saving === null);
+    const saving = [least + number(saved), "saved a month"];
+    return [[number(size), title, list.bad && size], ...(list.rows.some((row) => row.saving) && !unpriced ? [saving] : [])];
   });
   const tally = (flags) => number(sum(nodes.map((node) => flags[node.at])));
   return [figures, report.sides.map(([title, before, after]) => [change(tally(before), tally(after)), title])];
@@ -275,7 +292,10 @@ function draw() {
   const [lists, nodes] = narrow(asked.toLowerCase());
   const [figures, sides] = figuresOf(lists, nodes);
   const found = figures.filter(([value]) => value !== "0").map(([value, title]) => `${value} ${title}`);
-  const told = `Filtered by \u201c${asked}\u201d: ${[...found, count(nodes.length, "node")].join(", ")}.`;
+  if (nodes.length) found.push(count(nodes.length, "node"));
+  const rows = sum(lists.filter(([list]) => !list.whole).map(([, kept]) => kept.length));
+  const name = `\u201c${asked}\u201d`;
+  const told = found.length || rows ? `Filtered by ${name}: ${found.join(", ") || count(rows, "row")}.` : `Nothing matches ${name}.`;
   headline.replaceChildren(...(asked ? [told] : verdict));
   document.getElementById("whole").hidden = !asked;
   document.querySelector("#nodes small").textContent = share(nodes.length, report.nodes.length, "node");

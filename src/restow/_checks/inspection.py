@@ -1,0 +1,117 @@
+"""What the checks share: the cluster at rest, its workloads, and the scheduler's answers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from restow._cluster.placement import HOSTNAME, TermKind
+from restow._cluster.pod import Pod
+from restow._cluster.shape import Shape
+from restow._cluster.state import ClusterState
+from restow._planning.landing.replacement import replacement_of
+from restow._scheduler_model.placing import Placer
+from restow._scheduler_model.plugins.pod_topology_spread import eligible_nodes
+from restow._scheduler_model.profiles import Schedulers
+from restow._scheduler_model.unknowns import unmodelled, why_not_tried, why_unknown
+from restow._simulation.availability import workload_of
+from restow._simulation.pods import SimulatedCluster
+
+
+class Inspection:
+    """One look at a state, which must not change while it lasts except inside a trial.
+
+    `wanted` says, for the key of a workload or a budget, whether to judge it. Without
+    `sees_all`, some pods or the nodes were not read, so nothing can be said about room.
+    """
+
+    def __init__(
+        self,
+        state: ClusterState,
+        schedulers: Schedulers,
+        now: float,
+        wanted: Callable[[str], bool],
+        *,
+        sees_all: bool,
+    ) -> None:
+        self.state, self.schedulers, self.now = state, schedulers, now
+        self.placer, self.wanted, self.sees_all = Placer(schedulers), wanted, sees_all
+        self.doubts: dict[str, str] = {}  # by workload, why it could not be judged
+        self._sure_places: dict[Shape, int] = {}
+
+    @cached_property
+    def workloads(self) -> dict[str, list[Pod]]:
+        """The live pods of each wanted workload, the newest first."""
+        found: defaultdict[str, list[Pod]] = defaultdict(list)
+        for cohort in self.state.cohorts:
+            pods = [pod for pod in cohort.pods if pod.live and not pod.problem]
+            for alike in (
+                ([pods] if cohort.shape.owner else [[pod] for pod in pods]) if pods else ()
+            ):
+                found[workload_of(self.state, alike[0])] += alike
+        return {
+            key: sorted(found[key], key=lambda pod: (-pod.created, pod.name))
+            for key in sorted(filter(self.wanted, found))
+        }
+
+    def running(self) -> Iterator[tuple[str, list[Pod]]]:
+        """Yield each workload with its pods that have a node, unless that node is not Ready."""
+        nodes = self.state.nodes
+        down = {name for name, ready in zip(nodes.names, nodes.ready, strict=True) if not ready}
+        for key, pods in self.workloads.items():
+            if bound := [pod for pod in pods if pod.node and pod.node not in down]:
+                yield key, bound
+
+    def simulated(self) -> SimulatedCluster:
+        return SimulatedCluster(self.state, self.schedulers, self.now, counts=False)
+
+    def why_no_node(self, pod: Pod) -> str:
+        """The scheduler's words for a pod that got no node. Empty, with a doubt, if not sure."""
+        state, doubt = self.state, why_not_tried(pod) or unmodelled(pod, self.state)
+        if self.sees_all and not doubt:
+            judgement = self.placer.try_place(pod, state).profile.judge(pod, state)
+            if judgement.failure_message:
+                return judgement.failure_message
+        if self.sees_all:
+            self.doubt(pod, doubt or why_unknown(pod, state) or "its node can't be known")
+        return ""
+
+    def doubt(self, pod: Pod, why: str) -> None:
+        if self.wanted(key := workload_of(self.state, pod)):
+            self.doubts.setdefault(key, why)
+
+    def sure_places(self, pod: Pod) -> int:
+        """A lower bound on the nodes that take this pod's replacement, wherever other pods land.
+
+        Each other pod that arrives can use up one of them at most. So a step with fewer arrivals
+        than this need not be played. It is 0 where a rule reaches beyond one node.
+        """
+        if pod.shape not in self._sure_places:
+            self._sure_places[pod.shape] = self._count(replacement_of(pod, self.state, self.now))
+        return self._sure_places[pod.shape]
+
+    def _count(self, pod: Pod) -> int:
+        state, shape = self.state, pod.shape
+        hard = [each for each in shape.spread if each.hard]
+        own = [term for term in shape.terms if term.kind is not TermKind.PREFERENCE]
+        others = [
+            t for t in state.cohorts.terms_matching(shape) if t.kind is TermKind.ANTI_AFFINITY
+        ]
+        reaches_far = any(
+            t.kind is TermKind.AFFINITY or t.topology_key != HOSTNAME for t in own + others
+        )
+        if reaches_far or len(hard) > 1 or why_unknown(pod, state):
+            return 0
+        if not hard:
+            return int(self.placer.try_place(pod, state).feasible.sum())
+        # A spread always lets a pod into its emptiest domain, so every domain must have room.
+        soft = tuple(each for each in shape.spread if not each.hard)
+        feasible = self.placer.try_place(
+            replace(pod, shape=replace(shape, spread=soft)), state
+        ).feasible
+        domains = state.nodes.domains(hard[0].topology_key)
+        eligible = eligible_nodes(state.nodes, shape, hard[0])
+        counts = domains.total((feasible & eligible).astype(np.int64))[domains.present(eligible)]
+        return int(counts.min()) if len(counts) >= hard[0].min_domains else 0

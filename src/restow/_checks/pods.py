@@ -1,0 +1,188 @@
+"""Pods that wait, pods that would not come back, and rollouts that would never finish."""
+
+from collections.abc import Iterable, Iterator
+
+from restow._base.phrases import count, series
+from restow._checks.findings import Code, Finding
+from restow._checks.inspection import Inspection
+from restow._cluster.controller import Controller
+from restow._cluster.pod import Pod
+from restow._cluster.quotas import Quota
+from restow._planning.landing.admission import why_refused
+from restow._planning.landing.comeback import comeback_of, usual_comeback
+from restow._planning.landing.departure import departure
+from restow._planning.landing.replacement import next_shape, replacement_of
+from restow._planning.plan import Order
+from restow._scheduler_model.unknowns import named_node, why_unknown
+from restow._simulation.applying.revisions import active_replica_sets, next_rollout, revisions
+from restow._simulation.applying.rollouts import Rollout, play
+
+_MEND_ADMISSION = "Change its pod template, or the quota, LimitRange or class that refuses it."
+_MEND_FIT = "Add a node that it fits, or lower its requests or loosen its rules."
+
+
+def waiting_pods(seen: Inspection) -> Iterator[Finding]:
+    for key, pods in seen.workloads.items():
+        # A gated pod waits by design.
+        waiting = [pod for pod in pods if not (pod.node or pod.shape.gates)]
+        if waiting and (why := seen.why_no_node(waiting[0])):
+            yield _waits(key, waiting, why)
+        elif lacking := _refused_replicas(seen, pods):
+            yield _refused(key, *lacking)
+
+
+def reported_unschedulable(seen: Inspection) -> Iterator[Finding]:
+    """Take the scheduler's own word, for a cluster of which too little was read to judge."""
+    for key, pods in seen.workloads.items():
+        if waiting := [pod for pod in pods if is_unschedulable(pod)]:
+            message = f"The scheduler has found no node for {_named(waiting)}."
+            fix = "kubectl describe pod shows its reason."
+            yield Finding(Code.POD_WAITS, key, message, fix, size=len(waiting))
+
+
+def is_unschedulable(pod: Pod) -> bool:
+    return not pod.node and any(each.reason == "Unschedulable" for each in pod.status.conditions)
+
+
+def lost_replacements(seen: Inspection) -> Iterator[Finding]:
+    for key, pods in seen.running():
+        judged = ((pod, _why_not_back(seen, pod)) for pod in _worth_asking(seen, pods))
+        if lost := [(pod, why) for pod, why in judged if why]:
+            (pod, (why, fix)), some = lost[0], [pod for pod, _ in lost]
+            which = pod.lineage.partition("/")[2] if len(lost) == 1 else f"any of {_named(some)}"
+            message = f"If {which} stopped, its replacement {why}"
+            nodes = tuple(sorted({pod.node for pod in some}))
+            yield Finding(Code.WOULD_NOT_COME_BACK, key, message, fix, nodes, len(lost))
+
+
+def stalling_rollouts(seen: Inspection, *, under_way: bool) -> Iterator[Finding]:
+    """Play on each Deployment's rollout that is `under_way`, or else the next one of the others."""
+    state, replica_sets = seen.state, active_replica_sets(seen.state)
+    for key, pods in seen.workloads.items():
+        namespace, kind, name = key.split("/", 2)
+        top = state.get(kind, Controller, namespace, name) if kind == "Deployment" else None
+        if not top or top.strategy.paused or top.terminating or not top.replicas:
+            continue
+        known = revisions(pods, replica_sets.get(key, ()), state)
+        if (len(known) > 1) != under_way or (not under_way and _surely_rolls(seen, top, pods)):
+            continue
+        with state.trial():
+            cluster = seen.simulated()
+            [rollout] = play(cluster, [next_rollout(cluster, top, known)])
+            if rollout.old and (finding := stall(seen, rollout, under_way=under_way)):
+                yield finding
+
+
+def unfinished(seen: Inspection, rollouts: Iterable[Rollout]) -> Iterator[Finding]:
+    """Report the applied rollouts that stall or are refused. `waiting_pods` finds the rest."""
+    for rollout in rollouts:
+        if rollout.old and (finding := stall(seen, rollout, under_way=True)):
+            yield finding
+        elif rollout.missing and rollout.refusal:
+            yield _refused(rollout.workload, rollout.missing, rollout.refusal)
+
+
+def stall(seen: Inspection, rollout: Rollout, *, under_way: bool) -> Finding | None:
+    is_deployment = "/Deployment/" in rollout.workload
+    looser = "Raise maxUnavailable, so that an old pod can go first, or "
+    if rollout.waiting:
+        if not (why := seen.why_no_node(rollout.waiting[0])):
+            return None
+        cause = f"fits no node: {why}"
+        fix = "make room for the new pod, or lower its requests or loosen its rules."
+    elif rollout.refusal:
+        cause, fix = f"is refused: {rollout.refusal}.", "change the pod or what refuses it."
+    else:
+        seen.doubts.setdefault(rollout.workload, "its rollout waits for a pod on a lost node")
+        return None
+    helps = is_deployment and (not under_way or _fits_alone(seen, rollout))
+    message = (
+        f"{'Its' if under_way else 'Its next'} rollout would stall with "
+        f"{count(rollout.old, 'old pod')} left. No more may stop, since {rollout.pace}, "
+        f"and a new pod {cause}"
+    )
+    fix = looser + fix if helps else fix.capitalize()
+    return Finding(Code.ROLLOUT_WOULD_STALL, rollout.workload, message, fix, under_way=under_way)
+
+
+def _fits_alone(seen: Inspection, rollout: Rollout) -> bool:
+    """Whether a new pod could run once the workload's other pods were gone."""
+    if not rollout.waiting:
+        return "overdrawn" in rollout.refusal
+    with seen.state.trial():
+        for pod in seen.workloads.get(rollout.workload, ()):
+            seen.state.delete("Pod", pod.namespace, pod.name)
+        return bool(seen.placer.try_place(rollout.waiting[0], seen.state).feasible.any())
+
+
+def _surely_rolls(seen: Inspection, deployment: Controller, pods: list[Pod]) -> bool:
+    if seen.state.in_namespace("ResourceQuota", Quota, deployment.namespace):
+        return False
+    return seen.sure_places(pods[0]) >= deployment.replicas
+
+
+def _waits(key: str, pods: list[Pod], why: str) -> Finding:
+    verb = "fits" if len(pods) == 1 else "fit"
+    who = count(len(pods), "new pod") if pods[0].origin else _named(pods)
+    message = f"{who} {verb} no node: {why}"
+    return Finding(Code.POD_WAITS, key, message, _MEND_FIT, size=len(pods), waiting=tuple(pods))
+
+
+def _refused(key: str, missing: int, why: str) -> Finding:
+    message = f"The API server refuses {count(missing, 'pod')} of it: {why}."
+    return Finding(Code.POD_WAITS, key, message, _MEND_ADMISSION, size=missing)
+
+
+def _refused_replicas(seen: Inspection, pods: list[Pod]) -> tuple[int, str] | None:
+    """How many pods a controller lacks and can't create, and why."""
+    state, newest = seen.state, pods[0]
+    controller = state.controller_of(newest.shape)
+    if controller is None or (missing := controller.replicas - len(pods)) <= 0:
+        return None
+    why = why_refused(None, next_shape(newest, state), state)
+    if why or controller.cannot_create:
+        return missing, why or f"{controller.name} reports ReplicaFailure"
+    return None
+
+
+def _worth_asking(seen: Inspection, pods: list[Pod]) -> Iterator[Pod]:
+    """Pass over the pods whose shape is admitted, and has room wherever the old pod was."""
+    state, safe = seen.state, {}
+    for pod in pods:
+        if pod.shape not in safe:
+            usual = usual_comeback(pod.shape)
+            if usual.order is Order.NEVER or usual.pinned or pod.shape.is_static:
+                safe[pod.shape] = True
+            else:
+                sure = not seen.sees_all or seen.sure_places(pod) > 0
+                safe[pod.shape] = sure and not comeback_of(pod, state).obstacle
+        if not safe[pod.shape]:
+            yield pod
+
+
+def _why_not_back(seen: Inspection, pod: Pod) -> tuple[str, str] | None:
+    """Say what would become of the pod's replacement, and the fix, if it would not run."""
+    state = seen.state
+    comeback = comeback_of(pod, state)
+    if comeback.order is Order.NEVER:
+        _, refused, why = comeback.obstacle.partition("no new pod could be created: ")
+        return (f"would be refused: {why}.", _MEND_ADMISSION) if refused else None
+    if not seen.sees_all:
+        return None
+    replacement = replacement_of(pod, state, seen.now)
+    if node := named_node(replacement, state):
+        gone = f"would name the node {node}, which is gone.", "Take nodeName out of its template."
+        return None if node in state.nodes.index else gone
+    # A VM that can't migrate is still started again once it has stopped.
+    order = Order.ONCE_GONE if comeback.order is Order.BEFORE else comeback.order
+    with departure(state, pod, replacement, seen.placer, order) as scene:
+        if scene.preempts or scene.placement.feasible.any():
+            if doubt := why_unknown(replacement, state):
+                seen.doubt(pod, doubt)
+            return None
+        why = seen.why_no_node(replacement)
+    return (f"would fit no node: {why}", _MEND_FIT) if why else None
+
+
+def _named(pods: Iterable[Pod]) -> str:
+    return series(sorted(pod.origin or pod.name for pod in pods))

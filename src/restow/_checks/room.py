@@ -1,0 +1,39 @@
+"""The fix for pods that wait: the moves that would make room for them, or the nodes to add."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from restow._base.phrases import series
+from restow._checks.findings import Finding
+from restow._checks.inspection import Inspection
+from restow._planning.options import USUAL_OPTIONS
+from restow._planning.room import room_for
+from restow._simulation.needs import advice, needs_of_pending
+
+# Each search is a plan of its own, and nobody reads on past so many findings of one kind.
+_MOST_SEARCHES = 20
+
+
+def with_room(seen: Inspection, findings: Sequence[Finding]) -> list[Finding]:
+    searched = [each for each in findings if each.waiting][:_MOST_SEARCHES]
+    fixes = {each.object: _fix(seen, each) for each in searched}
+    return [
+        replace(each, fix=fixes.get(each.object, each.fix)) if each.waiting else each
+        for each in findings
+    ]
+
+
+def _fix(seen: Inspection, finding: Finding) -> str:
+    state, pod = seen.state, finding.waiting[0]
+    room = room_for(pod, state, None, seen.schedulers, seen.now, USUAL_OPTIONS)
+    if room.moves:
+        moves = [f"{move.pod.lineage} to {move.booked_on or 'another node'}" for move in room.moves]
+        whom = "it" if len(finding.waiting) == 1 else "the first"
+        return f"To free {room.node} for {whom}, move {series(moves, most=5)}, as MakeRoom would."
+    with state.trial():
+        for other in [each for each in state.pods_on("") if each not in finding.waiting]:
+            state.delete("Pod", other.namespace, other.name)
+        needs = needs_of_pending(state, seen.schedulers)
+    if needs:
+        return f"No move makes room, so {advice(needs)}, or lower its requests."
+    return "No more nodes like the cluster's would help, so lower its requests or loosen its rules."

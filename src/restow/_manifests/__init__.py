@@ -1,0 +1,1 @@
+"""The manifests of `--apply`: reading them, and refusing those that the API server would."""
