@@ -5,7 +5,7 @@ WORKDIR /build
 COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 RUN python -m venv --without-pip /opt/restow \
-    && python -m pip --python /opt/restow/bin/python install --no-cache-dir -c constraints.txt .
+    && python -m pip --python /opt/restow/bin/python install --no-cache-dir -c constraints.txt ".[devices]"
 
 FROM base
 # The base image ships no bytecode, and on a read-only root every start would compile it anew.

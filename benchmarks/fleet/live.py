@@ -7,6 +7,7 @@ from benchmarks.measuring import COST_HEADER, measure, median_run, print_against
 from benchmarks.rivals import restows
 from benchmarks.tables import print_table, ratio
 from restow._cluster.kinds import KINDS
+from restow._cluster.versions import DEFAULT_VERSION
 
 DRY_RUN_EVICTION = "Evicted pod in dry run mode"
 
@@ -22,7 +23,7 @@ def dry_run_flags(cluster):
 
 def list_everything(api):
     """The floor: each kind as JSON from the server's cache, undecoded. (seconds, requests)."""
-    kinds = [kind for kind in KINDS.values() if not kind.custom]
+    kinds = [kind for kind in KINDS.values() if not kind.custom and kind.since <= DEFAULT_VERSION]
     started = time.perf_counter()
     for kind in kinds:
         api.open("GET", kind.path, resourceVersion=0).data  # noqa: B018

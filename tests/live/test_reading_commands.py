@@ -10,6 +10,7 @@ import pytest
 from restow._cli.main import restow
 from restow._cluster.kinds import KINDS
 from restow._cluster.quantity import read_amounts
+from restow._cluster.versions import DEFAULT_VERSION
 from restow._kube import listing
 from restow._snapshots.reading import read_snapshots
 from restow._stored.config_map import Backoff, Stored, config_map
@@ -91,8 +92,10 @@ def test_every_format_of_kubectl_gives_the_cluster_of_a_snapshot(drifted, cluste
     dump = tmp_path / "dump"
     dump.write_text(call("snapshot", "--kubeconfig", cluster.kubeconfig))
     expected = contents(read_snapshots([dump]).state)
-    kinds = re.search(r"nodes,pods,\S+", MANUAL.read_text())[0]
-    assert kinds.count(",") + 1 == sum(not kind.custom for kind in KINDS.values())
+    kinds = ",".join(re.findall(r"(?:nodes,pods|deviceclasses),[\w,]+", MANUAL.read_text()))
+    assert kinds.count(",") + 1 == sum(
+        not it.custom and it.since <= DEFAULT_VERSION for it in KINDS.values()
+    )
     for flags in (["json"], ["yaml"], ["yaml", "--show-managed-fields"]):
         dump.write_text(cluster.kubectl("get", kinds, "-A", "-o", *flags))
         assert contents(read_snapshots([dump]).state) == expected

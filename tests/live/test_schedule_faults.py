@@ -109,16 +109,16 @@ def test_it_lists_again_when_a_watch_cannot_resume(cluster, proxy):
 
 
 def test_pods_that_cannot_be_judged_get_an_event_and_the_queue_goes_on(cluster):
-    devices = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    asking = {"limits": {"deviceclass.resource.kubernetes.io/gpu": "1"}}
     cluster.stage(
         node("a"),
-        ours("devices", age=60, resourceClaims=devices),
+        ours("devices", age=60, containers=[{"name": "a", "image": "a", "resources": asking}]),
         ours("vast", age=60, cpu="1e30"),
         ours("plain", age=30),
     )
     with scheduling(cluster.kubeconfig):
         assert landing(cluster, "plain") == "a"
-        assert "resourceClaims" in refusal(cluster, "devices", "SchedulerError")
+        assert "kube-scheduler" in refusal(cluster, "devices", "SchedulerError")
         assert event(cluster, "vast", "FailedScheduling")
 
 

@@ -141,7 +141,7 @@ def test_a_resource_claim_protects_on_request():
     [
         {"schedulingGroup": {"podGroupName": "training"}},
         {"workloadRef": {"name": "training", "podGroup": "workers"}},
-        {"status": {"extendedResourceClaimStatus": {"resourceClaimName": "gpu"}}},
+        {"status": {"extendedResourceClaimStatus": {"requestMappings": [{"resourceName": "a/b"}]}}},
     ],
 )
 def test_a_member_of_a_pod_group_or_a_user_of_a_device_class_stays(shape):

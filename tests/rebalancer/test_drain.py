@@ -85,7 +85,7 @@ STUCK = {
         {"allow_pending": True},
     ),
     "a device claim": (
-        workload("p", "n1 n2", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]),
+        workload("p", "n1 n2", resourceClaims=[{"name": "gpu"}]),
         "Unpredictable",
         "--force",
         {"force": True},
@@ -118,7 +118,7 @@ def test_a_pod_that_tolerates_the_cordon_is_not_evicted_to_come_back():
 
 
 def test_force_strands_no_pod_that_would_be_replaced():
-    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    claims = [{"name": "gpu"}]
     large = workload("p", "n1", cpu="3", resourceClaims=claims)
     world = ImaginedCluster(nodes(2), load("n2", "3"), large)
     assert left(drain(world, force=True)) == {"p-0": "NoRoom"}

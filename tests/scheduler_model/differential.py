@@ -28,7 +28,7 @@ LATER_GATES = {
     "StorageCapacityScoring": ["STORAGE_SCORED"],
     "NominatedNodeNameForExpectation": [],
 }
-_FLAGS = ["-v=2", "--vmodule=schedule_one=10,binder=4"]
+FLAGS = ["-v=2", "--vmodule=schedule_one=10,binder=4"]
 _LINE = re.compile(r'\] "([^"]+)"(.*)')
 _FIELD = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*"|\S+)')
 _NOT_HELPFUL = re.compile(r"preemption: .*?(\d+) Preemption is not helpful")
@@ -56,6 +56,8 @@ class Tally:
     placed: int = 0
     scores: int = 0
     volume_choices: int = 0
+    device_choices: int = 0
+    unpredictable: Counter = field(default_factory=Counter)  # by whether the scheduler failed
     refusing: Counter = field(default_factory=Counter)  # plugins that refused a node
     deciding: Counter = field(default_factory=Counter)  # plugins that told nodes apart
     disagreements: list = field(default_factory=list)
@@ -66,13 +68,13 @@ def compare(cluster, scenario, tally, *, gates=(), tamper=lambda config: config)
     with ExitStack() as stack:
         for behaviour in (each for gate in gates for each in LATER_GATES[gate]):
             stack.enter_context(mock.patch.object(Since, behaviour, (1, 0)))
-        flags = [*_FLAGS, *(f"--feature-gates={gate}=true" for gate in gates)]
+        flags = [*FLAGS, *(f"--feature-gates={gate}=true" for gate in gates)]
         _compare(cluster, scenario, tally, flags, tamper)
 
 
 def _compare(cluster, scenario, tally, flags, tamper):
     cluster.controllers.stop()
-    _stage(cluster, scenario)
+    stage(cluster, scenario)
     log_path = cluster.directory / "verdicts.log"
     log_path.write_text("")
     cluster.scheduler.start(scenario.config, flags=flags, log=log_path)
@@ -84,19 +86,19 @@ def _compare(cluster, scenario, tally, flags, tamper):
     with log_path.open() as log:
         for written in scenario.incoming:
             _nominate(cluster.api, written)
-            pod = record(_patch(cluster.api, written, {"spec": {"schedulingGates": None}}))
-            verdict = _read_verdict(log, pod.key)
+            pod = release(cluster.api, written)
+            verdict = read_verdict(log, pod.key)
             profile = schedulers.profile(pod.shape.scheduler_name)
-            faults = list(_disagreements(profile, pod, state, verdict, tally))
+            faults = list(disagreements(profile, pod, state, verdict, tally))
             if verdict.node and not faults:
                 faults += _follow_volumes(cluster.api, profile.attempt(pod, state), verdict, tally)
             tally.disagreements += (f"{pod.key}: {fault}" for fault in faults)
             if faults:
                 return  # the two may no longer see the same cluster
-            _settle(cluster.api, state, pod, verdict)
+            settle(cluster.api, state, pod, verdict)
 
 
-def _stage(cluster, scenario):
+def stage(cluster, scenario):
     waiting = copy.deepcopy([*scenario.nominated, *scenario.incoming])
     for pod in waiting:
         pod["spec"]["schedulingGates"] = [{"name": "example.com/turn"}]
@@ -109,8 +111,9 @@ def _stage(cluster, scenario):
             cluster.api.delete(each["kind"], meta["name"], meta["namespace"])
 
 
-def _patch(api, pod, change):
-    return api.patch("Pod", pod["metadata"]["name"], change, pod["metadata"]["namespace"])
+def release(api, pod):
+    meta, change = pod["metadata"], {"spec": {"schedulingGates": None}}
+    return record(api.patch("Pod", meta["name"], change, meta["namespace"]))
 
 
 def _nominate(api, pod):
@@ -123,13 +126,13 @@ def read_state(api):
     state = ClusterState()
     version = api.request("GET", "/version")
     state.version = int(version["major"]), int(version["minor"])
-    for kind in (it for it in KINDS.values() if not it.custom):
+    for kind in (it for it in KINDS.values() if not it.custom and it.since <= state.version):
         for item in api.request("GET", kind.path)["items"]:
             state.put(kind.name, record({**item, "kind": kind.name}))
     return state
 
 
-def _read_verdict(log, key):
+def read_verdict(log, key):
     verdict = Verdict()
 
     def decided():
@@ -162,7 +165,7 @@ def _note(verdict, message, fields):
     return bool(verdict.node or verdict.failure)
 
 
-def _disagreements(profile, pod, state, verdict, tally):
+def disagreements(profile, pod, state, verdict, tally):
     tally.pods += 1
     names, fast = state.nodes.names, profile.feasible(pod, state)
     best = [names[at] for at in profile.chances(pod, state, fast)[0]]
@@ -222,7 +225,7 @@ def _follow_volumes(api, attempt, verdict, tally):
             attempt.state.put(found["kind"], record(found))
 
 
-def _settle(api, state, pod, verdict):
+def settle(api, state, pod, verdict):
     if verdict.node:
         state.put("Pod", replace(pod, node=verdict.node))
     else:

@@ -167,6 +167,7 @@ def pod_affinity(world, plugin, pod, node):
 
 
 FILTERS = {
+    "DynamicResources": lambda world, plugin, pod, node: not pod.shape.claims_devices,
     "NodeUnschedulable": unschedulable,
     "NodeName": lambda world, plugin, pod, node: pod.node in ("", node.name),
     "TaintToleration": lambda world, plugin, pod, node: tolerates(pod, node),

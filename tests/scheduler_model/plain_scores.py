@@ -151,6 +151,7 @@ SCORES = {
     "InterPodAffinity": pod_affinity,
     "ImageLocality": images,
     "VolumeBinding": lambda *_: None,  # not in this version
+    "DynamicResources": lambda *_: None,  # nor this one
 }
 
 

@@ -55,10 +55,10 @@ ORDERS = {
     "named again, it keeps its place": ({"multiPoint": change("NodeName")}, 1),
     "disabled and enabled, it goes last": (
         {"multiPoint": change("NodeName", off=["NodeName"])},
-        12,
+        13,
     ),
     "named at the point, it goes first": ({"filter": change("NodeName")}, 0),
-    "named only at the point, it goes last": ({"filter": change("NodeName", off=["NodeName"])}, 12),
+    "named only at the point, it goes last": ({"filter": change("NodeName", off=["NodeName"])}, 13),
 }
 
 

@@ -20,7 +20,7 @@ def profile_of(**fields):
 
 
 def filters(profile):
-    return [plugin.name for plugin in profile.plugins["filter"]]
+    return [it.name for it in profile.plugins["filter"] if it.name != "DynamicResources"]
 
 
 def weighing(**weights):

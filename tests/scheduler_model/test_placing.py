@@ -11,7 +11,7 @@ from tests.scheduler_model import storage_builders as storage
 from tests.support.builders import NAMESPACE, cluster, node, pod, selecting, spread, workload
 
 PLACER = Placer(Schedulers.default())
-DEVICE = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}
+DEVICE = {"resourceClaims": [{"name": "gpu"}]}  # as in a snapshot that doesn't name the claim
 ONE_VOLUME = [
     node("n1"),
     storage.storage_class("local", "kubernetes.io/no-provisioner"),

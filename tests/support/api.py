@@ -18,6 +18,7 @@ GROUPS = {
     "storage.k8s.io/v1": "CSIDriver CSINode StorageClass",
     "rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding Role RoleBinding",
     "admissionregistration.k8s.io/v1": "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding",
+    "resource.k8s.io/v1": "DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice",
     "autoscaling/v2": "HorizontalPodAutoscaler",
     "networking.k8s.io/v1": "NetworkPolicy",
     "apiregistration.k8s.io/v1": "APIService",

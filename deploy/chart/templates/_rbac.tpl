@@ -22,6 +22,9 @@
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [get, list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+  verbs: [get, list, watch]
 {{- end }}
 
 {{/* Holding the Lease of this name. RBAC can't narrow `create` to a name. */}}
@@ -151,6 +154,9 @@ subjects:
   verbs: [create]
 - apiGroups: [""]
   resources: [persistentvolumeclaims, persistentvolumes, pods/status]
+  verbs: [patch]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims, resourceclaims/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [pods]

@@ -20,6 +20,7 @@ from restow._cluster.requests import Footprint
 from restow._cluster.state import ClusterState
 from restow._planning import planner
 from restow._planning.plan import Notice
+from restow._scheduler_model.devices.inventory import Inventory
 from restow._strategies.framework.proposals import Band
 
 # Too little cpu only slows pods down, so its limits may go further than those of memory.
@@ -93,6 +94,7 @@ def inventories(
         pods = [pod for pod in state.pods_on(node.name) if not pod.finished]
         footprints = [pod.shape.footprint for pod in pods]
         resources = _resources(node, footprints, used.get(node.name, {}))
+        resources |= _devices(state, at)
         risks = (*_pod_risks(node, pods), *_resource_risks(resources))
         classes = []
         for band in bands:
@@ -133,6 +135,18 @@ def _resources(
             used=used.get(name),
         )
         for name in (CPU, MEMORY, PODS, *sorted(others))
+    }
+
+
+def _devices(state: ClusterState, node: int) -> dict[str, Amounts]:
+    """Count, by driver, the devices that only this node can reach and those that claims hold."""
+    inventory = Inventory.of(state)
+    ids = [inventory.rows[row].id for row in inventory.on(node) if inventory.local[row]]
+    offered = Counter(driver for driver, _, _ in ids)
+    taken = Counter(each[0] for each in ids if each in state.devices.holders)
+    return {
+        f"devices/{driver}": Amounts(many, many, taken[driver], taken[driver], None)
+        for driver, many in offered.items()
     }
 
 

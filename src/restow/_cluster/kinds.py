@@ -24,10 +24,12 @@ from restow._cluster import (
     storage,
     wire,
 )
+from restow._cluster.devices import claims, offers
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._cluster.records import Record, Unreadable
 from restow._cluster.shape import read_shape
+from restow._cluster.versions import Since, Version
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Kind:
     namespaced: bool = True
     required: bool = False
     custom: bool = False  # only a cluster with its CustomResourceDefinition serves it
+    since: Version = (1, 0)  # an older cluster is not asked for it
 
     @cached_property
     def wire_type(self) -> Any:
@@ -53,6 +56,7 @@ class Kind:
 
 
 _STORAGE = "storage.k8s.io/v1"
+_DEVICES = "resource.k8s.io/v1"
 
 # fmt: off
 _KINDS = (
@@ -86,6 +90,15 @@ _KINDS = (
          provisioning.read_storage_capacity),
     Kind("VolumeAttachment", _STORAGE, "volumeattachments",
          provisioning.read_attachment, namespaced=False),
+    Kind(offers.CLASS, _DEVICES, "deviceclasses",
+         offers.read_class, namespaced=False, since=Since.DEVICE_CLAIMS),
+    Kind(offers.SLICE, _DEVICES, "resourceslices",
+         offers.read_slice, namespaced=False, since=Since.DEVICE_CLAIMS),
+    Kind(offers.TAINT_RULE, _DEVICES, "devicetaintrules",
+         offers.read_taint_rule, namespaced=False, since=Since.DEVICE_TAINT_RULES),
+    Kind(claims.CLAIM, _DEVICES, "resourceclaims", claims.read_claim, since=Since.DEVICE_CLAIMS),
+    Kind(claims.TEMPLATE, _DEVICES, "resourceclaimtemplates",
+         claims.read_template, since=Since.DEVICE_CLAIMS),
 )
 # fmt: on
 
@@ -93,7 +106,7 @@ KINDS: dict[str, Kind] = {kind.name: kind for kind in _KINDS}
 # These decide only whether a pod may be moved, so a scheduler doesn't read them.
 ONLY_FOR_MOVES = frozenset(
     {"Job", "ResourceQuota", "LimitRange", "NetworkPolicy", "HorizontalPodAutoscaler"}
-    | {"DaemonSet", "Rollout"}
+    | {"DaemonSet", "Rollout", claims.TEMPLATE}
 )
 
 

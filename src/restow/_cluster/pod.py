@@ -53,6 +53,8 @@ class Status(Value, frozen=True):
     stopped: tuple[StoppedContainer, ...] = ()
     nominated_node: str = ""
     edited: bool = False  # its spec has changed since it was created, as in a resize
+    # The claim made for each of its templates, by the name in its spec; "" if none was needed.
+    device_claims: tuple[tuple[str, str], ...] = ()
 
     def stopped_among(self, *, init: bool, ephemeral: bool = False) -> list[StoppedContainer]:
         wanted = {"app": True, "init": init, "ephemeral": ephemeral}
@@ -181,6 +183,7 @@ class _PodStatus(wire.Wire):
     ephemeral_container_statuses: list[_ContainerStatus] | None = None
     resources: wire.Requested | None = None
     allocated_resources: wire.Quantities | None = None
+    resource_claim_statuses: list[wire.PodResourceClaim] | None = None
     extended_resource_claim_status: _ExtendedClaim | None = None
 
 
@@ -197,7 +200,7 @@ def read_pod(written: WirePod) -> Pod:
     if claim := status.extended_resource_claim_status:
         # Nothing in the spec shows that a device class backs these, as it will for a replacement.
         backed = frozenset(each.resource_name for each in claim.request_mappings or ())
-        shape = share(replace(shape, claims_devices=True, device_resources=backed))
+        shape = share(replace(shape, device_resources=backed))
     created, started = wire.seconds(meta.creation_timestamp) or 0.0, wire.seconds(status.start_time)
     times = array("I")
     for condition in status.conditions or ():
@@ -277,6 +280,10 @@ def _summary(status: _PodStatus, edited: bool) -> tuple[Status, str, bool, _Gran
         tuple(stopped),
         status.nominated_node_name,
         edited,
+        tuple(
+            (sys.intern(each.name), sys.intern(each.resource_claim_name))
+            for each in status.resource_claim_statuses or ()
+        ),
     )
     ready = any((each.type, each.status) == ("Ready", "True") for each in conditions)
     return share(summary), sys.intern(status.phase), ready, _grants(status)

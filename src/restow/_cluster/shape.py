@@ -82,6 +82,14 @@ class EphemeralVolume(Value, frozen=True):
     demand: Demand
 
 
+class PodClaim(Value, frozen=True):
+    """A claim for devices: one that is named, or one made for each pod from a template."""
+
+    name: str
+    claim: str
+    template: str
+
+
 class Disk(Value, frozen=True):
     """An inline disk. An RBD image is one Disk for each of its monitors."""
 
@@ -127,7 +135,7 @@ class Shape(Value, frozen=True, kw_only=True):
     spread: tuple[Spread, ...]
     host_ports: tuple[HostPort, ...]
     volumes: Volumes
-    claims_devices: bool
+    device_claims: tuple[PodClaim, ...]
     device_resources: frozenset[str]  # extended resources that a device class backs
     needed_features: tuple[str, ...]  # of those that a node declares
     in_pod_group: bool  # kube-scheduler places it with the rest of its gang
@@ -136,6 +144,10 @@ class Shape(Value, frozen=True, kw_only=True):
     @property
     def requests(self) -> Resources:
         return self.footprint.requests
+
+    @property
+    def claims_devices(self) -> bool:
+        return bool(self.device_claims or self.device_resources)
 
     @property
     def owner(self) -> Owner | None:
@@ -264,7 +276,10 @@ def read_shape(
         spread=share(tuple(spread)),
         host_ports=tuple(_host_ports(spec)),
         volumes=_volumes(spec.volumes, namespace) if spec.volumes else _NO_VOLUMES,
-        claims_devices=bool(spec.resource_claims or backed),
+        device_claims=tuple(
+            PodClaim(each.name, each.resource_claim_name, each.resource_claim_template_name)
+            for each in spec.resource_claims or ()
+        ),
         device_resources=share(backed),
         needed_features=tuple(_needed_features(spec)),
         in_pod_group=bool(spec.workload_ref or spec.scheduling_group),

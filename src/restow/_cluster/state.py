@@ -17,6 +17,8 @@ from restow._base.errors import RestowError
 from restow._cluster.cohorts import Cohorts, Query
 from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.controller import Controller
+from restow._cluster.devices.claims import CLAIM, DeviceClaim
+from restow._cluster.devices.use import ASSUMED, DeviceUse
 from restow._cluster.load.tracking import Loads
 from restow._cluster.node import FenceMark, Node
 from restow._cluster.occupancy import Occupancy
@@ -53,6 +55,8 @@ class ClusterState:
         self.incomplete = ""  # why a dump can't hold all of its cluster's pods, if it can't
         self.unpatchable: frozenset[str] = frozenset()  # namespaces whose pods we may only evict
         self.loads = Loads()
+        self.devices = DeviceUse(self.pod)
+        self.unreadable_count = 0
         self.cohorts = Cohorts(self.namespace_labels)
         self.nominated: dict[Pod, None] = {}  # unbound pods that wait for room on a chosen node
         # By kind, but for pods: goes up with each change, so that a cache can tell it is stale.
@@ -247,6 +251,7 @@ class ClusterState:
         else:
             del spaces[namespace]
         self.revisions[kind] += 1
+        self.unreadable_count += isinstance(record, Unreadable) - isinstance(earlier, Unreadable)
         if isinstance(record, Budget | Service):
             self._selectors[kind].add(key, record.namespace, record.selector)
         elif isinstance(earlier, Budget | Service):
@@ -255,7 +260,12 @@ class ClusterState:
             self._columns = None
         elif kind == "Namespace" and self._occupancy:
             self._occupancy.forget_tallies()
+        elif kind in (CLAIM, ASSUMED):
+            self.devices.store(key, record, assumed=kind == ASSUMED)
         self.on_rollback(ClusterState._store, self, kind, key, earlier)
+        # Once a claim is allocated or gone, what was assumed of it has had its day.
+        if kind == CLAIM and (not isinstance(record, DeviceClaim) or record.allocation):
+            self._store(ASSUMED, key, None)
 
     def _link(self, pod: Pod) -> None:
         self.cohorts.add(pod)
@@ -267,6 +277,8 @@ class ClusterState:
             self._occupancy.change(pod, 1, 0 if pod.terminating else 1)
         if self.loads.attached and not pod.terminating:
             self.loads.change(pod, 1)
+        if pod.name in self.devices.by_pod_name:
+            self.devices.follow(pod, present=True)
         if self._undo is not None:
             self._undo.append((ClusterState._unlink, self, pod))
 
@@ -283,4 +295,6 @@ class ClusterState:
             self._occupancy.change(pod, -1, 0 if pod.terminating else -1)
         if self.loads.attached and not pod.terminating:
             self.loads.change(pod, -1)
+        if pod.name in self.devices.by_pod_name:
+            self.devices.follow(pod, present=False)
         self.on_rollback(ClusterState._link, self, pod)

@@ -250,6 +250,12 @@ class Volume(Wire):
         return self != Volume(self.name)
 
 
+class PodResourceClaim(Wire):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Wire):
     node_name: str = ""
     scheduler_name: str = ""
@@ -270,7 +276,7 @@ class PodSpec(Wire):
     tolerations: list[TolerationSpec] | None = None
     topology_spread_constraints: list[SpreadConstraint] | None = None
     volumes: list[Volume] | None = None
-    resource_claims: list[NameOnly] | None = None
+    resource_claims: list[PodResourceClaim] | None = None
     scheduling_gates: list[NameOnly] | None = None
     workload_ref: Present | None = None  # 1.35's name for the next
     scheduling_group: Present | None = None

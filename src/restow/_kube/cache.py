@@ -56,6 +56,7 @@ class WatchCache:
     def __enter__(self) -> Self:
         """List everything. The first failure is raised: a kind is never taken for empty."""
         self.state.version = server_version(self._client, lambda: not self._stop.is_set())
+        self._feeds = [feed for feed in self._feeds if feed.kind.since <= self.state.version]
         try:
             with self._changed:
                 for feed in self._feeds:

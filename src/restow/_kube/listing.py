@@ -149,7 +149,7 @@ def load_state(
 ) -> ClusterState:
     state = ClusterState()
     state.version = server_version(client, wanted)
-    for kind in KINDS.values():
+    for kind in (each for each in KINDS.values() if each.since <= state.version):
         try:
             for page in _kind_pages(client, kind, progress, wanted):
                 if page.first:
@@ -179,7 +179,7 @@ def capture(client: Client, writer: SnapshotWriter, progress: Progress) -> Clust
     """List a cluster into `writer`. The state that comes back has the version and unread kinds."""
     about = ClusterState()
     about.version = server_version(client)
-    for kind in STORED_KINDS.values():
+    for kind in (each for each in STORED_KINDS.values() if each.since <= about.version):
         try:
             for page in _kind_pages(client, kind, progress, always):
                 if page.first:

@@ -23,6 +23,7 @@ from restow._planning.facts import Facts
 from restow._planning.landing.pending import book_pending
 from restow._planning.landing.prediction import Landing
 from restow._planning.reservations import Reservations
+from restow._scheduler_model.devices.room import is_node_local
 
 # So many moves in flight always fit in the journal.
 LARGEST_BATCH: Final = 256
@@ -161,6 +162,8 @@ class Batches:
             return None
         assert landing.replacement
         shape, nodes = landing.replacement.shape, self._state.nodes
+        if not is_node_local(self._state, landing.replacement):
+            return _Headroom(_size(shape), 1, 1)  # One rival could take its devices on every node.
         if self._reservations.has_imminent_on(landing.feasible):
             return _Headroom(_size(shape), 1, 1)  # Another move could divert it to that room.
         usable = landing.feasible if landing.cures is None else landing.feasible & landing.cures

@@ -12,6 +12,7 @@ _NAMED_AT_MOST = 20
 _RELEASED = "serves until its replacement is available; `restow undo` ends that move by hand"
 _WORKLOADS = "workloads are inferred from their pods"
 _VOLUMES = "a pod with such a volume moves to no other node"
+_DEVICE_KINDS = ("DeviceClass", "ResourceSlice", "ResourceClaim")
 _EFFECT_IF_UNREAD = {
     "PodDisruptionBudget": "no budget is planned for",
     "Service": "the scheduler's spreading of a Service's pods is not predicted",
@@ -22,6 +23,7 @@ _EFFECT_IF_UNREAD = {
     "Job": "a Job's pod moves for no hard rule",
     "PersistentVolumeClaim": _VOLUMES,
     "PersistentVolume": _VOLUMES,
+    **dict.fromkeys(_DEVICE_KINDS, "a pod that claims a device is held"),
 }
 
 
@@ -65,6 +67,8 @@ def unread_notices(state: ClusterState) -> Iterator[Notice]:
     for cohort in state.cohorts:
         if cohort.shape.owner:
             needed.add(cohort.shape.owner.built_in_kind)
+        if cohort.shape.device_claims:
+            needed.update(_DEVICE_KINDS)
         if any(part.shape.volumes.claims for part in cohort.apart()):
             needed |= {"PersistentVolumeClaim", "PersistentVolume"}
     for why, opening in (

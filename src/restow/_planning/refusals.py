@@ -13,6 +13,7 @@ from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._planning.landing.replacement import next_shape
 from restow._planning.plan import Author
+from restow._scheduler_model.devices.room import free
 from restow._scheduler_model.plugins.node_filters import open_to
 from restow._strategies.framework.proposals import Complaint
 
@@ -25,11 +26,10 @@ def open_cures(state: ClusterState, shape: Shape, cures: Mask) -> Mask:
 
 
 def with_room(state: ClusterState, shape: Shape, among: Mask) -> Mask:
-    """Return those of the nodes that have room for a pod's requests."""
-    nodes, used = state.nodes, state.occupancy.requested
+    """Return those of the nodes that have room for a pod's requests. Its claims may yet not fit."""
     for name, amount in shape.requests.items():
         if amount:
-            among = among & (used[name] + amount <= nodes.allocatable(name))
+            among = among & (amount <= free(state, name))
     return among
 
 

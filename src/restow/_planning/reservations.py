@@ -22,6 +22,8 @@ from restow._planning.landing.prediction import Landing
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.plan import PLACES_SHOWN
 from restow._planning.workloads import wants_replacement
+from restow._scheduler_model.devices import room
+from restow._scheduler_model.devices.demand import uses_devices
 from restow._stored.config_map import journal_of
 
 
@@ -102,8 +104,7 @@ class Reservations:
 
     def spare(self, pod: Pod, resource: str) -> Vector:
         """Return how much of a resource each node has free, less what is kept for other pods."""
-        state = self._state
-        spare = state.nodes.allocatable(resource) - state.occupancy.requested[resource]
+        spare = room.free(self._state, resource)
         return spare - self._kept_for_others(pod, resource) if self._by_key else spare
 
     def has_imminent_on(self, nodes: Mask) -> bool:
@@ -129,6 +130,11 @@ class Reservations:
                 overfilled |= (self._kept_for_others(pod, name) > 0) & (
                     self.spare(pod, name) < amount
                 )
+        if uses_devices(replacement.shape, self._state):
+            for at, kept in self._by_node.items():
+                others = [each.replacement for each in kept.values() if each.key != pod.key]
+                if any(uses_devices(each.shape, self._state) for each in others):
+                    overfilled[at] |= not room.have_devices(self._state, [replacement, *others], at)
         return overfilled
 
     def _shuts_out(self, pod: Pod, replacement: Pod, at: int) -> bool:

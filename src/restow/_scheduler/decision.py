@@ -7,12 +7,16 @@ from typing import Final
 
 from restow._base import log
 from restow._base.errors import RestowError
+from restow._cluster.devices.claims import DeviceClaim
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._scheduler.context import SchedulerContext
 from restow._scheduler.queue import QueuedPod
 from restow._scheduler.wakeups import ROOM
 from restow._scheduler_model.contract import describe_failure
+from restow._scheduler_model.devices.demand import demand_of
+from restow._scheduler_model.devices.fitting import device_doubt
+from restow._scheduler_model.devices.reservation import deallocate, idle_claim
 from restow._scheduler_model.framework import Nomination, Plugin, Wait
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._scheduler_model.preemption.search import is_preempted
@@ -32,6 +36,10 @@ def decide(context: SchedulerContext, entry: QueuedPod, profile: Profile) -> Non
     pod, state = entry.pod, context.state
     try:
         _check_understood(pod, state)
+        if demand_of(pod, state).missing:
+            # kube-scheduler doesn't queue such a pod, and says nothing of it.
+            context.queue.reject(entry, ["DynamicResources"], context.clock.monotonic())
+            return
         node = choose_node(profile, pod, state)
         context.metrics.decision_seconds.observe(context.clock.monotonic() - entry.taken)
         if node is None:
@@ -46,8 +54,10 @@ def decide(context: SchedulerContext, entry: QueuedPod, profile: Profile) -> Non
 def _check_understood(pod: Pod, state: ClusterState) -> None:
     if pod.problem:
         raise RestowError(f"the pod can't be understood: {pod.problem}")
-    if pod.shape.claims_devices:
-        raise RestowError("Restow doesn't allocate resourceClaims; give this pod to kube-scheduler")
+    if pod.shape.device_resources:
+        raise RestowError("Restow makes no claim for a resource; give this pod to kube-scheduler")
+    if doubt := device_doubt(pod, state):
+        raise RestowError(f"the pod can't be placed: {doubt}")
     if pod.shape.in_pod_group:
         raise RestowError("Restow doesn't place pod groups; give this pod to kube-scheduler")
     volumes = pod.shape.volumes
@@ -58,6 +68,9 @@ def _check_understood(pod: Pod, state: ClusterState) -> None:
 def _make_room(context: SchedulerContext, entry: QueuedPod, profile: Profile) -> None:
     pod, state = entry.pod, context.state
     judgement = profile.judge(pod, state)
+    if judgement.failed_by("DynamicResources").any() and (claim := idle_claim(pod, state)):
+        _deallocate(context, entry, claim, judgement.failure_message)
+        return
     attempt, notes, nomination = profile.attempt(pod, state), [], Nomination("")
     for plugin in profile.plugins["postFilter"] if len(state.nodes) else ():
         context.metrics.preemption_attempts.inc()
@@ -78,6 +91,20 @@ def _make_room(context: SchedulerContext, entry: QueuedPod, profile: Profile) ->
         _preempt(context, entry, Nomination(nomination.node, victims), plugins)
     else:
         context.unschedulable(entry, message, plugins)
+
+
+def _deallocate(
+    context: SchedulerContext, entry: QueuedPod, claim: DeviceClaim, failure: str
+) -> None:
+    """Clear an allocation that ties the pod to nodes where it doesn't fit."""
+
+    def cleared(_: None) -> None:
+        message = f"{failure} deallocation of ResourceClaim completed"
+        context.unschedulable(entry, message, ["DynamicResources"])
+        context.queue.activate(entry.pod.key, context.clock.monotonic())
+
+    job = partial(deallocate, context.writer, claim, entry.pod)
+    context.jobs.start(job, cleared, partial(context.errored, entry))
 
 
 def _preempt(

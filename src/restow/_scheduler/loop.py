@@ -64,6 +64,7 @@ def schedule(process: Process, schedulers: Schedulers, metrics: SchedulerMetrics
         writer = ClusterWriter(client, lambda: process.leading() and not stop.is_set())
         reporter = Reporter(writer, side_jobs, events)
         state, queue = cache.state, _new_queue(schedulers, reporter, clock)
+        state.devices.allocating = True
         metrics.watch(queue)
         context = SchedulerContext(state, queue, jobs, writer, reporter, metrics, clock)
         sources = schedulers.load_sources().items()

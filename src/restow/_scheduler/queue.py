@@ -93,7 +93,7 @@ class SchedulingQueue:
         return self._entries.get(key)
 
     def put(self, pod: Pod, now: float) -> None:
-        """Add a pod, or take its latest record. Only a change to its shape earns a new try."""
+        """Add a pod, or take its latest record. A new shape or claim earns it a new try."""
         entry = self._entries.get(pod.key)
         if entry is None or entry.pod.uid != pod.uid:
             self.remove(pod.key)
@@ -101,7 +101,9 @@ class SchedulingQueue:
             self.sizes[entry.place] += 1
             self._admit(entry, now)
             return
-        changed, entry.pod = entry.pod.shape != pod.shape, pod
+        earlier, entry.pod = entry.pod, pod
+        new_claim = earlier.status.device_claims != pod.status.device_claims
+        changed = new_claim or earlier.shape != pod.shape
         if entry.place is QueuePart.GATED or (changed and entry.place is not QueuePart.TAKEN):
             self._admit(entry, now)
 

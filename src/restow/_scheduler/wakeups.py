@@ -33,6 +33,7 @@ _CAUSES = {
     "VolumeBinding": (ROOM, *_STORAGE),
     "VolumeZone": _STORAGE,
     "PodTopologySpread": (ROOM, COMPANY, TERMINATION, "Service"),
+    "DynamicResources": (ROOM, "ResourceClaim", "ResourceSlice", "DeviceClass", "DeviceTaintRule"),
     "InterPodAffinity": (ROOM, COMPANY, "Namespace"),
 }
 

@@ -40,6 +40,16 @@ class Judgement:
         return sum(self.scores.values(), np.zeros(len(self.feasible), dtype=np.int64))
 
     @property
+    def within_reach(self) -> Mask:
+        """The nodes that fit, or might once pods have left. That frees devices too."""
+        return self.feasible | self.resolvable | self.failed_by("DynamicResources")
+
+    def failed_by(self, plugin: str) -> Mask:
+        """The nodes that this plugin's filter was the first to refuse."""
+        own = (each.nodes for each in self.refusals if each.plugin == plugin and not self.rejection)
+        return np.asarray(np.any([np.zeros_like(self.feasible), *own], axis=0))
+
+    @property
     def failure_message(self) -> str:
         """Up to where kube-scheduler appends the PostFilter text; empty if a node fits."""
         if not len(self.feasible):

@@ -93,7 +93,7 @@ class Placer:
         return Placement(pod, state, profile, profile.feasible(pod, state))
 
     def bind(self, pod: Pod, node: str, state: ClusterState) -> Pod:
-        """Put a copy of the pod on the node, reserve its volumes there, and return the copy.
+        """Put a copy of the pod on the node, reserve its volumes and devices, and return the copy.
 
         With "" for a node, the pod joins the queue. Only built-in plugins get to reserve: one
         from another package may act outside the state, where no trial could undo it.
@@ -120,8 +120,9 @@ class Placer:
             left: list[Pod] = []
             hopeless: set[Shape] = set()
             for pod in waiting:
-                # A nomination or an ephemeral claim sets a pod apart from others of its shape.
-                typical = not (pod.status.nominated_node or pod.shape.volumes.ephemeral)
+                # A nomination or a claim of its own sets a pod apart from others of its shape.
+                own_claim = pod.shape.volumes.ephemeral or pod.status.device_claims
+                typical = not (pod.status.nominated_node or own_claim)
                 skip = typical and pod.shape in hopeless
                 if not skip and (placed := self._schedule(pod, state, guess=guess)):
                     scheduled.append(placed)
@@ -161,12 +162,13 @@ class Placer:
             node, victims = preemption.node, preemption.victims
         else:
             return None
+        bound = self.bind(pod, node, state)  # first, since preemption frees no device
         for victim in victims:
             state.delete("Pod", victim.namespace, victim.name)
         odds = odds or Odds(np.array([nodes.index[node]]), np.ones(1))
         if doubt:
             odds = Odds(odds.nodes, odds.chances * np.nan)
-        return Scheduled(self.bind(pod, node, state), odds, victims)
+        return Scheduled(bound, odds, victims)
 
 
 def queued(state: ClusterState) -> list[Pod]:

@@ -9,6 +9,7 @@ from restow._scheduler_model.plugins import (
     node_resources,
     volume_filters,
 )
+from restow._scheduler_model.plugins.dynamic_resources import DynamicResources
 from restow._scheduler_model.plugins.image_locality import ImageLocality
 from restow._scheduler_model.plugins.inter_pod_affinity import InterPodAffinity
 from restow._scheduler_model.plugins.node_affinity import NodeAffinity
@@ -34,7 +35,7 @@ DEFAULTS: tuple[type[Plugin], ...] = (
     volume_filters.VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
-    lifecycle.DynamicResources,
+    DynamicResources,
     DefaultPreemption,
     node_resources.NodeResourcesBalancedAllocation,
     ImageLocality,
@@ -46,6 +47,7 @@ DEFAULT_WEIGHTS = {
     "NodeAffinity": 2,
     "PodTopologySpread": 2,
     "InterPodAffinity": 2,
+    "DynamicResources": 2,
 }
 # Built in, but in no profile unless a configuration names them.
 OPTIONAL: tuple[type[Plugin], ...] = (

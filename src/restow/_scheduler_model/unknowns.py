@@ -4,6 +4,7 @@ from restow._cluster.placement import PodTerm, TermKind
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._cluster.storage import Claim
+from restow._scheduler_model.devices.fitting import device_doubt
 from restow._scheduler_model.volumes.claims import CLAIM, CLASS, volume_of
 
 
@@ -26,8 +27,8 @@ def why_not_tried(pod: Pod) -> str | None:
 
 def unmodelled(pod: Pod, state: ClusterState) -> str | None:
     """Name a rule that the real scheduler applies to this pod, and that the model can't."""
-    if pod.shape.claims_devices:
-        return "it claims a device, and their allocation is not modelled"
+    if doubt := device_doubt(pod, state):
+        return doubt
     if pod.shape.in_pod_group:
         return "it is scheduled with its pod group, which is not modelled"
     if "Namespace" in state.unread and any(map(_needs_namespace_labels, pod.shape.terms)):

@@ -16,6 +16,7 @@ from restow._cluster.placement import ZONE
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.landing.pending import book_pending
+from restow._scheduler_model.devices.room import Resource, asked, free, kinds_for, supply
 from restow._scheduler_model.placing import Placer, queued
 from restow._scheduler_model.profiles import Schedulers
 from restow._simulation.nodes import change_nodes
@@ -103,10 +104,11 @@ def _models(state: ClusterState, pods: Sequence[Pod]) -> list[str]:
     """Pick one node of each kind that these pods can tell apart, the smallest kinds first."""
     nodes = state.nodes
     admitted = [nodes.admitting(rule) for rule in {pod.shape.node_rule for pod in pods}]
+    devices = [supply(state, it) for it in {kind for pod in pods for kind in kinds_for(state, pod)}]
     kinds: dict[Hashable, Node] = {}
     usable = (node for node in nodes.records if node.ready and not node.problem)
     for node in sorted(usable, key=lambda node: node.unschedulable):
-        rules = tuple(mask[nodes.index[node.name]] for mask in admitted)
+        rules = tuple(mask[nodes.index[node.name]] for mask in (*admitted, *devices))
         place = (node.labels.get(key) for key in (ZONE, "kubernetes.io/os", "kubernetes.io/arch"))
         taints = tuple(it for it in node.taints if not it.key.startswith("node.kubernetes.io/"))
         kinds.setdefault((*place, rules, taints, _size(node)), node)
@@ -126,20 +128,20 @@ def _pack(
     if not (pods and models):
         return added
     room, kinds_of = _probe(state, schedulers, pods, models)
+    wants = {pod: asked(state, pod) for pod in pods}
     largest = {
         name: max(it.get(name, 0) for it in room.values()) for it in room.values() for name in it
     }
 
     def share(pod: Pod) -> float:
-        asked = pod.shape.requests.items()
-        return max(amount / largest[name] for name, amount in asked if largest.get(name))
+        return max(n / largest[name] for name, n in wants[pod].items() if largest.get(name))
 
     def filling(model: str) -> list[Pod]:
-        free, taken = dict(room[model]), []
+        spare, taken = dict(room[model]), []
         for pod in (pod for pod in left if model in kinds_of[pod]):
-            asked = pod.shape.requests.items()
-            if all(amount <= free.get(name, amount) for name, amount in asked):
-                free |= {name: free[name] - amount for name, amount in asked if name in free}
+            needs = wants[pod].items()
+            if all(amount <= spare.get(name, amount) for name, amount in needs):
+                spare |= {name: spare[name] - amount for name, amount in needs if name in spare}
                 taken.append(pod)
         return taken
 
@@ -158,18 +160,17 @@ def _pack(
 
 def _probe(
     state: ClusterState, schedulers: Schedulers, pods: Sequence[Pod], models: Sequence[str]
-) -> tuple[dict[str, dict[str, int]], dict[Pod, set[str]]]:
+) -> tuple[dict[str, dict[Resource, int]], dict[Pod, set[str]]]:
     """Return the room on a new node like each model, and for each pod the models that take it."""
     with state.trial():
         for pod in pods:
             state.delete("Pod", pod.namespace, pod.origin or pod.name)
         copies = _add(state, Counter(models))
-        nodes, used, placer = state.nodes, state.occupancy.requested, Placer(schedulers)
+        nodes, placer = state.nodes, Placer(schedulers)
         places = {model: nodes.index[name] for name, model in copies.items()}
+        names = {name for pod in pods for name in asked(state, pod)}
         room = {
-            model: {
-                it: whole - int(used[it][at]) for it, whole in nodes.records[at].allocatable.items()
-            }
+            model: {it: int(free(state, it)[at]) for it in names if supply(state, it)[at]}
             for model, at in places.items()
         }
         fits = {it.shape: it for it in pods}

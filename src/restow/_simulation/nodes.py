@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from restow._base.errors import RestowError
 from restow._base.phrases import count, quoted, series, suggest
 from restow._cluster import neighbours
+from restow._cluster.devices.offers import SLICE, Reach, ResourceSlice
 from restow._cluster.node import Node
 from restow._cluster.node_names import all_named, nodes_named
 from restow._cluster.placement import HOSTNAME, ZONE, Taint
@@ -18,6 +19,7 @@ from restow._cluster.pod import Pod, Status
 from restow._cluster.state import ClusterState
 from restow._cluster.values import FrozenMap
 from restow._planning.plan import Notice
+from restow._scheduler_model.devices.reservation import assume_devices
 from restow._simulation.daemons import pinned
 from restow._simulation.scenario import Addition, CordonEdit, LabelEdit, Scenario
 
@@ -164,6 +166,9 @@ def _add_copy(state: ClusterState, model: Node, residents: list[Pod], name: str)
         declared_features=model.declared_features,
     )
     state.put("Node", node)
+    for each in [it for it in state.all(SLICE, ResourceSlice) if it.reach == Reach(model.name)]:
+        offer = replace(each, name=f"{each.name}@{name}", pool=f"{each.pool}@{name}")
+        state.put(SLICE, replace(offer, reach=Reach(name)))
     for load in state.loads.attached.values():
         if name not in load.index:  # an undone trial leaves it there, idle again
             load.add_idle_node(name)
@@ -172,7 +177,10 @@ def _add_copy(state: ClusterState, model: Node, residents: list[Pod], name: str)
         fresh = Status(qos=pod.status.qos)
         started = {"phase": "Running", "ready": True, "status": fresh, "condition_times": b""}
         shape = pinned(pod.shape, name) if pod.shape.node_rule.terms else pod.shape
-        state.put("Pod", replace(pod, name=copy, uid=copy, node=name, shape=shape, **started))
+        resident = replace(pod, name=copy, uid=copy, node=name, shape=shape, **started)
+        if shape.device_claims:
+            assume_devices(resident, name, state)
+        state.put("Pod", resident)
 
 
 def zones_of(state: ClusterState) -> list[str]:

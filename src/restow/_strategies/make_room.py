@@ -6,7 +6,7 @@ may land wherever it takes no room that the rest of the layout needs.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Annotated
@@ -17,8 +17,15 @@ from msgspec import Meta
 from restow._base.phrases import count
 from restow._cluster.columns import Mask, Vector
 from restow._cluster.pod import Pod, PodRef
-from restow._cluster.requests import Footprint
 from restow._policy.args import Count
+from restow._scheduler_model.devices.room import (
+    Holdings,
+    Resource,
+    asked,
+    free,
+    free_at_rest,
+    overlap,
+)
 from restow._scheduler_model.placing import in_queue_order
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._stored.fence import Purpose, fences_of, set_fences
@@ -32,7 +39,6 @@ from restow._strategies.framework.proposals import (
 )
 from restow._strategies.framework.strategy import ScopedStrategy, Survey
 from restow._strategies.framework.view import View
-from restow._strategies.room.bounds import free
 from restow._strategies.room.search import (
     STEPS_A_CYCLE,
     PlannedMove,
@@ -45,6 +51,8 @@ from restow._strategies.room.search import (
 NO_ROOM_MADE = "NoRoomMade"
 _MOST_PUT_OFF = 12  # proposals that must wait, before the wave is taken to be full
 _MOST_REFUSALS = 6  # for one waiting pod
+
+_Needs = dict[Resource, Vector]
 
 
 class MakeRoom(ScopedStrategy, frozen=True, kw_only=True):
@@ -203,23 +211,26 @@ class WaitingPods(Survey):
             stuck = refused.pod
             self._warn(pod, f"{stuck.lineage} can't leave {stuck.node}: {refused.detail}")
         elif resource := lacking_everywhere(self._view, pod):
-            self._warn(pod, f"all nodes together have too little {resource} free")
-        elif (verdict := self._view.scheduler(pod.shape).judge(pod, self._state)).resolvable.any():
+            little = "little" if isinstance(resource, str) else "few"
+            self._warn(pod, f"all nodes together have too {little} {resource} free")
+        elif (
+            verdict := self._view.scheduler(pod.shape).judge(pod, self._state)
+        ).within_reach.any():
             most = count(self._most_moves, "move")
             why = f"no node was found that at most {most} would free and strand no pod"
-            self._warn(pod, why + next(self._immovable_holders(pod, verdict.resolvable), ""))
+            self._warn(pod, why + next(self._immovable_holders(pod, verdict.within_reach), ""))
         else:
             self._warn(pod, f"no move could help: {verdict.failure_message.rstrip('.')}")
 
     def _immovable_holders(self, pod: Pod, among: Mask) -> Iterator[str]:
         """Name the immovable pods that hold what the pod lacks, on the node that lacks least."""
-        state, asked = self._state, pod.shape.requests
-        shares = {name: free(state, name) / amount for name, amount in asked.items() if amount}
+        state, held = self._state, Holdings(self._state).of
+        shares = {name: free(state, name) / amount for name, amount in asked(state, pod).items()}
         at = int(np.where(among, np.min(list(shares.values()), axis=0), -np.inf).argmax())
         lacking = [name for name, share in shares.items() if share[at] < 1]
         may_move = self._movable()
         for each in self._view.in_order(state.pods_on(state.nodes.names[at])):
-            holds = each.live and any(each.shape.requests.get(name) for name in lacking)
+            holds = each.live and any(held(each, name) for name in lacking)
             if holds and may_move(each) and not each.planned:
                 outranks = priority_of(each) > priority_of(pod)
                 if why := "its priority is higher" if outranks else self._view.hindrance(each):
@@ -319,30 +330,34 @@ class WaitingPods(Survey):
         fences = [Fencing(node, Purpose.ROOM, pod=waiting)]
         return Proposal(complaints, goal, fences=fences, in_turn=True)
 
-    def _room_needed(self, plans: Sequence[RoomPlan]) -> dict[str, Vector]:
+    def _room_needed(self, plans: Sequence[RoomPlan]) -> _Needs:
         """Return, by resource, the room that the moves yet to be made will take on each node."""
         index, size = self._state.nodes.index, len(self._state.nodes)
-        alike: defaultdict[Footprint, list[int]] = defaultdict(list)
+        alike: dict[Hashable, tuple[Pod, list[int]]] = {}
         for plan in plans:
             for pod, to in plan.moves:
                 if to in index and not self._has_left(pod):
-                    alike[pod.shape.footprint].append(index[to])
-        needed: defaultdict[str, Vector] = defaultdict(lambda: np.zeros(size, np.int64))
-        for footprint, places in alike.items():
-            for name, amount in footprint.requests.items():
+                    key = pod.shape if pod.shape.device_claims else pod.shape.footprint
+                    alike.setdefault(key, (pod, []))[1].append(index[to])
+        needed: defaultdict[Resource, Vector] = defaultdict(lambda: np.zeros(size, np.int64))
+        for pod, places in alike.values():
+            for name, amount in asked(self._state, pod).items():
                 np.add.at(needed[name], places, amount)
         return needed
 
     def _harmless_nodes(
-        self, move: PlannedMove, own: RoomPlan, others: Callable[[], tuple[Mask, dict[str, Vector]]]
+        self,
+        move: PlannedMove,
+        own: RoomPlan,
+        others: Callable[[], tuple[Mask, _Needs]],
     ) -> Mask:
         """Return the nodes where the replacement leaves room for the rest of the layout."""
-        nodes, live = self._state.nodes, self._state.occupancy.live
+        state, nodes = self._state, self._state.nodes
         goals, needed = others()
         own_needs = self._room_needed([own._replace(moves=tuple(set(own.moves) - {move}))])
         harmless = ~goals
-        for name, amount in move.pod.shape.requests.items():
-            if amount:
-                taken = live[name] + needed[name] + own_needs[name]
-                harmless &= taken + amount <= nodes.allocatable(name)
+        for name, amount in asked(state, move.pod).items():
+            kept = (*needed.items(), *own_needs.items())
+            taken = sum(amounts for other, amounts in kept if overlap(state, name, other))
+            harmless &= taken + amount <= free_at_rest(state, name)
         return harmless | nodes.named([move.to])

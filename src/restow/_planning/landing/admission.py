@@ -16,6 +16,7 @@ from restow._cluster.selectors import EVERYTHING
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.values import FrozenMap
+from restow._scheduler_model.devices.demand import quota_charge
 
 _R = TypeVar("_R")
 _QUOTA = "ResourceQuota"
@@ -45,8 +46,8 @@ def why_refused(old: Shape | None, new: Shape, state: ClusterState) -> str | Non
     for quota in _quotas_of(new, state):
         if lacking := _missing_request_or_limit(new, frozenset(quota.hard)):
             return f"the quota {quota.name} demands that each container state {lacking}"
-        freed = _charge(old) if old and _covers(quota, old) else {}
-        for name, amount in _charge(new).items():
+        freed = _charge(old, state) if old and _covers(quota, old) else {}
+        for name, amount in _charge(new, state).items():
             used = quota.used.get(name, 0) - freed.get(name, 0)
             if name in quota.hard and used + amount > quota.hard[name]:
                 return f"the quota {quota.name} is overdrawn for {name}"
@@ -56,7 +57,7 @@ def why_refused(old: Shape | None, new: Shape, state: ClusterState) -> str | Non
 def full_quota(shape: Shape, state: ClusterState) -> Quota | None:
     """Find a quota that has no room for this pod beside those that run or are terminating."""
     for quota in _quotas_of(shape, state):
-        for name, amount in _charge(shape).items():
+        for name, amount in _charge(shape, state).items():
             used = quota.used.get(name, 0) + quota.arriving.get(name, 0)
             if name in quota.hard and used + amount > quota.hard[name]:
                 return quota
@@ -67,10 +68,10 @@ def has_room_at_rest(shape: Shape, state: ClusterState) -> bool:
     """Whether the quotas would admit this pod, once those that are terminating have gone."""
     cohorts = list(state.cohorts.find(PodMatch(EVERYTHING, (shape.namespace,))))
     for quota in _quotas_of(shape, state):
-        used = FrozenMap(_charge(shape))
+        used = FrozenMap(_charge(shape, state))
         for cohort in (each for each in cohorts if _covers(quota, each.shape)):
-            used = _plus(used, cohort.shape, sum(pod.live for pod in cohort.pods))
-        if any(used[name] > quota.hard[name] for name in quota.hard.keys() & _charge(shape)):
+            used = _plus(used, _charge(cohort.shape, state), sum(pod.live for pod in cohort.pods))
+        if any(used[name] > quota.hard[name] for name in quota.hard.keys() & _charge(shape, state)):
             return False
     return True
 
@@ -78,7 +79,7 @@ def has_room_at_rest(shape: Shape, state: ClusterState) -> bool:
 def reserve_quotas(state: ClusterState, new: Shape) -> None:
     """Charge a booked replacement to its quotas, while the old pod still counts too."""
     for quota in _quotas_of(new, state):
-        state.put(_QUOTA, replace(quota, arriving=_plus(quota.arriving, new, 1)))
+        state.put(_QUOTA, replace(quota, arriving=_plus(quota.arriving, _charge(new, state), 1)))
 
 
 def with_usage(quota: Quota, state: ClusterState) -> Quota:
@@ -86,7 +87,9 @@ def with_usage(quota: Quota, state: ClusterState) -> Quota:
     used: FrozenMap[int] = FrozenMap()
     for cohort in state.cohorts.find(PodMatch(EVERYTHING, (quota.namespace,))):
         if _covers(quota, cohort.shape):
-            used = _plus(used, cohort.shape, sum(not pod.finished for pod in cohort.pods))
+            used = _plus(
+                used, _charge(cohort.shape, state), sum(not pod.finished for pod in cohort.pods)
+            )
     return replace(quota, used=used)
 
 
@@ -94,7 +97,7 @@ def recount_quotas(state: ClusterState, old: Shape | None, new: Shape | None) ->
     """Update what the quotas have used, as the quota controller does once a move has ended."""
     for shape, sign in [(it, sign) for it, sign in ((old, -1), (new, 1)) if it]:
         for quota in _quotas_of(shape, state):
-            used = _plus(quota.used, shape, sign)
+            used = _plus(quota.used, _charge(shape, state), sign)
             state.put(_QUOTA, replace(quota, used=used, arriving=FrozenMap()))
 
 
@@ -110,9 +113,9 @@ def _lacks_its_class(shape: Shape, state: ClusterState) -> bool:
     return state.get("PriorityClass", PriorityClass, "", name) is None
 
 
-def _plus(amounts: Mapping[str, int], shape: Shape, sign: int) -> FrozenMap[int]:
+def _plus(amounts: Mapping[str, int], charge: Mapping[str, int], sign: int) -> FrozenMap[int]:
     total = Counter(amounts)
-    total.update({name: sign * amount for name, amount in _charge(shape).items()})
+    total.update({name: sign * amount for name, amount in charge.items()})
     return FrozenMap(total)
 
 
@@ -129,7 +132,7 @@ def _in_scope(shape: Shape, scope: Scope) -> bool:
         case "Terminating" | "NotTerminating":
             return shape.has_deadline == (scope.scope_name == "Terminating")
         case "BestEffort" | "NotBestEffort":
-            best_effort = _charge(shape).keys().isdisjoint((CPU, MEMORY))
+            best_effort = _pod_charge(shape).keys().isdisjoint((CPU, MEMORY))
             return best_effort == (scope.scope_name == "BestEffort")
         case "PriorityClass":
             name = shape.priority_class
@@ -146,8 +149,14 @@ def _thousandths(amounts: Mapping[str, int]) -> dict[str, int]:
     return {name: it if name == CPU else it * 1000 for name, it in amounts.items() if it}
 
 
+def _charge(shape: Shape, state: ClusterState) -> dict[str, int]:
+    """What a pod uses, with the claims that are made for it. Without those it never starts."""
+    charge = _pod_charge(shape)
+    return charge | _thousandths(quota_charge(shape, state)) if shape.device_claims else charge
+
+
 @lru_cache(maxsize=256)
-def _charge(shape: Shape) -> dict[str, int]:
+def _pod_charge(shape: Shape) -> dict[str, int]:
     """What one pod uses, under each name that a quota may give it."""
     requests, limits = _thousandths(shape.requests), _thousandths(shape.footprint.limits)
     return {

@@ -12,6 +12,7 @@ from restow._planning.landing.comeback import why_not_replaced
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.plan import LeftPending
 from restow._planning.workloads import workload_key
+from restow._scheduler_model.devices.room import free, is_node_local
 from restow._scheduler_model.placing import Placer, queued
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._scheduler_model.profiles import Schedulers
@@ -58,7 +59,7 @@ class Backlog:
             pod
             for pods, possible in self._stuck
             if least_priority is None or priority_of(pods[0]) >= least_priority
-            if possible[at] and self._has_room(pods[0], at)
+            if (possible[at] and self._has_room(pods[0], at)) or not is_node_local(state, pods[0])
             for pod in pods
             if state.current(pod) is pod
         ]
@@ -73,13 +74,12 @@ class Backlog:
         stuck = []
         for shape, pods in alike.items():
             verdict = self._schedulers.profile(shape.scheduler_name).judge(pods[0], self._state)
-            stuck.append((pods, verdict.feasible | verdict.resolvable))
+            stuck.append((pods, verdict.within_reach))
         return stuck
 
     def _has_room(self, pod: Pod, at: int) -> bool:
-        nodes, used = self._state.nodes, self._state.occupancy.requested
-        asked = ((name, amount) for name, amount in pod.shape.requests.items() if amount)
-        return all(used[name][at] + amount <= nodes.allocatable(name)[at] for name, amount in asked)
+        needs = pod.shape.requests.items()
+        return all(amount <= free(self._state, name)[at] for name, amount in needs if amount)
 
 
 def left_pending(

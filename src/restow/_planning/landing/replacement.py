@@ -96,6 +96,7 @@ def _with_template(shape: Shape, controller: Controller, edited: bool) -> Shape:
         terms=template.terms or inherited.terms,
         spread=template.spread or inherited.spread,
         host_ports=template.host_ports or inherited.host_ports,
+        device_claims=template.device_claims or inherited.device_claims,
         needed_features=template.needed_features or inherited.needed_features,
         priority_class=template.priority_class or inherited.priority_class,
         scheduler_name=template.scheduler_name if edited else shape.scheduler_name,

@@ -1,11 +1,7 @@
 """The plugins that act before a pod is tried or after a node is chosen, and judge no node."""
 
-from collections.abc import Iterator
-
 from restow._cluster.pod import Pod
-from restow._config.problems import Problem
 from restow._scheduler_model.framework import Api, Attempt, Plugin
-from restow._scheduler_model.settings import duration_problems
 
 
 class SchedulingGates(Plugin):
@@ -21,20 +17,6 @@ class PrioritySort(Plugin):
 
     def queue_sort(self, pod: Pod) -> int:
         return -(pod.shape.priority or 0)
-
-
-class DynamicResources(Plugin):
-    """Device allocation is not modelled, so this is here only to be configured."""
-
-    filter_timeout: str = ""
-    binding_timeout: str = ""
-
-    idle_at = ("preEnqueue", "preFilter", "filter", "postFilter", "score", "reserve", "preBind")
-
-    def problems(self) -> Iterator[Problem]:
-        return duration_problems(
-            filterTimeout=self.filter_timeout, bindingTimeout=self.binding_timeout
-        )
 
 
 class DefaultBinder(Plugin):

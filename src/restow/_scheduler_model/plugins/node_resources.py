@@ -20,6 +20,7 @@ from restow._cluster.quantity import CPU, MEMORY, PODS, STORAGE
 from restow._cluster.values import Recent
 from restow._cluster.versions import Since, Version
 from restow._config.problems import Problem
+from restow._scheduler_model.devices.demand import backed_resources
 from restow._scheduler_model.framework import (
     MAX_SCORE,
     Attempt,
@@ -201,13 +202,14 @@ class NodeResourcesFit(Plugin):
     def by_resource(self, attempt: Attempt) -> Iterator[tuple[str, Check]]:
         nodes, requested = attempt.nodes, attempt.state.occupancy.requested
         requests, version = attempt.shape.requests, attempt.state.version
+        backed = backed_resources(attempt.shape, attempt.state)
         always_resolvable = not attempt.explaining or version < Since.SMALL_NODE_UNRESOLVABLE
         yield PODS, Check(requested[PODS] < nodes.allocatable(PODS), "Too many pods", True)
         for name in sorted(requests, key=_native_first) if attempt.explaining else requests:
             if requests[name] and (name in NATIVE or self._checks(name)):
                 room = nodes.allocatable(name) - requests[name]
                 passes = requested[name] <= room
-                if name in attempt.shape.device_resources:
+                if name in attempt.shape.device_resources or name in backed:
                     passes |= nodes.allocatable(name) == 0  # there, DynamicResources decides
                 yield name, Check(passes, f"Insufficient {name}", always_resolvable or room >= 0)
 

@@ -21,9 +21,17 @@ from restow._cluster.quantity import PODS
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.wire import Owner
+from restow._scheduler_model.devices.demand import demand_of
+from restow._scheduler_model.devices.room import (
+    Resource,
+    asked,
+    free,
+    supply,
+    without_counted_claims,
+)
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._strategies.framework.view import View, without_requests
-from restow._strategies.room.bounds import NodeRanking, covers, free
+from restow._strategies.room.bounds import NodeRanking, covers
 
 # A step is a look at one node's pods, or one pass of the filters.
 STEPS_A_CYCLE = 6_000  # no try at a better layout starts after these
@@ -130,7 +138,7 @@ class RoomSearch:
             for each in kept:
                 self.apply(each)
             for request in requests:
-                if (kind := (_fit_key(self._state, request.pod.shape), request[1:])) in hopeless:
+                if (kind := (_fit_key(self._state, request.pod), request[1:])) in hopeless:
                     continue
                 if plan := self._for_waiting(request, allowance):
                     found.append(plan)
@@ -165,9 +173,9 @@ class RoomSearch:
         if most <= limits.chain:
             return None
         self.steps += 1
-        probe = without_requests(pod)
+        probe = without_requests(without_counted_claims(self._state, pod))
         verdict = self._view.scheduler(pod.shape).judge(probe, self._state)
-        among = among & (verdict.feasible | verdict.resolvable) & self._view.listed & ~limits.barred
+        among = among & verdict.within_reach & self._view.listed & ~limits.barred
         blocked, direct, equals, outages = ~verdict.feasible, not limits.chain, 0, 0
         targets = self._ranking.for_pod(pod, among, blocked, limits.priority, direct=direct)
         if chance := self._random:
@@ -212,20 +220,20 @@ class RoomSearch:
         direct: bool,
     ) -> Iterator[list[Pod]]:
         """Yield sets of pods to move off a node: the smallest first, then those best spared."""
-        lacking = {}
-        for name, wanted in pod.shape.requests.items():
-            freed = sum(each.footprint.requests.get(name, 0) for each in blockers)
-            if wanted and (amount := wanted - int(free(self._state, name)[at]) - freed) > 0:
+        lacking, held = {}, self._ranking.held
+        for name, wanted in asked(self._state, pod).items():
+            freed = sum(held(each, name) for each in blockers)
+            if (amount := wanted - int(free(self._state, name)[at]) - freed) > 0:
                 lacking[name] = amount
 
         @cache
         def share(each: Pod) -> float:
-            return sum(each.footprint.requests.get(n, 0) / amount for n, amount in lacking.items())
+            return sum(held(each, n) / amount for n, amount in lacking.items())
 
         candidates = [each for each in pods if each not in blockers and share(each)]
         for name in lacking if direct else ():
             hole = free(self._state, name).max()
-            candidates = [it for it in candidates if it.shape.requests.get(name, 0) <= hole]
+            candidates = [it for it in candidates if held(it, name) <= hole]
         candidates.sort(key=lambda each: (self._view.only_replica(each), -share(each)))
 
         def cost(chosen: tuple[Pod, ...]) -> tuple[object, ...]:
@@ -240,7 +248,7 @@ class RoomSearch:
             for _ in range(_SETS_A_SIZE):
                 able = [each for each in candidates if not (direct and each.shape in stuck)]
                 if able != known:
-                    sets, known = sorted(covers(able, lacking, size), key=cost), able
+                    sets, known = sorted(covers(able, held, lacking, size), key=cost), able
                 if not sets or self.steps > self._deadline:
                     break
                 yield [*blockers, *sorted(sets.pop(0), key=share, reverse=True)]
@@ -321,16 +329,16 @@ class RoomSearch:
     def _tightest(self, among: Mask, waiting: Pod) -> int:
         """Return the node that is furthest from having room for a pod like the Pending one."""
         nodes = np.flatnonzero(among)
-        asked = waiting.shape.requests.items()
-        room = np.min([free(self._state, n)[nodes] / amount for n, amount in asked if amount], 0)
+        wanted = asked(self._state, waiting).items()
+        room = np.min([free(self._state, name)[nodes] / amount for name, amount in wanted], 0)
         if self._random and self._random.random() < 0.2:
             return int(self._random.choice(nodes))
         return int(nodes[room.argmin()])
 
     def _dominant_share(self, pod: Pod) -> float:
         """Return the largest share of the cluster that the pod requests, over all resources."""
-        supply = self._state.nodes.allocatable
-        return max(n / max(int(supply(name).sum()), 1) for name, n in pod.shape.requests.items())
+        state, wanted = self._state, asked(self._state, pod).items()
+        return max(amount / max(int(supply(state, name).sum()), 1) for name, amount in wanted)
 
     def _outages(self, plan: RoomPlan) -> int:
         return sum(self._view.only_replica(move.pod) for move in plan.moves)
@@ -346,15 +354,17 @@ class RoomSearch:
         return [*(-served[level] for level in levels), moves, sum(map(self._outages, found))]
 
 
-def lacking_everywhere(view: View, pod: Pod) -> str | None:
+def lacking_everywhere(view: View, pod: Pod) -> Resource | None:
     """Name a resource of which the whole cluster has too little free, so no move can help."""
-    asked, usable = pod.shape.requests.items(), view.state.nodes.ready
-    spare = ((name, n, np.maximum(free(view.state, name)[usable], 0).sum()) for name, n in asked)
+    needs, usable = asked(view.state, pod).items(), view.state.nodes.ready
+    spare = ((name, n, np.maximum(free(view.state, name)[usable], 0).sum()) for name, n in needs)
     return next((name for name, wanted, total in spare if wanted > total), None)
 
 
-def _fit_key(state: ClusterState, shape: Shape) -> Hashable:
+def _fit_key(state: ClusterState, pod: Pod) -> Hashable:
     """Return all that decides where a pod fits. The pods of different Jobs often share it."""
+    shape, demand = pod.shape, demand_of(pod, state)
+    devices = demand.rejection, *(each.allocation or each.spec for each in demand.claims)
     rules = shape.node_rule, shape.tolerations, shape.terms, shape.spread, shape.host_ports
     others = frozenset(state.cohorts.terms_matching(shape)), shape.scheduler_name
-    return shape.namespace, shape.priority, shape.footprint, shape.volumes, rules, others
+    return shape.namespace, shape.priority, shape.footprint, shape.volumes, devices, rules, others

@@ -1,0 +1,288 @@
+"""The devices that each node can reach, as NumPy columns with one row a device.
+
+It is built anew when nodes, slices, classes or taint rules change, and follows claims in place.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.devices.claims import DeviceKind
+from restow._cluster.devices.offers import (
+    CLASS,
+    SLICE,
+    TAINT_RULE,
+    Capacity,
+    Device,
+    DeviceClass,
+    DeviceId,
+    Reach,
+    ResourceSlice,
+    TaintRule,
+)
+from restow._cluster.placement import HARD_EFFECTS, NodeRule, tolerated
+from restow._cluster.state import ClusterState
+from restow._cluster.values import FrozenMap, Recent, Resources
+from restow._cluster.versions import Since
+from restow._scheduler_model.devices.selectors import selector_for
+
+_Nodes = frozenset[int]
+
+
+def within(reach: Reach, nodes: NodeColumns) -> Mask:
+    if reach.node:
+        return nodes.named([reach.node])
+    return nodes.admitting(NodeRule(terms=reach.terms))
+
+
+@dataclass(slots=True, eq=False)
+class Pool:
+    counters: dict[str, int] = field(default_factory=dict)
+    rows: list[int] = field(default_factory=list)
+    # Its devices that consume counters, whether or not a node can reach them.
+    partitions: dict[DeviceId, Resources] = field(default_factory=dict)
+
+
+class Row(NamedTuple):
+    id: DeviceId
+    device: Device
+    reach: Reach
+    pool: Pool
+
+
+class Matches(NamedTuple):
+    """The devices of one kind."""
+
+    selected: Mask  # by its selectors and its capacity
+    usable: Mask  # those of them that it may take when they are free
+    whole: bool  # none of these is shared or consumes counters, so counting them is exact
+    failing: Mask  # the devices of which it can't be told
+    failure: str
+
+
+class Inventory:
+    def __init__(self, state: ClusterState) -> None:
+        self._state, self._nodes, self.use = state, state.nodes, state.devices
+        self.version, self.size = state.version, len(state.nodes)
+        self.rows: list[Row] = []
+        self.tables = Recent(256)  # for what others derive from it
+        # By node, a pool of which not all devices are known, and one that repeats a name.
+        self.incomplete: dict[int, str] = {}
+        self.invalid: dict[int, str] = {}
+        self._rows_of: dict[DeviceId, tuple[int, ...]] = {}
+        # Devices with the same nodes form a group. The first groups are the single nodes.
+        self._wide: dict[_Nodes, int] = {}
+        self._reached: dict[Reach, _Nodes] = {}
+        groups: list[int] = []
+        for slices in self._pools():
+            groups += self._add_pool(slices)
+        self._group = np.array(groups, dtype=np.int64)
+        self._masks = [np.isin(np.arange(self.size), list(nodes)) for nodes in self._wide]
+        self._members: defaultdict[int, list[int]] = defaultdict(list)
+        for row, group in enumerate(groups):
+            self._members[group].append(row)
+        self.free = np.ones(len(self.rows), dtype=np.bool_)  # shareable devices may be in part
+        self.load = np.zeros(len(self.rows), dtype=np.int64)  # changes with what a device has left
+        self.use.take_changes()
+        self.update(self.use.holders)
+
+    @classmethod
+    def of(cls, state: ClusterState) -> "Inventory":
+        kept, revisions = state.attached(_Kept), state.revisions
+        key = state.version, revisions[SLICE], revisions[CLASS], revisions[TAINT_RULE]
+        if not (kept.inventory and kept.key == key and kept.index is state.nodes.index):
+            kept.inventory, kept.key, kept.index = cls(state), key, state.nodes.index
+        elif changed := state.devices.take_changes():
+            kept.inventory.update(changed)
+        return kept.inventory
+
+    def update(self, changed: Iterable[DeviceId]) -> None:
+        for device in changed:
+            held = device in self.use.holders
+            for row in self._rows_of.get(device, ()):
+                used = self.use.consumed(device) if held and self.is_shareable(row) else None
+                self.free[row] = not held or used is not None
+                self.load[row] = held if used is None else hash(frozenset(used.items()))
+
+    def is_shareable(self, row: int) -> bool:
+        return self.rows[row].device.shareable and self.version >= Since.CONSUMABLE_CAPACITY
+
+    def on(self, node: int) -> list[int]:
+        """The rows of the devices that a node can reach, in the order in which they are tried."""
+        rows = self._members.get(node, [])
+        wide = (group for nodes, group in self._wide.items() if node in nodes)
+        others = [row for group in wide for row in self._members[group]]
+        return sorted(rows + others) if others else rows
+
+    def rows_of(self, devices: Iterable[DeviceId]) -> list[int]:
+        return [row for each in devices for row in self._rows_of.get(each, ())]
+
+    def count(self, rows: Mask) -> Vector:
+        """For each node, how many of these devices it can reach."""
+        by_group = np.bincount(self._group[rows], minlength=self.size + len(self._masks))
+        counts: Vector = by_group[: self.size]
+        for group in by_group[self.size :].nonzero()[0].tolist():
+            counts = counts + self._masks[group] * by_group[self.size + group]
+        return counts
+
+    @cached_property
+    def local(self) -> Mask:
+        """The devices that only one node can reach."""
+        return self._group < self.size
+
+    @cached_property
+    def backed(self) -> dict[str, DeviceKind]:
+        """The extended resources that a class stands in for. Of several, the newest class wins."""
+        if self.version < Since.DEVICES_BACK_RESOURCES or self.use.allocating:
+            return {}
+        classes = sorted(self._state.all(CLASS, DeviceClass), key=lambda c: (-c.created, c.name))
+        return {
+            name: DeviceKind(each.name)
+            for each in reversed(classes)
+            for name in (f"deviceclass.resource.kubernetes.io/{each.name}", each.extended_resource)
+            if name
+        }
+
+    def matches(self, kind: DeviceKind) -> Matches:
+        return self.tables.get(kind, lambda: self._match(kind))
+
+    def _match(self, kind: DeviceKind) -> Matches:
+        found = self._state.get(CLASS, DeviceClass, "", kind.device_class)
+        selectors = [
+            selector_for(it) for it in (*(found.selectors if found else ()), *kind.selectors)
+        ]
+        selected, usable, failing = np.zeros((3, len(self.rows)), dtype=np.bool_)
+        rules = list(self._state.all(TAINT_RULE, TaintRule))
+        failure, whole, version = "", True, self.version
+        for at, (name, device, _, _) in enumerate(self.rows if found else ()):
+            if device.has_binding_conditions and version < Since.DEVICE_BINDING:
+                continue
+            answer: bool | str = True
+            for selector in selectors:
+                if (answer := selector(name[0], device)) is not True:
+                    break
+            if isinstance(answer, str):
+                failing[at] = True
+                failure = failure or f"a selector fails on the device {'/'.join(name)}: {answer}"
+            elif answer and device.has_binding_conditions and self.use.allocating:
+                failing[at] = True
+                failure = "a device has binding conditions, which only kube-scheduler waits for"
+            elif answer and (not kind.capacity or share_of(device, kind.capacity) is not None):
+                selected[at] = True
+                if self._may_take(name, device, kind, rules):
+                    usable[at] = True
+                    whole = whole and not (device.counters or self.is_shareable(at))
+        return Matches(selected, usable, whole, failing, failure)
+
+    def _may_take(
+        self, name: DeviceId, device: Device, kind: DeviceKind, rules: list[TaintRule]
+    ) -> bool:
+        if device.counters and self.version < Since.PARTITIONABLE_DEVICES:
+            return False
+        if not (device.taints or rules) or self.version < Since.DEVICE_TAINTS:
+            return True
+        ruled = rules if self.version >= Since.DEVICE_TAINT_RULES else ()
+        taints = (*device.taints, *(rule.taint for rule in ruled if rule.selects(name)))
+        return all(
+            it.effect not in HARD_EFFECTS or tolerated(it, kind.tolerations) for it in taints
+        )
+
+    def _pools(self) -> list[list[ResourceSlice]]:
+        """In the order of 1.36. Before it, the scheduler's order of pools and slices is random."""
+        pools: defaultdict[tuple[str, str], list[ResourceSlice]] = defaultdict(list)
+        for each in sorted(self._state.all(SLICE, ResourceSlice), key=lambda each: each.name):
+            if each.reach or self.version >= Since.PARTITIONABLE_DEVICES:
+                pools[each.driver, each.pool].append(each)
+
+        def order(slices: list[ResourceSlice]) -> tuple[bool, str, str]:
+            waits = any(it.has_binding_conditions for each in slices for it in each.devices)
+            return waits, slices[0].driver, slices[0].pool
+
+        return sorted(pools.values(), key=order)
+
+    def _add_pool(self, slices: list[ResourceSlice]) -> Iterator[int]:
+        """Add a row for each device that some node may use, and yield its group."""
+        pool, newest = Pool(), max(each.generation for each in slices)
+        for each, nodes in zip(slices, self._offered_to(slices, newest), strict=True):
+            pool.counters |= each.counters if each.generation == newest else {}
+            for device in each.devices:
+                name, reach = (each.driver, each.pool, device.name), each.reach or device.reach
+                if device.counters:
+                    pool.partitions[name] = device.counters
+                if reach and (own := nodes if each.reach else nodes & self._nodes_in(reach)):
+                    pool.rows.append(len(self.rows))
+                    self._rows_of[name] = (*self._rows_of.get(name, ()), len(self.rows))
+                    self.rows.append(Row(name, device, reach, pool))
+                    wide = len(own) > 1 and self._wide.setdefault(own, self.size + len(self._wide))
+                    yield wide or min(own)
+
+    def _offered_to(self, slices: list[ResourceSlice], newest: int) -> list[_Nodes]:
+        """The nodes that use each slice. A node sees the newest generation that reaches it."""
+        reaching: defaultdict[int, list[int]] = defaultdict(list)
+        for number, each in enumerate(slices):
+            reaches = {each.reach} if each.reach else {device.reach for device in each.devices}
+            for node in frozenset().union(*map(self._nodes_in, filter(None, reaches))):
+                reaching[node].append(number)
+        views: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+        for node, numbers in reaching.items():
+            views[tuple(numbers)].append(node)
+        users: list[set[int]] = [set() for _ in slices]
+        strict, label = self.version >= Since.BROKEN_POOLS_SKIPPED, slices[0].pool
+        for view, nodes in views.items():
+            generation = max(slices[number].generation for number in view)
+            seen = [number for number in view if slices[number].generation == generation]
+            incomplete = len(seen) != (wanted := slices[seen[0]].slice_count)
+            if strict and incomplete:
+                if generation < newest:
+                    continue
+                incomplete = sum(each.generation == newest for each in slices) != wanted
+            names = Counter(device.name for number in seen for device in slices[number].devices)
+            invalid = names.total() > len(names)
+            self.incomplete |= dict.fromkeys(nodes if incomplete else (), label)
+            self.invalid |= dict.fromkeys(nodes if invalid else (), label)
+            for number in () if strict and (incomplete or invalid) else seen:
+                users[number].update(nodes)
+        return list(map(frozenset, users))
+
+    def _nodes_in(self, reach: Reach) -> _Nodes:
+        if reach.node:
+            at = self._nodes.index.get(reach.node)
+            return frozenset(() if at is None else [at])
+        if reach not in self._reached:
+            self._reached[reach] = frozenset(within(reach, self._nodes).nonzero()[0].tolist())
+        return self._reached[reach]
+
+
+@dataclass(slots=True)
+class _Kept:
+    inventory: Inventory | None = None
+    key: object = None
+    index: object = None
+
+
+def share_of(device: Device, asked: Resources) -> Resources | None:
+    """What a request would consume of each capacity, or None if the device can never meet it."""
+    if not asked.keys() <= device.capacity.keys():
+        return None
+    share = {}
+    for name, capacity in device.capacity.items():
+        amount = _rounded_up(asked.get(name), capacity)
+        if amount is None or amount > capacity.amount:
+            return None
+        share[name] = amount
+    return FrozenMap(share)
+
+
+def _rounded_up(asked: int | None, capacity: Capacity) -> int | None:
+    if asked is None:
+        return capacity.amount if capacity.default is None else capacity.default
+    if capacity.least is not None:
+        above, step = max(asked - capacity.least, 0), capacity.step or 1
+        asked = capacity.least - above // -step * step
+        return None if capacity.most is not None and asked > capacity.most else asked
+    return next((each for each in capacity.valid or [asked] if each >= asked), None)

@@ -1,0 +1,158 @@
+"""Count devices like any other resource, for the cheap bounds that guide a search for room.
+
+A pod never fits a node that has less `free` than it `asked`. The reverse holds only for claims that
+are countable, so the placer has the last word.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from restow._cluster.columns import Vector
+from restow._cluster.devices.claims import DeviceKind
+from restow._cluster.pod import Pod
+from restow._cluster.state import ClusterState
+from restow._cluster.versions import Since
+from restow._scheduler_model.devices.allocator import AllocationError, allocate
+from restow._scheduler_model.devices.demand import (
+    backed_resources,
+    demand_of,
+    extended_claim,
+    uses_devices,
+)
+from restow._scheduler_model.devices.fitting import fewest_devices, is_countable, unread_devices
+from restow._scheduler_model.devices.inventory import Inventory
+
+Resource = str | DeviceKind
+
+
+def asked(state: ClusterState, pod: Pod) -> Mapping[Resource, int]:
+    """What the pod needs free on a node. A placed pod stands for its replacement."""
+    amounts: dict[Resource, int] = {name: n for name, n in pod.shape.requests.items() if n}
+    if pod.shape.device_claims and not unread_devices(pod.shape, state):
+        claims, inventory = (
+            demand_of(pod, state, anew=bool(pod.node)).unallocated,
+            Inventory.of(state),
+        )
+        for kind, count in fewest_devices(claims).items():
+            if not (matches := inventory.matches(kind)).failure and matches.whole:
+                amounts[kind] = count
+    return amounts
+
+
+def supply(state: ClusterState, resource: Resource) -> Vector:
+    if (kind := _kind_of(state, resource)) is None:
+        return state.nodes.allocatable(str(resource))
+    inventory = Inventory.of(state)
+    devices = inventory.count(inventory.matches(kind).usable)
+    if isinstance(resource, str):
+        return np.where(own := state.nodes.allocatable(resource), own, devices)
+    return devices
+
+
+def free(state: ClusterState, resource: Resource) -> Vector:
+    if isinstance(resource, str):
+        left = state.nodes.allocatable(resource) - state.occupancy.requested[resource]
+        if (kind := _kind_of(state, resource)) is None:
+            return left
+        return np.where(state.nodes.allocatable(resource), left, free(state, kind))
+    inventory = Inventory.of(state)
+    return inventory.count(inventory.matches(resource).usable & inventory.free)
+
+
+def free_at_rest(state: ClusterState, resource: Resource) -> Vector:
+    """What will be free once the terminating pods have gone."""
+    if isinstance(resource, str):
+        return supply(state, resource) - state.occupancy.live[resource]
+    inventory = Inventory.of(state)
+    rows = inventory.free.copy()
+    for cohort in (each for each in state.cohorts if each.shape.device_claims):
+        for pod in (each for each in cohort.pods if each.terminating):
+            rows[inventory.rows_of(state.devices.freed_by(pod))] = True
+    return inventory.count(inventory.matches(resource).usable & rows)
+
+
+class Holdings:
+    """What each pod would free by leaving. Devices are counted as they were when this was made."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._devices = {
+            pod: tuple(state.devices.freed_by(pod))
+            for cohort in state.cohorts
+            if cohort.shape.device_claims
+            for pod in cohort.pods
+        }
+        self._counts: dict[tuple[Pod, DeviceKind], int] = {}
+
+    def of(self, pod: Pod, resource: Resource) -> int:
+        if isinstance(resource, str):
+            return pod.footprint.requests.get(resource, 0)
+        if not (devices := self._devices.get(pod)):
+            return 0
+        if (pod, resource) not in self._counts:
+            inventory = Inventory.of(self._state)
+            usable = inventory.matches(resource).usable
+            self._counts[pod, resource] = int(usable[inventory.rows_of(set(devices))].sum())
+        return self._counts[pod, resource]
+
+
+def overlap(state: ClusterState, one: Resource, other: Resource) -> bool:
+    """Whether a pod that asks for one resource may take some of the other."""
+    if one == other or isinstance(one, str) or isinstance(other, str):
+        return one == other
+    inventory = Inventory.of(state)
+    return bool((inventory.matches(one).usable & inventory.matches(other).usable).any())
+
+
+def without_counted_claims(state: ClusterState, pod: Pod) -> Pod:
+    """Return the pod without its claims, if `asked` says all that there is to say of them."""
+    if not pod.shape.device_claims or unread_devices(pod.shape, state):
+        return pod
+    demand = demand_of(pod, state)
+    if demand.rejection or len(demand.unallocated) < len(demand.claims):
+        return pod
+    if not is_countable(Inventory.of(state), demand.unallocated):
+        return pod
+    return replace(pod, shape=replace(pod.shape, device_claims=()))
+
+
+def is_node_local(state: ClusterState, pod: Pod) -> bool:
+    """Whether placing the pod can take devices away from pods on its own node alone."""
+    if not uses_devices(pod.shape, state) or unread_devices(pod.shape, state):
+        return True
+    if any(each.claim for each in pod.shape.device_claims):
+        return False  # The first user of a named claim decides where the others can go.
+    inventory = Inventory.of(state)
+    return all(inventory.local[inventory.matches(it).usable].all() for it in kinds_for(state, pod))
+
+
+def kinds_for(state: ClusterState, pod: Pod) -> set[DeviceKind]:
+    """Every kind of device that the pod may take."""
+    claims = demand_of(pod, state, anew=bool(pod.node)).unallocated
+    kinds = {each.kind for claim in claims for options in claim.requests for each in options}
+    return kinds | set(backed_resources(pod.shape, state).values())
+
+
+def have_devices(state: ClusterState, pods: Sequence[Pod], node: int) -> bool:
+    """Whether the node has devices for all of these unplaced pods together."""
+    claims = [
+        claim
+        for pod in pods
+        for claim in (
+            *demand_of(pod, state).unallocated,
+            *extended_claim(pod.shape, backed_resources(pod.shape, state), state.nodes, node),
+        )
+    ]
+    try:
+        return allocate(Inventory.of(state), claims, node) is not None
+    except AllocationError:
+        return False
+
+
+def _kind_of(state: ClusterState, resource: Resource) -> DeviceKind | None:
+    if not isinstance(resource, str):
+        return resource
+    may_be_backed = state.version >= Since.DEVICES_BACK_RESOURCES and "/" in resource
+    return Inventory.of(state).backed.get(resource) if may_be_backed else None

@@ -1,0 +1,175 @@
+"""Evaluate a device selector with the CEL library, which is imported when the first one is met.
+
+Python functions can't return CEL's opaque types. So quantities and versions are tagged bytes, in a
+form that is equal where their values are.
+"""
+
+import re
+from collections.abc import Callable, Hashable, Mapping
+from fractions import Fraction
+from functools import cache, lru_cache
+from typing import Any, TypeVar
+
+from restow._cluster.devices.offers import Attribute, Device
+from restow._cluster.quantity import parse_quantity
+
+_T = TypeVar("_T")
+
+_NO_LIBRARY = 'the CEL library is missing; install the extra "devices": restow[devices]'
+_NUMBER = r"(?:0|[1-9][0-9]*)"
+_SEMVER = re.compile(rf"({_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-[0-9A-Za-z.-]+)?)(?:\+[0-9A-Za-z.-]+)?")
+# One attribute or capacity, read by its literal domain and name.
+_READ = re.compile(
+    r"""\bdevice\.(attributes|capacity)\[(?:"([\w.-]*)"|'([\w.-]*)')\]\.(\w++)(?!\s*\()"""
+)
+_OTHER_USE = re.compile(r"\bdevice\b(?!\.driver\b)")
+_WHOLE_MAP = re.compile(r"\bdevice\b(?!\.driver\b|\.(attributes|capacity)\[)")
+_DOMAIN = re.compile(r"""\[\s*["']([\w.-]+)["']\s*\]""")
+
+
+def look_up(values: Mapping[str, _T], driver: str, domain: str, name: str) -> _T | None:
+    """Find an attribute or a capacity. The driver may leave out its own domain."""
+    return values.get(f"{domain}/{name}") or (values.get(name) if domain == driver else None)
+
+
+class DeviceSelector:
+    """One expression. Devices that are alike in all that it reads share an evaluation."""
+
+    def __init__(self, expression: str) -> None:
+        self._program, self._fault = _compile(expression)
+        self._reads: list[tuple[bool, str, str]] | None = None  # None if it may read anything
+        if not _OTHER_USE.search(_READ.sub("", expression)):
+            reads = _READ.findall(expression)
+            self._reads = [(part == "capacity", a or b, name) for part, a, b, name in reads]
+        # Kubernetes reads an unknown domain as an empty map, though `in` denies that it is there.
+        # Plain maps can do only one of these, so with `in` such a read is left to be an error.
+        self._domains = [] if _WHOLE_MAP.search(expression) else _DOMAIN.findall(expression)
+        self._answers: dict[Hashable, bool | str] = {}
+
+    def __call__(self, driver: str, device: Device) -> bool | str:
+        """Whether the device matches, or else why that can't be told."""
+        if self._reads is None:
+            key: Hashable = driver, device.attributes, device.capacity, device.shareable
+        else:
+            key = (
+                driver,
+                *(
+                    look_up(device.capacity, driver, domain, name)
+                    if is_capacity
+                    else look_up(device.attributes, driver, domain, name)
+                    for is_capacity, domain, name in self._reads
+                ),
+            )
+        if (answer := self._answers.get(key)) is None:
+            if len(self._answers) > 20_000:
+                self._answers.clear()
+            answer = self._answers[key] = self._fault or self._evaluate(driver, device)
+        return answer
+
+    def _evaluate(self, driver: str, device: Device) -> bool | str:
+        try:
+            attributes = {name: _value(each) for name, each in device.attributes.items()}
+        except ValueError as error:
+            return str(error)
+        capacity = {
+            name: _tagged(Fraction(it.amount, 1000)) for name, it in device.capacity.items()
+        }
+        variable = {
+            "driver": driver,
+            "attributes": self._by_domain(attributes, driver),
+            "capacity": self._by_domain(capacity, driver),
+            "allowMultipleAllocations": device.shareable,
+        }
+        result = self._program.eval(data={"device": variable})
+        if isinstance(value := result.value(), bool):
+            return value
+        failed = result.type().name().lower() == "error"
+        return str(value).partition(": ")[2] if failed else "its result is not a boolean"
+
+    def _by_domain(self, values: Mapping[str, object], driver: str) -> dict[str, dict[str, object]]:
+        domains: dict[str, dict[str, object]] = {domain: {} for domain in self._domains}
+        for qualified, value in values.items():
+            domain, _, name = qualified.rpartition("/")
+            domains.setdefault(domain or driver, {})[name] = value
+        return domains
+
+
+selector_for = lru_cache(maxsize=128)(DeviceSelector)
+
+
+def _compile(expression: str) -> tuple[Any, str]:
+    try:
+        return _environment().compile(expression), ""
+    except ImportError:
+        return None, _NO_LIBRARY
+    except RuntimeError as error:
+        return None, re.sub(r".*?<input>:[-\d:]+ ", "", str(error).partition("\n")[0])
+
+
+@cache
+def _environment() -> Any:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
+
+    types = cel.Type
+
+    def parser(name: str, read: Callable[[str], bytes]) -> cel.FunctionDecl:
+        return cel.FunctionDecl(name, [cel.Overload(name, types.BYTES, [types.STRING], impl=read)])
+
+    def method(name: str, gives: cel.Type, arity: int, run: Callable[..., Any]) -> cel.FunctionDecl:
+        overload = cel.Overload(name, gives, [types.BYTES] * arity, is_member=True, impl=run)
+        return cel.FunctionDecl(name, [overload])
+
+    return cel.NewEnv(
+        variables={"device": types.Map(types.STRING, types.DYN)},
+        extensions=[
+            ext_bindings.ExtBindings(),
+            ext_optional.ExtOptional(),
+            ext_strings.ExtStrings(),
+        ],
+        functions=[
+            parser("quantity", lambda text: _tagged(parse_quantity(text))),
+            parser("semver", _version),
+            method("compareTo", types.INT, 2, _compare),
+            method("isGreaterThan", types.BOOL, 2, lambda a, b: _compare(a, b) > 0),
+            method("isLessThan", types.BOOL, 2, lambda a, b: _compare(a, b) < 0),
+            method("major", types.INT, 1, lambda version: _precedence(version)[0]),
+            method("minor", types.INT, 1, lambda version: _precedence(version)[1]),
+            method("patch", types.INT, 1, lambda version: _precedence(version)[2]),
+        ],
+    )
+
+
+def _value(attribute: Attribute) -> object:
+    if attribute.version is not None:
+        return _version(attribute.version)
+    for value in (attribute.number, attribute.flag, attribute.string):
+        if value is not None:
+            return value
+    raise ValueError("the device has an attribute of an unknown type")
+
+
+def _tagged(quantity: Fraction) -> bytes:
+    return f"q{quantity}".encode()
+
+
+def _version(text: str) -> bytes:
+    if not (match := _SEMVER.fullmatch(text)):
+        raise ValueError(f'"{text}" is not a semantic version')
+    return f"v{match[1]}".encode()
+
+
+def _precedence(version: bytes) -> tuple[Any, ...]:
+    """The sort key of Semantic Versioning 2.0."""
+    if version[:1] != b"v":
+        raise ValueError("a quantity is not a version")
+    core, _, prerelease = version[1:].decode().partition("-")
+    parts = [(0, int(it), "") if it.isdigit() else (1, 0, it) for it in prerelease.split(".")]
+    return *map(int, core.split(".")), not prerelease, parts
+
+
+def _compare(one: bytes, other: bytes) -> int:
+    quantities = one[:1] == other[:1] == b"q"
+    a: Any = Fraction(one[1:].decode()) if quantities else _precedence(one)
+    b: Any = Fraction(other[1:].decode()) if quantities else _precedence(other)
+    return int(a > b) - int(a < b)
