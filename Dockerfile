@@ -1,4 +1,5 @@
-FROM python:3.11-slim AS base
+ARG BASE=python:3.11-slim
+FROM $BASE AS base
 
 FROM base AS build
 WORKDIR /build
@@ -15,6 +16,14 @@ COPY --from=build /opt/restow /opt/restow
 RUN ln -s /opt/restow/bin/descheduler /bin/descheduler \
     && ln -s /opt/restow/bin/descheduler /vc-descheduler \
     && ln -s /opt/restow/bin/restow /bin/restow
+ARG VERSION
+ARG REVISION
+ARG SOURCE
+LABEL org.opencontainers.image.title="Restow" \
+    org.opencontainers.image.description="Keeps pods well placed on Kubernetes" \
+    org.opencontainers.image.version="$VERSION" \
+    org.opencontainers.image.revision="$REVISION" \
+    org.opencontainers.image.source="$SOURCE"
 USER 1000
 EXPOSE 10258
 CMD ["/bin/descheduler", "--help"]
