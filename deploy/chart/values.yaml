@@ -15,14 +15,16 @@ image:
 imagePullSecrets: []
 
 command: [/bin/descheduler]
-# Each entry becomes --key=value, or a bare --key when it is null.
+# Each entry becomes --key=value, or a bare --key when it is null. With dry-run, the role can
+# neither evict nor patch.
 cmdOptions:
   v: 3
 
 deschedulerPolicyAPIVersion: descheduler/v1alpha2
 # The policy, less its header. It may hold Helm templates. Restow's own settings go under `restow`.
 # The role follows it: metrics APIs, a Prometheus token's Secret, and patching pods and nodes are
-# granted only to a policy that uses them.
+# granted only to a policy that uses them. By default it uses one: patching pods, to start first.
+# `restow.fence` needs `kind: Deployment`.
 deschedulerPolicy:
   profiles:
     - name: default
@@ -42,7 +44,6 @@ deschedulerPolicy:
         - name: DefaultEvictor
           args:
             podProtections:
-              defaultDisabled: [PodsWithLocalStorage]
               extraEnabled: [PodsWithPVC]
         - name: RemovePodsHavingTooManyRestarts
           args: {podRestartThreshold: 100, includingInitContainers: true}
@@ -121,6 +122,7 @@ rbac:
   # Keep the journal and back-offs between runs, in the ConfigMap kube-system/restow-backoff.
   storeBackoffs: true
   # Narrow the rights to patch pods and nodes to the fields that Restow uses, by an admission policy.
+  # That takes Kubernetes 1.30. On an older one they are granted only if this is false.
   confine: true
   # For startFirst where OwnerReferencesPermissionEnforcement is on, as on OpenShift. The admission
   # policy still refuses every DELETE.

@@ -6,7 +6,11 @@ import yaml
 
 from restow import __version__
 from restow._cluster.kinds import KINDS
+from restow._planning.planner import make_plan
+from restow._policy.reading import parse_policy
+from restow._scheduler_model.profiles import Schedulers
 from restow._stored import config_map as stored
+from restow._strategies import STRATEGIES
 from tests.deploy.helm import (
     CHART,
     ROOT,
@@ -18,7 +22,10 @@ from tests.deploy.helm import (
     pod_template,
     render,
 )
+from tests.planning.scenes import RETIRING
+from tests.support.builders import NOW, cluster, workload
 from tests.support.commands import run, run_restow
+from tests.support.plans import held, moved
 from tests.support.programs import program
 
 ON = {"enabled": True}
@@ -47,8 +54,13 @@ def rights(objects, account="descheduler"):
     return found
 
 
+NEVER = {"restow": {"startFirst": "Never"}}
+
+
 def added_rights(**values):
-    before, after = rights(render()), rights(render(**values))
+    """Return the rights beyond those of a policy that patches nothing."""
+    before = rights(render(deschedulerPolicy=NEVER))
+    after = rights(render(**{"deschedulerPolicy": NEVER} | values))
     added = {key: verbs - before.get(key, set()) for key, verbs in after.items()}
     return {key: verbs for key, verbs in added.items() if verbs}
 
@@ -82,12 +94,21 @@ def test_the_default_policy_is_valid(tmp_path):
     run_restow("validate", policy)
 
 
-def test_by_default_it_may_read_the_model_evict_report_and_remember():
+def test_the_default_policy_loses_no_empty_dir():
+    text = one(render(), "ConfigMap")["data"]["policy.yaml"]
+    scratch = workload("scratch", "n1", volumes=[{"name": "data", "emptyDir": {}}])
+    state = cluster(RETIRING, scratch, workload("web", "n1"))
+    result = make_plan(state, parse_policy(text, STRATEGIES), Schedulers.default(), NOW)
+    assert (moved(result), held(result)) == (["web-0"], {"scratch-0": "Protected"})
+
+
+def test_by_default_it_may_read_the_model_evict_start_first_report_and_remember():
     reading = {
         (None, f"{kind.plural}.{kind.api_version.rpartition('/')[0]}".strip("."), None)
         for kind in KINDS.values()
     }
     assert rights(render()) == {key: {"get", "list", "watch"} for key in reading} | {
+        (None, "pods", None): {"get", "list", "watch", "patch"},
         (None, "pods/eviction", None): {"create"},
         (None, "events.events.k8s.io", None): {"create"},
         (stored.NAMESPACE, "configmaps", stored.NAME): {"get", "update"},
@@ -128,8 +149,9 @@ POLICY_RIGHTS = {
 
 @pytest.mark.parametrize(("policy", "added"), POLICY_RIGHTS.values(), ids=list(POLICY_RIGHTS))
 def test_the_role_follows_the_policy(policy, added):
-    assert added_rights(deschedulerPolicy=policy) == added
-    kinds = {it["kind"] for it in render(deschedulerPolicy=policy)}
+    policy = policy | {"restow": NEVER["restow"] | policy.get("restow", {})}
+    assert added_rights(kind="Deployment", deschedulerPolicy=policy) == added
+    kinds = {it["kind"] for it in render(kind="Deployment", deschedulerPolicy=policy)}
     patches = {"patch"} in added.values()
     assert ("ValidatingAdmissionPolicy" in kinds, "Job" in kinds) == (patches, patches)
 
@@ -145,13 +167,29 @@ def test_delete_is_granted_only_for_starting_first_and_under_the_admission_polic
         render(rbac={"deletePods": True, "confine": False}, **FIRST)
 
 
-def test_a_cluster_with_no_admission_policies_is_not_given_pods_unasked():
-    old = ("template", CHART, "--api-versions", "v1/Pod")
-    with pytest.raises(HelmError, match=r"rbac\.confine=false"):
-        helm(*old, values=FIRST)
-    steering = {"deschedulerPolicy": {"restow": {"steerByTaint": True}}}
-    for values in (steering, FIRST | {"rbac": {"confine": False}}):
-        assert "ValidatingAdmissionPolicy" not in helm(*old, values=values)
+@pytest.mark.parametrize("sign", ["--api-versions=v1/Pod", "--kube-version=v1.29.8-eks-1"])
+def test_a_cluster_with_no_admission_policies_is_given_no_patch_unasked(sign):
+    assert "patch" not in helm("template", CHART, sign)
+    for values in (FIRST, {"deschedulerPolicy": {"restow": {"steerByTaint": True}}}):
+        with pytest.raises(HelmError, match=r"rbac\.confine=false"):
+            helm("template", CHART, sign, values=values)
+    whole = helm("template", CHART, sign, values={"rbac": {"confine": False}})
+    assert ("patch" in whole, "ValidatingAdmissionPolicy" in whole) == (True, False)
+
+
+DRY_RUNS = {
+    "true": ({"cmdOptions": {"dry-run": True}}, True),
+    "a bare flag": ({"cmdOptions": {"dry-run": None}}, True),
+    "in the command": ({"command": ["/bin/descheduler", "--dry-run"]}, True),
+    "false": ({"cmdOptions": {"dry-run": "false"}}, False),
+}
+
+
+@pytest.mark.parametrize(("values", "dry"), DRY_RUNS.values(), ids=list(DRY_RUNS))
+def test_a_dry_run_may_neither_evict_nor_patch(values, dry):
+    objects = render(**values)
+    assert set().union(*rights(objects).values()).isdisjoint({"create", "patch"}) is dry
+    assert any(it["kind"] == "Job" for it in objects) is not dry
 
 
 def test_with_a_role_of_ones_own_undo_runs_while_its_account_exists():
@@ -262,6 +300,7 @@ def test_the_dashboard_and_the_rules_are_shipped_whole():
     ("values", "words"),
     [
         ({"kind": "DaemonSet"}, "write CronJob, Deployment or Job"),
+        ({"deschedulerPolicy": {"restow": {"fence": True}}}, "fence needs kind: Deployment"),
         ({"kind": "Deployment", "replicas": 2}, "needs leaderElection"),
         (NIGHTLY, "interval of 5m would override .* set deschedulingInterval to 0s"),
         (NIGHTLY | {"deschedulingInterval": "0h30m"}, "interval of 0h30m would override"),
@@ -275,7 +314,7 @@ def test_wrong_values_are_named(values, words):
 
 @pytest.mark.parametrize("zero", ["0s", 0])
 def test_a_cron_expression_takes_over_from_an_interval_of_zero(zero):
-    workload = one(render(**NIGHTLY, deschedulingInterval=zero), "Deployment")
+    deployment = one(render(**NIGHTLY, deschedulingInterval=zero), "Deployment")
     assert {f"--descheduling-interval={zero}", f"--{CRON}=0 2 * * *"} < {
-        *container(workload)["args"]
+        *container(deployment)["args"]
     }

@@ -132,9 +132,9 @@ def test_its_pods_are_admitted_at_the_restricted_level(cluster, tmp_path):
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": pods}))
         return cluster.kubectl("create", "--dry-run=server", "-o", "name", "-f", path).split()
 
-    for account in ("descheduler", "descheduler-scheduler"):
+    for account in ("descheduler", "descheduler-scheduler", "descheduler-undo"):
         cluster.kubectl("create", "serviceaccount", account, "--namespace", "strict")
     for kind in WORKLOADS:
-        assert len(admit(kind=kind, scheduler=ON)) == 2
+        assert len(admit(kind=kind, scheduler=ON)) == 3
     with pytest.raises(AssertionError, match=r"violates PodSecurity.*seccompProfile"):
         admit(podSecurityContext=None)

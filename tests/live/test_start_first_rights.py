@@ -24,7 +24,7 @@ ONLY_FIRST = {"restow": {"startFirst": "WhenNeeded"}}
 NEVER = {"restow": {"startFirst": "Never"}}
 EVERYTHING = {"restow": {"startFirst": "WhenNeeded", "fence": True}, "profiles": ROOM}
 # No node is in this pool, so the chart's own pods never start.
-ASIDE = {"nodeSelector": {"pool": "none"}, "suspend": True}
+ASIDE = {"nodeSelector": {"pool": "none"}, "kind": "Deployment"}
 
 
 def account(cluster, name="descheduler"):
@@ -52,8 +52,10 @@ def test_it_unblocks_the_drains_of_others_under_its_own_account(cluster):
         run_once(cluster, document(), kubeconfig=cluster.kubeconfig_of("descheduler", "ops"))
     assert set(cluster.placement(make.NAMESPACE).values()) == {"n2"}
     assert len(cluster.evicted()) == len(seen.stopped) == 4
-    assert not [it for it in cluster.apiserver.writes() if it.resource == "deployments"]
+    written = {it.key for it in cluster.apiserver.writes() if it.resource == "deployments"}
+    assert written == {"ops/descheduler"}  # by Helm
     check_confinement(cluster)
+    check_turning_fences_off(cluster)
     check_uninstall(cluster)
 
 
@@ -99,22 +101,52 @@ def check_confinement(cluster):
     api.close()
 
 
-def check_uninstall(cluster):
-    """The hook's pod can't run here, so its command line is run under its account."""
+def hook_pods(cluster):
+    pods = (it for it in cluster.pods("ops") if it["spec"]["containers"][0]["name"] == "undo")
+    return [pod for pod in pods if pod["status"]["phase"] == "Pending"]
+
+
+def run_hook(cluster):
+    """The hook's pod can't run here, so run its command line under its account."""
+    [pod] = eventually(lambda: hook_pods(cluster), "the hook's pod")
+    name, [container] = pod["spec"]["serviceAccountName"], pod["spec"]["containers"]
+    role = cluster.api.get("ClusterRole", name)
+    wait_until_in_force(cluster, role, {"namespace": "ops", "name": name})
+    kubeconfig = cluster.kubeconfig_of(name, "ops")
+    printed = run_restow(*container["command"][1:], "--kubeconfig", kubeconfig).stdout
+    cluster.api.patch_status("Pod", pod["metadata"]["name"], {"phase": "Succeeded"}, "ops")
+    return printed
+
+
+def raise_fence(cluster):
     cluster.api.patch("Node", "n2", {"spec": {"taints": [make.taint(f"{FENCE_KEY}=a:NoSchedule")]}})
+
+
+def check_turning_fences_off(cluster):
+    raise_fence(cluster)
+    with ThreadPoolExecutor() as pool:
+        upgraded = pool.submit(install, cluster, **ASIDE)
+        eventually(lambda: hook_pods(cluster), "the hook's pod")
+        assert ["nodes"] in [
+            rule["resources"] for rule in cluster.api.get("ClusterRole", "descheduler")["rules"]
+        ]
+        assert "n2" in run_hook(cluster)
+        raise_fence(cluster)  # as the old revision may, before it loses the right
+        assert "n2" in run_hook(cluster)
+        upgraded.result()
+    install(cluster, deschedulerPolicy=EVERYTHING, **ASIDE)  # More rights need no hook.
+
+
+def check_uninstall(cluster):
+    raise_fence(cluster)
     where = ("--kubeconfig", cluster.kubeconfig, "--namespace", "ops")
     with ThreadPoolExecutor() as pool:
         uninstalled = pool.submit(helm, "uninstall", "descheduler", *where)
-        [pod] = eventually(lambda: cluster.pods("ops"), "the hook's pod")
+        eventually(lambda: hook_pods(cluster), "the hook's pod")
         assert not cluster.api.get("ClusterRoleBinding", "descheduler")
-        name, [container] = pod["spec"]["serviceAccountName"], pod["spec"]["containers"]
-        role = cluster.api.get("ClusterRole", name)
-        wait_until_in_force(cluster, role, {"namespace": "ops", "name": name})
-        kubeconfig = cluster.kubeconfig_of(name, "ops")
-        assert "n2" in run_restow(*container["command"][1:], "--kubeconfig", kubeconfig).stdout
-        cluster.api.patch_status("Pod", pod["metadata"]["name"], {"phase": "Succeeded"}, "ops")
+        assert "n2" in run_hook(cluster)
         uninstalled.result()
-    assert not cluster.api.get("ClusterRoleBinding", name)
+    assert not cluster.api.get("ClusterRoleBinding", "descheduler-undo")
 
 
 def test_a_plan_goes_by_the_rights_of_its_role_as_a_run_does(cluster, tmp_path):

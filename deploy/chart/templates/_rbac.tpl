@@ -100,7 +100,7 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{/* The descheduler's cluster-wide rules. Takes policy and schedulerConfig. */}}
+{{/* The descheduler's cluster-wide rules. Takes policy, schedulerConfig and dryRun. */}}
 {{- define "restow.runRules" -}}
 {{ include "restow.readRules" . }}
 {{- include "restow.loadRules" . }}
@@ -122,6 +122,7 @@ subjects:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch]
+{{- if not .dryRun }}
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]
@@ -129,7 +130,9 @@ subjects:
   resources: [events]
   verbs: [create]
 {{- end }}
+{{- end }}
 
+{{/* Takes the writes. */}}
 {{- define "restow.undoRules" -}}
 - apiGroups: [""]
   resources: [nodes, pods]

@@ -3,36 +3,101 @@ What the policy has Restow write on pods and nodes. RBAC can only grant `patch` 
 so an admission policy narrows it to the fields that are used.
 */}}
 
-{{/* The writes that are needed, as a dict; empty if there are none. Takes the root. */}}
-{{- define "restow.writes" -}}
-{{- $policy := tpl (toYaml (.Values.deschedulerPolicy | default dict)) . | fromYaml }}
-{{- $settings := $policy.restow | default dict }}
+{{/* The writes that a policy asks for, as a dict. Takes the policy. */}}
+{{- define "restow.askedWrites" -}}
+{{- $settings := .restow | default dict }}
 {{- $writes := dict }}
-{{- if ne ($settings.startFirst | default "Never") "Never" }}
+{{- if ne ($settings.startFirst | toString) "Never" }}
 {{- $_ := set $writes "release" true }}
-{{- if .Values.rbac.deletePods }}
-{{- $_ := set $writes "delete" true }}
 {{- end }}
-{{- end }}
-{{- range $policy.profiles }}
+{{- range .profiles }}
 {{- if and $settings.fence (has "MakeRoom" (((.plugins).balance).enabled | default list)) }}
 {{- $_ := set $writes "tolerate" true }}
 {{- end }}
 {{- end }}
-{{- if or $settings.fence $settings.steerByTaint }}
-{{- $_ := set $writes "taint" true }}
+{{- if $settings.fence }}
+{{- $_ := set $writes "fence" true }}
+{{- end }}
+{{- if $settings.steerByTaint }}
+{{- $_ := set $writes "steer" true }}
+{{- end }}
+{{- toYaml $writes }}
+{{- end }}
+
+{{/* Not empty if the flags ask for a dry run. Takes the root. */}}
+{{- define "restow.dryRun" -}}
+{{- $flags := concat (.Values.command | default list) (include "restow.flags" .Values.cmdOptions | fromYamlArray) }}
+{{- $last := regexFindAll `--dry-run\S*` (join " " $flags) -1 | last | default "" }}
+{{- if regexMatch "^--dry-run(=(1|t|T|true|True|TRUE))?$" $last }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if an admission policy confines the writes. Takes the root. */}}
+{{- define "restow.confines" -}}
+{{- $served := .Capabilities.APIVersions }}
+{{- /* Without a cluster to ask, Helm knows of no kind at all, and only the version tells. */}}
+{{- $lacksKind := and ($served.Has "v1/Pod") (not ($served.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")) }}
+{{- $tooOld := or $lacksKind (semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if and (ne (toString .Values.rbac.confine) "false") (not $tooOld) }}true{{ end }}
+{{- end }}
+
+{{/* The writes that this release may make, as a dict; empty if there are none. Takes the root. */}}
+{{- define "restow.writes" -}}
+{{- if not (include "restow.dryRun" .) }}
+{{- $policy := tpl (toYaml (.Values.deschedulerPolicy | default dict)) . | fromYaml }}
+{{- $writes := include "restow.askedWrites" $policy | fromYaml }}
+{{- $confines := include "restow.confines" . }}
+{{- if and $writes.fence (has .Values.kind (list "CronJob" "Job")) }}
+{{- fail (printf "restow.fence needs kind: Deployment, since nothing would lift a %s's fence between runs for a pod that waits" .Values.kind) }}
+{{- end }}
+{{- if and .Values.rbac.create (not $confines) (ne (toString .Values.rbac.confine) "false") }}
+{{- if not ($policy.restow).startFirst }}
+{{- $_ := unset $writes "release" }}
+{{- end }}
+{{- if $writes }}
+{{- fail "this policy needs the right to patch pods or nodes, which only Kubernetes 1.30 and later can confine; set rbac.confine=false to grant it whole" }}
+{{- end }}
+{{- end }}
+{{- if and .Values.rbac.create $writes.release .Values.rbac.deletePods }}
+{{- if not $confines }}
+{{- fail "rbac.deletePods is granted only under the admission policy, which needs rbac.confine and Kubernetes 1.30" }}
+{{- end }}
+{{- $_ := set $writes "delete" true }}
 {{- end }}
 {{- if $writes }}{{ toYaml $writes }}{{ end }}
 {{- end }}
+{{- end }}
 
+{{/* The writes that the installed revision may make, as a dict. Takes the root. */}}
+{{- define "restow.installedWrites" -}}
+{{- $name := include "restow.fullname" . }}
+{{- $writes := dict }}
+{{- with and .Release.IsUpgrade (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $name) }}
+{{- $may := dict }}
+{{- range $rule := .rules }}
+{{- range $resource := $rule.resources }}
+{{- range $rule.verbs }}{{ $_ := set $may (print . " " $resource) true }}{{ end }}
+{{- end }}
+{{- end }}
+{{- $text := lookup "v1" "ConfigMap" (include "restow.namespace" $) $name | dig "data" "policy.yaml" "" }}
+{{- $asked := include "restow.askedWrites" (fromYaml $text) | fromYaml }}
+{{- if hasKey $may "patch pods" }}{{ $_ := merge $writes (pick $asked "release" "tolerate") }}{{ end }}
+{{- if hasKey $may "patch nodes" }}{{ $_ := merge $writes (pick $asked "fence" "steer") }}{{ end }}
+{{- if and $writes.release (hasKey $may "delete pods") (include "restow.confines" $) }}
+{{- $_ := set $writes "delete" true }}
+{{- end }}
+{{- end }}
+{{- toYaml $writes }}
+{{- end }}
+
+{{/* Takes the writes. */}}
 {{- define "restow.writeRules" -}}
-{{- $writes := include "restow.writes" . | fromYaml }}
+{{- $writes := . }}
 {{- if or $writes.release $writes.tolerate }}
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch{{ if $writes.delete }}, delete{{ end }}]
 {{- end }}
-{{- if $writes.taint }}
+{{- if or $writes.fence $writes.steer }}
 - apiGroups: [""]
   resources: [nodes]
   verbs: [patch]
@@ -46,18 +111,10 @@ so an admission policy narrows it to the fields that are used.
   && m[1].all(k, k in {{ rest . | toJson }} || k in m[0]))
 {{- end }}
 
-{{/* The admission policy and its binding. Takes root, name, account and optionally annotations. */}}
+{{/* The admission policy and its binding. Takes root, name, account, writes and optionally annotations. */}}
 {{- define "restow.confinement" -}}
-{{- $writes := include "restow.writes" .root | fromYaml }}
-{{- $served := .root.Capabilities.APIVersions }}
-{{- /* Without a cluster to ask, Helm knows of no kind at all. */}}
-{{- $tooOld := and ($served.Has "v1/Pod") (not ($served.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")) }}
-{{- $confine := ne (toString .root.Values.rbac.confine) "false" }}
-{{- if and $writes.delete (or $tooOld (not $confine)) }}
-{{- fail "rbac.deletePods is granted only under the admission policy, which needs rbac.confine and Kubernetes 1.30" }}
-{{- else if and $confine $tooOld (or $writes.release $writes.tolerate) }}
-{{- fail "this policy needs the right to patch pods, which only Kubernetes 1.30 and later can confine; set rbac.confine=false to grant it whole" }}
-{{- else if and $writes $confine (not $tooOld) }}
+{{- $writes := .writes }}
+{{- if and $writes (include "restow.confines" .root) }}
 {{- $metadata := include "restow.metadata" (dict "root" .root "name" .name "clusterWide" true "annotations" .annotations) }}
 {{- $fence := "status-taint.cluster-autoscaler.kubernetes.io/restow" }}
 {{- $labels := list "metadata.labels" }}

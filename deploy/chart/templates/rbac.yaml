@@ -11,11 +11,12 @@ kind: ServiceAccount
 
 {{- if .Values.rbac.create }}
 {{- $to := dict "root" . "account" $account }}
+{{- $writes := include "restow.writes" . | fromYaml }}
 {{- $policy := tpl (toYaml (.Values.deschedulerPolicy | default dict)) . | fromYaml }}
-{{- $rules := include "restow.runRules" (dict "policy" $policy "schedulerConfig" .Values.schedulerConfig) }}
-{{- $rules = print $rules (include "restow.writeRules" .) }}
+{{- $rules := include "restow.runRules" (dict "policy" $policy "schedulerConfig" .Values.schedulerConfig "dryRun" (include "restow.dryRun" .)) }}
+{{- $rules = print $rules (include "restow.writeRules" $writes) }}
 {{- include "restow.grant" (merge (dict "name" $name "rules" $rules) $to) }}
-{{- include "restow.confinement" (merge (dict "name" $name) $to) }}
+{{- include "restow.confinement" (merge (dict "name" $name "writes" $writes) $to) }}
 
 {{- with include "restow.electionFlags" . | fromYaml }}
 {{- /* The Lease may be named in cmdOptions too; the leaderElection values come later, and win. */}}
