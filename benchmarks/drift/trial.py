@@ -13,7 +13,9 @@ from benchmarks.drift.movements import Movements
 from benchmarks.drift.scenario import aged, wait_until_quiet
 from tests.support.access import UPSTREAM_RULES
 from tests.support.api import node_of
+from tests.support.commands import script
 from tests.support.processes import Child
+from tests.support.runs import with_probation
 from tests.support.waiting import eventually
 
 POLICY = yaml.safe_load(Path(__file__).with_name("policy.yaml").read_text())
@@ -77,7 +79,9 @@ def run_trial(cluster, manifests, tool, cycles, log_prefix):
 
 def _command(cluster, tool):
     policy = cluster.directory / "drift-policy.json"
-    policy.write_text(json.dumps(POLICY | ({"restow": tool.settings} if tool.settings else {})))
+    document = POLICY | ({"restow": tool.settings} if tool.settings else {})
+    is_ours = tool.command[0] == script()  # A baseline may not know the setting.
+    policy.write_text(json.dumps(with_probation(document) if is_ours else document))
     limited = tool.upstream_role
     kubeconfig = cluster.kubeconfig_allowing(UPSTREAM_RULES) if limited else cluster.kubeconfig
     return [

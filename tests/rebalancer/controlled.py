@@ -105,7 +105,7 @@ class ControlledCluster(ImaginedCluster):
             self.later(0, self._follow_patch, pod, was_controlled)
         return json.dumps(merged(patched, {"metadata": {"resourceVersion": "1"}})).encode()
 
-    def _evict(self, name):
+    def _evict(self, name, dry_run=False):
         if name not in self.pods:
             raise ApiError("", 404, b"not found")
         old = self.pods[name]

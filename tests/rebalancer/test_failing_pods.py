@@ -207,7 +207,7 @@ def crash_loop(ready_for):
     return [it for at in starts for it in ((at, "ready"), (at + ready_for, "crashing"))]
 
 
-@pytest.mark.parametrize(("ready_for", "proof", "lost"), [(1, "0s", 5), (150, "3m", 3)])
+@pytest.mark.parametrize(("ready_for", "proof", "lost"), [(1, "0s", 3), (150, "3m", 3)])
 def test_a_workload_that_reads_ready_between_crashes_is_still_down(ready_for, proof, lost):
     world = ImaginedCluster(RETIRING, singles(20))
     world.starts = lambda app, node: crash_loop(ready_for)
@@ -230,8 +230,8 @@ def test_slow_starts_delay_moves_and_stop_none():
         pod["status"]["conditions"][0]["lastTransitionTime"] = format_time(NOW - 86_400 + 70)
     short, ample = (plan([RETIRING, slow], TAINTS, cycleTimeout=it) for it in ("10m", "15m"))
     assert [it.message for it in short.warnings if it.code == "CycleTooShort"] == [
-        "as slowly as these pods start, the moves take about 14m: with a cycleTimeout of 10m, "
-        "a run makes about 9 moves and leaves the rest to later cycles"
+        "as slowly as these pods start and pass probation, the moves take about 14m: with a "
+        "cycleTimeout of 10m, a run makes about 9 moves and leaves the rest to later cycles"
     ]
     assert (len(ample.moves), [it.code for it in ample.warnings]) == (12, [])
     world = ImaginedCluster(RETIRING, slow)

@@ -16,6 +16,8 @@ from restow._cluster.state import ClusterState
 from restow._planning.load_sources import dump_only_sources, load_sources
 from restow._policy.model import Policy
 from restow._policy.reading import load_policy
+from restow._policy.settings import Settings
+from restow._rebalancer.moves.replacements import assume_relapses_noted
 from restow._scheduler_model.config import load_schedulers
 from restow._scheduler_model.profiles import Schedulers
 from restow._snapshots.reading import read_snapshots
@@ -59,6 +61,7 @@ def load_inputs(
     now = next(clock for clock in clocks if clock is not None)
     if sources.snapshots:
         attach_dumped_load(state, [*loads, *dump_only_sources(policy)], now, feedback)
+    assume_relapses_noted(state, policy.settings if policy else Settings(), now)
     return Inputs(state, now, policy, schedulers)
 
 

@@ -94,6 +94,7 @@ class Drainer:
         self._options = CycleOptions(
             planning=request.options(),
             records_cycle=False,
+            began=self._since,
             reconfigured=self._is_uncordoned,
             on_look=self._look,
         )

@@ -108,5 +108,6 @@ def _move_of(
         how=How.START_FIRST if landing.first else how,
         comeback=landing.comeback,
         outage=not landing.first and proposed.is_outage(),
+        on_probation=bool(workload and proposed.context.probation.is_at_stake(pod, workload)),
         declined=landing.declined,
     )

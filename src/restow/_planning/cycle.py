@@ -114,6 +114,16 @@ class Cycle:
         validator.awaited = []
         return reservations.let_arrive()
 
+    @property
+    def waits_for_probation(self) -> bool:
+        memory = self.memory
+        return memory.probation.holds_a_move and any(each.waits for each in memory.standing())
+
+    def assume_probation_ends(self) -> bool:
+        """In a plan, let the workloads pass that moves wait for. Say whether any did."""
+        waits, self.memory.probation.holds_a_move = self.waits_for_probation, False
+        return waits and self._validator.context.probation.assume_passed()
+
     def review_fences(self, *, ending: bool = False) -> dict[str, FenceChange]:
         """Return, by node, the fences that can't stay as they are."""
         facts, memory = self.facts, self.memory

@@ -16,6 +16,7 @@ class RunEstimate:
     def __init__(self, facts: Facts) -> None:
         self._facts, self._settings = facts, facts.policy.settings
         self._seconds, self._moves, self._in_time = 0.0, 0, 0
+        self._proven_at = float(self._settings.probation)  # when the last probation ends
 
     def add_batch(self, bookings: Sequence[Booking]) -> None:
         self._moves += len(bookings)
@@ -25,6 +26,12 @@ class RunEstimate:
             (self._start_seconds(it) for it in bookings if it.pod.ready), default=0
         )
 
+        if any(it.move.on_probation for it in bookings):
+            self._proven_at = self._seconds + self._settings.probation
+
+    def await_probation(self) -> None:
+        self._seconds = max(self._seconds, self._proven_at)
+
     def notice(self) -> Notice | None:
         if self._in_time == self._moves:
             return None
@@ -32,9 +39,9 @@ class RunEstimate:
             format_duration(it) for it in (round(self._seconds), self._settings.cycle_timeout)
         )
         message = (
-            f"as slowly as these pods start, the moves take about {needed}: with a cycleTimeout "
-            f"of {allowed}, a run makes about {count(self._in_time, 'move')} and leaves the rest "
-            "to later cycles"
+            f"as slowly as these pods start and pass probation, the moves take about {needed}: "
+            f"with a cycleTimeout of {allowed}, a run makes about {count(self._in_time, 'move')} "
+            "and leaves the rest to later cycles"
         )
         return Notice("CycleTooShort", message)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.state import ClusterState
 from restow._planning.plan import Author, FenceChange, Hold, Move, Notice, Refusal
+from restow._planning.probation import Probation
 from restow._planning.waiting import Waiting
 from restow._planning.workloads import workload_key
 from restow._strategies.framework.proposals import Goal
@@ -49,6 +50,7 @@ class Memory:
         self.spent = Ledger(state)  # the moves that count against the policy's limits
         self.left: dict[str, list[str]] = {}  # by workload, the nodes that its pods have left
         self.left_down: set[str] = set()  # workloads that a plan leaves with only Pending pods
+        self.probation = Probation(state)
         self.halted: dict[str, Refusal] = {}  # the workloads that move no more in this cycle
         self.no_release: dict[str, str] = {}  # by namespace or workload, the server's refusal
         self.begun: dict[Goal, Author] = {}  # proposals of which only some moves are made
@@ -74,6 +76,8 @@ class Memory:
             left = self.left.setdefault(move.workload, [])
             left.append(move.pod.node)
             self._state.on_rollback(left.pop)
+            if move.on_probation:
+                self.probation.begin(move.workload)
 
     def spend(self, pod: Pod | PodRef, by: Author | None = None) -> None:
         for key in ("total", ("node", pod.node), ("namespace", pod.namespace), (by, pod.node)):

@@ -182,6 +182,7 @@ class Move:
     goal: Goal | None = None
     how: How = How.EVICT
     comeback: Comeback = Comeback()  # noqa: RUF009
+    on_probation: bool = False  # it leaves its workload with no proven pod
     outage: bool = False  # it leaves its workload with no available pod for a while
     fences: Fences = ()  # raised before the move starts
     declined: str = ""  # why it doesn't start first, where that was asked for or would help

@@ -41,7 +41,7 @@ class AssumingExecutor:
     def carry_out(self, bookings: Sequence[Booking]) -> bool:
         self._fence(self._cycle.fence_changes)
         if not bookings:
-            return self._cycle.assume_awaited_arrive()
+            return self._cycle.assume_awaited_arrive() or self._await_probation()
         self._estimate.add_batch(bookings)
         for booking in bookings:
             self.moves.append(move := booking.move)
@@ -63,6 +63,11 @@ class AssumingExecutor:
         self._schedule()
         if notice := self._estimate.notice():
             self._memory.notices[notice] = None
+
+    def _await_probation(self) -> bool:
+        if ended := self._cycle.assume_probation_ends():
+            self._estimate.await_probation()
+        return ended
 
     def _fence(self, changes: Mapping[str, FenceChange]) -> None:
         put_up(self._facts.state, ((name, change.fence) for name, change in changes.items()))

@@ -226,6 +226,7 @@ class Validator:
                     for booking in bookings:
                         assume_ended(self._facts, booking)
                     self.context.in_flight.clear()
+                    self.context.probation.assume_passed()
                     self.fences.end_wave(proposal, complaints)
         return steps
 

@@ -161,7 +161,7 @@ class Workloads:
         self._summaries.pop(key, None)
         self._state.on_rollback(lambda: self._summaries.pop(key, None))
 
-    def _pods(self, key: str) -> Iterator[Pod]:
+    def pods(self, key: str) -> Iterator[Pod]:
         namespace = key.partition("/")[0]
         pods = (pod for owner in self._owners[key] for pod in self._state.matching(owner))
         return (pod for pod in pods if pod.shape.namespace == namespace and not pod.finished)
@@ -176,7 +176,7 @@ class Workloads:
 
     def _sum_up(self, key: str) -> Workload:
         namespace, kind, name = key.split("/", 2)
-        pods = list(self._pods(key))
+        pods = list(self.pods(key))
         live = [pod for pod in pods if not pod.terminating]
         kinds = {each.name: each.built_in_kind for each in self._owners[key]}
         owners = [self._state.get(of, Controller, namespace, it) for it, of in kinds.items()]

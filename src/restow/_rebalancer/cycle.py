@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from restow._base import log
+from restow._base.clock import format_duration
 from restow._cluster.pod import Pod
+from restow._cluster.state import ClusterState
 from restow._kube.errors import StoppedError
 from restow._planning.batches import LARGEST_BATCH
 from restow._planning.booking import Booking
@@ -21,9 +23,10 @@ from restow._policy.calendar import next_opening
 from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer
 from restow._rebalancer.load_refresh import open_load, refresh_load
-from restow._rebalancer.moves.replacements import has_left, inferred_misses
+from restow._rebalancer.moves.replacements import assume_relapses_noted, has_left, inferred_misses
 from restow._rebalancer.moves.tracker import MoveTracker
 from restow._rebalancer.phases import Phase
+from restow._rebalancer.probation import ProbationWatch
 from restow._rebalancer.run import Run
 from restow._rebalancer.sender import Batch, Sender
 from restow._scheduler_model.placing import queued
@@ -48,6 +51,7 @@ class CycleOptions:
 
     planning: PlanOptions = USUAL_OPTIONS
     records_cycle: bool = True  # The journal gets this cycle as the last one, for `status`.
+    began: float | None = None  # Probations that were passed since then count, as in one drain.
     reconfigured: Callable[[], bool] = lambda: False  # Once this is true, no more moves start.
     on_look: Callable[[], None] = lambda: None  # This is called after each look at the moves.
     deadline: float = math.inf  # Every wait ends then, on the monotonic clock, and no move starts.
@@ -89,12 +93,12 @@ def run_cycle(
         state = run.opening_state()
         if not run.options.dry_run:
             run.fences.open(run.cache, schedulers, owns_all=planning.tends_taints)
-        stored, now = stored_of(state), run.clock.now()
         # These are worked out now, since only the first move shows if the journal can be written.
-        stored.inferred = tuple(inferred_misses(state, stored.journal.moves, policy.settings, now))
+        _infer_misses(state, policy, now := run.clock.now())
         open_load(run, state, policy, schedulers)
         if not run.options.dry_run:
             return LiveExecutor(run, policy, schedulers, options).play()
+        assume_relapses_noted(state, policy.settings, now)
         plan = make_plan(state, policy, schedulers, run.clock.now(), planning)
         return _announce_dry_run(Announcer(run, policy), plan)
     except StoppedError:
@@ -114,6 +118,11 @@ def end_released(run: Run, policy: Policy[Strategy]) -> None:
     half_moved = tracker.start_first.half_moved
     run.wait_for("released pods", lambda: all(half_moved().values()), math.inf, look)
     run.journal.try_sync()
+
+
+def _infer_misses(state: ClusterState, policy: Policy[Strategy], now: float) -> None:
+    stored = stored_of(state)
+    stored.inferred = tuple(inferred_misses(state, stored.journal.moves, policy.settings, now))
 
 
 def _announce_dry_run(announcer: Announcer, plan: Plan) -> CycleReport:
@@ -146,6 +155,8 @@ class LiveExecutor:
         assumptions = schedulers.assumptions(state)
         self._announcer.opening(assumptions, self._cycle.bands(), state.nodes.names)
         self._brake = stored_of(state).lessons().brake
+        since = run.clock.now() if options.began is None else options.began
+        self._probation = ProbationWatch(run, policy.settings, self._memory.probation, since)
         self._trust, self._ended = 1, "settled"
         self._landed = self._missed = 0
         self._replaced: set[str] = set()  # the UIDs of the pods whose replacement is available
@@ -184,6 +195,8 @@ class LiveExecutor:
             lambda: not self._room_unclaimed(),
             self._after(_QUEUE_SECONDS),
         )
+        if stored_of(self._state).doubt:
+            _infer_misses(self._state, self._policy, self._clock.now())
         self._cycle.look_again(self._clock.now())
         return max(0, self._trusted_moves())
 
@@ -262,10 +275,26 @@ class LiveExecutor:
             awaited = {record.pod.uid for record in self._tracker.awaited()}
             return len(awaited | self._half_moved()) + needs_room * len(self._still_stopping())
 
-        if not (at_first := under_way()):
+        probation, held = self._probation, self._cycle.waits_for_probation
+        probation.forget()
+        if at_first := under_way():
+            # One slow pod must not keep the moves waiting that other workloads' passes allow.
+            self._wait_for(
+                "a move to end",
+                lambda: under_way() < at_first or (held and probation.has_news()),
+                self._deadline,
+            )
+            if under_way() < at_first:
+                gathered = self._after(_GATHER_SECONDS)
+                self._wait_for("the other moves", lambda: not under_way(), gathered)
+                return True
+        elif held and (probation.is_pending() or probation.has_news()):
+            seconds = format_duration(self._policy.settings.probation)
+            what = f"new pods to stay Ready for their probation of {seconds}"
+            self._wait_for(what, lambda: not probation.is_pending(), self._deadline)
+        else:
             return False
-        self._wait_for("a move to end", lambda: under_way() < at_first, self._deadline)
-        self._wait_for("the other moves", lambda: not under_way(), self._after(_GATHER_SECONDS))
+        probation.take_note()
         return True
 
     def _await_released_pods(self) -> None:
@@ -317,7 +346,7 @@ class LiveExecutor:
             if tracked.fate is Fate.AVAILABLE:
                 self._replaced.add(tracked.record.pod.uid)
         if any(tracked.fate.missed for tracked in ended):
-            self._trust = 1
+            self._trust, self._memory.probation.passed = 1, frozenset()
             self._run.journal.try_sync()
             if (brake := stored_of(self._state).lessons().brake) and brake != self._brake:
                 self._brake = brake

@@ -16,6 +16,8 @@ from restow._cluster.pod import PodRef
 from restow._cluster.wire import Owner
 
 HOUR: Final = 3600
+# Pods' times are whole seconds, and our clock is the server's only to within two.
+CLOCK_SLACK_SECONDS: Final = 4
 FIRST_REST_SECONDS: Final = 600
 LONGEST_REST_SECONDS: Final = 86_400
 _TOLERATED_MISSES: Final = 3
@@ -96,6 +98,7 @@ class MoveRecord(_Record, frozen=True, kw_only=True, gc=False):
     reason: str = ""
     how: str = "Evict"
     outage: bool = False
+    on_probation: bool = False  # it left its workload with no proven pod
     owner: Owner | None = None  # None where no replacement is due
     booked_on: str = ""
     may_return: bool = False
@@ -111,6 +114,7 @@ class MoveRecord(_Record, frozen=True, kw_only=True, gc=False):
     fate: Fate = Fate.IN_FLIGHT
     ended_at: float = 0.0
     replacement: PodRef | None = None
+    restarts: int | None = None  # the replacement's, when it became available
     down_seconds: int | None = None  # of an outage that is over
 
     @property
@@ -121,6 +125,11 @@ class MoveRecord(_Record, frozen=True, kw_only=True, gc=False):
     def is_open(self) -> bool:
         """Whether the move is in flight, or caused an outage that has not ended."""
         return self.in_flight or (self.outage and self.down_seconds is None)
+
+    @property
+    def why(self) -> str:
+        """Say why the move is a miss."""
+        return f"the replacement of {self.pod.name} {MISSES[self.fate]}"
 
     @property
     def landed_on(self) -> str:

@@ -9,6 +9,7 @@ from restow._planning.gates.budgets import BudgetGate
 from restow._planning.gates.comeback import comeback_refusal
 from restow._planning.gates.limits import LimitGate
 from restow._planning.gates.pace import PaceGate, backoff_refusal
+from restow._planning.gates.probation import ProbationGate
 from restow._planning.gates.restraint import NO_OUTAGE_FOR_BALANCE, RestraintGate
 from restow._planning.gates.start_first import Choice, StartFirstGate
 from restow._planning.landing.comeback import comeback_of
@@ -32,6 +33,7 @@ class GateContext:
         self.pace = PaceGate(state, settings, in_flight, memory.left, self.under_way)
         self.start_first = StartFirstGate(state, settings, facts.now, memory, in_flight)
         self.restraint = RestraintGate(facts, memory, in_flight)
+        self.probation = ProbationGate(facts, memory, self.restraint.most_outages)
 
 
 class ProposedMove:
@@ -176,6 +178,10 @@ def backoff(move: ProposedMove) -> Refusal | None:
     return backoff_refusal(facts.state, move.pod, workload, facts.now, for_balance=move.for_balance)
 
 
+def probation(move: ProposedMove) -> Refusal | None:
+    return move.context.probation.refusal(move.pod, move.workload) if move.workload else None
+
+
 GATES: Final[tuple[Gate, ...]] = (
     readable,
     protections,
@@ -194,6 +200,7 @@ GATES: Final[tuple[Gate, ...]] = (
     refused_by_server,
     one_start_at_a_time,
     backoff,
+    probation,
 )
 
 

@@ -106,7 +106,7 @@ class RestraintGate:
 
     def outage_refusal(self) -> Refusal | None:
         """Judge a move that would leave its workload with no available pod."""
-        most, down = self._most_outages, self._down | dict.fromkeys(self._memory.left_down, False)
+        most, down = self.most_outages, self._down | dict.fromkeys(self._memory.left_down, False)
         if len(down) + self._in_flight[OUTAGES] < most:
             return None
         lasting = sorted(name_of(key) for key, in_flight in down.items() if not in_flight)
@@ -120,7 +120,7 @@ class RestraintGate:
         return Refusal(Cause.OUTAGE, detail, waits=len(lasting) < most, setting="maxOutages")
 
     @cached_property
-    def _most_outages(self) -> int:
+    def most_outages(self) -> int:
         most = self._settings.max_outages
         return max(LEAST_OUTAGES, len(self._workloads) // 100) if most is None else most
 

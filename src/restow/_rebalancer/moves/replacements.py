@@ -17,11 +17,9 @@ from restow._planning.plan import PLACES_SHOWN
 from restow._planning.workloads import is_available, is_down, min_ready, wants_more, workload_key
 from restow._policy.settings import Settings
 from restow._rebalancer.phases import Phase, TrackedMove
-from restow._stored.config_map import journal_of
-from restow._stored.journal import HOUR, LONGEST_REST_SECONDS, Fate, MoveRecord
+from restow._stored.config_map import after_miss, journal_of, stored_of
+from restow._stored.journal import CLOCK_SLACK_SECONDS, HOUR, LONGEST_REST_SECONDS, Fate, MoveRecord
 
-# Pods' times are whole seconds, and our clock is the server's only to within two.
-CLOCK_SLACK_SECONDS: Final = 4
 _STARTING: Final = frozenset({"", "ContainerCreating", "PodInitializing"})
 _NO_IMAGE: Final = frozenset(
     {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
@@ -112,17 +110,38 @@ def failure_of(pod: Pod) -> Fate | None:
 
 
 def relapses(state: ClusterState, settings: Settings, now: float) -> list[TrackedMove]:
-    """Find the moves that ended well, but whose replacement has failed soon afterwards."""
-    since, results = now - settings.start_timeout, []
-    for record in journal_of(state).moves:
-        lately = record.ended_at > since and record.fate is Fate.AVAILABLE and record.pod.ready
-        pod = state.current(record.replacement) if lately and record.replacement else None
-        failing = pod and not pod.ready and pod.live and not pod.shape.runs_once
-        if pod and failing and (fate := failure_of(pod)):
-            outage = record.outage or is_down(state, record, now, settings.min_ready)
+    """Find the moves that ended well, but whose replacement has failed within `startTimeout`.
+
+    A pod doesn't say when it first crashed. So where no cycle has looked since that time was up,
+    one that is failing now is taken to have failed within it.
+    """
+    journal, results = journal_of(state), []
+    looked_at = max(journal.last_cycle.at if journal.last_cycle else 0, now - LONGEST_REST_SECONDS)
+    for record in journal.moves:
+        until = record.ended_at + settings.start_timeout
+        counts = until > min(now, looked_at) and record.fate is Fate.AVAILABLE and record.pod.ready
+        pod = state.current(record.replacement) if counts and record.replacement else None
+        if not (pod and pod.live) or pod.shape.runs_once:
+            continue
+        restarted = record.restarts is not None and pod.status.restarts > record.restarts
+        fate = None if pod.ready else failure_of(pod)
+        if fate := Fate.CRASHING if restarted and now < until else fate:
+            outage = record.outage or is_down(state, replace(record, fate=fate), now)
             reopened = replace(record, outage=outage, down_seconds=None)
             results.append(TrackedMove(reopened, None, Phase.ENDED, pod, fate))
     return results
+
+
+def assume_relapses_noted(state: ClusterState, settings: Settings, now: float) -> None:
+    """For a command that writes nothing, count the misses that the next run would note."""
+    stored, missed = stored_of(state), {}
+    for tracked in relapses(state, settings, now):
+        record, rests = tracked.record, stored.backoffs
+        missed[record.id] = replace(record, fate=tracked.fate, ended_at=now)
+        rests[record.workload] = after_miss(rests.get(record.workload), now, missed[record.id].why)
+    if missed:
+        moves = [missed.get(record.id, record) for record in stored.journal.moves]
+        stored.journal = replace(stored.journal, moves=moves)
 
 
 def inferred_misses(

@@ -32,12 +32,12 @@ from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer
 from restow._rebalancer.moves.evict import Evict, Request
 from restow._rebalancer.moves.release_terms import terms_of
-from restow._rebalancer.moves.replacements import CLOCK_SLACK_SECONDS, relapses
+from restow._rebalancer.moves.replacements import relapses
 from restow._rebalancer.moves.start_first import StartFirst
 from restow._rebalancer.phases import Action, Attempt, Phase, TrackedMove
 from restow._rebalancer.run import Run
 from restow._stored.config_map import LONGEST_REASON, after_miss
-from restow._stored.journal import LONGEST_REST_SECONDS, MISSES, Fate, MoveRecord
+from restow._stored.journal import CLOCK_SLACK_SECONDS, LONGEST_REST_SECONDS, Fate, MoveRecord
 from restow._strategies.framework.strategy import Strategy
 
 # The kubelet kills a container 30 seconds after it has asked it to stop.
@@ -163,12 +163,13 @@ class MoveTracker:
     def _end(self, tracked: TrackedMove) -> None:
         """Write a move's fate in the journal, and set or lift its workload's back-off."""
         record, fate, now = tracked.record, tracked.fate, self._run.clock.now()
-        new = PodRef.of(tracked.replacement) if tracked.replacement else None
-        self._journal.note(replace(record, fate=fate, ended_at=round(now, 3), replacement=new))
+        record = replace(record, fate=fate, ended_at=round(now, 3), replacement=None)
+        if new := tracked.replacement:
+            record = replace(record, replacement=PodRef.of(new), restarts=new.status.restarts)
+        self._journal.note(record)
         earlier, backoff = self._journal.stored.backoffs.get(record.workload), None
         if fate.missed:
-            why = f"the replacement of {record.pod.name} {MISSES[fate]}"
-            self._journal.rest(record.workload, backoff := after_miss(earlier, now, why))
+            self._journal.rest(record.workload, backoff := after_miss(earlier, now, record.why))
         elif fate is Fate.AVAILABLE and earlier and earlier.until <= record.at:
             self._journal.rest(record.workload, None)
         self._announcer.landing(tracked, backoff)
@@ -210,6 +211,7 @@ class MoveTracker:
             reason=move.reason[:LONGEST_REASON],
             how=move.how.value,
             outage=move.outage,
+            on_probation=move.on_probation,
             owner=owner,
             booked_on=move.booked_on or "",
             may_return=move.may_return,
