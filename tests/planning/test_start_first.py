@@ -285,6 +285,13 @@ def test_a_kind_that_a_dump_lacks_is_assumed_and_one_that_is_forbidden_declines(
     assert (move.how, move.declined.endswith(f"can't list {plural}")) == (EVICT, True)
 
 
+def test_a_service_that_may_not_be_listed_might_drop_the_old_pod():
+    state = cluster(RETIRING, web(), budget())
+    state.unread["Service"] = Unread.FORBIDDEN
+    [hold] = plan(state, TAINTS).holds
+    assert hold.detail.endswith("can't list services")
+
+
 def test_a_network_policy_that_cannot_be_understood_declines():
     broken = manifest("NetworkPolicy", "deny", spec={"podSelector": "all"})
     [move] = plan([RETIRING, web(), broken], TAINTS).moves

@@ -209,12 +209,12 @@ class StartFirstGate:
 
     @cached_property
     def _unseen(self) -> list[str]:
-        """Say which network policies and HPAs there may be that can't be read."""
-        state = self._state
-        forbidden = (kind for kind in _MAY_OBJECT if state.unread.get(kind) is Unread.FORBIDDEN)
+        """Name the objects that might forbid starting first, and that can't be read."""
+        state, kinds = self._state, (*_MAY_OBJECT, "Service")
+        forbidden = (kind for kind in kinds if state.unread.get(kind) is Unread.FORBIDDEN)
         return [f"the role can't list {KINDS[kind].plural}" for kind in forbidden] + sorted(
             f"the {kind} {it.namespace}/{it.name} can't be understood"
-            for kind in _MAY_OBJECT
+            for kind in kinds
             for it in state.all(kind, Unreadable)
         )
 
