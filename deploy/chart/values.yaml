@@ -1,5 +1,5 @@
 # Values written for the chart of kubernetes-sigs/descheduler work here unchanged.
-# Restow's additions are `kind: Job` and the last section.
+# values.schema.json refuses a value that neither chart has.
 
 # --- What runs ---
 
@@ -11,6 +11,8 @@ image:
   repository: restow
   # Default: v<the chart's appVersion>.
   tag: ""
+  # As in sha256:0123..., which then stands in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -168,6 +170,10 @@ dnsConfig: {}
 initContainers: []
 podAnnotations: {}
 podLabels: {}
+# For each of the chart's pods, as for a proxy or a private certificate authority.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 # --- Restow's own ---
 

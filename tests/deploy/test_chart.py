@@ -88,6 +88,23 @@ def test_the_image_tag_is_this_version():
     assert container(one(render(), "CronJob"))["image"] == f"restow:v{__version__}"
 
 
+def test_every_pod_gets_the_digest_and_the_extras():
+    digest, proxy = "sha256:" + "ab" * 32, {"name": "HTTPS_PROXY", "value": "http://proxy"}
+    volume, mount = (
+        {"name": "ca", "secret": {"secretName": "ca"}},
+        {"name": "ca", "mountPath": "/ca"},
+    )
+    extras = {"extraEnv": [proxy], "extraVolumes": [volume], "extraVolumeMounts": [mount]}
+    objects = render(image={"tag": "old", "digest": digest}, scheduler=ON, **extras)
+    workloads = [it for it in objects if it["kind"] in WORKLOADS]
+    assert len(workloads) == 3
+    for each in workloads:
+        made = container(each)
+        assert made["image"] == f"restow@{digest}"
+        assert (made["env"][-1], made["volumeMounts"][-1]) == (proxy, mount)
+        assert pod_template(each)["spec"]["volumes"][-1] == volume
+
+
 def test_the_default_policy_is_valid(tmp_path):
     policy = tmp_path / "policy.yaml"
     policy.write_text(one(render(), "ConfigMap")["data"]["policy.yaml"])

@@ -29,13 +29,18 @@
 
 {{/* What their containers share. */}}
 {{- define "restow.containerBasics" -}}
-image: {{ print .Values.image.repository ":" (.Values.image.tag | default (print "v" .Chart.AppVersion) | toString) | quote }}
+{{- $image := .Values.image }}
+{{- $tag := print ":" ($image.tag | default (print "v" .Chart.AppVersion) | toString) -}}
+image: {{ print $image.repository (empty $image.digest | ternary $tag (print "@" $image.digest)) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 env:
   - name: POD_NAMESPACE
     valueFrom:
       fieldRef:
         fieldPath: metadata.namespace
+  {{- with .Values.extraEnv }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 {{- with .Values.securityContext }}
 securityContext:
   {{- toYaml . | nindent 2 }}
@@ -84,14 +89,14 @@ spec:
       volumeMounts:
         - name: policy-volume
           mountPath: /policy-dir
-        {{- with and $ownToken .Values.extraServiceAccountVolumeMounts }}
+        {{- with concat (.Values.extraVolumeMounts | default list) (and $ownToken .Values.extraServiceAccountVolumeMounts | default list) }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
   volumes:
     - name: policy-volume
       configMap:
         name: {{ include "restow.fullname" . | quote }}
-    {{- with and $ownToken .Values.extraServiceAccountVolumes }}
+    {{- with concat (.Values.extraVolumes | default list) (and $ownToken .Values.extraServiceAccountVolumes | default list) }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
 {{- end }}

@@ -56,12 +56,12 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml $scheduler.resources | nindent 12 }}
-      {{- if $scheduler.config }}
-          volumeMounts:
-            - {name: config, mountPath: /config}
-      volumes:
-        - name: config
-          configMap:
-            name: {{ $name | quote }}
-      {{- end }}
+          {{- $mounts := .Values.extraVolumeMounts | default list }}
+          {{- $volumes := .Values.extraVolumes | default list }}
+          {{- if $scheduler.config }}
+          {{- $mounts = prepend $mounts (dict "name" "config" "mountPath" "/config") }}
+          {{- $volumes = prepend $volumes (dict "name" "config" "configMap" (dict "name" $name)) }}
+          {{- end }}
+          {{- include "restow.given" (dict "volumeMounts" $mounts) | nindent 10 }}
+      {{- include "restow.given" (dict "volumes" $volumes) | nindent 6 }}
 {{- end }}

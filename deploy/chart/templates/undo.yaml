@@ -52,5 +52,6 @@ spec:
         - name: undo
           {{- include "restow.containerBasics" . | nindent 10 }}
           command: [/bin/restow, undo]
-          {{- include "restow.given" (pick .Values "resources") | nindent 10 }}
+          {{- include "restow.given" (dict "resources" .Values.resources "volumeMounts" .Values.extraVolumeMounts) | nindent 10 }}
+      {{- include "restow.given" (dict "volumes" .Values.extraVolumes) | nindent 6 }}
 {{- end }}
