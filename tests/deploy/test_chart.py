@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import pytest
 import yaml
@@ -82,6 +83,14 @@ def test_the_plain_manifests_are_current(tmp_path):
         return {it.name: list(yaml.safe_load_all(it.read_text())) for it in directory.iterdir()}
 
     assert read(ROOT / "deploy" / "manifests") == read(tmp_path), "run deploy/render.sh"
+
+
+def test_the_schema_knows_every_value_that_a_template_reads():
+    known = json.loads((CHART / "values.schema.json").read_text())["properties"]
+    text = "".join(path.read_text() for path in (CHART / "templates").iterdir())
+    picked = " ".join(re.findall(r'pick \.Values((?: "\w+")+)', text))
+    read = {*re.findall(r"\.Values\.(\w+)", text), *re.findall(r"\w+", picked)}
+    assert {"timeZone", "extraEnv"} <= read <= known.keys()
 
 
 def test_the_image_tag_is_this_version():
@@ -318,6 +327,9 @@ def test_the_dashboard_and_the_rules_are_shipped_whole():
     [
         ({"kind": "DaemonSet"}, "write CronJob, Deployment or Job"),
         ({"deschedulerPolicy": {"restow": {"fence": True}}}, "fence needs kind: Deployment"),
+        ({"cmdOption": {"dry-run": True}}, "cmdOption"),
+        ({"leaderElection": {"enable": True}}, "enable"),
+        ({"suspend": "false"}, "suspend"),
         ({"kind": "Deployment", "replicas": 2}, "needs leaderElection"),
         (NIGHTLY, "interval of 5m would override .* set deschedulingInterval to 0s"),
         (NIGHTLY | {"deschedulingInterval": "0h30m"}, "interval of 0h30m would override"),
