@@ -86,6 +86,7 @@ deploymentAnnotations: {}
 
 podDisruptionBudget:
   enabled: false
+  # Where this would let no replica go, the budget is maxUnavailable: 1 instead.
   minAvailable: 1
   # Wins over minAvailable when set.
   maxUnavailable: ""

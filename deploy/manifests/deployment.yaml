@@ -250,6 +250,9 @@ spec:
       labels:
         app.kubernetes.io/instance: descheduler
         app.kubernetes.io/name: descheduler
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+        restow/own-pod: "true"
     spec:
       serviceAccountName: "descheduler"
       restartPolicy: Always

@@ -210,6 +210,9 @@ spec:
       labels:
         app.kubernetes.io/instance: descheduler
         app.kubernetes.io/name: descheduler
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+        restow/own-pod: "true"
     spec:
       serviceAccountName: "descheduler"
       restartPolicy: Never

@@ -23,10 +23,10 @@ from tests.deploy.helm import (
     pod_template,
     render,
 )
-from tests.planning.scenes import RETIRING
+from tests.planning.scenes import HIGH, RETIRING, load, nodes
 from tests.support.builders import NOW, cluster, workload
 from tests.support.commands import run, run_restow
-from tests.support.plans import held, moved
+from tests.support.plans import held, moved, plan
 from tests.support.programs import program
 
 ON = {"enabled": True}
@@ -126,6 +126,24 @@ def test_the_default_policy_loses_no_empty_dir():
     state = cluster(RETIRING, scratch, workload("web", "n1"))
     result = make_plan(state, parse_policy(text, STRATEGIES), Schedulers.default(), NOW)
     assert (moved(result), held(result)) == (["web-0"], {"scratch-0": "Protected"})
+
+
+@pytest.mark.parametrize("strategy", [{"Consolidate": {}}, HIGH], ids=lambda it: next(iter(it)))
+def test_its_own_pod_keeps_no_node_from_being_freed(strategy):
+    notes = pod_template(one(render(), "CronJob"))["metadata"]["annotations"]
+    own = workload("restow", "n1", namespace="kube-system", annotations=notes)
+    objects = [nodes(2), load("n2", "2"), own, workload("web", "n1")]
+    assert moved(plan(objects, strategy, fence=True)) == ["web-0"]
+
+
+@pytest.mark.parametrize(
+    ("least", "bound"), [(1, "minAvailable"), (2, "maxUnavailable"), ("51%", "maxUnavailable")]
+)
+def test_its_budget_hangs_no_drain(least, bound):
+    budget = {**ON, "minAvailable": least}
+    objects = render(kind="Deployment", replicas=2, leaderElection=ON, podDisruptionBudget=budget)
+    spec = one(objects, "PodDisruptionBudget")["spec"]
+    assert (spec.keys() - {"selector"}, spec[bound]) == ({bound}, 1)
 
 
 def test_by_default_it_may_read_the_model_evict_start_first_report_and_remember():

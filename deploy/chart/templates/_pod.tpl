@@ -27,6 +27,12 @@
 {{- include "restow.given" (set $fields "securityContext" .Values.podSecurityContext) }}
 {{- end }}
 
+{{/* By these, neither an autoscaler nor Consolidate keeps a node for one of Restow's own pods. */}}
+{{- define "restow.podAnnotations" -}}
+{{- $own := dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "true" "restow/own-pod" "true" }}
+{{- mergeOverwrite $own (.Values.podAnnotations | default dict) | toYaml }}
+{{- end }}
+
 {{/* What their containers share. */}}
 {{- define "restow.containerBasics" -}}
 {{- $image := .Values.image }}
@@ -57,10 +63,8 @@ changed file by itself, without listing the cluster again.
 metadata:
   labels:
     {{- merge (include "restow.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 4 }}
-  {{- with .Values.podAnnotations }}
   annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+    {{- include "restow.podAnnotations" . | nindent 4 }}
 spec:
   serviceAccountName: {{ include "restow.serviceAccountName" . | quote }}
   restartPolicy: {{ $isDeployment | ternary "Always" "Never" }}

@@ -30,7 +30,7 @@ spec:
       labels:
         {{- merge (include "restow.schedulerSelector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/config" (toYaml $scheduler.config | sha256sum)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- merge (dict "checksum/config" (toYaml $scheduler.config | sha256sum)) (include "restow.podAnnotations" . | fromYaml) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name | quote }}
       {{- include "restow.podBasics" . | nindent 6 }}

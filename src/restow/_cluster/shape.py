@@ -38,6 +38,7 @@ class Annotations(Value, frozen=True, omit_defaults=True):
     evict: str | None = annotation(f"{_DESCHEDULER}/evict")
     prefer_no_eviction: str | None = annotation(f"{_DESCHEDULER}/prefer-no-eviction")
     start_first: str | None = annotation("restow/start-first")
+    own_pod: str | None = annotation("restow/own-pod")
     released: str | None = annotation(RELEASED)
     surplus: str | None = annotation(SURPLUS)
     mirror: str | None = annotation("kubernetes.io/config.mirror")
@@ -174,7 +175,9 @@ class Shape(Value, frozen=True, kw_only=True):
         if self.goes_with_node or self.has(neighbours.ANY.node_agent):
             return True
         is_safe = self.annotations.get(neighbours.SAFE_TO_EVICT) == "true"
-        return is_safe and self.is_owned_by(neighbours.ANY.pinned_owners)
+        # Restow never evicts itself, so it leaves its own pod for the autoscaler to evict.
+        is_own = self.annotations.own_pod == "true"
+        return is_safe and (is_own or self.is_owned_by(neighbours.ANY.pinned_owners))
 
     def is_owned_by(self, kinds: Iterable[str]) -> bool:
         return (owner := self.owner) is not None and neighbours.is_listed(owner, kinds)

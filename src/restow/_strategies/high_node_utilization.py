@@ -34,7 +34,7 @@ class HighNodeUtilization(Strategy, frozen=True, kw_only=True):
 
     def must_move(self, pod: Pod) -> bool:
         """Say whether the pod must leave. DaemonSet and mirror pods go with their node."""
-        if not pod.live or pod.shape.goes_with_node:
+        if not pod.live or pod.shape.is_removed_with_node:
             return False
         asked = (name for each in pod.shape.containers for name in each.needs.requests)
         return not self.eviction_modes or any(name in self.thresholds for name in asked)
