@@ -244,5 +244,5 @@ DRAINS = {
 def test_a_rehearsal_plays_what_an_operator_does_after_the_cordon(objects, moves, stuck):
     state = saved(nodes(3), objects)
     rehearsal = rehearse(DrainRequest(nodes=("n1",)), state, Schedulers.default(), NOW)
-    assert moved(rehearsal.plan) == moves
+    assert moved(rehearsal) == moves
     assert ([it.cause for it in rehearsal.stuck], rehearsal.awaited) == (stuck, ())

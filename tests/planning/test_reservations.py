@@ -34,7 +34,7 @@ def stopping(objects):
 
 
 def booked(rehearsal):
-    return {move.pod.name: move.booked_on for move in rehearsal.plan.moves}
+    return {move.pod.name: move.booked_on for move in rehearsal.moves}
 
 
 def test_a_pod_with_one_place_keeps_it_while_another_goes_first():
@@ -50,14 +50,14 @@ def test_a_stopping_pod_keeps_the_room_that_its_replacement_needs():
     objects = [node("old", zone="a", cordoned=True), SPARE, FAR, OTHER, database, WEB]
     rehearsal = drained(objects, "other")
     assert booked(rehearsal) == {"web-0": "far"}
-    assert not rehearsal.plan.moves[0].fences
+    assert not rehearsal.moves[0].fences
 
 
 @pytest.mark.parametrize(("cpu", "together"), [("1", True), ("7", False)])
 def test_moves_share_a_batch_only_if_each_has_room_whatever_the_other_takes(cpu, together):
     nodes = [node("old", cpu="16"), node("a", cpu="8"), node("b", cpu="4")]
     pods = [workload("first", ["old", "b"], cpu="100m"), workload("x", "old", cpu=cpu)]
-    moves = drained([nodes, pods, workload("y", "old", cpu="500m")], "old").plan.moves
+    moves = drained([nodes, pods, workload("y", "old", cpu="500m")], "old").moves
     assert len(moves) == 3
     assert (moves[1].batch == moves[2].batch) is together
 
@@ -90,8 +90,8 @@ def test_a_pod_that_began_to_stop_after_the_rehearsal_outranks_the_rehearsed_roo
     assert booked(rehearsal) == {"web-0": "spare"}
     request, state = DrainRequest(nodes=("other",)), cluster(rest, stopping(database))
     rules, options = (
-        request.policy(request.strategy(state)),
-        request.options(rehearsed=rehearsal.plan.moves),
+        request.policy(rehearsal.turns[0].drain),
+        request.options(rehearsed=rehearsal.moves),
     )
     plan = make_plan(state, rules, Schedulers.default(), NOW, options)
     assert [move.booked_on for move in plan.moves] == ["far"]
@@ -110,7 +110,7 @@ def test_a_pod_that_could_be_diverted_to_a_stopping_pods_room_moves_alone():
         workload("a", "old home", cpu="1700m", nodeSelector={"a": "1"}),
         workload("b", "old home", cpu="1600m", nodeSelector={"b": "1"}),
     ]
-    plan = drained([nodes, closed, node("w", zone="b", labels={"first": "1"}), pods], "old").plan
+    plan = drained([nodes, closed, node("w", zone="b", labels={"first": "1"}), pods], "old")
     assert [move.batch for move in plan.moves] == [1, 2, 3]
 
 
@@ -130,4 +130,4 @@ LATER_CYCLES = {
 @pytest.mark.parametrize(("pods", "moves"), LATER_CYCLES.values(), ids=list(LATER_CYCLES))
 def test_a_rehearsal_plays_the_later_cycles_of_a_drain(pods, moves):
     rehearsal = drained([node("old"), node("b"), pods], "old")
-    assert (len(rehearsal.plan.moves), rehearsal.stuck) == (moves, ())
+    assert (len(rehearsal.moves), rehearsal.stuck) == (moves, ())

@@ -6,7 +6,7 @@ import pytest
 
 from restow._drain.live import Drainer
 from restow._drain.strategy import DrainRequest
-from restow._reports.drain_report import DrainPrinter
+from restow._reports.drain_progress import DrainPrinter
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of, stored_of
 from restow._stored.fence import Purpose
@@ -79,7 +79,7 @@ STUCK = {
         {"delete_emptydir_data": True},
     ),
     "no room": (
-        [workload("p", "n1", cpu="3"), workload("big", "n2", cpu="3")],
+        [workload("p", "n1 n2", cpu="3")],
         "NoRoom",
         "--allow-pending",
         {"allow_pending": True},
@@ -154,12 +154,19 @@ def test_it_waits_for_a_sibling_to_recover():
     assert world.evicted[0][0] >= NOW + 100
 
 
-def test_with_allow_pending_it_waits_for_the_node_that_ends_its_outages():
-    full = workload("big", "n2", cpu="4")
-    world = ImaginedCluster(nodes(2), full, [workload(app, "n1") for app in "abc"])
-    world.later(300, world.put, node("n3"))
-    assert drain(world, allow_pending=True, max_outages=1).ended == "emptied"
-    assert world.most_down == 1
+def test_allow_pending_lets_no_workload_wait_with_its_only_pod():
+    world = ImaginedCluster(nodes(2), load("n2", "4"), workload("only", "n1"))
+    assert left(drain(world, allow_pending=True)) == {"only-0": "NoRoom"}
+
+
+def test_allow_pending_lets_one_node_s_pods_wait_at_a_time():
+    apps = [workload(f"on-{name}", [name, "n3"], cpu="2") for name in ("n1", "n2")]
+    world = ImaginedCluster(
+        nodes(3), apps, workload("more", "n1 n2", cpu="1500m", kind="DaemonSet")
+    )
+    world.later(300, world.put, node("n4"))
+    assert drain(world, "n1,n2", allow_pending=True).ended == "emptied"
+    assert [when >= NOW + 300 for when, _ in world.evicted] == [False, True]
 
 
 def test_it_goes_on_after_one_that_was_killed_just_before_an_eviction():

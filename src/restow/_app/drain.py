@@ -1,8 +1,8 @@
 """Drain the nodes of a live cluster."""
 
 from restow._app import Sources
-from restow._drain.live import DrainWatcher, drain_cluster
-from restow._drain.rehearsal import DrainOutcome
+from restow._drain.live import drain_cluster
+from restow._drain.progress import DrainOutcome, DrainWatcher
 from restow._drain.strategy import DrainRequest
 from restow._scheduler_model.config import load_schedulers
 

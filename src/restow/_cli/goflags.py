@@ -75,5 +75,8 @@ def _rewrite(args: list[str], params: list[click.Parameter], ctx: click.Context)
                 raise click.BadParameter(str(error), ctx, param_hint=known[0]) from None
         else:
             given = value if has_value else next(words, None)
-            rewritten.append(known[0] if given is None else f"{known[0]}={given}")
+            if given is None or not known[0].startswith("--"):  # click reads -o=json as "=json"
+                rewritten += [known[0]] if given is None else [known[0], given]
+            else:
+                rewritten.append(f"{known[0]}={given}")
     return rewritten

@@ -24,11 +24,15 @@ def nodes_named(nodes: NodeColumns, text: str, new: Container[str] = ()) -> list
             hint = f"; did you mean {match}?" if (match := closest(name, nodes.names)) else ""
             raise RestowError(f"the cluster has no node {quoted(name)}{hint}")
         return list(dict.fromkeys(names))
+    names = nodes_selected(nodes, text)
+    return [name for name in names if name not in new] or names
+
+
+def nodes_selected(nodes: NodeColumns, text: str) -> list[str]:
     try:
         selected = nodes.selected(parse_selector(text))
     except ValueError as error:
         raise RestowError(str(error)) from None
     if not selected.any():
         raise RestowError(f"no node has the labels {quoted(text)}")
-    names = list(itertools.compress(nodes.names, selected))
-    return [name for name in names if name not in new] or names
+    return list(itertools.compress(nodes.names, selected))

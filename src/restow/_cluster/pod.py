@@ -55,6 +55,7 @@ class Status(Value, frozen=True):
     edited: bool = False  # its spec has changed since it was created, as in a resize
     # The claim made for each of its templates, by the name in its spec; "" if none was needed.
     device_claims: tuple[tuple[str, str], ...] = ()
+    deleted_at: float | None = None  # when the grace period of a terminating pod ends
 
     def stopped_among(self, *, init: bool, ephemeral: bool = False) -> list[StoppedContainer]:
         wanted = {"app": True, "init": init, "ephemeral": ephemeral}
@@ -211,6 +212,8 @@ def read_pod(written: WirePod) -> Pod:
     # Without its times, a status is the same for most pods of a workload.
     status.start_time, status.qos_class = None, status.qos_class or _qos(shape)
     summary, phase, ready, grants = _summary(status, meta.generation > 1)
+    if meta.deletion_timestamp:
+        summary = replace(summary, deleted_at=wire.seconds(meta.deletion_timestamp))
     return Pod(
         name=meta.name,
         uid=meta.uid,

@@ -6,6 +6,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from restow._base.errors import RestowError
+from restow._kube.errors import StoppedError
 from restow._rebalancer.run import Run
 from restow._stored.config_map import ROLLS_KEY
 from restow._stored.roll import HEARTBEAT_SECONDS, Roll, Stage
@@ -20,27 +21,34 @@ class RollKeeper:
         self._run, self._journal, self._name = run, run.journal, name
         self._process = uuid.uuid4().hex[:12]
         self._saved: Roll | None = None
+        self._beat_at = run.clock.monotonic() + HEARTBEAT_SECONDS
         self.lost = ""  # why this process must not go on
 
-    def save(self, roll: Roll) -> None:
-        """Store the roll. Only a roll with a command can't do without, so only that fails."""
-        if self._saved:
+    def save(self, roll: Roll) -> bool:
+        """Store the roll, and return False if it has a command and must be stored again."""
+        try:
+            if self._saved:
+                self._journal.load()
             self._check()
-        if self.lost:
-            return
-        self._saved = replace(roll, process=self._process, seen_at=int(self._run.clock.now()))
-        self._journal.keep_roll(self._name, self._saved)
-        if not roll.has_command:
-            self._journal.try_sync()
-            return
-        self._journal.sync()
-        if self._journal.has_unsaved_rolls:
+            if self.lost:
+                return True
+            self._saved = replace(roll, process=self._process, seen_at=int(self._run.clock.now()))
+            self._journal.keep_roll(self._name, self._saved)
+            self._journal.sync()
+        except StoppedError:
+            raise
+        except RestowError:
+            return not roll.has_command
+        if roll.has_command and self._journal.has_unsaved_rolls:
             why = self._journal.stored.unreadable.get(ROLLS_KEY) or self._journal.stored.doubt
             raise RestowError(f"--then must store which nodes are done, but {why}")
+        return True
 
     def beat(self) -> None:
         """Show `restow status` that the drain is still running. Call this often."""
-        if self._saved and self._run.clock.now() >= self._saved.seen_at + HEARTBEAT_SECONDS:
+        self._check()
+        if self._saved and (now := self._run.clock.monotonic()) >= self._beat_at:
+            self._beat_at = now + HEARTBEAT_SECONDS
             self.save(self._saved)
 
     def close(self, roll: Roll, *, complete: bool) -> None:
@@ -64,8 +72,6 @@ class RollKeeper:
         self._journal.try_sync(self._run.even_after_stop(_LAST_WRITE_SECONDS))
 
     def _check(self) -> None:
-        stored = self._journal.load().rolls.get(self._name)
-        if stored is None:
-            self.lost = "given up"
-        elif stored.process != self._process:
-            self.lost = "taken over"
+        stored = self._journal.stored.rolls.get(self._name)
+        if self._saved and not (stored and stored.process == self._process):
+            self.lost = "taken over" if stored else "given up"

@@ -1,56 +1,42 @@
-"""`restow drain`: rehearse, cordon, and run cycles for as long as they can achieve anything."""
+"""`restow drain` on a live cluster: rehearse, and then do for real what each turn asks."""
 
-import dataclasses
 import math
 import threading
-from collections.abc import Sequence
-from typing import Final, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import Final
 
 from msgspec.structs import replace
 
 from restow._base import log
+from restow._base.clock import format_duration
 from restow._base.errors import RestowError
-from restow._cluster.node import Node
+from restow._base.phrases import series
+from restow._cluster.placement import ZONE
+from restow._drain.command import NodeCommand
+from restow._drain.emptying import Emptier
 from restow._drain.keeper import RollKeeper
-from restow._drain.rehearsal import (
-    DrainOutcome,
-    Rehearsal,
-    Remaining,
-    rehearse,
-    remaining,
-)
-from restow._drain.replacements import Unavailable, unavailable
-from restow._drain.strategy import RUNNING, DrainRequest
+from restow._drain.progress import DrainOutcome, DrainWatcher, Progress
+from restow._drain.rehearsal import needs_of, rehearse
+from restow._drain.remaining import Remaining
+from restow._drain.returning import LifeSigns
+from restow._drain.roll import RollEndedError, Roller
+from restow._drain.strategy import DrainRequest
+from restow._drain.turns import Turn
+from restow._drain.waiting import Waiter
 from restow._kube.client import connect
 from restow._kube.errors import StoppedError
 from restow._kube.eviction import check_right_to_evict
+from restow._kube.machine import lease_renewal, read_machine
 from restow._kube.steering import cordon
-from restow._planning.plan import Hold
 from restow._process.signals import stop_on_signals
-from restow._rebalancer.cycle import CycleOptions, run_cycle
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.config_map import journal_of, stored_of
-from restow._stored.journal import MoveRecord
 from restow._stored.roll import Roll, RolledNode, Stage
 
-_FIRST_PAUSE_SECONDS: Final = 2.0
-_LONGEST_PAUSE_SECONDS: Final = 15.0
-_LONGEST_CYCLE_SECONDS: Final = 3600.0
+_POLL_SECONDS: Final = 1.0
 _SEEN_WITHIN_SECONDS: Final = 30.0
-_FORCED_SECONDS: Final = 60.0  # for the evictions that --force makes once the time is up
-
-
-class DrainWatcher(Protocol):
-    def rehearsed(self, rehearsal: Rehearsal) -> None: ...
-
-    def cordoned(self, nodes: tuple[str, ...]) -> None: ...
-
-    def moved(self, record: MoveRecord, pods_left: int) -> None:
-        """Report a move that has just begun or ended."""
-
-    def waits(self, pods: Sequence[Remaining | Unavailable]) -> None: ...
 
 
 def drain_cluster(
@@ -76,153 +62,207 @@ def drain_cluster(
 
 
 class Drainer:
+    """The executor of a real drain."""
+
+    is_imagined = False
+
     def __init__(
         self, run: Run, request: DrainRequest, schedulers: Schedulers, watcher: DrainWatcher
     ) -> None:
-        self._run, self._request, self._schedulers = run, request, schedulers
-        self._watcher, self._began = watcher, run.clock.monotonic()
-        self._state = run.opening_state()
-        self._drain = request.strategy(self._state, run.own_pod)
-        self._holds: dict[str, Hold] = {}
-        self._earlier = {record.id for record in journal_of(self._state).moves}
-        self._reported: dict[str, MoveRecord] = {}
-        self._keeper = RollKeeper(run, request.name)
-        earlier = stored_of(self._state).rolls.get(request.name)
-        goes_on = earlier and earlier.has_left_a_mark(self._state)
-        self._since = earlier.began if earlier and goes_on else int(run.clock.now())
-        # A person asked for these moves, and an installation may be at work beside them.
-        self._options = CycleOptions(
-            planning=request.options(),
-            records_cycle=False,
-            began=self._since,
-            reconfigured=self._is_uncordoned,
-            on_look=self._look,
+        self._run, self._request, self._schedulers, self._watcher = (
+            run,
+            request,
+            schedulers,
+            watcher,
         )
+        self._state = state = run.opening_state()
+        check_right_to_evict(run.client, state.pods(), run.may_act)
+        self._rehearsal = rehearse(request, state, schedulers, run.clock.now(), run.own_pod)
+        roll, self._began = self._rehearsal.roll, run.clock.monotonic()
+        self._keeper = RollKeeper(run, request.name)
+        self._waiter = Waiter(run, self._keeper, request, self._show_progress)
+        self._emptier = Emptier(run, request, schedulers, roll, watcher, self._waiter)
+        self._roller = Roller(request, roll, state, schedulers, self, run.own_pod)
+        self._commands: list[NodeCommand] = []  # What one leaves running may still print.
+        self._stack = ExitStack()
 
     def drain(self) -> DrainOutcome:
-        run, state = self._run, self._state
         try:
-            check_right_to_evict(run.client, state.pods(), run.may_act)
-            now = run.clock.now()
-            rehearsal = rehearse(self._request, state, self._schedulers, now, run.own_pod)
-            self._watcher.rehearsed(rehearsal)
-            self._keep_to(rehearsal)
-            self._cordon()
-            self._keeper.save(self._roll())
-            ended = self._empty()
+            with self._stack:
+                ended, why = self._roll(), ""
+        except RollEndedError as end:
+            ended, why = end.ended, end.why
         except StoppedError:
-            ended = "interrupted"
-        self._report_moves()
-        left, seconds = tuple(self._left()), run.clock.monotonic() - self._began
-        moves = tuple(self._reported.values())
-        lacking = tuple(self._unavailable())
-        if not left and ended in ("emptied", "stuck"):
-            ended = "unavailable"
-        ended = ended if left or lacking else "emptied"
-        self._keeper.close(self._roll(), complete=ended == "emptied")
-        return DrainOutcome(self._drain.nodes, ended, left, lacking, moves, seconds)
+            ended, why = "interrupted", ""
+        except RestowError as error:
+            ended, why = "failed", str(error)
+        return self._close(ended, why)
 
-    def _roll(self) -> Roll:
-        busy = {pod.node for pod in self._drain.pods(self._state)}
-        found = (self._state.get("Node", Node, "", name) for name in self._drain.nodes)
-        nodes = (
-            RolledNode(it.name, it.uid, Stage.DRAINING if it.name in busy else Stage.DONE)
-            for it in found
-            if it
-        )
-        return Roll(began=self._since, nodes=tuple(nodes))
-
-    def _unavailable(self) -> list[Unavailable]:
-        moves = (it for it in journal_of(self._state).moves if it.at >= self._since)
-        own = (it for it in moves if it.pod.node in self._drain.nodes)
-        allowed = self._request.allow_pending
-        return unavailable(self._state, own, self._run.clock.now(), allow_pending=allowed)
-
-    def _look(self) -> None:
-        self._report_moves()
-        self._keeper.beat()
-
-    def _keep_to(self, rehearsal: Rehearsal) -> None:
-        """Have the real moves follow the rehearsal's order, and leave each other its room."""
-        moves = rehearsal.plan.moves
-        self._drain = replace(self._drain, rehearsed_order=tuple(move.pod.key for move in moves))
-        planning = self._request.options(rehearsed=moves)
-        self._options = dataclasses.replace(self._options, planning=planning)
-
-    def _cordon(self) -> None:
-        """Cordon all the nodes before the first move, so that no pod moves between them."""
+    def _roll(self) -> str:
         run = self._run
-        for name in self._drain.nodes:
-            cordon(run.client, name, run.may_act)
-        ends_at = run.clock.monotonic() + _SEEN_WITHIN_SECONDS
-        if not run.wait_for(
-            "the cordons to show", lambda: not self._is_uncordoned(), ends_at, run.catch_up
-        ):
-            raise RestowError("the nodes don't stay cordoned; something else opens them again")
-        self._watcher.cordoned(self._drain.nodes)
+        agreed = self._watcher.rehearsed(self._rehearsal, run.may_act)
+        run.catch_up()
+        if not agreed:
+            return "declined"
+        self._began = run.clock.monotonic()
+        self._waiter.begin_step()
+        self.save(self._roller.roll)
+        self._roller.run()
+        return "emptied" if self._roller.is_complete else "stuck"
 
-    def _is_uncordoned(self) -> bool:
-        nodes = (self._state.get("Node", Node, "", name) for name in self._drain.nodes)
-        return any(node and not node.unschedulable for node in nodes)
+    def _close(self, ended: str, why: str) -> DrainOutcome:
+        run, state, roll = self._run, self._state, self._roller.roll
+        self._emptier.report_moves()
+        begun = [node.name for node in roll.at(Stage.DRAINING)]
+        left = sorted([*self._emptier.left(begun), *self._roller.left_waiting()])
+        unfinished = {each.node for each in left} | {it.name for it in roll.at(Stage.WAITING)}
+        emptied = tuple(node.name for node in roll.nodes if node.name not in unfinished)
+        if not roll.has_command:
+            done = (
+                replace(it, stage=Stage.DONE) if it.name in emptied else it for it in roll.nodes
+            )
+            roll = replace(roll, nodes=tuple(done))
+        self._keeper.close(roll, complete=ended == "emptied")
+        asked = self._request, roll, state, self._schedulers, run.clock.now(), run.own_pod
+        return DrainOutcome(
+            roll=roll,
+            ended=ended,
+            why=why,
+            emptied=emptied,
+            half_done=tuple(roll.half_done(state)),
+            left=tuple(left),
+            unavailable=tuple(self._emptier.unavailable()),
+            needs=needs_of(*asked) if ended == "stuck" else (),
+            moves=tuple(self._emptier.moves.values()),
+            seconds=run.clock.monotonic() - self._began,
+        )
 
-    def _empty(self) -> str:
-        """Run cycles until the nodes are empty or waiting can't help, and say how that ended."""
-        clock, idle_cycles = self._run.clock, 0
-        ends_at = self._began + (self._request.timeout or math.inf)
-        while self._left() or self._unavailable():
-            if self._is_uncordoned():
-                return "uncordoned"
-            if clock.monotonic() >= ends_at:
-                if self._request.force and any(it.cause == RUNNING for it in self._left()):
-                    self._drain = replace(self._drain, time_is_up=True)
-                    self._cycle(clock.monotonic() + _FORCED_SECONDS)
-                return "timed out"
-            if self._cycle(ends_at):
-                idle_cycles = 0
-                continue
-            unfinished: list[Remaining | Unavailable] = [*self._left(), *self._unavailable()]
-            awaited = [each for each in unfinished if each.passing]
-            # It takes two idle cycles, since a controller may have been a moment behind.
-            if idle_cycles and not awaited:
-                return "stuck"
-            self._watcher.waits(awaited)
-            pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(idle_cycles, 3), _LONGEST_PAUSE_SECONDS)
-            self._await_change(min(ends_at, clock.monotonic() + pause))
-            idle_cycles += 1
-        return "emptied"
+    def now(self) -> float:
+        return self._run.clock.now()
 
-    def _cycle(self, deadline: float) -> bool:
-        """Run one cycle, and say whether it moved anything."""
-        seconds = min(deadline - self._run.clock.monotonic(), _LONGEST_CYCLE_SECONDS)
-        policy = self._request.policy(self._drain, seconds)
-        options = dataclasses.replace(self._options, deadline=deadline)
-        report = run_cycle(self._run, policy, self._schedulers, options)
-        if self._run.clock.monotonic() >= deadline:
-            self._run.catch_up(max_age=0)  # to see the pods that the cycle has just put back
-        self._holds = {hold.pod.key: hold for hold in report.holds}
-        self._run.heed_stop()
-        self._report_moves()
-        return bool(report.evicted or report.requested)
+    def save(self, roll: Roll) -> None:
+        """A roll with a command goes on only once it is stored, and a node may host the server."""
+        for _ in self._polls("the API server, to store the drain's progress"):
+            if self._keeper.save(roll):
+                self._show_progress("")
+                return
+        raise RestowError("the drain's progress can't be stored, so it can't go on")
 
-    def _await_change(self, ends_at: float) -> None:
-        run, at_first = self._run, self._pods_left()
+    def empty(self, turn: Turn) -> Sequence[Remaining]:
+        self._waiter.begin_step()
+        self._waiter.heed_end()
+        return self._emptier.empty(turn)
 
-        def has_changed() -> bool:
-            return not 0 < self._pods_left() == at_first
+    def await_replacements(self) -> None:
+        self._emptier.await_replacements()
 
-        run.wait_for("a pod to leave the nodes", has_changed, ends_at, run.catch_up)
-        self._keeper.beat()
+    def identify(self, node: RolledNode) -> RolledNode:
+        found = node.find(self._state)
+        machine = read_machine(self._run.client, node.name, self._run.may_act)
+        if found is None or machine is None:
+            return node
+        zone = found.labels.get(ZONE, "")
+        return replace(node, zone=zone, provider_id=machine.provider_id, boot_id=machine.boot_id)
 
-    def _pods_left(self) -> int:
-        return sum(1 for _ in self._drain.pods(self._state))
+    def run_commands(self, nodes: Sequence[RolledNode]) -> Iterator[RolledNode]:
+        self._waiter.begin_step()
+        self._waiter.heed_end()
+        running, failures = [self._start_command(node) for node in nodes], []
+        while running:
+            what = f"the command for {series([each.node.name for each in running])}"
+            if not self._waiter.wait_for(
+                what, lambda: any(it.has_ended for it in running), math.inf, watching=False
+            ):
+                raise RollEndedError("timed out", f"{what} was stopped")
+            for command in [each for each in running if each.has_ended]:
+                running.remove(command)
+                self._relay_output()
+                told = f"the command for {command.node.name} {command.failure or 'succeeded'}"
+                if command.failure:
+                    failures.append(told)
+                else:
+                    self._watcher.did(f"T{told[1:]}")
+                    yield command.node
+        if failures:
+            raise RollEndedError("failed", "; ".join(failures))
+        self._catch_up()
 
-    def _left(self) -> list[Remaining]:
-        return remaining(self._drain, self._state, self._holds.values(), self._run.clock.now())
+    def reopen(self, nodes: Sequence[RolledNode]) -> Iterator[RolledNode]:
+        away = {node: LifeSigns(node.boot_id) for node in nodes}
+        for _ in self._polls(f"a sign of life from {series([it.name for it in nodes])}"):
+            for node in [it for it, signs in away.items() if self._try_to_reopen(it, signs)]:
+                del away[node]
+                yield node
+            if not away:
+                self._catch_up()
+                return
+        names, patience = (
+            series([it.name for it in away]),
+            format_duration(self._request.start_timeout),
+        )
+        raise RollEndedError("not back", f"{names} has shown no sign of life in {patience}")
 
-    def _report_moves(self) -> None:
-        for record in journal_of(self._state).moves:
-            if record.id in self._earlier or record.pod.node not in self._drain.nodes:
-                continue
-            reported, self._reported[record.id] = self._reported.get(record.id), record
-            if reported is None or reported.fate is not record.fate:
-                self._watcher.moved(record, self._pods_left())
+    def wait_for(self, what: str, done: Callable[[], bool]) -> bool:
+        if self._waiter.wait_for(what, done, self._request.start_timeout):
+            return True
+        self._waiter.heed_end()
+        self._watcher.did(f"Stopped waiting for {what}")
+        return False
+
+    def _start_command(self, node: RolledNode) -> NodeCommand:
+        try:
+            command = self._stack.enter_context(closing(NodeCommand(self._request.then, node)))
+        except (OSError, ValueError) as error:
+            raise RestowError(f"the command for {node.name} can't be started: {error}") from None
+        self._commands.append(command)
+        self._watcher.did(f"Running the command for {node.name}")
+        return command
+
+    def _relay_output(self) -> None:
+        for command in self._commands:
+            for line in command.new_lines():
+                self._watcher.did(f"{command.node.name} | {line}")
+
+    def _try_to_reopen(self, node: RolledNode, signs: LifeSigns) -> bool:
+        """Say whether nothing is left to do for the node. A failed request is tried again later."""
+        client, wanted = self._run.client, self._run.may_act
+        with suppress(RestowError):
+            machine = read_machine(client, node.name, wanted)
+            if machine is None or machine.uid != node.uid:
+                return True
+            renewal = lease_renewal(client, node.name, wanted)
+            if signs.show_life(machine, renewal, self._run.clock.monotonic()):
+                cordon(client, node.name, wanted, closed=False)
+                self._watcher.did(f"Uncordoned {node.name}")
+                return True
+        return False
+
+    def _polls(self, what: str) -> Iterator[None]:
+        """Yield at once, and then every second until `--start-timeout`."""
+        ends_at = self._run.clock.monotonic() + self._request.start_timeout
+        yield
+        while self._run.clock.monotonic() < ends_at:
+            self._waiter.wait_for(what, lambda: False, _POLL_SECONDS, watching=False)
+            self._waiter.heed_end()
+            yield
+
+    def _catch_up(self) -> None:
+        """See what a command or an uncordon has done, before the next turn is chosen."""
+        for _ in self._polls("the API server"):
+            with suppress(RestowError):
+                return self._run.catch_up(max_age=0)
+        return self._run.catch_up(max_age=0)
+
+    def _show_progress(self, waits_for: str) -> None:
+        self._relay_output()
+        roll, at_first = self._roller.roll, self._rehearsal.roll
+        done, seconds = len(roll.at(Stage.DONE)), self._run.clock.monotonic() - self._began
+        # Where there is a command, it is taken to last as long as the moves off its node.
+        moves, nodes = len(self._rehearsal.moves), len(roll.nodes) - len(at_first.at(Stage.DONE))
+        shares = [sum(not it.in_flight for it in self._emptier.moves.values()) / (moves or 1)]
+        if roll.has_command:
+            shares.append((done - len(at_first.at(Stage.DONE))) / (nodes or 1))
+        share = sum(shares) / len(shares)
+        batch = tuple(it.name for it in roll.at(Stage.DRAINING, Stage.COMMAND, Stage.RETURNING))
+        left = seconds * (1 - share) / share if 0 < share < 1 else None
+        self._watcher.progressed(Progress(done, len(roll.nodes), batch, waits_for, seconds, left))

@@ -1,83 +1,52 @@
-"""Rehearse a drain, and say which pods it leaves and why."""
+"""Rehearse a drain: roll its nodes on the model, and say what stays and which nodes to add."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Final, NamedTuple
+from typing import Final
 
 from msgspec.structs import replace
 
 from restow._base.clock import format_time
-from restow._cluster.placement import Taint, tolerated
+from restow._cluster.placement import ZONE
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._drain.replacements import Unavailable
-from restow._drain.strategy import MOVING, RUNNING, Drain, DrainRequest
-from restow._planning.facts import Facts
+from restow._drain.remaining import Remaining
+from restow._drain.roll import Roller, open_roll
+from restow._drain.strategy import Drain, DrainRequest
+from restow._drain.turns import Turn, in_sequence
 from restow._planning.gates.restraint import pause_or_window
-from restow._planning.operators import lift_budgets, lifted_by_cordon
-from restow._planning.options import PlanOptions
-from restow._planning.plan import Cause, Hold, Notice, Plan
-from restow._planning.planner import play_cycle
-from restow._planning.reservations import Reservations, awaited_replacements
-from restow._planning.workloads import Workloads
-from restow._policy.model import Policy
+from restow._planning.landing.pending import book_pending
+from restow._planning.plan import Cause, Move, Notice
 from restow._policy.settings import Settings
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.config_map import BACKOFF_KEY, PLACE, journal_of
-from restow._stored.journal import MoveRecord
-from restow._stored.release import release_of
-from restow._strategies.framework.strategy import Strategy
+from restow._simulation.needs import Need, fewest_nodes
+from restow._simulation.nodes import change_nodes
+from restow._simulation.scenario import Addition, CordonEdit, Scenario
+from restow._stored.config_map import journal_of
+from restow._stored.roll import Roll, RolledNode, Stage
 
-# Causes of a pod that is left, besides those of a hold.
-STOPPING: Final = "Stopping"
-NODE_NOT_READY: Final = "NodeNotReady"
-
-_LIFTED_BY_TIME: Final = (Cause.PACE, Cause.DISRUPTION_BUDGET)
-_FOR_EVER_SECONDS: Final = 1e9  # a drain runs cycle after cycle, so none is too short
-_CORDON: Final = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
-_FLAGS: Final = {
-    "startFirst": "--start-first=when-needed moves it",
-    "maxOutages": "see --max-outages",
-    Cause.NO_ROOM: "with --allow-pending its replacement waits for a new node",
-    Cause.PROTECTED: "--force evicts it",
-    Cause.NOT_REPLACED: "--force evicts it",
-    Cause.UNPREDICTABLE: "--force evicts it",
-    Cause.BACKOFF: f"removing {BACKOFF_KEY} from {PLACE} lifts that",
-    Cause.PAUSED: "--disrupt moves it",
-    Cause.BRAKED: "restow resume lifts the brake",
-}
-
-
-class Remaining(NamedTuple):
-    """A pod that is still on a drained node."""
-
-    pod: str
-    node: str
-    cause: str
-    detail: str
-    passing: bool = False  # waiting may be enough
+# The search for fewer nodes to add rehearses at most about so many moves, and so many drains.
+_SEARCHED_MOVES: Final = 3000
+_SEARCHED_DRAINS: Final = 24
+_ROOM_RETURNS: Final = "each node's room comes back once its command has run"
 
 
 @dataclass(frozen=True, slots=True)
 class Rehearsal:
-    nodes: tuple[str, ...]
-    plan: Plan
+    roll: Roll  # as it stands before the drain
+    turns: tuple[Turn, ...]
+    moves: tuple[Move, ...]
+    emptied: tuple[str, ...]
     awaited: tuple[Remaining, ...]  # they finish or stop by themselves
     stuck: tuple[Remaining, ...]
+    needs: tuple[Need, ...]
+    assumptions: tuple[str, ...]
     warnings: tuple[Notice, ...]
 
-
-@dataclass(frozen=True, slots=True)
-class DrainOutcome:
-    """`ended` is `emptied`, or else says why the drain has not succeeded."""
-
-    nodes: tuple[str, ...]
-    ended: str
-    left: tuple[Remaining, ...]
-    unavailable: tuple[Unavailable, ...]
-    moves: tuple[MoveRecord, ...]
-    seconds: float
+    @property
+    def nodes(self) -> list[str]:
+        return [node.name for node in self.roll.nodes]
 
 
 def rehearse(
@@ -86,63 +55,125 @@ def rehearse(
     schedulers: Schedulers,
     now: float,
     own_pod: str | None = None,
+    additions: Sequence[Addition] = (),
 ) -> Rehearsal:
-    """Plan the drain as if its nodes were cordoned. The state is left as it was."""
+    """Rehearse the drain, with the `additions` as new nodes. The state is left as it was."""
     state.require_every_pod("A drain's rehearsal")
-    drain = request.strategy(state, own_pod)
+    roll, notices = open_roll(request, state, now)
+    everything = replace(request.strategy(own_pod), nodes=tuple(it.name for it in roll.nodes))
     with state.trial():
-        for node in [state.nodes.records[state.nodes.index[name]] for name in drain.nodes]:
-            state.put("Node", replace(node, unschedulable=True))
-        lifted = lift_budgets(state, drain.nodes)
-        plan = _play_out(
-            state,
-            request.policy(drain, _FOR_EVER_SECONDS),
-            schedulers,
-            now,
-            request.options(own_pod),
-        )
-    moving = {move.pod.key for move in plan.moves}
-    left = [it for it in remaining(drain, state, plan.holds, now) if it.pod not in moving]
-    awaited = tuple(it for it in left if it.cause in (RUNNING, STOPPING, MOVING))
-    stuck = tuple(it for it in left if it.cause not in (RUNNING, STOPPING, MOVING))
-    waits = (Notice("AwaitsOperator", f"{key} waits: {how}") for key, how in lifted.items())
-    warnings = (*_overruled(drain, state, now), *waits, *plan.warnings)
-    return Rehearsal(drain.nodes, plan, awaited, stuck, warnings)
+        change_nodes(state, Scenario(tuple(additions)))
+        with state.trial():
+            executor = _Imagined(state, schedulers, now)
+            roller = Roller(request, roll, state, schedulers, executor, own_pod)
+            roller.run()
+            waiting = roller.left_waiting()
+        turns, needs = executor.turns, tuple[Need, ...]()
+        if any(turn.roomless for turn in turns) or (waiting and roller.chooser.refused):
+            needs = needs_of(request, roll, state, schedulers, now, own_pod)
+    plan = in_sequence([turn.plan for turn in turns]) if turns else None
+    left = [each for turn in turns for each in turn.left]
+    stuck = sorted([*(each for each in left if not each.goes_by_itself), *waiting])
+    return Rehearsal(
+        roll=roll,
+        turns=tuple(turns),
+        moves=tuple(map(_with_real_name, plan.moves if plan else ())),
+        emptied=tuple(node.name for node in roller.roll.at(Stage.DONE)),
+        awaited=tuple(each for each in left if each.goes_by_itself),
+        stuck=tuple(stuck),
+        needs=needs,
+        assumptions=(
+            *(turns[0].plan.assumptions if turns else ()),
+            *[_ROOM_RETURNS] * roll.has_command,
+        ),
+        warnings=(*notices, *_overruled(everything, state, now), *(plan.warnings if plan else ())),
+    )
 
 
-def _play_out(
+def needs_of(
+    request: DrainRequest,
+    roll: Roll,
     state: ClusterState,
-    policy: Policy[Strategy],
     schedulers: Schedulers,
     now: float,
-    options: PlanOptions,
-) -> Plan:
-    """Play cycles as one plan while they achieve anything, since some pods move one a cycle."""
-    plan = last = play_cycle(state, policy, schedulers, now, options)
-    while any(hold.standing and hold.cause in _LIFTED_BY_TIME for hold in last.holds):
-        awaited = Reservations(Facts(state, policy, schedulers, now))
-        awaited.reserve_awaited(awaited_replacements(state) if last is plan else ())
-        if not (awaited.let_arrive() or last.moves):
-            break
-        last = play_cycle(state, policy, schedulers, now, options)
-        waves, batches = (plan.moves[-1].wave, plan.moves[-1].batch) if plan.moves else (0, 0)
-        later = (
-            dataclasses.replace(it, wave=it.wave + waves, batch=it.batch + batches)
-            for it in last.moves
-        )
-        pending = {each.pod: each for each in plan.pending}
-        plan = dataclasses.replace(
-            plan,
-            moves=(*plan.moves, *later),
-            holds=last.holds,
-            after=last.after,
-            pending=tuple(pending.get(each.pod, each) for each in last.pending),
-        )
-    return plan
+    own_pod: str | None = None,
+) -> tuple[Need, ...]:
+    """Return the fewest nodes with which the rest of the roll would find room."""
+    request = dataclasses.replace(request, allow_pending=False)
+    names = [it.name for it in roll.at(Stage.WAITING, Stage.DRAINING) if it.find(state)]
+
+    def roomless() -> list[Pod]:
+        executor = _Imagined(state, schedulers, now)
+        roller = Roller(request, roll, state, schedulers, executor, own_pod)
+        if not (request.batch or request.then):
+            return list(roller.chooser.insist(names, ()).roomless)
+        roller.run()
+        turns = [roller.chooser.refused.get(it.name) for it in roller.roll.at(Stage.WAITING)]
+        refused = list(filter(None, turns))
+        if request.then:  # The room that one node needs comes back, and serves its whole zone.
+            zones = {node.name: node.labels.get(ZONE) for node in state.nodes.records}
+            by_zone = sorted(refused, key=lambda turn: -len(turn.roomless))
+            refused = list({zones[turn.nodes[0]]: turn for turn in by_zone}.values())
+        return [pod for turn in (*executor.turns, *refused) for pod in turn.roomless]
+
+    pods = sum(len(state.pods_on(name)) for name in names)
+    tries = min(_SEARCHED_MOVES // (pods + 1), _SEARCHED_DRAINS)
+    return fewest_nodes(state, schedulers, roomless, tries, set(names)) if names else ()
+
+
+class _Imagined:
+    """The executor of a dry run. Each command succeeds, and gives its node's room back."""
+
+    is_imagined = True
+
+    def __init__(self, state: ClusterState, schedulers: Schedulers, now: float) -> None:
+        self._state, self._schedulers, self._now = state, schedulers, now
+        self.turns: list[Turn] = []
+
+    def now(self) -> float:
+        return self._now
+
+    def save(self, roll: Roll) -> None:
+        pass
+
+    def empty(self, turn: Turn) -> Sequence[Remaining]:
+        self.turns.append(turn)
+        gone = {each.pod for each in turn.left if each.goes_by_itself}
+        for pod in [pod for pod in turn.drain.pods(self._state) if pod.lineage in gone]:
+            self._state.delete("Pod", pod.namespace, pod.name)
+        return turn.stuck
+
+    def await_replacements(self) -> None:
+        pass
+
+    def identify(self, node: RolledNode) -> RolledNode:
+        return node
+
+    def run_commands(self, nodes: Sequence[RolledNode]) -> Iterable[RolledNode]:
+        return self.reopen(nodes)
+
+    def reopen(self, nodes: Sequence[RolledNode]) -> Iterable[RolledNode]:
+        state = self._state
+        for node in filter(None, [each.find(state) for each in nodes]):
+            state.put("Node", CordonEdit(node.name, cordons=False).applied_to(node))
+        for pod in book_pending(state, self._schedulers, guess=False):
+            state.put("Pod", replace(pod, phase="Running", ready=True))
+        return nodes
+
+    def wait_for(self, what: str, done: Callable[[], bool]) -> bool:
+        return done()
+
+
+def _with_real_name(move: Move) -> Move:
+    """A pod that moves for the second time is shown under the name that it has today."""
+    pod = move.pod
+    return (
+        dataclasses.replace(move, pod=replace(pod, name=pod.origin, uid="")) if pod.origin else move
+    )
 
 
 def _overruled(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice]:
-    """Warn of the pauses and windows that would stop the rebalancer, but don't stop a drain."""
+    """Warn of the pauses and windows that would stop the rebalancer, but don't stop this drain."""
     namespaces = sorted({pod.namespace for pod in drain.pods(state) if drain.disrupt})
     pauses = (pause_or_window(state, Settings(), now, each) for each in namespaces)
     for pause in dict.fromkeys(filter(None, pauses)):
@@ -153,52 +184,3 @@ def _overruled(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice
         yield Notice(
             Cause.WINDOW, f"no window opens until {opens}; a drain goes ahead all the same"
         )
-
-
-def remaining(
-    drain: Drain, state: ClusterState, holds: Iterable[Hold], now: float
-) -> list[Remaining]:
-    """List the pods that are still on the drained nodes, each with the reason."""
-    held, workloads = {hold.pod.key: hold for hold in holds}, Workloads(state)
-
-    def why(pod: Pod) -> tuple[str, str, bool]:
-        at = state.nodes.index.get(pod.node)
-        if at is None or not state.nodes.ready[at]:
-            return NODE_NOT_READY, "no kubelet would stop it; Kubernetes evicts it in time", False
-        if pod.terminating:
-            return STOPPING, "it is being deleted, and has not stopped yet", True
-        if release_of(pod):
-            return MOVING, "it is released from its ReplicaSet; restow undo puts it back", True
-        if spared := drain.spares(pod, state, now):
-            return *spared, spared[0] == RUNNING
-        hold = held.get(pod.key)
-        by_budget = hold and hold.cause is Cause.DISRUPTION_BUDGET
-        if by_budget and (lifting := lifted_by_cordon(pod, state, drain.nodes)):
-            return Cause.DISRUPTION_BUDGET, lifting.how, lifting.has_begun
-        if hold:
-            flag = None if pod.problem else _FLAGS.get(hold.setting) or _FLAGS.get(hold.cause)
-            if hold.cause is Cause.WOULD_RETURN and tolerated(_CORDON, pod.shape.tolerations):
-                flag = "it tolerates a cordon"
-            detail = f"{hold.detail}; {flag}" if flag and pod.key != drain.own_pod else hold.detail
-            return hold.cause, detail, _may_pass(hold, pod, state, workloads)
-        return MOVING, "its move has not been made yet", True
-
-    return sorted(Remaining(pod.key, pod.node, *why(pod)) for pod in drain.pods(state))
-
-
-def _may_pass(hold: Hold, pod: Pod, state: ClusterState, workloads: Workloads) -> bool:
-    """Whether a hold may end by itself, so that a drain does well to wait."""
-    if hold.cause in (Cause.PROTECTED, Cause.PAUSED, Cause.BACKOFF, Cause.BRAKED):
-        return False
-    if hold.cause is Cause.NO_ROOM and any(awaited_replacements(state)):
-        return True
-    workload = workloads.of(pod)
-    unsettled = workload is not None and (workload.rolling or workload.ready < workload.size)
-    lagging = any(it.stale or it.healthy < it.desired_healthy for it in state.budgets_of(pod.shape))
-    # A process may have died in mid-move, or an outage may wait for an autoscaler's new node.
-    unended = any(
-        it.workload == hold.workload or (hold.cause is Cause.OUTAGE and it.outage)
-        for it in journal_of(state).moves
-        if it.is_open and not it.fate.missed
-    )
-    return unsettled or lagging or unended or hold.cause is Cause.REFUSED

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from restow._cluster.state import ClusterState
 from restow._planning.workloads import Workloads, is_down, serving
-from restow._stored.journal import MISSES, Fate, MoveRecord
+from restow._rebalancer.moves.replacements import failure_of
+from restow._stored.journal import MISSES, MoveRecord
 
 
 class Unavailable(NamedTuple):
@@ -42,7 +43,8 @@ def unavailable(
             workload = next(filter(None, map(workloads.of, state.matching(move.owner))), None)
             works = workload.ready >= workload.size if workload else not is_down(state, move, now)
         if not works:
-            passing = move.in_flight or (move.fate is Fate.AVAILABLE and new is not None)
+            starts = new is not None and bool(new.node) and not failure_of(new)
+            passing = move.in_flight or (starts and not move.fate.missed)
             what = "is not available yet" if move.in_flight else "is not available"
             what = MISSES.get(move.fate, "is Pending" if new and not new.node else what)
             down = is_down(state, move, now)

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
+from restow._cluster.columns import Mask
 from restow._cluster.neighbours import DO_NOT_DISRUPT
-from restow._cluster.node_names import all_named
+from restow._cluster.node_names import all_named, nodes_selected
 from restow._cluster.pod import Pod
+from restow._cluster.selectors import parse_selector
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._planning.gates import order
@@ -41,6 +43,11 @@ class Drain(Strategy, frozen=True, kw_only=True):
     extension_point = "deschedule"
 
     nodes: tuple[str, ...] = ()
+    later: tuple[str, ...] = ()  # the nodes whose turn is still to come
+    may_detour: bool = False  # a pod that fits no other node may go to one of those
+    may_pend: bool = False  # a pod that fits no node may wait for one
+    pod_selector: str = ""
+    skip_deleted_after: float = 0
     force: bool = False
     disrupt: bool = False
     delete_emptydir_data: bool = False
@@ -54,7 +61,15 @@ class Drain(Strategy, frozen=True, kw_only=True):
     def pods(self, state: ClusterState) -> Iterator[Pod]:
         """Yield the pods that would be lost with their node. A finished pod has nothing to lose."""
         pods = (pod for name in self.nodes for pod in state.pods_on(name) if not pod.finished)
+        if self.pod_selector:
+            selector = parse_selector(self.pod_selector)
+            pods = (pod for pod in pods if selector.matches(pod.shape.labels))
         return (pod for pod in pods if not returns_despite_cordon(pod.shape))
+
+    def gives_up_on(self, pod: Pod, now: float) -> bool:
+        """Whether the pod should have stopped so long ago that it is no longer waited for."""
+        due = pod.status.deleted_at
+        return due is not None and 0 < self.skip_deleted_after < now - due
 
     def spares(self, pod: Pod, state: ClusterState, now: float) -> tuple[str, str] | None:
         """Return the cause and the reason for which a pod is not even offered to the gates."""
@@ -88,19 +103,32 @@ class _DrainSurvey(Survey):
         drain, view, state = self._drain, self._view, self._view.state
         if self._pods is None:
             self._pods = self._in_order()
-        others = ~state.nodes.named(drain.nodes)
+        others, later = ~state.nodes.named(drain.nodes), state.nodes.named(drain.later)
         for pod in view.among(view.due(filter(None, map(state.current, self._pods)))):
             if not drain.spares(pod, state, view.now):
+                avoids = bool(drain.later) and not self._needs_detour(pod, others & ~later)
                 yield Complaint(
                     pod,
                     f"{pod.node} is being drained",
                     Concern.HARD_RULE,
-                    cured_on=others,
+                    cured_on=others & ~later if avoids else others,
                     uncured="which is being drained too",
                     needs_fit=drain.force and is_recreated(pod, state),
                     keeps_room=self._count_places(pod) <= _FEW_PLACES,
-                    cure_key="any other node",
+                    may_fence=later if avoids else False,
+                    sure=avoids,
+                    may_pend=not (drain.may_pend and view.only_replica(pod)),
+                    cure_key=None if drain.may_detour and drain.later else "any other node",
                 )
+
+    def _needs_detour(self, pod: Pod, direct: Mask) -> bool:
+        """Whether the pod may and must go to a node from which it will have to move again."""
+        view = self._view
+        if not (self._drain.may_detour and view.may_fence):
+            return self._drain.may_detour
+        with view.state.trial():
+            view.state.set_terminating(pod)
+            return not (view.feasible(view.replacement(pod)) & direct).any()
 
     def _in_order(self) -> list[Pod]:
         """Keep to the rehearsal, or else sort by the fewest places and then by the largest pod."""
@@ -134,7 +162,12 @@ def _largest_share(pod: Pod, state: ClusterState) -> float:
 class DrainRequest:
     """What a person has asked for. Each of `nodes` is a name, several, or a selector."""
 
-    nodes: tuple[str, ...]
+    nodes: tuple[str, ...] = ()
+    selector: str = ""  # in place of `nodes`
+    pod_selector: str = ""
+    batch: int | None = None
+    then: str = ""
+    uncordon: bool = False
     force: bool = False
     disrupt: bool = False
     delete_emptydir_data: bool = False
@@ -143,16 +176,28 @@ class DrainRequest:
     probation: float = Settings().probation
     allow_pending: bool = False
     timeout: float = 0  # 0 is none
+    timeout_is_per_step: bool = False  # It starts anew with each batch and each command.
+    start_timeout: float = Settings().start_timeout
+    grace_period: int | None = None
+    skip_deleted_after: float = 0
 
     @property
     def name(self) -> str:
         """The nodes as they were asked for, in one spelling, by which a stored roll is found."""
         words = (it if set(it) & set("=!()") else it.replace(",", " ") for it in self.nodes)
-        return " ".join(sorted({it.removeprefix("node/") for it in " ".join(words).split()}))
+        names = sorted({it.removeprefix("node/") for it in " ".join(words).split()})
+        return self.selector or " ".join(names)
 
-    def strategy(self, state: ClusterState, own_pod: str | None = None) -> Drain:
+    def named(self, state: ClusterState) -> list[str]:
+        if self.selector:
+            return nodes_selected(state.nodes, self.selector)
+        return all_named(state.nodes, self.nodes)
+
+    def strategy(self, own_pod: str | None = None) -> Drain:
+        """Build the strategy, as yet for no node."""
         return Drain(
-            nodes=tuple(all_named(state.nodes, self.nodes)),
+            pod_selector=self.pod_selector,
+            skip_deleted_after=self.skip_deleted_after,
             force=self.force,
             disrupt=self.disrupt,
             delete_emptydir_data=self.delete_emptydir_data,
@@ -168,11 +213,13 @@ class DrainRequest:
             start_first=self.start_first,
             max_outages=self.max_outages,
             probation=Duration(self.probation),
-            allow_pending=self.allow_pending,
+            allow_pending=drain.may_pend,
+            start_timeout=Duration(self.start_timeout),
             cycle_timeout=Duration(seconds),
             fence=True,  # to keep a replacement off the room that another pod needs
         )
-        return Policy((PolicyProfile("drain", evictor, deschedule=(drain,)),), settings=settings)
+        profile = PolicyProfile("drain", evictor, deschedule=(drain,))
+        return Policy((profile,), grace_period_seconds=self.grace_period, settings=settings)
 
     def options(self, own_pod: str | None = None, rehearsed: Sequence[Move] = ()) -> PlanOptions:
         """Build the planner's options. A person asked, so no limit on waves stops a move."""

@@ -78,9 +78,9 @@ def set_fence(client: Client, name: str, fence: Fence | None, wanted: Wanted = a
     return _edit_node(client, name, lambda node: node.fencing(fence), wanted)
 
 
-def cordon(client: Client, name: str, wanted: Wanted = always) -> bool:
+def cordon(client: Client, name: str, wanted: Wanted = always, *, closed: bool = True) -> bool:
     def patch(node: _Steered) -> Patch:
-        return {} if node.spec.unschedulable else {"spec": {"unschedulable": True}}
+        return {} if node.spec.unschedulable == closed else {"spec": {"unschedulable": closed}}
 
     return _edit_node(client, name, patch, wanted, "cordon")
 

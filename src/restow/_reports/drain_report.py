@@ -1,133 +1,151 @@
-"""A drain for a person or a program: its rehearsal, its progress and what it has left."""
+"""A drain's rehearsal and its outcome, for a person or a program."""
 
-import sys
+import dataclasses
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from restow._base.clock import format_duration
-from restow._base.phrases import count, printable, series
-from restow._drain.rehearsal import DrainOutcome, Rehearsal, Remaining
-from restow._drain.replacements import Unavailable
+from restow._base.phrases import count, series
+from restow._drain.rehearsal import Rehearsal
+from restow._drain.remaining import WAITING, Remaining
 from restow._planning.plan import How
 from restow._reports.documents import Entry, eviction_entry, write_document
 from restow._reports.plan_report import print_caveats, print_moves
 from restow._reports.status_report import move_entry
 from restow._reports.tables import Column, print_table
 from restow._reports.terminal import Span, Style, Terminal
-from restow._reports.words import waves
-from restow._stored.journal import MISSES, Fate, MoveRecord
+from restow._simulation.needs import Need, advice
+from restow._stored.roll import Stage
 
-_BEGINNINGS = {
-    How.EVICT: "evicted from {node}",
-    How.START_FIRST: "serves on {node} while its replacement starts",
-    How.REQUEST: "is asked to leave {node}",
-}
+if TYPE_CHECKING:  # A dry run needs no client and no rebalancer.
+    from restow._drain.progress import DrainOutcome
+
 _ENDINGS = {
     "stuck": "Nothing more can be moved",
     "unavailable": "Not every replacement works",
     "timed out": "The time is up",
     "uncordoned": "Someone has uncordoned a node",
     "interrupted": "Interrupted",
+    "failed": "The drain has failed",
+    "not back": "A node has not come back",
+    "taken over": "Another run of this drain has taken over",
+    "given up": "The drain was given up by restow undo",
 }
 
 
 def print_rehearsal(rehearsal: Rehearsal, output: str) -> None:
     """For a dry run. `output` is `table` or `json`."""
-    plan = rehearsal.plan
     if output == "json":
         fields = {
             "dryRun": True,
-            **_nodes(rehearsal.nodes, rehearsal.stuck),
-            "evictions": map(eviction_entry, plan.moves),
+            **_shared_fields(rehearsal.nodes, rehearsal.emptied, rehearsal.stuck, rehearsal.needs),
+            "batches": [{"nodes": it.nodes, "opened": it.opened} for it in rehearsal.turns],
+            "evictions": map(eviction_entry, rehearsal.moves),
             "awaited": map(_entry, rehearsal.awaited),
-            "assumptions": rehearsal.plan.assumptions,
+            "assumptions": rehearsal.assumptions,
             "warnings": [each._asdict() for each in rehearsal.warnings],
         }
         write_document("Drain", fields)
-        return
-    terminal = Terminal.of()
-    terminal.say(Span(f"{_outlook(rehearsal)} Nothing was changed.", Style.STRONG))
-    print_moves(terminal, plan.moves, waves(plan))
-    _print_obstacles(terminal, rehearsal)
+    else:
+        show_rehearsal(Terminal.of(), rehearsal, with_moves=True, note=" Nothing was changed.")
 
 
-class DrainPrinter:
-    """With JSON, standard output has only the document at the end, and the rest is on stderr."""
-
-    def __init__(self, output: str) -> None:
-        self._as_json = output == "json"
-        self._out = sys.stderr if self._as_json else sys.stdout
-        self._terminal = Terminal.of(self._out)
-        self._awaited: set[tuple[str, str]] = set()
-
-    def rehearsed(self, rehearsal: Rehearsal) -> None:
-        self._terminal.say(Span(_outlook(rehearsal), Style.STRONG))
-        _print_obstacles(self._terminal, rehearsal)
-        self._terminal.blank()
-
-    def cordoned(self, nodes: tuple[str, ...]) -> None:
-        self._line(f"Cordoned {series(nodes)}")
-
-    def moved(self, record: MoveRecord, pods_left: int) -> None:
-        if record.in_flight:
-            news = _BEGINNINGS[How(record.how)].format(node=record.pod.node)
-        elif record.fate is Fate.AVAILABLE:
-            news = f"is replaced on {record.landed_on}"
-        elif record.fate.missed:
-            news = f"did not move well: its replacement {MISSES[record.fate]}"
-        else:
-            news = f"has ended its move: {record.fate.value}"
-        self._line(f"[{pods_left} left] {record.pod.key} {news}")
-
-    def waits(self, pods: Sequence[Remaining | Unavailable]) -> None:
-        for each in pods:
-            if (each.pod, each.detail) not in self._awaited:
-                self._awaited.add((each.pod, each.detail))
-                self._line(f"Waiting for {each.pod}: {each.detail}")
-
-    def ended(self, outcome: DrainOutcome) -> None:
-        nodes, left, terminal = outcome.nodes, outcome.left, self._terminal
-        moves = count(len(outcome.moves), "move")
-        took = f"after {moves} in {format_duration(round(outcome.seconds))}"
-        terminal.blank()
-        if outcome.ended != "emptied":
-            verdict = f"{_ENDINGS[outcome.ended]}: {_share(nodes, left)} empty {took}."
-            terminal.say(Span(verdict, Style.STRONG))
-            _print_pods(terminal, "Left", "kubectl uncordon opens a node again", left)
-            _print_unavailable(terminal, outcome.unavailable)
-        else:
-            terminal.say(Span(f"Emptied {series(nodes)} {took}.", Style.STRONG))
-        if self._as_json:
-            fields = {"dryRun": False, "ended": outcome.ended, **_nodes(nodes, left)}
-            fields["unavailable"] = map(_unavailable_entry, outcome.unavailable)
-            write_document("Drain", fields | {"moves": map(move_entry, outcome.moves)})
-
-    def _line(self, text: str) -> None:
-        print(printable(text), file=self._out, flush=True)
-
-
-def _outlook(rehearsal: Rehearsal) -> str:
-    moves = rehearsal.plan.moves
+def show_rehearsal(
+    terminal: Terminal, rehearsal: Rehearsal, *, with_moves: bool, note: str = ""
+) -> None:
+    moves, turns = rehearsal.moves, rehearsal.turns
     first = sum(move.how is How.START_FIRST for move in moves)
-    outages = count(sum(move.outage for move in moves), "outage")
-    how = f"{count(len(moves), 'move')}, {first} of them starting first, and {outages}"
-    return f"{_share(rehearsal.nodes, rehearsal.stuck)} can be emptied, with {how}."
-
-
-def _share(nodes: Sequence[str], left: Sequence[Remaining]) -> str:
-    return f"{len(_emptied(nodes, left))} of {count(len(nodes), 'node')}"
-
-
-def _emptied(nodes: Sequence[str], left: Sequence[Remaining]) -> list[str]:
-    return sorted(set(nodes) - {each.node for each in left})
-
-
-def _print_obstacles(terminal: Terminal, rehearsal: Rehearsal) -> None:
-    _print_pods(terminal, "Can't move", "", rehearsal.stuck)
+    outages = [
+        Remaining(it.pod.key, it.pod.node, "Outage", it.declined) for it in moves if it.outage
+    ]
+    how = f"{count(len(moves), 'move')}, {first} of them starting first"
+    share = f"{len(rehearsal.emptied)} of {count(len(rehearsal.nodes), 'node')}"
+    outlook = f"{share} can be emptied, with {how}, and {count(len(outages), 'outage')}."
+    terminal.say(Span(outlook + note, Style.STRONG))
+    _print_needs(terminal, rehearsal.needs)
+    if len(turns) > 1 or any(turn.opened for turn in turns):
+        terminal.heading("Order")
+        rows = (
+            [
+                Span(f"batch {number}", Style.QUIET),
+                series(turn.nodes, most=6),
+                count(len(turn.plan.moves), "move"),
+                f"{len(turn.detours)} to be made again" if turn.detours else "",
+                f"opens {series(turn.opened)}" if turn.opened else "",
+            ]
+            for number, turn in enumerate(turns, 1)
+        )
+        print_table(terminal, [*[Column()] * 4, Column(prose=True)], rows)
+    if with_moves:
+        print_moves(terminal, moves, [f"wave {move.wave}" for move in moves])
+    _print_left(terminal, "Can't move", "", rehearsal.stuck)
     _print_pods(terminal, "Awaited", "until --timeout", rehearsal.awaited)
-    down = (move for move in rehearsal.plan.moves if move.outage)
-    outages = [Remaining(move.pod.key, move.pod.node, "Outage", move.declined) for move in down]
     _print_pods(terminal, "Down for a while", "--max-outages=0 leaves them", outages)
-    print_caveats(terminal, rehearsal.warnings, rehearsal.plan.assumptions)
+    print_caveats(terminal, rehearsal.warnings, rehearsal.assumptions)
+
+
+def show_outcome(terminal: Terminal, outcome: "DrainOutcome") -> None:
+    roll, names = outcome.roll, [node.name for node in outcome.roll.nodes]
+    moves = count(len(outcome.moves), "move")
+    took = f"after {moves} in {format_duration(round(outcome.seconds))}"
+    terminal.blank()
+    if outcome.ended in ("emptied", "declined"):
+        verdict = f"{'Rolled' if roll.has_command else 'Emptied'} {series(names)} {took}."
+        terminal.say(
+            Span(verdict if outcome.ended == "emptied" else "Nothing was changed.", Style.STRONG)
+        )
+        return
+    done = len(roll.at(Stage.DONE))
+    share = f"{done} of {count(len(names), 'node')} {'done' if roll.has_command else 'empty'}"
+    terminal.say(Span(f"{_ENDINGS[outcome.ended]}: {share} {took}.", Style.STRONG))
+    if outcome.why and outcome.ended != "failed":
+        terminal.say(f"Why: {outcome.why}.")
+    if outcome.half_done:
+        ways = "Run the drain again to go on, or give it up with restow undo and kubectl uncordon."
+        terminal.say(f"Half done: {series(outcome.half_done, most=10)}. {ways}")
+    _print_needs(terminal, outcome.needs)
+    _print_left(terminal, "Left", "kubectl uncordon opens a node again", outcome.left)
+    if outcome.unavailable:
+        terminal.heading("Not replaced")
+        rows = (
+            [
+                it.workload,
+                Span("is down" if it.down else "lacks a pod", Style.BAD),
+                it.pod,
+                it.detail,
+            ]
+            for it in outcome.unavailable
+        )
+        print_table(terminal, [Column(), Column(), Column(), Column(prose=True)], rows)
+
+
+def write_outcome(outcome: "DrainOutcome") -> None:
+    names = [node.name for node in outcome.roll.nodes]
+    fields = {
+        "dryRun": False,
+        "ended": outcome.ended,
+        **_shared_fields(names, outcome.emptied, outcome.left, outcome.needs),
+        "halfDone": outcome.half_done,
+        "unavailable": (
+            {"pod": it.pod, "workload": it.workload, "down": it.down, "detail": it.detail}
+            for it in outcome.unavailable
+        ),
+        "moves": map(move_entry, outcome.moves),
+    }
+    write_document("Drain", fields)
+
+
+def _print_needs(terminal: Terminal, needs: Sequence[Need]) -> None:
+    if needs:
+        terminal.say(Span(f"Room is short: {advice(needs)}.", Style.NOTE))
+
+
+def _print_left(terminal: Terminal, title: str, note: str, pods: Sequence[Remaining]) -> None:
+    """The pods that only wait for their node's turn may be thousands, so they are counted."""
+    _print_pods(terminal, title, note, [each for each in pods if each.cause != WAITING])
+    if nodes := sorted({each.node for each in pods if each.cause == WAITING}):
+        waiting = count(sum(each.cause == WAITING for each in pods), "more pod")
+        terminal.heading("Not begun", f"{series(nodes, most=20)}, with {waiting}")
 
 
 def _print_pods(terminal: Terminal, title: str, note: str, pods: Sequence[Remaining]) -> None:
@@ -137,27 +155,15 @@ def _print_pods(terminal: Terminal, title: str, note: str, pods: Sequence[Remain
         print_table(terminal, [Column(), Column(), Column(), Column(prose=True)], rows)
 
 
-def _print_unavailable(terminal: Terminal, pods: Sequence[Unavailable]) -> None:
-    if pods:
-        terminal.heading("Not replaced")
-        rows = (
-            [
-                it.workload,
-                Span("is down" if it.down else "lacks a pod", Style.BAD),
-                it.pod,
-                it.detail,
-            ]
-            for it in pods
-        )
-        print_table(terminal, [Column(), Column(), Column(), Column(prose=True)], rows)
-
-
-def _unavailable_entry(each: Unavailable) -> Entry:
-    return {"pod": each.pod, "workload": each.workload, "down": each.down, "detail": each.detail}
-
-
-def _nodes(nodes: Sequence[str], left: Sequence[Remaining]) -> Entry:
-    return {"nodes": nodes, "emptied": _emptied(nodes, left), "left": map(_entry, left)}
+def _shared_fields(
+    nodes: Sequence[str], emptied: Sequence[str], left: Sequence[Remaining], needs: Sequence[Need]
+) -> Entry:
+    return {
+        "nodes": nodes,
+        "emptied": emptied,
+        "left": map(_entry, left),
+        "needs": map(dataclasses.asdict, needs),
+    }
 
 
 def _entry(each: Remaining) -> Entry:

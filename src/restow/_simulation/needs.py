@@ -5,7 +5,7 @@ the answer is known to be enough. It is the least that a bounded search finds, n
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import Final
@@ -59,11 +59,13 @@ def fewest_nodes(
     schedulers: Schedulers,
     rehearse: Callable[[], Sequence[Pod]],
     tries: int = _USUAL_TRIES,
+    leaving: Container[str] = (),
 ) -> tuple[Need, ...]:
     """Search for the nodes to add. Pods that no new node would help are left out of account.
 
     `rehearse` is called in a trial, with nodes added, and returns the unbound pods that lack room.
-    At most `tries` rehearsals are spent on doing with fewer nodes than first sufficed.
+    At most `tries` rehearsals are spent on doing with fewer nodes than first sufficed. A node that
+    is `leaving` serves as a model only if no other is like it.
     """
 
     def lacking_with(added: _Added) -> dict[str, Pod]:
@@ -73,7 +75,7 @@ def fewest_nodes(
 
     added: _Added = Counter()
     lacking = lacking_with(added)
-    models = _models(state, list(lacking.values()))
+    models = _models(state, list(lacking.values()), leaving)
     for _ in range(_MOST_ROUNDS):
         if not (more := _pack(state, schedulers, list(lacking.values()), models)):
             break
@@ -100,14 +102,14 @@ def _add(state: ClusterState, added: _Added) -> dict[str, str]:
     return change_nodes(state, Scenario(additions)).models
 
 
-def _models(state: ClusterState, pods: Sequence[Pod]) -> list[str]:
+def _models(state: ClusterState, pods: Sequence[Pod], leaving: Container[str]) -> list[str]:
     """Pick one node of each kind that these pods can tell apart, the smallest kinds first."""
     nodes = state.nodes
     admitted = [nodes.admitting(rule) for rule in {pod.shape.node_rule for pod in pods}]
     devices = [supply(state, it) for it in {kind for pod in pods for kind in kinds_for(state, pod)}]
     kinds: dict[Hashable, Node] = {}
     usable = (node for node in nodes.records if node.ready and not node.problem)
-    for node in sorted(usable, key=lambda node: node.unschedulable):
+    for node in sorted(usable, key=lambda node: node.unschedulable or node.name in leaving):
         rules = tuple(mask[nodes.index[node.name]] for mask in (*admitted, *devices))
         place = (node.labels.get(key) for key in (ZONE, "kubernetes.io/os", "kubernetes.io/arch"))
         taints = tuple(it for it in node.taints if not it.key.startswith("node.kubernetes.io/"))

@@ -228,7 +228,9 @@ class _Forecast:
         return Odds(nodes, np.full(len(nodes), 1 / len(nodes)))
 
     def _may_pend(self) -> bool:
-        return self.settings.allow_pending and self.request.complaint.concern is Concern.HARD_RULE
+        complaint = self.request.complaint
+        allowed = self.settings.allow_pending and (complaint.may_pend or self.request.first)
+        return allowed and complaint.concern is Concern.HARD_RULE
 
     def _needs_own_room(self, node: int) -> bool:
         return self.scene.old_pod_gone and node == self._source

@@ -45,6 +45,7 @@ class Complaint:
     # If set, `cured_on` is one and the same rule all cycle long for all complaints with this key.
     cure_key: Hashable = None
     tolerable: Mask | None = None  # nodes that are no cure, but where a landing is not a miss
+    may_pend: bool = True  # False keeps `allowPending` from this pod, unless it starts first
     waits: bool = False  # set by the gates: it was refused only until a later wave
 
     @property

@@ -1,0 +1,185 @@
+"""Empty the nodes of one turn in a live cluster: cordon them, and run cycles while that helps."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from msgspec.structs import replace
+
+from restow._base.errors import RestowError
+from restow._base.phrases import series
+from restow._cluster.node import Node
+from restow._drain.progress import DrainWatcher
+from restow._drain.remaining import Remaining, remaining
+from restow._drain.replacements import Unavailable, unavailable
+from restow._drain.roll import RollEndedError
+from restow._drain.strategy import RUNNING, DrainRequest
+from restow._drain.turns import Turn
+from restow._drain.waiting import Waiter
+from restow._kube.steering import cordon, set_fence
+from restow._planning.plan import Hold, Move
+from restow._rebalancer.cycle import CycleOptions, run_cycle
+from restow._rebalancer.run import Run
+from restow._scheduler_model.profiles import Schedulers
+from restow._stored.config_map import journal_of
+from restow._stored.fence import Purpose, fence_of
+from restow._stored.journal import MoveRecord
+from restow._stored.roll import Roll
+
+_FIRST_PAUSE_SECONDS: Final = 2.0
+_LONGEST_PAUSE_SECONDS: Final = 15.0
+_LONGEST_CYCLE_SECONDS: Final = 3600.0
+_SEEN_WITHIN_SECONDS: Final = 30.0
+_FORCED_SECONDS: Final = 60.0  # for the evictions that --force makes once the time is up
+
+
+class Emptier:
+    def __init__(
+        self,
+        run: Run,
+        request: DrainRequest,
+        schedulers: Schedulers,
+        roll: Roll,
+        watcher: DrainWatcher,
+        waiter: Waiter,
+    ) -> None:
+        self._run, self._request, self._schedulers = run, request, schedulers
+        self._state, self._watcher, self._waiter = run.cache.state, watcher, waiter
+        self._since, self._names = roll.began, {node.name for node in roll.nodes}
+        self._drain = request.strategy(run.own_pod)
+        self._rehearsed: Sequence[Move] = ()
+        self._holds: dict[str, Hold] = {}
+        self._earlier = {record.id for record in journal_of(self._state).moves}
+        self.moves: dict[str, MoveRecord] = {}  # those of this process, by their IDs
+
+    def empty(self, turn: Turn) -> list[Remaining]:
+        """Have the real moves follow the rehearsal's order, and leave each other its room."""
+        self._rehearsed = turn.plan.moves
+        order = tuple(move.pod.key for move in turn.plan.moves)
+        self._drain = replace(turn.drain, rehearsed_order=order)
+        self._cordon()
+        return self._settle(turn.opened)
+
+    def await_replacements(self) -> None:
+        self._drain = replace(self._drain, nodes=())
+        self._settle()
+
+    def _settle(self, opened: Sequence[str] = ()) -> list[Remaining]:
+        """Run cycles until the pods have working replacements, or waiting can't help."""
+        idle_cycles = 0
+        while not self._is_uncordoned() and (self.left() or self.unavailable()):
+            if self._waiter.time_is_up and self._force_last_pods():
+                break
+            self._waiter.heed_end()
+            self._open(opened)
+            if self._cycle(self._waiter.deadline):
+                idle_cycles = 0
+                continue
+            unfinished: list[Remaining | Unavailable] = [*self.left(), *self.unavailable()]
+            awaited = [each for each in unfinished if each.passing]
+            # It takes two idle cycles, since a controller may have been a moment behind.
+            if not unfinished or (idle_cycles and not awaited):
+                break
+            self._watcher.waits(awaited)
+            pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(idle_cycles, 3), _LONGEST_PAUSE_SECONDS)
+            self._await_change(series([each.pod for each in awaited or unfinished]), pause)
+            idle_cycles += 1
+        if self._is_uncordoned():
+            raise RollEndedError("uncordoned")
+        if self.unavailable():
+            raise RollEndedError("stuck" if self.left() else "unavailable")
+        return self.left()
+
+    def left(self, nodes: Sequence[str] | None = None) -> list[Remaining]:
+        """List the pods that are on these nodes, or on those of the last turn."""
+        state, names = self._state, self._drain.nodes if nodes is None else nodes
+        drain = replace(self._drain, nodes=tuple(it for it in names if it in state.nodes.index))
+        return remaining(
+            drain, state, self._holds.values(), self._schedulers, self._run.clock.now()
+        )
+
+    def unavailable(self) -> list[Unavailable]:
+        """Judge the moves of the whole roll, also those that an earlier process made."""
+        moves = (it for it in journal_of(self._state).moves if it.at >= self._since)
+        own = (it for it in moves if it.pod.node in self._names and it.strategy == self._drain.name)
+        allowed = self._request.allow_pending
+        return unavailable(self._state, own, self._run.clock.now(), allow_pending=allowed)
+
+    def report_moves(self) -> None:
+        for record in journal_of(self._state).moves:
+            if record.id in self._earlier or record.pod.node not in self._names:
+                continue
+            reported, self.moves[record.id] = self.moves.get(record.id), record
+            if reported is None or reported.fate is not record.fate:
+                self._watcher.moved(record, self._pods_left())
+
+    def _cordon(self) -> None:
+        """Cordon all the turn's nodes before the first move, so that no pod moves between them."""
+        run = self._run
+        for name in self._drain.nodes:
+            cordon(run.client, name, run.may_act)
+        ends_at = run.clock.monotonic() + _SEEN_WITHIN_SECONDS
+        if not run.wait_for(
+            "the cordons to show", lambda: not self._is_uncordoned(), ends_at, run.catch_up
+        ):
+            raise RestowError("the nodes don't stay cordoned; something else opens them again")
+        self._watcher.did(f"Cordoned {series(self._drain.nodes)}")
+
+    def _open(self, names: Sequence[str]) -> None:
+        """Lift the fences that keep these nodes empty. Consolidate may have raised one again."""
+
+        def fenced() -> list[str]:
+            nodes = filter(None, (self._state.get("Node", Node, "", name) for name in names))
+            return [it.name for it in nodes if (of := fence_of(it)) and of.purpose is Purpose.EMPTY]
+
+        if closed := fenced():
+            for name in closed:
+                set_fence(self._run.client, name, None, self._run.may_act)
+            self._waiter.wait_for("the fences to go", lambda: not fenced(), _SEEN_WITHIN_SECONDS)
+            self._watcher.did(f"Opened {series(closed)}, which Consolidate had fenced")
+
+    def _is_uncordoned(self) -> bool:
+        nodes = (self._state.get("Node", Node, "", name) for name in self._drain.nodes)
+        return any(node and not node.unschedulable for node in nodes)
+
+    def _force_last_pods(self) -> bool:
+        """With --force, evict the pods that run once, and say whether that has done the job."""
+        if not (self._request.force and any(it.cause == RUNNING for it in self.left())):
+            return False
+        self._drain = replace(self._drain, time_is_up=True)
+        self._cycle(self._run.clock.monotonic() + _FORCED_SECONDS)
+        return not (self.left() or self.unavailable())
+
+    def _cycle(self, deadline: float) -> bool:
+        """Run one cycle, and say whether it moved anything."""
+        run = self._run
+        seconds = min(deadline - run.clock.monotonic(), _LONGEST_CYCLE_SECONDS)
+        # A person asked for these moves, and an installation may be at work beside them.
+        options = CycleOptions(
+            planning=self._request.options(rehearsed=self._rehearsed),
+            records_cycle=False,
+            began=self._since,
+            reconfigured=lambda: self._is_uncordoned() or self._waiter.is_called_off,
+            on_look=self._look,
+            deadline=deadline,
+        )
+        report = run_cycle(
+            run, self._request.policy(self._drain, seconds), self._schedulers, options
+        )
+        self._holds |= {hold.pod.key: hold for hold in report.holds}
+        run.heed_stop()
+        if run.clock.monotonic() >= deadline:
+            run.catch_up(max_age=0)  # to see the pods that the cycle has just put back
+        self.report_moves()
+        return bool(report.evicted or report.requested)
+
+    def _look(self) -> None:
+        self.report_moves()
+        moving = [record.pod.key for record in self.moves.values() if record.in_flight]
+        self._waiter.look(f"the replacement of {series(moving)}" if moving else "the next move")
+
+    def _await_change(self, what: str, seconds: float) -> None:
+        at_first = self._pods_left()
+        self._waiter.wait_for(what, lambda: self._pods_left() != at_first, seconds)
+
+    def _pods_left(self) -> int:
+        return sum(1 for _ in self._drain.pods(self._state))
