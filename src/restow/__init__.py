@@ -1,6 +1,6 @@
 """Restow keeps pods well placed on Kubernetes.
 
-The one public module is `restow.plugins`. Whatever starts with an underscore is private.
+The public modules are `restow.api` and `restow.plugins`. The others are private.
 """
 
 __version__ = "0.2.0"

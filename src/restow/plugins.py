@@ -1,7 +1,7 @@
 """Everything that another package needs to add a scheduler plugin or a descheduling strategy.
 
-This is Restow's only public module. Offer a subclass of `Plugin` in the entry-point group
-`restow.scheduler_plugins`, or one of `Strategy` in `restow.strategies`, under the class's name.
+Offer a subclass of `Plugin` in the entry-point group `restow.scheduler_plugins`,
+or one of `Strategy` in `restow.strategies`, under the class's name.
 Of the objects that they are handed, the attributes listed in docs/plugins.md are stable.
 """
 

@@ -178,6 +178,15 @@ def test_an_old_stall_that_an_unseen_change_would_start_is_named(cli):
     assert [each["code"] for each in report["warnings"]] == ["OldStall"]
 
 
+def test_a_change_that_can_not_be_judged_passes_no_gate(cli):
+    change = applying(cli, [written(volumes=make.mounting("data"))])
+    assert "its claim data was not read" in cli.run(
+        f"check {change} --fail-on error", WEB, status=3
+    )
+    report = cli.json(f"check {change}", WEB)
+    assert (report["findings"], report["rollouts"][0]["finishes"]) == ([], None)
+
+
 def test_a_forgotten_namespace_is_named(cli):
     homeless = written() | {"metadata": {"name": "web"}}
     [warning] = cli.json(f"check {applying(cli, [homeless])}", WEB)["warnings"]

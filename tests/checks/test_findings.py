@@ -133,7 +133,7 @@ def test_the_fix_for_a_waiting_pod_names_the_moves_or_the_nodes(cli):
         return cli.json("check -n shop", objects)["findings"][0]["fix"]
 
     assert "To free n1 for it, move shop/web-0 to n2" in fix("3500m")
-    assert "No more nodes like the cluster's" in fix("9")
+    assert fix("9") == "Lower its requests."
     objects = [nodes(1), pod("first", "n1", cpu="3"), pod("big", cpu="3")]
     assert "add 1 node like n1" in cli.json("check", objects)["findings"][0]["fix"]
 

@@ -22,6 +22,8 @@ from restow._scheduler_model.config import load_schedulers
 from restow._simulation.applying.merge import Applied
 
 _ROOM = "whether pods fit a node, rollouts, the loss of a node, and the pods' own rules"
+_ASSUMED = "every pod that gets a node becomes Ready, and no autoscaler adds a node"
+_MOST_DOUBTS = 20
 _NEEDED_FOR = {
     "Node": _ROOM,
     "PodDisruptionBudget": "budgets",
@@ -87,6 +89,12 @@ def load_for_check(sources: Sources, feedback: Feedback, namespaces: Collection[
     return Inputs(state, now, None, load_schedulers(sources.scheduler_config))
 
 
+def require_whole_cluster(state: ClusterState) -> None:
+    """Refuse a state that `load_for_check` could read only in part, for any other question."""
+    if state.attached(_ReadOnlyIn).namespaces or "Node" in state.unread:
+        raise RestowError("only a check can do without the right to list every node and pod")
+
+
 def check(
     inputs: Inputs,
     feedback: Feedback,
@@ -110,7 +118,7 @@ def check(
     warnings = [Notice(*each) for each in schedulers.warnings_for(state)]
     cluster = Plan(
         as_of=now,
-        assumptions=(*schedulers.assumptions(state), "every pod that gets a node becomes Ready"),
+        assumptions=(*schedulers.assumptions(state), _ASSUMED),
         moves=(),
         holds=(),
         warnings=(*(verdict.applied.notices if verdict.applied else ()), *warnings),
@@ -178,9 +186,10 @@ def _unread(state: ClusterState, asked: Collection[str]) -> Iterator[Gap]:
 
 
 def _doubts(verdict: Verdict) -> Iterator[Gap]:
-    by_reason = defaultdict(list)
+    by_reason: defaultdict[str, list[str]] = defaultdict(list)
     for key, why in sorted(verdict.doubts.items()):
-        by_reason[why].append(key)
+        is_listed = why in by_reason or len(by_reason) < _MOST_DOUBTS
+        by_reason[why if is_listed else "restow explain gives the reason for each"].append(key)
     for why, keys in by_reason.items():
         # A change to a workload that can't be judged has not been shown to be safe.
         message = f"where the pods of {series(keys, most=MOST_NAMED)} would land: {why}"

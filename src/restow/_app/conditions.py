@@ -70,7 +70,8 @@ def blind_spots(state: ClusterState) -> list[str]:
 def stalled(simulation: Simulation) -> list[str]:
     """Name the applied workloads that would keep an old pod, or be refused a new one."""
     rollouts = simulation.applied.rollouts if simulation.applied else ()
-    return [workload_name(it.workload) for it in rollouts if it.old or (it.missing and it.refusal)]
+    stuck = (it for it in rollouts if it.old or (it.missing and it.refusal))
+    return [workload_name(it.workload) for it in stuck if not it.unsure]
 
 
 def summary(breaches: Breaches) -> dict[str, int]:

@@ -65,6 +65,19 @@ def load_inputs(
     return Inputs(state, now, policy, schedulers)
 
 
+def with_policy(inputs: Inputs, sources: Sources, feedback: Feedback) -> Inputs:
+    """Add the sources' policy to a cluster that was read without one.
+
+    Real load is read together with the cluster, so for a policy that needs it both are read again.
+    """
+    policy = load_policy(sources.policy_file or "", STRATEGIES)
+    if any(strategy.load_source() for _, strategy in policy.strategies()):
+        return load_inputs(sources, feedback)
+    for finding in policy.warnings:
+        feedback.warn(str(finding))
+    return inputs._replace(policy=policy)
+
+
 def write_snapshot(sources: Sources, out: BinaryIO, feedback: Feedback, *, yaml: bool) -> None:
     """Write what the planner needs to `out`, as a v1 List."""
     writer = SnapshotWriter()

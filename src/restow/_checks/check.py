@@ -102,6 +102,9 @@ class Checker:
                 "a change to only its environment, command or annotations starts one unseen"
             )
             applied = replace(applied, notices=(*applied.notices, Notice("OldStall", message)))
+        if not self.sees_all:
+            unproven = tuple(each._replace(unsure=True) for each in applied.rollouts)
+            applied = replace(applied, rollouts=unproven)
         doubts = {key: why for key, why in seen.doubts.items() if key in changed}
         return Verdict(found, doubts, after, applied)
 

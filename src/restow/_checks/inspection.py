@@ -3,21 +3,51 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from restow._base.phrases import either
 from restow._cluster.placement import HOSTNAME, TermKind
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._planning.landing.replacement import replacement_of
+from restow._scheduler_model.judgement import Judgement
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.plugins.pod_topology_spread import eligible_nodes
 from restow._scheduler_model.profiles import Schedulers
 from restow._scheduler_model.unknowns import unmodelled, why_not_tried, why_unknown
 from restow._simulation.availability import workload_of
 from restow._simulation.pods import SimulatedCluster
+
+_REMEDIES = {
+    "NodeResourcesFit": "lower its requests",
+    "NodeAffinity": "mend its node affinity or the nodes' labels",
+    "InterPodAffinity": "loosen its pod affinity rules",
+    "PodTopologySpread": "loosen its topology spread",
+    "NodePorts": "do without its host port",
+    "TaintToleration": "lift or tolerate a taint",
+    "NodeUnschedulable": "uncordon a node",
+}
+_UNUSABLE_CLAIM = "make sure that its claims exist, and have a storage class that can bind them"
+
+
+class NoNode(NamedTuple):
+    reason: str  # in the scheduler's words
+    remedy: str  # a clause, such as "lower its requests or uncordon a node"
+
+
+def _remedies(judgement: Judgement) -> str:
+    """Name what would help, by the filters that refuse the nodes."""
+    plugins = {each.plugin for each in judgement.refusals}
+    if judgement.rejection and "VolumeBinding" in plugins:
+        return _UNUSABLE_CLAIM
+    if any(name.startswith("Volume") for name in plugins):
+        # Its volume rules most nodes out, so only what refuses the rest is worth changing.
+        return "open a node that reaches its volume to it, or move the volume"
+    return either([it for name, it in _REMEDIES.items() if name in plugins] or ["add a node"])
 
 
 class Inspection:
@@ -67,16 +97,16 @@ class Inspection:
     def simulated(self) -> SimulatedCluster:
         return SimulatedCluster(self.state, self.schedulers, self.now, counts=False)
 
-    def why_no_node(self, pod: Pod) -> str:
-        """The scheduler's words for a pod that got no node. Empty, with a doubt, if not sure."""
+    def why_no_node(self, pod: Pod) -> NoNode | None:
+        """Say why a pod got no node. Where that is not sure, note a doubt instead."""
         state, doubt = self.state, why_not_tried(pod) or unmodelled(pod, self.state)
         if self.sees_all and not doubt:
             judgement = self.placer.try_place(pod, state).profile.judge(pod, state)
             if judgement.failure_message:
-                return judgement.failure_message
+                return NoNode(judgement.failure_message, _remedies(judgement))
         if self.sees_all:
             self.doubt(pod, doubt or why_unknown(pod, state) or "its node can't be known")
-        return ""
+        return None
 
     def doubt(self, pod: Pod, why: str) -> None:
         if self.wanted(key := workload_of(self.state, pod)):

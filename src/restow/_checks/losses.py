@@ -6,7 +6,7 @@ from itertools import compress
 
 from restow._base.phrases import count, either, series
 from restow._checks.findings import Code, Finding
-from restow._checks.inspection import Inspection
+from restow._checks.inspection import Inspection, NoNode
 from restow._cluster.placement import HOSTNAME, ZONE
 from restow._cluster.pod import Pod
 from restow._planning.landing.comeback import replaced_once_gone
@@ -41,7 +41,7 @@ def losses_without_room(seen: Inspection) -> Iterator[Finding]:
     """Lose each node in turn, as `simulate --lose-each node` does, unless room is certain."""
     state = seen.state
     left: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by workload, then by lost node
-    reasons: dict[str, str] = {}
+    reasons: dict[str, NoNode] = {}
     lowest = min((priority_of(pods[0]) for pods in seen.workloads.values()), default=0)
     for name in list(compress(state.nodes.names, state.nodes.ready)):
         displaced = list(filter(_is_replaced_at_once, state.pods_on(name)))
@@ -55,13 +55,13 @@ def losses_without_room(seen: Inspection) -> Iterator[Finding]:
                 key = workload_of(state, pod)
                 if seen.wanted(key) and (why := seen.why_no_node(pod)):
                     left[key][name] += 1
-                    reasons.setdefault(key, f"Without {name}, {why}")
+                    reasons.setdefault(key, why._replace(reason=f"Without {name}, {why.reason}"))
     for key, losses in left.items():
         names, most = sorted(losses), max(losses.values())
         which = either(names) if len(names) <= 3 else f"any of {series(names)}"
         pods = f"{'up to ' * (len(set(losses.values())) > 1)}{count(most, 'pod')}"
-        message = f"The loss of {which} would leave {pods} of it Pending. {reasons[key]}"
-        fix = "Keep a spare node that it fits, or lower its requests or loosen its rules."
+        message = f"The loss of {which} would leave {pods} of it Pending. {reasons[key].reason}"
+        fix = f"Keep a spare node that it fits, or {reasons[key].remedy}."
         yield Finding(Code.NO_ROOM_AFTER_LOSS, key, message, fix, tuple(names))
 
 

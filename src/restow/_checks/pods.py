@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from restow._base.phrases import count, series
 from restow._checks.findings import Code, Finding
-from restow._checks.inspection import Inspection
+from restow._checks.inspection import Inspection, NoNode
 from restow._cluster.controller import Controller
 from restow._cluster.pod import Pod
 from restow._cluster.quotas import Quota
@@ -18,7 +18,6 @@ from restow._simulation.applying.revisions import active_replica_sets, next_roll
 from restow._simulation.applying.rollouts import Rollout, play
 
 _MEND_ADMISSION = "Change its pod template, or the quota, LimitRange or class that refuses it."
-_MEND_FIT = "Add a node that it fits, or lower its requests or loosen its rules."
 
 
 def waiting_pods(seen: Inspection) -> Iterator[Finding]:
@@ -69,8 +68,12 @@ def stalling_rollouts(seen: Inspection, *, under_way: bool) -> Iterator[Finding]
         with state.trial():
             cluster = seen.simulated()
             [rollout] = play(cluster, [next_rollout(cluster, top, known)])
-            if rollout.old and (finding := stall(seen, rollout, under_way=under_way)):
-                yield finding
+            finding = stall(seen, rollout, under_way=under_way) if rollout.old else None
+        # The API server fills in both, but the snapshots of 0.1.0 kept only maxSurge.
+        if finding and top.strategy.max_surge is not None and top.strategy.max_unavailable is None:
+            seen.doubts.setdefault(key, "the snapshot lacks its maxUnavailable; take a new one")
+        elif finding:
+            yield finding
 
 
 def unfinished(seen: Inspection, rollouts: Iterable[Rollout]) -> Iterator[Finding]:
@@ -88,8 +91,8 @@ def stall(seen: Inspection, rollout: Rollout, *, under_way: bool) -> Finding | N
     if rollout.waiting:
         if not (why := seen.why_no_node(rollout.waiting[0])):
             return None
-        cause = f"fits no node: {why}"
-        fix = "make room for the new pod, or lower its requests or loosen its rules."
+        cause = f"fits no node: {why.reason}"
+        fix = f"{why.remedy}."
     elif rollout.refusal:
         cause, fix = f"is refused: {rollout.refusal}.", "change the pod or what refuses it."
     else:
@@ -121,11 +124,12 @@ def _surely_rolls(seen: Inspection, deployment: Controller, pods: list[Pod]) -> 
     return seen.sure_places(pods[0]) >= deployment.replicas
 
 
-def _waits(key: str, pods: list[Pod], why: str) -> Finding:
+def _waits(key: str, pods: list[Pod], why: NoNode) -> Finding:
     verb = "fits" if len(pods) == 1 else "fit"
     who = count(len(pods), "new pod") if pods[0].origin else _named(pods)
-    message = f"{who} {verb} no node: {why}"
-    return Finding(Code.POD_WAITS, key, message, _MEND_FIT, size=len(pods), waiting=tuple(pods))
+    message = f"{who} {verb} no node: {why.reason}"
+    fix = f"{why.remedy.capitalize()}."
+    return Finding(Code.POD_WAITS, key, message, fix, size=len(pods), waiting=tuple(pods))
 
 
 def _refused(key: str, missing: int, why: str) -> Finding:
@@ -181,7 +185,7 @@ def _why_not_back(seen: Inspection, pod: Pod) -> tuple[str, str] | None:
                 seen.doubt(pod, doubt)
             return None
         why = seen.why_no_node(replacement)
-    return (f"would fit no node: {why}", _MEND_FIT) if why else None
+    return (f"would fit no node: {why.reason}", f"{why.remedy.capitalize()}.") if why else None
 
 
 def _named(pods: Iterable[Pod]) -> str:

@@ -34,6 +34,4 @@ def _fix(seen: Inspection, finding: Finding) -> str:
         for other in [each for each in state.pods_on("") if each not in finding.waiting]:
             state.delete("Pod", other.namespace, other.name)
         needs = needs_of_pending(state, seen.schedulers)
-    if needs:
-        return f"No move makes room, so {advice(needs)}, or lower its requests."
-    return "No more nodes like the cluster's would help, so lower its requests or loosen its rules."
+    return f"No move makes room, so {advice(needs)}." if needs else finding.fix

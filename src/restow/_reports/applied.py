@@ -24,14 +24,14 @@ def applied_sentence(applied: Applied) -> str:
 
 def rollouts_listing(applied: Applied) -> Listing:
     items = []
-    for each in sorted(applied.rollouts, key=lambda each: each.finishes):
+    for each in sorted(applied.rollouts, key=lambda each: bool(each.finishes)):
         facts = (
             each.old and f"{count(each.old, 'old pod')} left, since {each.pace}",
             each.waiting and f"{count(len(each.waiting), 'pod')} with no node",
             each.missing and each.refusal and f"a new pod is refused: {each.refusal}",
         )
         end = "; ".join(fact for fact in facts if fact) or count(each.replicas, "pod")
-        mark = "" if each.finishes else "never finishes"
+        mark = "" if each.finishes else "can't be known" if each.unsure else "never finishes"
         items.append(Item([workload_name(each.workload), mark, end], each.workload))
     columns: dict[str, CellKind] = {"Workload": "workload", "Note": "mark", "At the end": "text"}
     return Listing("Rollouts", "workload", columns, items)

@@ -37,12 +37,12 @@ def print_explanation(explanation: Explanation | WorkloadExplanation, output: st
     if isinstance(explanation, WorkloadExplanation):
         print_workload(explanation, output)
     elif output == "json":
-        documents.write_document("Explanation", _fields(explanation))
+        documents.write_document("Explanation", explanation_fields(explanation))
     else:
         _print_table(Terminal.of(), explanation)
 
 
-def _fields(explanation: Explanation) -> Entry:
+def explanation_fields(explanation: Explanation) -> Entry:
     scheduling, verdict = explanation.scheduling, explanation.verdict
     obstacles = verdict.obstacles if verdict else ()
     victims = scheduling.preemption.victims if scheduling.preemption else []

@@ -33,7 +33,7 @@ _CAUSES = {
 def print_simulation(result: SimulationResult, output: str) -> None:
     simulation, losses = result.simulation, result.losses
     if output == "json":
-        documents.write_document("Plan", _fields(result))
+        documents.write_document("Plan", simulation_fields(result))
         return
     plan, moments = simulation.plan, words.waves(simulation.plan)
     if simulation.cycles > 1:
@@ -62,7 +62,7 @@ def print_simulation(result: SimulationResult, output: str) -> None:
     plan_report.print_caveats(terminal, plan.warnings, plan.assumptions)
 
 
-def _fields(result: SimulationResult) -> Entry:
+def simulation_fields(result: SimulationResult) -> Entry:
     simulation, breaches, losses, *_ = result
     moves = zip(simulation.plan.moves, simulation.move_cycles, strict=True)
     return documents.plan_fields(simulation.plan, conditions.summary(breaches)) | {

@@ -21,6 +21,7 @@ from restow._planning.operators import lift_budgets
 from restow._planning.plan import LeftPending, Notice, Order, Place, Places
 from restow._scheduler_model.placing import Placer, in_queue_order
 from restow._scheduler_model.profiles import Schedulers
+from restow._scheduler_model.unknowns import unmodelled, why_not_tried
 from restow._simulation.availability import Availability, workload_of
 from restow._simulation.daemons import daemon_set_name, daemon_sets, node_of, pinned
 from restow._simulation.nodes import NodeChanges, NodeFate, is_unreachable, unreachable
@@ -165,6 +166,12 @@ class SimulatedCluster:
 
     def is_starting(self, pod: Pod) -> bool:
         return pod.key in self._starting
+
+    def waits_in_doubt(self, pod: Pod) -> bool:
+        """Whether a pod was left without a node only because its landing can't be known."""
+        if why_not_tried(pod) or unmodelled(pod, self._state):
+            return True
+        return bool(self._placer.try_place(pod, self._state).feasible.any())
 
     def end_round(self) -> list[Pod]:
         """Let the pods go that `stop` deleted, and return the pods that become Ready."""

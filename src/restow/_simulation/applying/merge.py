@@ -209,6 +209,9 @@ class _Workloads:
             generation=max(live.generation, 1) + bool(revision) if live else 1,
             revision=revision or (live.revision if live else ""),
         )
+        if manifest.kind == "Deployment" and record.strategy.max_unavailable is None:
+            usual = replace(record.strategy, max_unavailable=rollouts.USUAL_PACE)
+            record = replace(record, strategy=usual)
         self._state.put(manifest.kind, record)
         return record
 

@@ -41,10 +41,11 @@ class Rollout(NamedTuple):
     refusal: str  # why the API server refuses the next pod, if it does
     pace: str  # the settings that keep it from stopping another old pod
     new_template: bool
+    unsure: bool  # where its pods land can't be known
 
     @property
-    def finishes(self) -> bool:
-        return not (self.old or self.waiting or self.missing)
+    def finishes(self) -> bool | None:
+        return None if self.unsure else not (self.old or self.waiting or self.missing)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -84,7 +85,8 @@ class WorkloadController(ABC):
         waiting = tuple(pod for pod in pods if not pod.node)
         old, missing = len(self.outdated(pods)), max(0, self.replicas - len(pods))
         ending = (old, waiting, missing, self.refusal, self.pace(), self.new_template)
-        return Rollout(self.workload, self.replicas, *ending)
+        unsure = any(map(self.cluster.waits_in_doubt, waiting[:1]))
+        return Rollout(self.workload, self.replicas, *ending, unsure)
 
     def create(self, pod: Pod) -> bool:
         self.refusal = why_refused(None, pod.shape, self.cluster.state) or ""

@@ -1,0 +1,222 @@
+"""Ask Restow's questions from Python. docs/api.md is the reference.
+
+Nothing here writes to a cluster or prints. Bad input raises `Error`.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Literal, Self
+
+from restow._app import MOST_CYCLES, Feedback, Sources
+from restow._app.check import check, load_for_check, require_whole_cluster
+from restow._app.explain import WorkloadExplanation, explain
+from restow._app.inputs import Inputs, with_policy
+from restow._app.plan import plan
+from restow._app.simulate import simulate
+from restow._app.status import Subject
+from restow._base.errors import RestowError as Error
+from restow._manifests.reading import Manifests, read_manifests
+from restow._reports.check_report import check_fields
+from restow._reports.documents import plan_fields
+from restow._reports.explanation_report import explanation_fields
+from restow._reports.results import (
+    Check,
+    CheckSummary,
+    Displaced,
+    Emptied,
+    Eviction,
+    Explanation,
+    Finding,
+    Held,
+    Kept,
+    Landing,
+    Loss,
+    NodeVerdict,
+    Notice,
+    Obstacle,
+    PastMove,
+    Pending,
+    Plan,
+    PlanSummary,
+    PodOnNode,
+    Replicas,
+    Rollout,
+    Room,
+    Simulation,
+    result_of,
+)
+from restow._reports.simulation_report import simulation_fields
+from restow._simulation.scenario import Addition, CordonEdit, Edit, LabelEdit, Scenario, TaintEdit
+
+__all__ = [
+    "Check",
+    "CheckSummary",
+    "Cluster",
+    "Displaced",
+    "Emptied",
+    "Error",
+    "Eviction",
+    "Explanation",
+    "Finding",
+    "Held",
+    "Kept",
+    "Landing",
+    "Loss",
+    "NodeVerdict",
+    "Notice",
+    "Obstacle",
+    "PastMove",
+    "Pending",
+    "Plan",
+    "PlanSummary",
+    "PodOnNode",
+    "Replicas",
+    "Rollout",
+    "Room",
+    "Simulation",
+]
+
+_Path = str | os.PathLike[str]
+_Paths = _Path | Iterable[_Path]
+_Names = str | Iterable[str]
+_Pairs = Mapping[str, str] | Iterable[tuple[str, str]]
+
+
+class Cluster:
+    """A cluster as it was when it was read. No question changes it. Use it from one thread."""
+
+    def __init__(self, sources: Sources, namespaces: _Names = ()) -> None:
+        """Use `from_snapshot` or `from_kubeconfig`."""
+        self._sources, self._warnings = sources, dict[str, None]()
+        self._feedback = Feedback(warn=self._warnings.setdefault)
+        self._inputs = load_for_check(sources, self._feedback, _names(namespaces))
+
+    @classmethod
+    def from_snapshot(
+        cls, *paths: _Path, scheduler_config: _Path | None = None, now: datetime | None = None
+    ) -> Self:
+        """Read snapshots, dumps, or folders of them."""
+        if not paths:
+            raise Error("from_snapshot needs a file")
+        if now and now.utcoffset() is None:
+            raise Error("now needs a time zone")
+        at, config = now.timestamp() if now else None, _path(scheduler_config)
+        return cls(Sources(tuple(map(os.fspath, paths)), at, scheduler_config=config))
+
+    @classmethod
+    def from_kubeconfig(
+        cls,
+        path: _Path | None = None,
+        *,
+        context: str | None = None,
+        scheduler_config: _Path | None = None,
+        namespace: _Names = (),
+    ) -> Self:
+        """List a live cluster once. `namespace` is read instead if the role forbids the whole."""
+        config = _path(scheduler_config)
+        return cls(Sources((), None, _path(path), context, scheduler_config=config), namespace)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What a command would have written to standard error about the files read so far."""
+        return tuple(self._warnings)
+
+    def check(self, *, apply: _Paths | None = None, namespace: _Names = ()) -> Check:
+        """Find the cluster's faults, or those that the manifests in `apply` would bring."""
+        namespaces = _names(namespace)
+        if apply is not None and len(namespaces) > 1:
+            raise Error("with apply, give only one namespace")
+        manifests = _manifests(apply, next(iter(namespaces), None))
+        result = check(self._inputs, self._feedback, namespaces, manifests)
+        return result_of(check_fields(result), Check)
+
+    def plan(self, policy: _Path | None = None, *, consolidate: bool = False) -> Plan:
+        """Plan one cycle of a policy. With `consolidate`, the policy may be left out."""
+        made, breaches = plan(self._with(policy), self._feedback, consolidate=consolidate)
+        summary = {condition: len(found) for condition, found in breaches.items()}
+        return result_of(plan_fields(made, summary), Plan)
+
+    def explain(self, pod: str, policy: _Path | None = None) -> Explanation:
+        """Say why each node takes or refuses a pod, which is named as `namespace/name`."""
+        namespace, _, name = pod.partition("/")
+        if not (namespace and name):
+            raise Error(f"name the pod as NAMESPACE/POD, not as {pod!r}")
+        found = explain(self._with(policy), Subject(namespace, "", name), self._feedback)
+        if isinstance(found, WorkloadExplanation):
+            raise Error(f"the cluster has no pod {pod}")
+        return result_of(explanation_fields(found), Explanation)
+
+    def simulate(
+        self,
+        policy: _Path | None = None,
+        *,
+        apply: _Paths | None = None,
+        namespace: str | None = None,
+        add_nodes: Mapping[str, int] | None = None,
+        drain: _Names = (),
+        cordon: _Names = (),
+        uncordon: _Names = (),
+        remove: _Names = (),
+        lose_node: _Names = (),
+        lose_zone: _Names = (),
+        lose_each: Literal["node", "zone"] | None = None,
+        taint: _Pairs = (),
+        label: _Pairs = (),
+        max_cycles: int = MOST_CYCLES,
+    ) -> Simulation:
+        """Try changes on a model of the cluster. The keywords are those of `restow simulate`."""
+        if lose_each not in (None, "node", "zone"):
+            raise Error(f'lose_each is "node" or "zone", not {lose_each!r}')
+        additions = tuple(Addition(number, like) for like, number in (add_nodes or {}).items())
+        if min((max_cycles, *(each.number for each in additions))) < 1:
+            raise Error("max_cycles, and each count of add_nodes, must be 1 or more")
+        edits: list[Edit] = [CordonEdit(nodes, cordons=False) for nodes in _names(uncordon)]
+        edits += (CordonEdit(nodes, cordons=True) for nodes in _names(cordon))
+        try:
+            edits += (LabelEdit.parse(*pair) for pair in _pairs(label))
+            edits += (TaintEdit.parse(*pair) for pair in _pairs(taint))
+        except ValueError as error:
+            raise Error(str(error)) from None
+        scenario = Scenario(
+            additions,
+            tuple(edits),
+            drained=_names(drain),
+            removed=_names(remove),
+            lost_zones=_names(lose_zone),
+            lost_nodes=_names(lose_node),
+            manifests=_manifests(apply, namespace),
+        )
+        inputs = self._with(policy)
+        with inputs.state.trial():
+            result = simulate(
+                inputs, scenario, self._feedback, lose_each=lose_each, most_cycles=max_cycles
+            )
+            return result_of(simulation_fields(result), Simulation)
+
+    def _with(self, policy: _Path | None) -> Inputs:
+        require_whole_cluster(self._inputs.state)
+        if policy is None:
+            return self._inputs
+        sources = self._sources._replace(policy_file=os.fspath(policy))
+        return with_policy(self._inputs, sources, self._feedback)
+
+
+def _path(path: _Path | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _names(names: _Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _pairs(pairs: _Pairs) -> Iterable[tuple[str, str]]:
+    return pairs.items() if isinstance(pairs, Mapping) else pairs
+
+
+def _manifests(paths: _Paths | None, namespace: str | None) -> Manifests | None:
+    if paths is None:
+        return None
+    if not (listed := [paths] if isinstance(paths, str | os.PathLike) else list(paths)):
+        raise Error("apply names no file")
+    return read_manifests(listed, namespace)

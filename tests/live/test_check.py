@@ -1,0 +1,102 @@
+"""`restow check` beside a real API server: what it refuses, a team's role, and a real stall."""
+
+import json
+
+import pytest
+import yaml
+
+from restow._manifests.fields import fields_of
+from tests.checks.refused import EDITS, SOUND
+from tests.checks.scenes import APART, as_written, budget, found, nodes, written
+from tests.support.access import rule
+from tests.support.api import ApiError, node_of
+from tests.support.builders import NAMESPACE, manifest, pod
+from tests.support.commands import run_restow
+from tests.support.waiting import eventually
+from tests.support.workloads import deployment
+
+LATER_FIELDS = {"workloadRef", "schedulingGroup", "bindMountOptions"}
+
+
+def check(kubeconfig, *flags, **options):
+    result = run_restow("check", "--kubeconfig", kubeconfig, "-o", "json", *flags, **options)
+    return json.loads(result.stdout)
+
+
+def test_the_server_refuses_what_restow_refuses(cluster):
+    cluster.stage(manifest("Namespace", NAMESPACE))
+
+    def create(text):
+        for each in yaml.safe_load_all(text):
+            plural = "deployments" if "replica" in str(each) else "poddisruptionbudgets"
+            path = f"/apis/{each['apiVersion']}/namespaces/{NAMESPACE}/{plural}"
+            cluster.api.request("POST", path, each, dryRun="All", fieldValidation="Strict")
+
+    create(SOUND)
+    for old, new, *_ in EDITS:
+        with pytest.raises(ApiError, match=r"^4"):
+            create(SOUND.replace(old, new))
+
+
+def test_every_field_that_the_server_knows_is_accepted(cluster):
+    def compare(ours, schema):
+        while reference := schema.get("$ref") or schema.get("allOf") or schema.get("items"):
+            is_name = isinstance(reference, str)
+            schema = schemas[reference.rpartition("/")[2]] if is_name else reference
+            schema = schema[0] if isinstance(schema, list) else schema
+        if known := fields_of(ours.strip("[]")):
+            assert known.keys() - LATER_FIELDS == schema["properties"].keys(), ours
+            for name in known.keys() - LATER_FIELDS:
+                compare(known[name].type, schema["properties"][name])
+
+    for group, kinds in {
+        "apps": "Deployment StatefulSet DaemonSet ReplicaSet",
+        "batch": "Job",
+        "policy": "PodDisruptionBudget",
+    }.items():
+        schemas = cluster.api.request("GET", f"/openapi/v3/apis/{group}/v1")["components"][
+            "schemas"
+        ]
+        for kind in kinds.split():
+            compare(kind, schemas[f"io.k8s.api.{group}.v1.{kind}"])
+
+
+def test_a_rollout_stalls_as_foretold_and_is_then_found(cluster):
+    cluster.stage(nodes(2), deployment("web", "n1 n2", affinity=APART))
+    change = json.dumps(written(affinity=APART, image="app:2"))
+    report = check(cluster.kubeconfig, "--apply=-", "--fail-on=error", stdin=change, status=3)
+    assert found(report) == ["RolloutWouldStall web"]
+    assert cluster.apiserver.writes() == []
+
+    cluster.api.patch("Deployment", "web", json.loads(change), NAMESPACE)
+    eventually(
+        lambda: [it for it in cluster.pods() if not node_of(it) and it["status"].get("conditions")],
+        "the scheduler to refuse the new pod",
+    )
+    [finding] = check(cluster.kubeconfig, "-n", NAMESPACE)["findings"]
+    assert finding["message"] == report["findings"][0]["message"]
+
+
+def test_a_teams_own_role_is_told_what_was_not_judged(cluster):
+    cluster.stage(nodes(), deployment("web", "n1 n1"), pod("big", cpu="9"), budget(minAvailable=2))
+    rules = [rule("", "pods"), rule("apps", "deployments replicasets")]
+    rules.append(rule("policy", "poddisruptionbudgets"))
+    meta = {"name": "team", "namespace": NAMESPACE}
+    cluster.api.create({"kind": "ServiceAccount", "metadata": meta})
+    cluster.api.create({"kind": "Role", "metadata": meta, "rules": rules})
+    binding = {
+        "roleRef": {"kind": "Role", "name": "team"},
+        "subjects": [{"kind": "ServiceAccount", **meta}],
+    }
+    cluster.api.create({"kind": "RoleBinding", "metadata": meta, **binding})
+    cluster.scheduler.catch_up()
+    kubeconfig = cluster.kubeconfig_of("team", NAMESPACE)
+
+    report = check(kubeconfig, "-n", NAMESPACE, "-n", "pay")
+    assert found(report) == ["PodWaits big", "BudgetAllowsNothing web", "OneNodeTakesItDown web"]
+    fit, other, unread = report["notJudged"]
+    assert fit.endswith("the role may list pods only in shop")
+    assert ("anything in pay" in other, "resourcequotas" in unread) == (True, True)
+    harmless = json.dumps(as_written(budget(maxUnavailable=1)))
+    assert found(check(kubeconfig, "--apply=-", "--fail-on=error", stdin=harmless, status=3)) == []
+    assert "with -n" in run_restow("check", "--kubeconfig", kubeconfig, status=1).stderr
