@@ -32,6 +32,7 @@ from restow._reports.results import (
     Kept,
     Landing,
     Loss,
+    Need,
     NodeVerdict,
     Notice,
     Obstacle,
@@ -43,7 +44,10 @@ from restow._reports.results import (
     Replicas,
     Rollout,
     Room,
+    Saving,
     Simulation,
+    WorstZone,
+    ZoneLoss,
     result_of,
 )
 from restow._reports.simulation_report import simulation_fields
@@ -63,6 +67,7 @@ __all__ = [
     "Kept",
     "Landing",
     "Loss",
+    "Need",
     "NodeVerdict",
     "Notice",
     "Obstacle",
@@ -74,7 +79,10 @@ __all__ = [
     "Replicas",
     "Rollout",
     "Room",
+    "Saving",
     "Simulation",
+    "WorstZone",
+    "ZoneLoss",
 ]
 
 _Path = str | os.PathLike[str]
@@ -102,7 +110,7 @@ class Cluster:
         if now and now.utcoffset() is None:
             raise Error("now needs a time zone")
         at, config = now.timestamp() if now else None, _path(scheduler_config)
-        return cls(Sources(tuple(map(os.fspath, paths)), at, scheduler_config=config))
+        return cls(Sources(tuple(os.fspath(it) for it in paths), at, scheduler_config=config))
 
     @classmethod
     def from_kubeconfig(

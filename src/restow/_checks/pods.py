@@ -184,8 +184,8 @@ def _why_not_back(seen: Inspection, pod: Pod) -> tuple[str, str] | None:
             if doubt := why_unknown(replacement, state):
                 seen.doubt(pod, doubt)
             return None
-        why = seen.why_no_node(replacement)
-    return (f"would fit no node: {why.reason}", f"{why.remedy.capitalize()}.") if why else None
+        stuck = seen.why_no_node(replacement)
+    return stuck and (f"would fit no node: {stuck.reason}", f"{stuck.remedy.capitalize()}.")
 
 
 def _named(pods: Iterable[Pod]) -> str:

@@ -68,6 +68,7 @@ class Kept:
     node: str
     pod: str | None
     detail: str
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,35 @@ class PlanSummary:
 
 
 @dataclass(frozen=True)
+class Saving:
+    nodes: int
+    unpriced: int
+    per_hour: float | None
+    per_month: float | None
+    share: float
+
+
+@dataclass(frozen=True)
+class WorstZone:
+    zone: str
+    pending: int
+    estimated: bool
+
+
+@dataclass(frozen=True)
+class ZoneLoss:
+    before: WorstZone
+    after: WorstZone
+
+
+@dataclass(frozen=True)
+class Need:
+    like: str
+    zone: str | None
+    count: int
+
+
+@dataclass(frozen=True)
 class _Report:
     as_of: str
     assumptions: tuple[str, ...]
@@ -111,6 +141,8 @@ class Plan(_Report):
     placed: tuple[PodOnNode, ...]
     fenced: tuple[str, ...]
     pending: tuple[Pending, ...]
+    saving: Saving | None = None
+    zone_loss: ZoneLoss | None = None
 
 
 @dataclass(frozen=True)
@@ -151,7 +183,7 @@ class Loss:
     summary: PlanSummary
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Simulation(Plan):
     changes: tuple[str, ...]
     workloads: tuple[Replicas, ...]
@@ -163,6 +195,7 @@ class Simulation(Plan):
     cycles: int
     settled: bool
     fighting: tuple[str, ...]
+    needs: tuple[Need, ...] = ()
 
 
 @dataclass(frozen=True)
