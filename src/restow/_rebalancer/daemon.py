@@ -107,11 +107,10 @@ class Daemon:
 
     def _end_released(self, run: Run) -> None:
         """End an earlier process's releases now, since the first cycle may be hours away."""
-        policy = self._files.policy
-        if policy.settings.start_first == "Never" or self._options.dry_run:
+        if self._options.dry_run:
             return
         try:
-            end_released(run, policy)
+            end_released(run, self._files.policy)
         except RestowError as error:
             if run.may_act():
                 log.error("Cannot look for released pods", err=error)
