@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks.drain.scenario import NODES, PINNED_NODE, POOL, scenario
 from benchmarks.overlap import overlapping
+from benchmarks.rivals import executable
 from benchmarks.tables import print_table
 from tests.support.api import is_ready, node_of
 from tests.support.availability import Availability
@@ -48,6 +49,7 @@ def parse_arguments():
         default=["restow", "kubectl"],
         help="default: restow kubectl; the suffixes are values of --start-first",
     )
+    add("--baseline", type=executable, metavar="PATH", help="another version's `restow`")
     add("--speed", type=float, default=1, metavar="N", help="divide all times by N (default: 1)")
     add("--seed", type=int, default=1, help="seed of the cluster (default: 1)")
     add("--logs", type=Path, metavar="DIR", help="keep each tool's output here")
@@ -62,6 +64,8 @@ def command_of(tool, timeout):
         # It takes the nodes one by one, each with the whole of its timeout.
         flags = ["--ignore-daemonsets", f"--timeout={timeout / len(POOL):.0f}s"]
         return [program("kubectl"), "drain", "--selector=pool=old", *flags]
+    if isinstance(tool, Path):
+        return [tool, "drain", "pool=old", f"--timeout={timeout:.0f}s"]
     _, _, start_first = tool.partition("-")
     flags = [f"--start-first={start_first}"] if start_first else []
     flags.append(f"--probation={PROBATION_SECONDS * timeout / TIMEOUT_SECONDS:g}s")
@@ -135,10 +139,13 @@ def figures(outcome, made, speed):
 def main():
     arguments = parse_arguments()
     scratch, made, tools = scratch_directory(), scenario(arguments.seed), arguments.tools
+    programs = {tool: tool for tool in tools}
+    if arguments.baseline:
+        programs["baseline"], tools = arguments.baseline, [*tools, "baseline"]
     logs = arguments.logs or scratch
     logs.mkdir(parents=True, exist_ok=True)
     trials = [
-        functools.partial(drain, tool, made, arguments.speed, logs / f"{tool}.log")
+        functools.partial(drain, programs[tool], made, arguments.speed, logs / f"{tool}.log")
         for tool in tools
     ]
     outcomes = dict(zip(tools, overlapping(trials, len(tools)), strict=True))

@@ -1,4 +1,4 @@
-"""Break a live cluster in ten ways, and count what a descheduler then takes down.
+"""Break a live cluster in many ways, and count what a descheduler then takes down.
 
 Each tool runs several times in a row on its own copy of each cluster, as the chart's CronJob would
 run it. Pods take 20 s to start and 10 s to end, unless the fault says otherwise. Exits with 1 if

@@ -1,5 +1,6 @@
 """The faults. Each stages its cluster, breaks it, plays the runs and adds its own goal."""
 
+import functools
 import math
 import random
 import time
@@ -76,7 +77,31 @@ def late_crash(trial):
     crash = {"then": "crashing", "lasting": trial.seconds(150)}
     trial.cluster.kubelet.behave(after=trial.seconds(5), **crash)
     outcome = trial.play(linger=160)
-    return outcome.require(not outcome.most_down, f"{len(outcome.stopped)} of 12 pods replaced")
+    # Upstream's role can't read minReadySeconds, so there only probation bounds the harm.
+    is_bounded = trial.tool.upstream_role or not outcome.most_down
+    return outcome.require(is_bounded, f"{len(outcome.stopped)} of 12 pods replaced")
+
+
+def _crash_after(trial, seconds, *, drains=False, every=1):
+    """Thirty only replicas move. New pods are Ready at first, and so many seconds later crash."""
+    apps = [f"app-{index:02}" for index in range(30)]
+    singles = [deployment(app, [RETIRING[index % 4]]) for index, app in enumerate(apps)]
+    trial.stage(_nodes(retiring=() if drains else RETIRING), singles)
+    crash = {"after": trial.seconds(5), "then": "crashing", "lasting": trial.seconds(seconds)}
+    for app in apps[every - 1 :: every]:
+        trial.cluster.kubelet.behave(labels={"app": app}, **crash)
+    return trial.play(linger=seconds + 10, drain=RETIRING if drains else ())
+
+
+def every_second_crashes(trial):
+    return _crash_after(trial, 60, every=2)
+
+
+def crash_after_probation(trial):
+    """Three go first and pass, which lets twelve more go before the first crash shows."""
+    outcome = _crash_after(trial, 180)
+    outcome.most_allowed = 15
+    return outcome
 
 
 def unreachable_sibling(trial):
@@ -168,6 +193,8 @@ FAULTS = {
         broken_node,
         refused_pods,
         late_crash,
+        every_second_crashes,
+        crash_after_probation,
         unreachable_sibling,
         lost_zone,
         slow_start,
@@ -175,4 +202,11 @@ FAULTS = {
         limit_lowered,
         clock_ahead,
     )
+}
+FAULTS |= {
+    f"{command}-crash-{seconds}s": functools.partial(
+        _crash_after, seconds=seconds, drains=command == "drain"
+    )
+    for command in ("run", "drain")
+    for seconds in (20, 60, 100)
 }

@@ -8,16 +8,18 @@ from pathlib import Path
 
 from benchmarks.drift.trial import POLICY
 from benchmarks.rivals import PEER_FLAGS
-from tests.support.access import UPSTREAM_RULES
+from tests.support.access import UPSTREAM_RULES, rule
 from tests.support.availability import Availability
 from tests.support.commands import run
 from tests.support.processes import Child
+from tests.support.programs import program
 from tests.support.waiting import eventually
 
 # The defaults of Restow and its chart; times are in seconds.
 MAX_OUTAGES = 3
 TIMEOUTS = {"settleTimeout": 60, "startTimeout": 600, "cycleTimeout": 600, "probation": 120}
 SCHEDULE_SECONDS = 120
+MAY_CORDON = rule("", "nodes", ["patch"])
 START_SECONDS, STOP_SECONDS = 20, 10
 
 
@@ -36,12 +38,17 @@ class Outcome:
     stopped_by_run: list
     most_down: int
     left_down: int
-    met: bool
+    most_allowed: int = MAX_OUTAGES
+    all_held: bool = True
     notes: list = field(default_factory=list)
 
+    @property
+    def met(self):
+        return self.all_held and self.most_down <= self.most_allowed
+
     def require(self, holds, note):
-        """Add to the goal that every fault has: at most MAX_OUTAGES workloads down at once."""
-        self.met &= holds
+        """Add to the goal that every fault has: at most so many workloads down at once."""
+        self.all_held &= holds
         self.notes.append(note)
         return self
 
@@ -103,14 +110,16 @@ class Trial:
             raise RuntimeError(f"{command} failed:\n{answer.stderr}")
         return json.loads(answer.stdout)
 
-    def play(self, *, linger=START_SECONDS, meanwhile=None):
-        """Make the runs, and watch for `linger` seconds more.
+    def play(self, *, linger=START_SECONDS, meanwhile=None, drain=()):
+        """Make the runs, or as many drains of these nodes, and watch for `linger` seconds more.
 
         `meanwhile` is called during the first run, with its process and the Availability.
         """
         totals, statuses, due = [0], set(), 0
         words = ["run"] if self.tool.is_restow else PEER_FLAGS
         command = [self.tool.program, *words, *self._flags(), "--secure-port=0", "--v=3"]
+        if drain:
+            command = self._drain_command(drain)
         with Availability(self.cluster) as seen:
             for number in range(1, self.runs + 1):
                 time.sleep(max(0, due - time.monotonic()))
@@ -128,12 +137,23 @@ class Trial:
             stopped_by_run=[after - before for before, after in itertools.pairwise(totals)],
             most_down=seen.most_down,
             left_down=len(seen.down),
-            met=seen.most_down <= MAX_OUTAGES,
         )
-        # A tool that can't run takes nothing down, and must not pass for that.
-        for status in statuses - {0}:
+        # A tool that can't run takes nothing down, and must not pass for that. Nor may a drain
+        # call itself a success.
+        for status in statuses - {3 if drain else 0}:
             outcome.require(False, f"exit {status}")
         return outcome
+
+    def _drain_command(self, nodes):
+        if not self.tool.is_restow:
+            flags = [f"--kubeconfig={self.kubeconfig}", "--ignore-daemonsets"]
+            return [program("kubectl"), "drain", *nodes, *flags]
+        kubeconfig = self.kubeconfig
+        if self.tool.upstream_role:
+            kubeconfig = self.cluster.kubeconfig_allowing([*UPSTREAM_RULES, MAY_CORDON])
+        probation = self._settings.get("probation")
+        flags = [f"--probation={probation}"] if probation else []
+        return [self.tool.program, "drain", *nodes, f"--kubeconfig={kubeconfig}", *flags]
 
     def _flags(self):
         return [f"--kubeconfig={self.kubeconfig}", f"--policy-config-file={self._policy_file}"]

@@ -13,6 +13,7 @@ NOW = int(time.time())
 CYCLES, LANDINGS = "restow_cycles_total", "restow_landings_total"
 BRAKES, STARTED = "restow_brakes_total", "process_start_time_seconds"
 RELEASED = "restow_oldest_release_timestamp_seconds"
+DUE = "restow_next_cycle_due_timestamp_seconds"
 # A series is its name, perhaps with a result, and its values 50 minutes ago and now.
 CASES = {
     "a broken policy": ({"restow_policy_valid": (1, 0), "restow_leader": (1, 1)}, "PolicyBroken"),
@@ -21,6 +22,9 @@ CASES = {
         "CyclesFailing",
     ),
     "some failed cycles": ({f"{CYCLES} failed": (0, 9), f"{CYCLES} completed": (5, 6)}, None),
+    "a cycle that never ends": ({DUE: (NOW - 60,) * 2}, "NoCycleEnds"),
+    "a weekly timetable": ({DUE: (NOW + 500_000,) * 2}, None),
+    "a process that has gone": ({DUE: (NOW + 500_000,)}, "NoCycleEnds"),
     "only standbys": ({"restow_leader": (1, 0)}, "NoLeader"),
     "a brake": ({BRAKES: (0, 1), STARTED: (0, 0)}, "Braked"),
     "a brake before the first scrape": ({BRAKES: (1, 1), STARTED: (NOW - 3010,) * 2}, "Braked"),
@@ -43,10 +47,10 @@ def met():
     """The alerts whose conditions each case meets. A case is a job of its own."""
     series = []
     for job, (values, _) in CASES.items():
-        for key, (before, after) in values.items():
+        for key, samples in values.items():
             name, _, result = key.partition(" ")
             labels = {"job": job} | ({"result": result} if result else {})
-            series.append((name, labels, [(NOW - 3000, before), (NOW, after)]))
+            series.append((name, labels, list(zip((NOW - 3000, NOW), samples, strict=False))))
     [group] = yaml.safe_load((CHART / "files" / "alerts.yaml").read_text())["groups"]
     found = {job: [] for job in CASES}
     with Prometheus() as prometheus:

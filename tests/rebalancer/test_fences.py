@@ -35,7 +35,7 @@ def test_a_fence_goes_up_before_the_move_and_is_lifted_after_it():
 
 def test_it_is_not_written_again_for_each_batch():
     world = ImaginedCluster(nodes(2), load("n2", "2"), [workload(app, "n1") for app in "abcdef"])
-    assert world.cycle(HIGH, fence=True).evicted == 6
+    assert world.cycle(HIGH, fence=True, probation="0s").evicted == 6
     assert (newcomers(world), len(world.patches)) == (["n2"] * 6, 2)
 
 
@@ -167,8 +167,9 @@ def test_a_cycle_that_owns_only_its_own_fences_raises_and_lifts_those():
     assert ([name for name, _ in world.patches], standing(world)) == (["n1", "n1"], {"n3": "Empty"})
 
 
-def test_of_the_fences_of_others_it_lifts_only_an_expired_move_fence():
-    others = [fenced("n3", Purpose.MOVE), fenced("n4", lasts=-1), fenced("n5", Purpose.MOVE, -1)]
+def test_of_the_fences_of_others_it_lifts_only_those_that_have_expired():
+    theirs = {"holder": "kube-system/Deployment/restow"}
+    others = [fenced("n3", Purpose.MOVE, **theirs), fenced("n4", **theirs), fenced("n5", lasts=-1)]
     world = ImaginedCluster(node("n1", taints=["a:NoSchedule"]), node("n2"), others)
     world.put(workload("web", "n1 n2"))
     assert cycle_beside_an_installation(world, TAINTS).evicted == 1

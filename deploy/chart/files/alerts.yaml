@@ -17,6 +17,17 @@ groups:
         annotations:
           summary: Every cycle of the last hour has failed.
           description: The log's "Cycle failed" lines give the cause.
+      - alert: RestowNoCycleEnds
+        # The second half is met for a day after every process has gone, or can't be scraped.
+        expr: >-
+          time() > (restow_next_cycle_due_timestamp_seconds > 0)
+          or max by (job) (last_over_time(restow_next_cycle_due_timestamp_seconds[1d]))
+          unless max by (job) (restow_next_cycle_due_timestamp_seconds)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No cycle has ended in the time that the timetable and the timeouts allow.
+          description: See whether Restow runs. Its log's last "Still waiting" line says what for.
       - alert: RestowNoLeader
         expr: max by (job) (restow_leader) == 0
         for: 15m

@@ -13,12 +13,12 @@ from restow._kube.errors import ApiError
 
 def pause(server: Sources, namespace: str, seconds: float | None, reason: str | None) -> str:
     """Pause moves, and return a sentence about the pause that now holds."""
-    with connect(server.kubeconfig, server.context) as client:
+    with connect(server.kubeconfig, server.context, writing=True) as client:
         return pausing.pause(client, namespace, seconds, reason)
 
 
 def resume(server: Sources, namespace: str, tell: Say) -> None:
-    with connect(server.kubeconfig, server.context) as client:
+    with connect(server.kubeconfig, server.context, writing=True) as client:
         for done in pausing.resume(client, namespace):
             tell(done)
 

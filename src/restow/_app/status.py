@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from restow._app import Feedback, Sources
+from restow._app import Feedback, Sources, trouble
 from restow._app.inputs import Inputs, load_inputs
 from restow._base.clock import format_time
 from restow._base.errors import RestowError
@@ -13,10 +13,11 @@ from restow._cluster.records import Namespace, Pause
 from restow._planning.gates.restraint import suspect_nodes
 from restow._planning.workloads import is_down, name_of
 from restow._policy.calendar import next_opening
+from restow._policy.settings import Settings
 from restow._stored.config_map import Backoff, stored_of
 from restow._stored.fence import Fence, fences_of
 from restow._stored.journal import ADVICE, Brake, CycleRecord, MoveRecord
-from restow._stored.release import release_of, released_pods
+from restow._stored.release import released_pods
 from restow._stored.roll import unfinished_drains
 
 _SHORT_KINDS = {
@@ -42,8 +43,9 @@ class Status:
     suspects: dict[str, str]  # nodes on which replacements fail to start, each with why
     fences: dict[str, Fence]
     released: list[Pod]
-    drains: list[str]  # what each drain that has stopped has left undone
-    doubt: str  # why the journal may be incomplete
+    has_a_record: bool  # Some run or drain has written to the journal.
+    trouble: list[str]  # what else needs a person
+    unseen: list[str]  # what could not be seen
 
     def attention(self) -> Iterator[str]:
         """Describe each thing that needs a person, and what to do about it."""
@@ -56,29 +58,19 @@ class Status:
             yield f"{name_of(move.workload)} in {move.pod.namespace} has been down {since}"
         for name, why in self.suspects.items():
             yield f"no move may land on {name}, {why}; mend it, or run restow resume"
-        if self.last_cycle and self.last_cycle.ended == "failed":
-            yield "the last cycle failed; its log says why"
-        moving = {move.pod.uid for move in self.in_flight}
-        for pod in self.released:
-            if pod.uid not in moving:
-                yield f"{pod.key} is released, and no move of it is in flight; run restow undo"
-            elif (terms := release_of(pod)) and terms.due < self.as_of:
-                yield f"{pod.key} is released, and its move is overdue; run restow undo"
-        for name in (name for name, it in self.fences.items() if it.expires <= self.as_of):
-            yield f"the fence on {name} has expired, and no run has lifted it; run restow undo"
-        yield from self.drains
-        if self.doubt:
-            yield f"what Restow remembers is not known: {self.doubt}"
+        yield from self.trouble
 
 
 def status(inputs: Inputs) -> Status:
-    state, now, policy, _ = inputs
+    state, now, policy, schedulers = inputs
     stored, nodes = stored_of(state), state.nodes
     journal, lessons = stored.journal, stored.lessons()
     opens = journal.last_cycle.window_opens if journal.last_cycle else None
     if policy:
         opens = next_opening(policy.settings.windows, policy.settings.freezes, now)
     spaces = sorted(state.all("Namespace", Namespace), key=lambda each: each.name)
+    down = [it for it in lessons.outages if not it.in_flight and is_down(state, it, now)]
+    failing = trouble.failing_replacements(state, policy.settings if policy else Settings(), now)
     return Status(
         as_of=now,
         last_cycle=journal.last_cycle,
@@ -87,12 +79,20 @@ def status(inputs: Inputs) -> Status:
         window_opens=opens if opens and opens > now else None,
         backoffs={key: it for key, it in sorted(stored.backoffs.items()) if it.until > now},
         in_flight=list(journal.in_flight()),
-        down=[it for it in lessons.outages if not it.in_flight and is_down(state, it, now)],
+        down=down,
         suspects=suspect_nodes(state, lessons),
         fences={nodes.names[at]: it for at, it in sorted(fences_of(nodes).items()) if it.effect},
         released=sorted(released_pods(state), key=lambda pod: pod.key),
-        drains=list(unfinished_drains(stored.rolls, state, now)),
-        doubt=stored.doubt,
+        has_a_record=bool(journal.last_cycle or journal.moves),
+        trouble=[
+            *trouble.stopped_cycles(state, now),
+            *failing,
+            *trouble.stranded_releases(state, now),
+            *trouble.stranded_fences(state, schedulers, now),
+            *unfinished_drains(stored.rolls, state, now),
+            *trouble.blind_spots(state),
+        ],
+        unseen=list(trouble.unseen(state)),
     )
 
 

@@ -8,7 +8,7 @@ from restow._app import Sources
 from restow._base.phrases import printable
 from restow._cli.dispatch import subcommand
 from restow._cli.goflags import DURATION
-from restow._cli.options import output_option, server_options, source_options
+from restow._cli.options import CONTEXT_OPTION, KUBECONFIG_OPTION, output_option, source_options
 from restow._reports.progress import ON_STDERR
 
 _ALL = "kube-system"
@@ -72,11 +72,15 @@ def history(
     print_history(history(sources, Subject(namespace, kind, name), since, ON_STDERR), output)
 
 
-@subcommand("restow pause", 'restow pause -n shop --for 2h --reason "a sale is on"')
+@subcommand(
+    "restow pause --context prod",
+    'restow pause --context prod -n shop --for 2h --reason "a sale is on"',
+)
 @_SCOPE
 @click.option("--for", "seconds", type=DURATION, help="End by itself after this, as in 2h.")
 @click.option("--reason", metavar="TEXT", help="Shown with each held pod, and by status.")
-@server_options
+@KUBECONFIG_OPTION
+@CONTEXT_OPTION
 def pause(namespace: str, seconds: float | None, reason: str | None, **server: Any) -> None:
     """Let no more moves start. A move in flight is finished."""
     from restow._app.operate import pause
@@ -86,9 +90,10 @@ def pause(namespace: str, seconds: float | None, reason: str | None, **server: A
     _tell(pause(Sources(**server), namespace, seconds, reason))
 
 
-@subcommand("restow resume", "restow resume -n shop")
+@subcommand("restow resume --context prod", "restow resume --context prod -n shop")
 @_SCOPE
-@server_options
+@KUBECONFIG_OPTION
+@CONTEXT_OPTION
 def resume(namespace: str, **server: Any) -> None:
     """End a pause. Without -n, also lift the brake and forgive suspect nodes."""
     from restow._app.operate import resume

@@ -55,6 +55,7 @@ def server_options(handler: Handler) -> Handler:
     return file_option("--kubeconfig", help=found)(CONTEXT_OPTION(handler))
 
 
+KUBECONFIG_OPTION = file_option("--kubeconfig", help="Default: the in-cluster credentials.")
 CONTEXT_OPTION = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
 _SNAPSHOT_OPTION = click.option(
     "--snapshot",

@@ -13,7 +13,7 @@ from restow._base.clock import format_duration
 from restow._base.errors import RestowError
 from restow._cli.dispatch import subcommand
 from restow._cli.goflags import DURATION, GoCommand, comma_separated, parse_boolean
-from restow._cli.options import CONTEXT_OPTION, FILE, SCHEDULER_HELP
+from restow._cli.options import CONTEXT_OPTION, FILE, KUBECONFIG_OPTION, SCHEDULER_HELP
 from restow._cli.process_options import ignored_option, process_options
 from restow._config.problems import InvalidFileError
 from restow._process.settings import Election, ProcessSettings
@@ -25,9 +25,6 @@ if TYPE_CHECKING:
 _CRON_FLAG = "--descheduling-interval-cron-expression"
 _FEATURE_GATES = ("AllAlpha", "AllBeta", "EvictionsInBackground")
 _NO_TRACING = "traces are not exported"
-_KUBECONFIG = click.option(
-    "--kubeconfig", type=FILE, metavar="FILE", help="Default: the in-cluster credentials."
-)
 
 
 def default_election(program: str) -> Election:
@@ -123,7 +120,7 @@ def _timetable(interval: float, cron: str | None) -> Timetable | None:
 
 
 @subcommand("restow untaint --context prod")
-@_KUBECONFIG
+@KUBECONFIG_OPTION
 @CONTEXT_OPTION
 def untaint(**server: Any) -> None:
     """Remove the taint that steerByTaint puts on hot nodes from every node. Others stay."""
@@ -133,7 +130,7 @@ def untaint(**server: Any) -> None:
 
 
 @subcommand("restow undo --context prod")
-@_KUBECONFIG
+@KUBECONFIG_OPTION
 @CONTEXT_OPTION
 @click.option(
     "--timeout", type=DURATION, default="30s", help="For how long a write that fails is tried."

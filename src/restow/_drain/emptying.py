@@ -175,7 +175,8 @@ class Emptier:
     def _look(self) -> None:
         self.report_moves()
         moving = [record.pod.key for record in self.moves.values() if record.in_flight]
-        self._waiter.look(f"the replacement of {series(moving)}" if moving else "the next move")
+        other = self._run.waits_for or "the next move"
+        self._waiter.look(f"the replacement of {series(moving)}" if moving else other)
 
     def _await_change(self, what: str, seconds: float) -> None:
         at_first = self._pods_left()

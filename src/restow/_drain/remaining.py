@@ -7,6 +7,8 @@ from restow._cluster.placement import Taint, tolerated
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._drain.strategy import MOVING, RUNNING, Drain
+from restow._planning.fences.gate import ANOTHERS_FENCE
+from restow._planning.gates.probation import PROBATION
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.operators import lifted_by_cordon
 from restow._planning.plan import Cause, Hold
@@ -94,6 +96,8 @@ def _may_pass(hold: Hold, pod: Pod, state: ClusterState, workloads: Workloads) -
     """Whether a hold may end by itself, so that a drain does well to wait."""
     if hold.cause in (Cause.PROTECTED, Cause.PAUSED, Cause.BACKOFF, Cause.BRAKED):
         return False
+    if hold.setting in (ANOTHERS_FENCE, PROBATION):
+        return True
     if hold.cause is Cause.NO_ROOM and any(awaited_replacements(state)):
         return True
     workload = workloads.of(pod)

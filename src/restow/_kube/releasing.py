@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from restow._cluster.kinds import KINDS, read_object
 from restow._cluster.pod import Pod
 from restow._cluster.shape import RELEASED, SURPLUS
@@ -52,7 +50,7 @@ def release(client: Client, pod: Pod, terms: Release, wanted: Wanted) -> Answer:
         return {
             "labels": {label: None},
             "ownerReferences": _owners(meta, terms, controller=False),
-            "annotations": {RELEASED: msgspec.json.encode(terms).decode()},
+            "annotations": {RELEASED: terms.annotation},
         }
 
     sent = False

@@ -27,7 +27,7 @@ from restow._planning.validator import Validator
 from restow._planning.wave import Wave
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.fence import fences_of
+from restow._stored.fence import DRAIN, Fence, Purpose, fences_of
 from restow._strategies.framework.proposals import Band, Emptied, Kept, Placed
 from restow._strategies.framework.strategy import Strategy
 
@@ -55,7 +55,7 @@ class Cycle:
         now: float,
         options: PlanOptions = USUAL_OPTIONS,
     ) -> None:
-        self.memory = memory = Memory(state)
+        self.memory = memory = Memory(state, options.holder)
         self.facts, self.options = Facts(state, policy, schedulers, now, options.own_pod), options
         memory.notices |= dict.fromkeys(Notice(*each) for each in schedulers.warnings_for(state))
         memory.notices |= dict.fromkeys(cluster_notices(state))
@@ -130,9 +130,7 @@ class Cycle:
         if memory.fences_frozen:
             return {}
         in_use = () if ending else memory.busy_nodes()
-        changes = review(facts.state, facts.schedulers, facts.now, in_use)
-        if not self.options.tends_taints:
-            changes = {name: change for name, change in changes.items() if name in memory.fenced}
+        changes = review(facts.state, facts.schedulers, facts.now, in_use, self._is_own_fence)
         memory.note_opened(changes)
         return changes
 
@@ -148,6 +146,13 @@ class Cycle:
         masks = (by.survey.hot_nodes() for by in self._strategies if steers)
         names = self.facts.state.nodes.names
         return {names[at] for mask in masks if mask is not None for at in mask.nonzero()[0]}
+
+    def _is_own_fence(self, node: str, fence: Fence) -> bool:
+        """A plan takes every Move fence to end, since a run would wait for that."""
+        if self._is_live:
+            return fence.belongs_to(self.options.holder)
+        of_installation = self.options.tends_taints and not fence.holder.startswith(DRAIN)
+        return fence.purpose is Purpose.MOVE or of_installation or node in self.memory.fenced
 
     def _new_validator(self) -> Validator:
         return Validator(self.facts, self.memory, self._strategies, self.options)

@@ -44,8 +44,9 @@ class Held(NamedTuple):
 
 
 class Memory:
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, holder: str = "") -> None:
         self._state = state
+        self.holder = holder  # the name on this process's fences
         self.waves = self.batches = 0
         self.spent = Ledger(state)  # the moves that count against the policy's limits
         self.left: dict[str, list[str]] = {}  # by workload, the nodes that its pods have left

@@ -16,8 +16,9 @@ class PlanOptions:
     # A budget of one pod at a time over thousands of replicas would outlast any cycle.
     most_waves: int | None = 200
     least_ready_nodes: int = 2
-    # False leaves alone the steering taints, and the fences that this cycle didn't raise.
+    # False leaves alone the steering taints, and every installation's fences.
     tends_taints: bool = True
+    holder: str = ""  # in a run, the name on its own fences
     # True judges a pod whose landing can't be predicted by the filters alone.
     moves_unpredictable: bool = False
     shuts_down_vms: bool = False  # True evicts a VM even if its operator won't migrate it

@@ -66,6 +66,11 @@ class Settings(Section, frozen=True, kw_only=True):
     start_first: Literal["Never", "WhenNeeded", "Always"] = "WhenNeeded"
     fence: bool = False
 
+    @property
+    def longest_cycle(self) -> float:
+        """How long a cycle may take, with the moves that it begins at the last moment."""
+        return self.cycle_timeout + self.settle_timeout + self.start_timeout
+
     def protects(self, namespace: str) -> bool:
         return any(fnmatchcase(namespace, pattern) for pattern in self.protected_namespaces)
 

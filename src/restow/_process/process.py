@@ -20,7 +20,7 @@ from restow._process.signals import stop_on_signals
 @dataclass(frozen=True, slots=True)
 class Process:
     client: Client
-    # Set by SIGINT, SIGTERM or the loss of the Lease: wind up and return.
+    # Set by a signal or the loss of the Lease: wind up and return.
     stop: threading.Event
     # Ask before every write. Always true without leader election.
     leading: Callable[[], bool]

@@ -1,4 +1,4 @@
-"""What SIGINT and SIGTERM do to a command that writes to a cluster."""
+"""What SIGINT, SIGTERM and SIGHUP do to a command that writes to a cluster."""
 
 import os
 import queue
@@ -9,7 +9,11 @@ from contextlib import AbstractContextManager, contextmanager
 
 from restow._base import log
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_AT_ONCE = (
+    "Ending at once. If a move was under way, its pod may stay released or its node fenced: "
+    "restow status shows that, and restow undo ends it"
+)
 
 
 def exit_on_signals() -> AbstractContextManager[None]:
@@ -32,7 +36,11 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
         if number := received.get():
             stop.set()
             log.info("Stopping", signal=signal.Signals(number).name)
-            if number := received.get():
+            # When a terminal closes, both the shell and the kernel may send SIGHUP.
+            while (number := received.get()) == signal.SIGHUP:
+                pass
+            if number:
+                log.warning(_AT_ONCE)
                 os._exit(128 + number)
 
     threading.Thread(target=attend, name="signals", daemon=True).start()
@@ -45,7 +53,9 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
 
 @contextmanager
 def _handled_by(handle: Callable[[int], None]) -> Iterator[None]:
-    previous = {it: signal.signal(it, lambda caught, _: handle(caught)) for it in _STOP_SIGNALS}
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    heeded = (it for it in _STOP_SIGNALS if not (under_nohup and it is signal.SIGHUP))
+    previous = {it: signal.signal(it, lambda caught, _: handle(caught)) for it in heeded}
     try:
         yield
     finally:

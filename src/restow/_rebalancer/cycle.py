@@ -8,6 +8,7 @@ from typing import Final
 
 from restow._base import log
 from restow._base.clock import format_duration
+from restow._base.phrases import series
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._kube.errors import StoppedError
@@ -32,7 +33,7 @@ from restow._rebalancer.sender import Batch, Sender
 from restow._scheduler_model.placing import queued
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import NAMESPACE, journal_of, stored_of
-from restow._stored.journal import CycleRecord, Fate
+from restow._stored.journal import HOUR, CycleRecord, Fate
 from restow._strategies.framework.strategy import Strategy
 
 _ABOUT_ROOM: Final = (Cause.NO_ROOM, Cause.NO_GAIN, Cause.WOULD_RETURN, Cause.WOULD_PREEMPT)
@@ -42,6 +43,7 @@ _GATHER_SECONDS: Final = 5.0
 # A budget's status follows its pods within moments, unless other pods have changed it meanwhile.
 _BUDGET_LAG_SECONDS: Final = 5.0
 _UNSEEN_BUDGET_LAG_SECONDS: Final = 0.5
+_LONGEST_GAP_SECONDS: Final = 7 * 24 * HOUR  # A longer one was a fault, and no timetable.
 _JOURNAL_SECONDS: Final = 2.0  # The last write of the journal may delay a stop this long.
 
 
@@ -87,12 +89,18 @@ def run_cycle(
     options: CycleOptions = _DEFAULT_OPTIONS,
 ) -> CycleReport:
     """Run one cycle. A RestowError means that it has failed, though a later one may work."""
-    planning = replace(options.planning, own_pod=run.own_pod, progress=lambda _: run.heed_stop())
-    options = replace(options, planning=planning)
     try:
         state = run.opening_state()
+        is_installation = options.planning.tends_taints
+        planning = replace(
+            options.planning,
+            own_pod=run.own_pod,
+            holder=run.holder() if is_installation else run.fences.drain_holder,
+            progress=lambda _: run.heed_stop(),
+        )
+        options = replace(options, planning=planning)
         if not run.options.dry_run:
-            run.fences.open(run.cache, schedulers, owns_all=planning.tends_taints)
+            run.fences.open(run.cache, schedulers, planning.holder)
         # These are worked out now, since only the first move shows if the journal can be written.
         _infer_misses(state, policy, now := run.clock.now())
         open_load(run, state, policy, schedulers)
@@ -184,12 +192,14 @@ class LiveExecutor:
         finally:
             self._tracker.abandon()
             self._run.fences.close(self._run.cache)
+            for left in self._run.half_done():
+                log.error("Something is left half done", err=left, advice="run restow undo")
             report = self._close()
         return report
 
     def batch_size(self) -> int:
         self._look()
-        self._wait_for("a move to end", lambda: self._trusted_moves() > 0, self._deadline)
+        self._wait_for(self._moves_to_end(), lambda: self._trusted_moves() > 0, self._deadline)
         self._wait_for(
             "Pending pods to take the room that was made for them",
             lambda: not self._room_unclaimed(),
@@ -249,12 +259,13 @@ class LiveExecutor:
         """Wait for a batch's replacements, its old pods and their budgets."""
         deadline = self._after(self._policy.settings.settle_timeout)
         sent = {pod.uid for pod in batch.sent}
+        what = f"{series([it.key for it in batch.sent], most=3)} to be replaced, and to stop"
 
         def settled() -> bool:
             in_flight = {record.pod.uid for record in journal_of(self._state).in_flight()}
             return sent.isdisjoint(in_flight) and sent.isdisjoint(self._still_stopping())
 
-        if not self._wait_for("replacements to start and old pods to stop", settled, deadline):
+        if not self._wait_for(what, settled, deadline):
             return
         if "PodDisruptionBudget" in self._state.unread:
             self._run.cache.idle(_UNSEEN_BUDGET_LAG_SECONDS)
@@ -280,7 +291,7 @@ class LiveExecutor:
         if at_first := under_way():
             # One slow pod must not keep the moves waiting that other workloads' passes allow.
             self._wait_for(
-                "a move to end",
+                self._moves_to_end(),
                 lambda: under_way() < at_first or (held and probation.has_news()),
                 self._deadline,
             )
@@ -296,6 +307,10 @@ class LiveExecutor:
             return False
         probation.take_note()
         return True
+
+    def _moves_to_end(self) -> str:
+        pods = series([record.pod.key for record in self._tracker.awaited()], most=3)
+        return f"{pods} to be replaced" if pods else "the old pods to stop"
 
     def _await_released_pods(self) -> None:
         """Wait even past `cycleTimeout`, since a released pod would outlive a rollout."""
@@ -360,6 +375,12 @@ class LiveExecutor:
             enabled = self._policy.settings.steer_by_taint
             self._run.steering.follow(self._run.cache, hot, enabled=enabled)
 
+    def _next_due(self, now: float) -> float | None:
+        """Allow twice the time since the last cycle, since a CronJob's schedule is not known."""
+        last = journal_of(self._state).last_cycle
+        gap = min(now - last.at, _LONGEST_GAP_SECONDS) if last else None
+        return None if gap is None else int(now + 2 * gap + self._policy.settings.longest_cycle)
+
     def _close(self) -> CycleReport:
         now, settings, announcer = self._clock.now(), self._policy.settings, self._announcer
         brake = stored_of(self._state).lessons().brake
@@ -379,6 +400,7 @@ class LiveExecutor:
                 missed=self._missed,
                 held=dict(report.complaints_by_cause),
                 window_opens=opens if opens > now else None,
+                next_due=self._next_due(now),
             )
             self._run.journal.update(last_cycle=record)
         self._run.journal.try_sync(self._run.even_after_stop(_JOURNAL_SECONDS))

@@ -1,9 +1,12 @@
 """Take `restow run` from cycle to cycle: read the configuration, run a cycle, and wait."""
 
 import gc
+import math
 import socket
 from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from restow._base import log
 from restow._base.errors import RestowError
@@ -18,6 +21,7 @@ from restow._rebalancer.cycle import CycleOptions, end_released, run_cycle
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.config import load_schedulers
+from restow._stored.journal import HOUR
 from restow._strategies import STRATEGIES
 
 
@@ -26,6 +30,7 @@ class ConfigurationFiles:
 
     def __init__(self, policy_file: str, scheduler_file: str | None) -> None:
         self._policy_file, self._scheduler_file = policy_file, scheduler_file
+        self.policy_path = str(Path(policy_file).absolute())
         self._names = [name for name in (policy_file, scheduler_file) if name]
         # A pipe can be read only once.
         self._can_change = all(Path(name).is_file() for name in self._names)
@@ -69,6 +74,7 @@ class Daemon:
     _options: RunOptions
     _metrics: CycleMetrics
     _has_completed_a_cycle: bool = False
+    _began_at: float = math.inf  # when this process last tried to begin a cycle
 
     def __post_init__(self) -> None:
         self._start_series()
@@ -82,10 +88,13 @@ class Daemon:
             meter=self._metrics,
             clock=process.clock,
         ) as run:
+            run.installation = self._files.policy_path
             if self._timetable is None:
                 self._cycle(run)
             else:
                 self._repeat(run, process, self._timetable)
+            if left := run.half_done():
+                raise RestowError(f"{'; '.join(left)}; run restow undo")
 
     def _repeat(self, run: Run, process: Process, timetable: Timetable) -> None:
         # A wrong address or certificate shows now, not at the first match of a weekly schedule.
@@ -96,14 +105,27 @@ class Daemon:
             starts_at = run.clock.monotonic() + wait
             if wait and not number:
                 self._end_released(run)
+            self._expect_cycle(run, wait)
             log.info("Waiting for the next cycle", v=3, seconds=round(wait, 1))
             run.idle(max(0.0, starts_at - run.clock.monotonic()))
             if process.stop.is_set():
                 return
+            self._began_at = int(run.clock.now())
             if self._reconfigure(run):
                 self._try_cycle(run)
                 # A cycle's parts refer to each other, and would else add to the next one's peak.
                 gc.collect()
+
+    def _expect_cycle(self, run: Run, wait: float) -> None:
+        """Tell the metrics and `restow status` by when the next cycle should have ended."""
+        due = run.clock.now() + wait + self._files.policy.settings.longest_cycle
+        self._metrics.next_cycle_due.set(due)
+        last = run.journal.stored.journal.last_cycle
+        # Only a cycle that was recorded moves the time on, and a good guess saves a write.
+        is_new = last and last.at >= self._began_at and run.may_act() and not self._options.dry_run
+        if last and is_new and not due <= (last.next_due or 0) <= due + wait + HOUR:
+            run.journal.update(last_cycle=replace(last, next_due=int(due)))
+            run.journal.try_sync()
 
     def _end_released(self, run: Run) -> None:
         """End an earlier process's releases now, since the first cycle may be hours away."""

@@ -90,6 +90,9 @@ class CycleMetrics:
         self._complaints = self._gauge("complaints", "Complaints left after the last cycle.")
         self._policy_valid = self._gauge("policy_valid", "1 if the policy loaded when last read.")
         self._last_cycle = self._gauge("last_cycle_timestamp_seconds", "When one last completed.")
+        self.next_cycle_due = self._gauge(
+            "next_cycle_due_timestamp_seconds", "By when the next cycle should have ended, or 0."
+        )
         # Upstream's series, one for each node and namespace, mostly count just once, and rate()
         # sees nothing of a series' first value.
         self._eviction_sums = self._counter(

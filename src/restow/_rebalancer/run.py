@@ -1,6 +1,9 @@
 """Hold what outlives a cycle, such as the watch cache and the journal, and do all the waiting."""
 
+import hashlib
+import math
 import os
+import re
 import socket
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -12,6 +15,7 @@ from typing import Final, Self
 from restow._base import log
 from restow._base.clock import SYSTEM_CLOCK, Clock
 from restow._base.errors import RestowError
+from restow._base.phrases import series
 from restow._cluster.node import Node
 from restow._cluster.state import ClusterState, Unread
 from restow._kube.cache import Change, WatchCache
@@ -21,6 +25,7 @@ from restow._kube.events import EventRecorder
 from restow._kube.journal import JournalStore
 from restow._kube.listing import load_state, server_version
 from restow._kube.releasing import unpatchable
+from restow._planning.workloads import workload_key
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.steering import TEND_SECONDS, FenceKeeper, Steering
 
@@ -30,6 +35,8 @@ _MAX_AGE_SECONDS: Final = 5.0
 # This many request timeouts are enough to list the largest cluster again.
 _PATIENCE_IN_TIMEOUTS: Final = 4
 _POLL_SECONDS: Final = 0.1
+_SILENT_SECONDS: Final = 5.0  # A longer wait says what it waits for.
+_REPEAT_SECONDS: Final = 60.0
 # The journal must fit its ConfigMap. The age of any other stays unknown, so its pods are held.
 _MOST_TAINTS: Final = 300
 
@@ -63,6 +70,10 @@ class Run:
         self.fences = FenceKeeper(client, clock, leading, self.may_act, self.wait_for)
         self.own_pod = _own_pod(client)
         self.already_logged: set[object] = set()
+        self.waits_for = ""  # what the latest wait is for
+        self.installation = ""  # what tells it from another one, where it has no pod
+        self.left_released: list[str] = []  # the pods whose moves the last cycle could not end
+        self._last_said = "", -math.inf
         self._stop = stop
         self._leading = leading
         self.watching = False
@@ -94,6 +105,8 @@ class Run:
         done: Callable[[], bool],
         deadline: float,
         look: Callable[[], None] = lambda: None,
+        *,
+        quietly: bool = False,
     ) -> bool:
         """Wait until `done`, and return False if the `deadline` on the monotonic clock comes first.
 
@@ -103,14 +116,42 @@ class Run:
         if done():
             return True
         log.info("Waiting", v=3, **{"for": what})
+        silent_until = self.clock.monotonic() + _SILENT_SECONDS
         while self.clock.monotonic() < deadline:
+            if not quietly and self.clock.monotonic() >= silent_until:
+                self._say(what)
             self.cache.idle(_POLL_SECONDS)
             self.heed_stop()
+            self.waits_for = what
             look()
             if done():
                 return True
         log.info("Stopped waiting", v=3, **{"for": what})
         return False
+
+    def _say(self, what: str) -> None:
+        said, at = self._last_said
+        if what != said or self.clock.monotonic() >= at + _REPEAT_SECONDS:
+            self._last_said = what, self.clock.monotonic()
+            log.info("Still waiting", v=0, **{"for": what})
+
+    def half_done(self) -> list[str]:
+        """Say what this process could not end. After the loss of the Lease, its successor does."""
+        pods, nodes = series(self.left_released, most=10), series(self.fences.left, most=10)
+        left = [f"{pods} may still be released"] * bool(self.left_released)
+        left += [f"{nodes} may still be fenced"] * bool(self.fences.left)
+        return left if self._leading() else []
+
+    def holder(self) -> str:
+        """Name this installation, so that its later processes know its fences from another's.
+
+        In a cluster that is its own workload, without the number of a CronJob's run.
+        """
+        state = self.cache.state
+        pod = state.pod(*self.own_pod.split("/", 1)) if self.own_pod else None
+        if pod and (workload := workload_key(state, pod.shape)):
+            return re.sub(r"(/Job/.*)-\d+$", r"\1", workload)
+        return f"run/{hashlib.blake2s(os.fsencode(self.installation), digest_size=6).hexdigest()}"
 
     def idle(self, seconds: float) -> None:
         """Let the time pass, and meanwhile lift any fence that has to go. A stop cuts it short."""
@@ -120,7 +161,8 @@ class Run:
         ends_at, tend = self.clock.monotonic() + seconds, partial(self.fences.tend, self.cache)
         with suppress(StoppedError):
             lifted_by = ends_at - TEND_SECONDS
-            self.wait_for("fences to be lifted", lambda: not self.fences.is_needed, lifted_by, tend)
+            what = "fences to be lifted"
+            self.wait_for(what, lambda: not self.fences.is_needed, lifted_by, tend, quietly=True)
         self.cache.idle(ends_at - self.clock.monotonic())
 
     def watch(self, without: Collection[str] = ()) -> ClusterState:
@@ -150,7 +192,11 @@ class Run:
 
     def catch_up(self, max_age: float = _MAX_AGE_SECONDS) -> None:
         """Return only when it is safe to act on the cache."""
-        current = self.cache.catch_up(max_age, _PATIENCE_IN_TIMEOUTS * self.client.timeout)
+        patience = _PATIENCE_IN_TIMEOUTS * self.client.timeout
+        current = self.cache.catch_up(max_age, min(patience, _SILENT_SECONDS))
+        if not current and patience > _SILENT_SECONDS and self.may_act():
+            log.warning("Still waiting", **{"for": "the API server"}, problem=self.cache.problem)
+            current = self.cache.catch_up(max_age + _SILENT_SECONDS, patience - _SILENT_SECONDS)
         self.heed_stop()
         if not current:
             raise RestowError(f"cannot see the cluster as it is now: {self.cache.problem}")

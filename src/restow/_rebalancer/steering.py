@@ -1,8 +1,11 @@
 """Keep the steering taint on the nodes that are hot, and the fences as the planner wants them."""
 
+import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
+
+from msgspec.structs import replace
 
 from restow._base import log
 from restow._base.clock import Clock
@@ -20,13 +23,16 @@ from restow._planning.fences.life import review, waiting_for
 from restow._planning.plan import FenceChange
 from restow._planning.planner import steered_nodes
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.fence import Fence, Purpose, fence_of, fences_of
+from restow._stored.fence import DRAIN, Fence, Purpose, fence_of, fences_of, instant
 
 _SEEN_WITHIN_SECONDS: Final = 10.0
 TEND_SECONDS: Final = 1.0
 _RETRY_SECONDS: Final = 60.0
 # The next batch mostly needs the same fences, and would only put them up again.
 _LINGER_SECONDS: Final = 30.0
+# A Move fence is renewed for this long at a time, so that it soon expires if its process dies.
+_LEASE_SECONDS: Final = 120
+_RENEW_WITH_SECONDS_LEFT: Final = 80
 
 
 @dataclass
@@ -116,8 +122,9 @@ class FenceKeeper(_NodeWriter):
         self._schedulers: Schedulers | None = None
         self._cycle: Cycle | None = None
         self._prepared_at = 0.0
-        self._owns_all = True
-        self._raised: dict[str, str] = {}  # by node, the ID of the last fence that we put there
+        self._holder = ""
+        self.drain_holder = f"{DRAIN}{uuid.uuid4().hex[:8]}"  # Each drain holds its own fences.
+        self.left: list[str] = []  # the nodes whose fences the last cycle could not lift
         self._relied_on: dict[str, frozenset[str]] = {}  # by the UID of a pod that was moved
         self._unseen: set[str] = set()  # raised, perhaps, and not yet in the cache
         self._due: float | None = None  # when to look again; None with no fence in sight
@@ -127,12 +134,9 @@ class FenceKeeper(_NodeWriter):
         """Whether `tend` has any fence to watch."""
         return self._due is not None
 
-    def open(self, cache: WatchCache, schedulers: Schedulers, *, owns_all: bool) -> None:
-        """Begin a cycle by dealing with the fences that an earlier process left.
-
-        Unless it `owns_all` fences, the keeper touches only its own, and expired Move fences.
-        """
-        self._schedulers, self._owns_all = schedulers, owns_all
+    def open(self, cache: WatchCache, schedulers: Schedulers, holder: str) -> None:
+        """Begin a cycle by dealing with the fences that an earlier process left."""
+        self._schedulers, self._holder = schedulers, holder
         self._apply(cache, self._review(cache.state))
 
     def prepare(self, cache: WatchCache, cycle: Cycle, bookings: Sequence[Booking]) -> bool:
@@ -141,7 +145,7 @@ class FenceKeeper(_NodeWriter):
         After a failure the rest of the cycle is planned with the fences as they are.
         """
         self._cycle, changes = cycle, cycle.fence_changes
-        foreign = [name for name in changes if not self._may_change(cache.state, name)]
+        foreign = [name for name, it in changes.items() if self._usurps(cache.state, name, it)]
         problem = (
             f"another process has fenced {foreign[0]}" if foreign else self._apply(cache, changes)
         )
@@ -171,7 +175,7 @@ class FenceKeeper(_NodeWriter):
         changes = self._review(cache.state, in_use)
         if self._cycle:
             self._cycle.memory.note_opened(changes)
-        self._apply(cache, changes)
+        self._apply(cache, self._renewals(cache.state) | changes)
 
     def close(self, cache: WatchCache) -> None:
         """Lift the fences that only this cycle needed, unless the Lease has been lost."""
@@ -180,26 +184,54 @@ class FenceKeeper(_NodeWriter):
             return
         changes = self._review(cache.state)
         changes |= dict.fromkeys(self._unseen, FenceChange(None, "its moves were not begun"))
-        if self._write(cache.state, changes, self._leading):
-            log.warning("Fences are left; run restow undo")
+        failed = self._write(cache.state, self._signed(cache.state, changes), self._leading)
+        self.left = sorted(changes) if failed else []
         self._unseen.clear()
 
     def _review(self, state: ClusterState, in_use: Collection[str] = ()) -> dict[str, FenceChange]:
         if not (self._schedulers and fences_of(state.nodes)):
             return {}
-        changes = review(state, self._schedulers, self._clock.now(), in_use)
-        return {name: it for name, it in changes.items() if self._may_change(state, name)}
+        now, holder = self._clock.now(), self._holder
+        return review(state, self._schedulers, now, in_use, lambda _, it: it.belongs_to(holder))
 
-    def _may_change(self, state: ClusterState, name: str) -> bool:
-        if self._owns_all or (fence := _fence_on(state, name)) is None:
-            return True
-        expired = fence.purpose is Purpose.MOVE and fence.expires <= self._clock.now()
-        return expired or self._raised.get(name) == fence.id
+    def _usurps(self, state: ClusterState, name: str, change: FenceChange) -> bool:
+        """Whether a change would put a new fence in the place of another's that still stands."""
+        standing = _fence_on(state, name)
+        if not (standing and change.fence) or standing.belongs_to(self._holder):
+            return False
+        return standing.id != change.fence.id and standing.expires > self._clock.now()
+
+    def _renewals(self, state: ClusterState) -> dict[str, FenceChange]:
+        fading = ((at, it) for at, it in fences_of(state.nodes).items() if self._is_fading(it))
+        return {state.nodes.names[at]: FenceChange(it, "its moves go on") for at, it in fading}
+
+    def _signed(
+        self, state: ClusterState, changes: Mapping[str, FenceChange]
+    ) -> dict[str, FenceChange]:
+        """Put our name on each new fence, and give a Move fence its short life."""
+        signed, now = dict(changes), self._clock.now()
+        for name, change in changes.items():
+            fence, standing = change.fence, _fence_on(state, name)
+            if not (fence and fence.effect):
+                continue
+            if fence.purpose is not Purpose.MOVE:
+                fence = replace(fence, holder=fence.holder or self._holder)
+            elif standing and standing.id == fence.id and not self._is_fading(standing):
+                fence = standing
+            else:
+                fence = replace(fence, holder=self._holder, until=instant(now + _LEASE_SECONDS))
+            signed[name] = change._replace(fence=fence)
+        return signed
+
+    def _is_fading(self, fence: Fence) -> bool:
+        is_leased = fence.purpose is Purpose.MOVE and fence.holder == self._holder
+        return is_leased and fence.expires < self._clock.now() + _RENEW_WITH_SECONDS_LEFT
 
     def _apply(self, cache: WatchCache, changes: Mapping[str, FenceChange]) -> str:
         """Write the changes, wait until the cache shows them, and return what went wrong."""
         state = cache.state
-        changes = {name: it for name, it in changes.items() if not _shows(state, name, it.fence)}
+        signed = self._signed(state, changes)
+        changes = {name: it for name, it in signed.items() if not _shows(state, name, it.fence)}
         self._due = None
         problem = self._write(state, changes, self._may_act)
         if not problem:
@@ -221,17 +253,19 @@ class FenceKeeper(_NodeWriter):
             fence, why, _ = changes[name]
             if fence and (pod := waiting_for(state, fence)):
                 tolerate(self._client, pod, fence.toleration, wanted)
-            was_unseen = name in self._unseen
+            was_unseen, standing = name in self._unseen, _fence_on(state, name)
+            renews = fence and standing and standing.id == fence.id and self._is_fading(standing)
             if fence:
                 self._unseen.add(name)
-                self._raised[name] = fence.id
             try:
                 changed = set_fence(self._client, name, fence, wanted)
             except NoPermissionError:
                 if not was_unseen:
                     self._unseen.discard(name)
                 raise
-            if changed and fence and fence.effect:
+            if changed and renews:
+                log.info("Renewed a fence", v=3, node=name)
+            elif changed and fence and fence.effect:
                 log.info("Fenced a node", node=name, purpose=fence.purpose, until=fence.until)
             elif changed:
                 log.info("Lifted a fence", node=name, reason=why)

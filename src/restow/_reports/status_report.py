@@ -80,9 +80,13 @@ def print_status(status: Status, output: str) -> None:
         return
     terminal = Terminal.of()
     headline = f"A person is needed for {count(len(attention), 'thing')}."
-    terminal.say(Span(headline if attention else "Nothing needs a person.", Style.STRONG))
+    if not attention:
+        headline = "Nothing needs a person." if status.has_a_record else "No run is on record."
+    terminal.say(Span(headline, Style.STRONG))
     for each in attention:
         terminal.say(Span(each[0].upper() + each[1:] + ".", Style.BAD), indent=2, hang=2)
+    for each in status.unseen:
+        terminal.say(Span(f"Not seen: {each}.", Style.NOTE), indent=2, hang=2)
     terminal.blank()
     opens, brake = status.window_opens, "rested; one pod is tried" if status.brake else "off"
     if status.brake and status.brake.until > status.as_of:
@@ -135,6 +139,8 @@ def _status_fields(status: Status, attention: list[str]) -> Entry:
     return {
         "asOf": format_time(status.as_of),
         "attention": attention,
+        "onRecord": status.has_a_record,
+        "unseen": status.unseen,
         "lastCycle": cycle
         and {
             "at": format_time(cycle.at),

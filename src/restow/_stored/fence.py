@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Final
 
 import msgspec
 
@@ -16,6 +16,10 @@ from restow._cluster.node import FENCE_KEY, FenceMark, Node
 from restow._cluster.placement import Taint, Toleration
 from restow._cluster.state import ClusterState
 from restow._cluster.values import Value
+
+VERSION: Final = 1
+DRAIN: Final = "drain/"  # the start of a drain's name as a holder
+_NEWER: Final = "a newer Restow"
 
 
 class Purpose(StrEnum):
@@ -36,6 +40,7 @@ class Fence(Value, frozen=True, kw_only=True, rename="camel", omit_defaults=True
     id: str
     purpose: Purpose
     until: Annotated[datetime, msgspec.Meta(tz=True)]
+    holder: str = ""  # the installation or drain that raised it; 0.1.0 named none
     keep_seconds: float = 0  # Empty: how long it stays once the node is empty
     emptied: bool = False  # Empty: that time has begun, and ends at `until`
     pod: str = ""  # Room: namespace/name
@@ -62,7 +67,21 @@ class Fence(Value, frozen=True, kw_only=True, rename="camel", omit_defaults=True
 
     @property
     def annotation(self) -> str:
-        return msgspec.json.encode(msgspec.structs.replace(self, effect="")).decode()
+        fields = msgspec.to_builtins(msgspec.structs.replace(self, effect=""))
+        return msgspec.json.encode({"version": VERSION, **fields}).decode()
+
+    def belongs_to(self, holder: str) -> bool:
+        """Whether the holder may lift it when it is idle. Anyone may lift a nameless Move fence."""
+        if self.holder:
+            return self.holder == holder
+        return self.purpose is Purpose.MOVE or not holder.startswith(DRAIN)
+
+
+class _Envelope(msgspec.Struct):
+    """The fields that every version of the annotation has."""
+
+    until: Annotated[datetime, msgspec.Meta(tz=True)]
+    version: int = 1
 
 
 def instant(seconds: float) -> datetime:
@@ -90,9 +109,18 @@ def _mark(fence: Fence) -> FenceMark:
 
 @lru_cache(maxsize=8192)
 def _read(mark: FenceMark) -> Fence:
-    """A fence that has been tampered with reads as one that expired long ago."""
+    """A fence that has been tampered with reads as one that expired long ago.
+
+    One of a later version reads as another's Move fence, which stands until it expires.
+    """
     taint = mark.taint
     try:
+        envelope = msgspec.json.decode(mark.annotation, type=_Envelope)
+        if envelope.version > VERSION:
+            purpose, until = Purpose.MOVE, envelope.until
+            return Fence(
+                id=taint.value, purpose=purpose, until=until, holder=_NEWER, effect=taint.effect
+            )
         fence = msgspec.json.decode(mark.annotation, type=Fence)
     except msgspec.DecodeError:
         fence = None

@@ -143,6 +143,12 @@ class CycleRecord(_Record, frozen=True, kw_only=True):
     missed: int = 0
     held: dict[str, int] = field(default_factory=dict)  # by cause
     window_opens: float | None = None
+    next_due: float | None = None  # when the next cycle should have ended, if that is known
+
+    @property
+    def overdue_after(self) -> float:
+        """Where nothing is known of the timetable, a cycle is expected every day."""
+        return self.next_due or self.at + 25 * HOUR
 
 
 class Brake(NamedTuple):

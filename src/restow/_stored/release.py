@@ -4,6 +4,7 @@ All that is needed to finish or undo the move is written on the pod, so any proc
 """
 
 from collections.abc import Container
+from contextlib import suppress
 from typing import Final
 
 import msgspec
@@ -20,8 +21,13 @@ from restow._cluster.values import FrozenMap, Labels
 HASH_LABEL: Final = "pod-template-hash"  # a Deployment's
 HASH_LABELS: Final = (*ANY.hash_labels, HASH_LABEL)
 NO_RIGHT_TO_PATCH: Final = "the role may not patch pods; grant patch on pods"
+VERSION: Final = 1
 DELETION_COST: Final = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST: Final = str(-(2**31))
+
+
+class _Envelope(msgspec.Struct):
+    version: int = 1
 
 
 class Release(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -48,6 +54,10 @@ class Release(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     def due(self) -> float:
         return self.at + self.schedule_seconds + self.start_seconds + self.min_ready
 
+    @property
+    def annotation(self) -> str:
+        return msgspec.json.encode({"version": VERSION, **msgspec.to_builtins(self)}).decode()
+
     def cures(self, node: str) -> bool:
         return node in self.on if self.on else node not in self.not_on
 
@@ -60,12 +70,13 @@ def release_of(pod: Pod) -> Release | None:
     shape, written = pod.shape, pod.shape.annotations.released
     if written is None or shape.controller:
         return None
-    try:
-        return msgspec.json.decode(written, type=Release)
-    except msgspec.DecodeError:
-        # A Deployment names its ReplicaSets after their hash.
-        owner = next((each for each in shape.owners if each.kind == "ReplicaSet"), None)
-        return Release(owner.name.rpartition("-")[2], owner.uid) if owner else None
+    with suppress(msgspec.DecodeError):
+        if msgspec.json.decode(written, type=_Envelope).version <= VERSION:
+            return msgspec.json.decode(written, type=Release)
+    # Terms that are damaged, or of a later version, can only be undone. A Deployment names its
+    # ReplicaSets after their hash.
+    owner = next((each for each in shape.owners if each.kind == "ReplicaSet"), None)
+    return Release(owner.name.rpartition("-")[2], owner.uid) if owner else None
 
 
 def released_pods(state: ClusterState) -> list[Pod]:

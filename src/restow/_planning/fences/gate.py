@@ -21,6 +21,7 @@ from restow._stored.fence import Fence, Purpose, fences_of, instant, set_fences
 from restow._strategies.framework.proposals import Complaint, Fencing, Proposal
 
 SETTING: Final = "fence"
+ANOTHERS_FENCE: Final = "another's fence"  # in the place of a setting, since time lifts that hold
 _ADVICE: Final = "; restow.fence: true would let it move, by closing nodes for a while"
 _CURABLE: Final = (Cause.WOULD_RETURN, Cause.NO_GAIN)
 # For this many rounds only the likeliest nodes are fenced. Then all that may be are, to save time.
@@ -74,8 +75,20 @@ class FenceGate:
         steering = self._steering()
         if isinstance(verdict, Refusal) and steering and request.wanted[steering].any():
             # A node that would do is closed, but only for the other moves of this wave.
-            return verdict._replace(waits=True)
+            return self._held_by_another(request) or verdict._replace(waits=True)
         return verdict
+
+    def _held_by_another(self, request: LandingRequest) -> Refusal | None:
+        nodes = self._state.nodes
+        for at in self._steering():
+            fence = fences_of(nodes)[at]
+            if request.wanted[at] and not fence.belongs_to(self._memory.holder):
+                detail = (
+                    f"{nodes.names[at]} is fenced for the moves of {fence.holder}; "
+                    "if that process has died, the fence expires within minutes"
+                )
+                return Refusal(Cause.PACE, detail, waits=True, setting=ANOTHERS_FENCE)
+        return None
 
     def _steering(self) -> list[int]:
         """Return the nodes that are fenced only to steer replacements."""
@@ -206,7 +219,7 @@ class FenceGate:
     def _make(self, asked: Fencing) -> Fence:
         """Make a fence that is equal in every wave of a cycle, so that a run writes it once."""
         began, settings, purpose = self._facts.began, self._facts.policy.settings, asked.purpose
-        life = settings.cycle_timeout + settings.settle_timeout + settings.start_timeout
+        life = settings.longest_cycle
         soft = purpose is Purpose.LATER
         seed = f"{asked.node} {began} {purpose} {_key(asked.pod)}"
         return Fence(

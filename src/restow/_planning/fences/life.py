@@ -1,7 +1,7 @@
 """When a fence changes or comes down. A plan and a run decide alike, from the state alone."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Final
 
 from msgspec.structs import replace
@@ -43,9 +43,16 @@ def waiting_for(state: ClusterState, fence: Fence) -> Pod | None:
 
 
 def review(
-    state: ClusterState, schedulers: Schedulers, now: float, in_use: Collection[str]
+    state: ClusterState,
+    schedulers: Schedulers,
+    now: float,
+    in_use: Collection[str],
+    is_own: Callable[[str, Fence], bool] = lambda node, fence: True,
 ) -> dict[str, FenceChange]:
-    """Say by node which fences must change. Moves still rely on the nodes that are `in_use`."""
+    """Say by node which fences must change. Moves still rely on the nodes that are `in_use`.
+
+    Another's fence changes only when it has expired, or when a pod needs its node.
+    """
     nodes, daemons, placer = state.nodes, Daemons(state, now), Placer(schedulers)
     changes: dict[str, FenceChange] = {}
     for at, fence in sorted(fences_of(nodes).items()):
@@ -56,15 +63,26 @@ def review(
             )
         elif why := daemons.need(name, fence.daemons):
             changes[name] = FenceChange(None, why, gave_way=True)
+        elif not is_own(name, fence):
+            continue
         elif fence.purpose is Purpose.ROOM and not waiting_for(state, fence):
             changes[name] = FenceChange(None, f"{fence.pod} waits no more")
         elif name not in in_use and (change := _when_idle(state, placer, now, name, fence)):
             changes[name] = change
     with state.trial():
         set_fences(state, {name: change.fence for name, change in changes.items()})
-        for name, pod in _needed_by_pending(state, placer):
+        for name, (pod, *_) in waiting_behind_fences(state, schedulers).items():
             changes[name] = FenceChange(None, f"{pod.key} fits no other node", gave_way=True)
     return changes
+
+
+def waiting_behind_fences(state: ClusterState, schedulers: Schedulers) -> dict[str, list[Pod]]:
+    """By fenced node, list the Pending pods that would run there if it were open."""
+    waiting = defaultdict(list)
+    with state.trial():
+        for name, pod in _needed_by_pending(state, Placer(schedulers)):
+            waiting[name].append(pod)
+    return waiting
 
 
 def _after_expiry(fence: Fence, now: float) -> Fence | None:
@@ -91,13 +109,13 @@ def _when_idle(
 
 
 def _needed_by_pending(state: ClusterState, placer: Placer) -> Iterator[tuple[str, Pod]]:
-    """Yield each fenced node that a Pending pod needs, with that pod. This changes the state."""
+    """Yield each Pending pod that needs a fenced node, after that node. This changes the state."""
+    lifted: set[str] = set()
     hopeless: set[Shape] = set()
     for pod in in_queue_order(queued(state)) if fences_of(state.nodes) else ():
         names = state.nodes.names
-        if not (
-            closed := {names[at]: it for at, it in fences_of(state.nodes).items() if it.closes}
-        ):
+        closed = {names[at]: it for at, it in fences_of(state.nodes).items() if it.closes}
+        if not (closed or lifted):
             return
         if pod.shape in hopeless:
             continue
@@ -112,6 +130,8 @@ def _needed_by_pending(state: ClusterState, placer: Placer) -> Iterator[tuple[st
             continue
         if (node := names[best[0]]) in opened:
             set_fences(state, {node: None})
+            lifted.add(node)
+        if node in lifted:
             yield node, pod
         placer.bind(pod, node, state)
 

@@ -12,7 +12,7 @@ from restow._planning.plan import Cause, Order, Refusal
 from restow._planning.probation import Standing, Unproven
 from restow._planning.workloads import Workload, is_available, name_of
 
-SETTING: Final = "probation"
+PROBATION: Final = "probation"
 _AT_FIRST: Final = 3
 _MORE_FOR_EACH_PASS: Final = 3
 
@@ -59,7 +59,7 @@ class ProbationGate:
             f"{count(len(resting), 'workload')} rest on new pods that have not yet been Ready "
             f"for {format_duration(self._seconds)}"
         )
-        return Refusal(Cause.PACE, detail, waits=True, setting=SETTING)
+        return Refusal(Cause.PACE, detail, waits=True, setting=PROBATION)
 
     def assume_passed(self) -> bool:
         """In a rehearsal, let the time pass. Say whether any workload has passed by that."""

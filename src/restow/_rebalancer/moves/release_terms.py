@@ -88,9 +88,7 @@ def judge_release(
     ]
     ranks = {Fate.AVAILABLE: 0, Fate.IN_FLIGHT: 1}
     fate, new = min(judged, key=lambda it: ranks.get(it[0], 2), default=(Fate.IN_FLIGHT, None))
-    deployment = manager_of(state, replica_set)
-    wanted = deployment and (deployment.generation, replica_set.replicas)
-    changed = wanted != (terms.generation, terms.replicas)
+    changed = is_outlived(state, old, terms)
     if changed or any(pod.live and pod.shape.annotations.surplus is not None for pod in siblings):
         return Fate.UNDONE, new
     if fate is Fate.STRAYED and move is None and terms.on:
@@ -103,6 +101,14 @@ def judge_release(
     if not new_pods and now > terms.at + terms.schedule_seconds:
         return Fate.NOT_CREATED, None
     return Fate.NOT_STARTED if overdue and fate is Fate.IN_FLIGHT else fate, new
+
+
+def is_outlived(state: ClusterState, old: Pod, terms: Release) -> bool:
+    """Whether the released pod's workload has been rolled out, scaled or deleted since."""
+    replica_set = _replica_set_of(state, old, terms.owner)
+    deployment = replica_set and manager_of(state, replica_set)
+    wanted = replica_set and deployment and (deployment.generation, replica_set.replicas)
+    return wanted != (terms.generation, terms.replicas)
 
 
 def _fate_of(

@@ -138,6 +138,11 @@ class StartFirst:
         """Whether this action has yet to end the move of the pod with this UID."""
         return uid in self._released and not self._released[uid].ended
 
+    def still_released(self) -> list[str]:
+        """List the keys of the pods that this process released, and whose moves have not ended."""
+        own = (it.pod for it in self._released.values() if it.tracked.move and not it.ended)
+        return sorted(it.key for it in own if (pod := self._state.current(it)) and pod.live)
+
     def half_moved(self) -> dict[str, str]:
         """Map the UID of each released or marked pod to why it is stuck, or to "" if it is not."""
         found = dict.fromkeys((pod.uid for pod in surplus_pods(self._state)), "")

@@ -126,6 +126,7 @@ class MoveTracker:
         moves = self.start_first.last_chance(self._run.even_after_stop(_UNDO_AFTER_STOP_SECONDS))
         with suppress(StoppedError):
             self._advance(self.start_first, moves, hurry=True)
+        self._run.left_released = self.start_first.still_released()
 
     def awaited(self) -> list[MoveRecord]:
         """List the moves that were surely made, and that should end before long."""
