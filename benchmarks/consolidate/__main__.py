@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 from benchmarks.consolidate import live, planned
-from benchmarks.consolidate.fleet import report_fleet
+from benchmarks.consolidate.cost import report_against, report_fleet
 from benchmarks.consolidate.outcome import consolidating
 from benchmarks.consolidate.scenario import scenario
+from benchmarks.consolidate.survival import report_survival
 from benchmarks.overlap import overlapping
 from benchmarks.rivals import PEER_FLAGS, executable
 from benchmarks.tables import print_table, share
@@ -21,8 +22,8 @@ from tests.support.plans import policy_document
 from tests.support.processes import scratch_directory
 from tests.support.runs import with_probation
 
-PARTS = ("plan", "plan-cycles", "live", "live-cycles", "fleet")
-LEAST_SHARE = {"plan": 0.95, "live": 0.9}  # of the solver's saving
+PARTS = ("plan", "plan-cycles", "live", "live-cycles", "survive", "cost")
+LEAST_SHARE = {"plan": 0.97, "live": 0.95}  # of the solver's saving
 MOST_MOVED_AGAIN = 0.1
 PEER_CYCLES = 3
 
@@ -34,7 +35,8 @@ def parse_arguments():
     add("--seeds", nargs="+", type=int, default=[1, 2, 3, 4, 5], help="one for each cluster")
     add("--nodes", type=int, default=30, help="in each cluster (default: 30)")
     add("--effort", type=float, default=10, help="CP-SAT's deterministic time (default: 10)")
-    add("--fleet-nodes", nargs="+", type=int, default=[500, 5000], help="default: 500 5000")
+    add("--fleet-nodes", nargs="*", type=int, default=[500, 5000], help="default: 500 5000")
+    add("--baseline", type=executable, metavar="PATH", help="an earlier restow, for `cost`")
     add("--peer", type=executable, metavar="PATH", help="a descheduler binary, for `live`")
     add("--logs", type=Path, metavar="DIR", help="keep each cycle's output here")
     return parser.parse_args()
@@ -75,11 +77,14 @@ def figures(made, outcome, solved):
         "Pending": outcome.pending,
         "Nodes added": outcome.added,
         "Down": outcome.down,
+        "More fragile": len(outcome.more_fragile(made)),
     }
 
 
 def meets_goals(part, made, outcome, solved):
     if outcome.pending or outcome.added or outcome.down or outcome.moves[-1]:
+        return False
+    if outcome.more_fragile(made):
         return False
     again = outcome.moved_again(made)
     if part not in LEAST_SHARE:
@@ -107,10 +112,14 @@ def report_clusters(parts, arguments):
 
 def main():
     arguments = parse_arguments()
-    parts = [part for part in arguments.parts if part != "fleet"]
+    parts = [part for part in arguments.parts if part not in ("survive", "cost")]
     met = not parts or report_clusters(parts, arguments)
-    if "fleet" in arguments.parts:
+    if "survive" in arguments.parts:
+        met &= report_survival(arguments.seeds, arguments.nodes)
+    if "cost" in arguments.parts:
         met &= report_fleet(arguments.fleet_nodes)
+    if "cost" in arguments.parts and arguments.baseline:
+        met &= report_against(arguments.baseline, arguments.seeds, arguments.nodes)
     return not met
 
 

@@ -1,9 +1,9 @@
 """What came of a tool's work on one cluster, counted from the pods alone."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from benchmarks.consolidate.scenario import AGENT, PRICES
+from benchmarks.consolidate.scenario import AGENT, PRICES, Scenario
 from tests.support.plans import policy_document
 
 CONSOLIDATE_SETTINGS = {"fence": True, "startFirst": "WhenNeeded"}
@@ -35,6 +35,27 @@ class Outcome:
                     for at, size in enumerate(machine.size)
                 ]
         return max(shares)
+
+    def more_fragile(self, made):
+        """The apps that went to one node or one zone, or lost a preferred anti-affinity."""
+        zone_of = {machine.name: machine.zone for machine in made.machines}
+
+        def sturdiness(app, on):
+            alone = list(on.values()).count(1) if app.rule == "rather-apart" else 0
+            return min(len(on), 2), min(len({zone_of.get(node) for node in on}), 2), alone
+
+        def is_worse(app):
+            after = {node: n for (name, node), n in self.places.items() if name == app.name}
+            pairs = zip(sturdiness(app, after), sturdiness(app, Counter(app.on)), strict=True)
+            return any(now < earlier for now, earlier in pairs)
+
+        return [app.name for app in made.apps if is_worse(app)]
+
+    def cluster_after(self, made):
+        """The scenario as it stands at the end, without its freed nodes."""
+        places, freed = list(self.places.elements()), self.freed(made)
+        apps = [replace(it, on=[at for name, at in places if name == it.name]) for it in made.apps]
+        return Scenario([it for it in made.machines if it.name not in freed], apps)
 
     def moved_again(self, made):
         """More of an app's pods left a node than it had at first."""

@@ -1,7 +1,7 @@
 """The yardstick: the dearest set of nodes that could be emptied, by OR-Tools CP-SAT.
 
-It shares no code with Restow. It may put each displaced pod on any node that the hard rules and
-the target allow, as if it were the scheduler, and it knows no pace.
+It shares no code with Restow. It may put each displaced pod on any node that the hard rules, the
+target and keepApart allow, as if it were the scheduler, and it knows no pace.
 """
 
 from collections import Counter
@@ -58,8 +58,16 @@ def _place(model, app, gone):
         if own := before[machine.name]:
             model.add(count >= own * (1 if app.pinned else 1 - is_gone))
     model.add(sum(counts.values()) == len(app.on))
+    by_zone = [sum(it for machine, it in counts.items() if machine.zone == z) for z in ZONES]
     if app.rule == "zones":
-        by_zone = [sum(it for machine, it in counts.items() if machine.zone == z) for z in ZONES]
         for one, other in permutations(by_zone, 2):
             model.add(one - other <= 1)
+    zones = {machine.zone for machine in gone if machine.name in before}
+    for count in by_zone if len(zones) > 1 else counts.values() if len(before) > 1 else ():
+        model.add(count < len(app.on))
+    if app.rule == "rather-apart":
+        alone = [model.new_bool_var("") for _ in counts]
+        for count, is_alone in zip(counts.values(), alone, strict=True):
+            model.add(count == 1).only_enforce_if(is_alone)
+        model.add(sum(alone) >= list(before.values()).count(1))
     return counts

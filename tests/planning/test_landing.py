@@ -213,8 +213,8 @@ def test_a_balance_move_raises_no_new_complaint():
         "web", "n1 n2", cpu="200m", affinity=prefers_node("kubernetes.io/hostname", "n2")
     )
     both = [nodes(2), load("n1", "3"), web]
-    assert moved(plan(both, LOW)) == ["web-0"]
-    assert held(plan(both, LOW | DUPLICATES))["web-0"] == "NoGain"
+    assert moved(plan(both, LOW, keepApart=False)) == ["web-0"]
+    assert held(plan(both, LOW | DUPLICATES, keepApart=False))["web-0"] == "NoGain"
 
 
 def test_a_node_that_is_not_ready_is_left_to_kubernetes():

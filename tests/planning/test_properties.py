@@ -99,6 +99,7 @@ class World:
             # The others leave packing little to do.
             self.strategies = {"HighNodeUtilization": self.strategies["HighNodeUtilization"]}
         self.pace = rng.choice([1, 2, 5])
+        self.apart = not self.packs or seed % 3 == 0  # It leaves packing few moves.
 
     def _add_app(self, rng, app):
         millis = self.cpu[app] = rng.choice([100, 250, 500, 900])
@@ -118,7 +119,9 @@ class World:
 
     def setting(self, folder):
         schedulers = packing_scheduler(folder) if self.packs else Schedulers.default()
-        return policy(self.strategies, top=self.limits, maxUnavailable=self.pace), schedulers
+        return policy(
+            self.strategies, top=self.limits, maxUnavailable=self.pace, keepApart=self.apart
+        ), schedulers
 
 
 def app_of(move):

@@ -61,7 +61,7 @@ HOLDS = {
 
 @pytest.mark.parametrize(("objects", "strategies", "detail"), HOLDS.values(), ids=list(HOLDS))
 def test_a_hold_says_what_stands_in_the_way(objects, strategies, detail):
-    result = plan(objects, strategies, maxOutages=3)
+    result = plan(objects, strategies, maxOutages=3, keepApart=False)
     assert (moved(result), {hold.detail for hold in result.holds}) == ([], {detail})
 
 

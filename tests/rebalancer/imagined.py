@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 import msgspec
 
 from restow._base.clock import Clock, format_time
+from restow._base.errors import RestowError
 from restow._kube.cache import Change
 from restow._kube.client import always
 from restow._kube.errors import ApiError, StoppedError
@@ -82,6 +83,9 @@ class ImaginedCluster(Clock):
                 (self.pods if written["kind"] == "Pod" else self.nodes)[made.name] = written
             self.state.put(written["kind"], made)
             self._changed(Change(written["kind"], made.namespace, made.name, made))
+
+    def stream(self, path, wanted):
+        raise RestowError(f"nothing serves {path}")
 
     def delete_workload(self, app):
         for pod in [it for it in self.pods.values() if it["metadata"]["labels"]["app"] == app]:

@@ -80,6 +80,6 @@ def consolidating_plan():
             for wave, how in enumerate(How, 1)
         ),
         emptied=(Emptied("n0", 0.192), Emptied("n1", 0.192), Emptied("n2")),
-        kept=(Kept("n3", "shop/db-0", "its volume is local"),),
+        kept=(Kept("n3", "shop/db-0", "its volume is local", "NoNode"),),
         placed=(Placed("ml/train-0", "n4"),),
     )

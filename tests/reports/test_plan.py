@@ -44,6 +44,8 @@ def test_the_json_has_exactly_the_promised_fields(cli):
         "assumptions": ["default-scheduler runs the default profile of Kubernetes 1.34"],
         "summary": {"moves": 1, "held": 1, "pending": 0, "blocked": 1, "outage": 1},
         **{name: [] for name in ("emptied", "kept", "placed", "fenced", "pending")},
+        "saving": None,
+        "zoneLoss": None,
     }
     common = {"node": "n1", "profile": "default", "strategy": "RemovePodsViolatingNodeTaints"}
     assert eviction == {
@@ -147,7 +149,9 @@ def test_the_json_has_the_nodes_freed_and_the_pods_placed(cli, capsys):
     show(consolidating_plan(), "json")
     plan = json.loads(capsys.readouterr().out)
     assert plan["emptied"][1:] == [{"node": "n1", "price": 0.192}, {"node": "n2", "price": None}]
-    assert plan["kept"] == [{"node": "n3", "pod": "shop/db-0", "detail": "its volume is local"}]
+    assert plan["kept"] == [
+        {"node": "n3", "pod": "shop/db-0", "cause": "NoNode", "detail": "its volume is local"}
+    ]
     assert plan["placed"] == [{"pod": "ml/train-0", "node": "n4"}]
     assert [each["how"] for each in plan["evictions"]] == ["Evict", "StartFirst", "Request"]
 

@@ -11,7 +11,9 @@ from restow._base.clock import format_time
 from restow._cli.main import restow
 from restow._config.problems import InvalidFileError
 from restow._policy.reading import parse_policy
+from restow._rebalancer.metrics import CycleMetrics
 from restow._strategies import STRATEGIES
+from restow._strategies.packing import losses
 from tests.support.builders import (
     NOW,
     apart_from,
@@ -25,9 +27,12 @@ from tests.support.builders import (
     workload,
 )
 from tests.support.plans import held, moved, plan, policy
+from tests.support.workloads import deployment
+from tests.usage.scenes import GIB, node_metrics, pod_metrics
 
 TYPE = "node.kubernetes.io/instance-type"
-PRICES = {"cheap": 0.1, "fair": 0.15, "dear": 0.2}
+PRICES = {"cheap": 0.1, "fair": 0.15, "dear": 0.2, "dear/spot": 0.05}
+CAPACITY = "karpenter.sh/capacity-type"
 
 
 def typed(name, kind, labels=None, **more):
@@ -36,6 +41,12 @@ def typed(name, kind, labels=None, **more):
 
 def changed(written, **metadata):
     written["metadata"] |= metadata
+    return written
+
+
+def offering(written, resource, amount):
+    for figures in ("capacity", "allocatable"):
+        written["status"][figures] = written["status"][figures] | {resource: str(amount)}
     return written
 
 
@@ -86,6 +97,14 @@ CHOICES = {
     "without a price, the larger node goes": (
         [node("a", cpu="8"), node("b"), singles("a a b", "500m")],
         ["a"],
+    ),
+    "a spot node has a price of its own": (
+        [typed("a", "dear", {CAPACITY: "spot"}), typed("b", "cheap"), singles("a b", "500m")],
+        ["b"],
+    ),
+    "MIG slices count towards a node's size": (
+        [node("a", cpu="8"), offering(node("b"), "nvidia.com/mig-1g.10gb", 7), singles("a b", "1")],
+        ["b"],
     ),
     "no node is filled past the target": ([node("a"), node("b"), singles("a b", "1800m")], []),
     "a node is filled right up to it": ([ANCHOR, node("a"), singles("a", "3300m")], ["a"]),
@@ -186,7 +205,8 @@ def test_a_pending_pod_that_would_not_take_the_node_does_not_keep_it(objects):
 
 
 def test_a_node_that_another_strategy_keeps_says_so():
-    result = consolidate([node("a"), node("b"), workload("web", "a b")], {"RemoveDuplicates": {}})
+    objects = [node("a"), node("b"), workload("web", "a b")]
+    result = plan(objects, {"RemoveDuplicates": {}, "Consolidate": {}}, fence=True, keepApart=False)
     assert "another strategy would complain" in kept(result)["a"]
 
 
@@ -208,6 +228,7 @@ FOUR += singles("a b c d d", "300m")
         ({"maxNodes": "10%"}, "c"),
         ({"maxNodes": 2}, "bc"),
         ({"minNodes": 2}, "bc"),
+        ({"minNodes": {f"{TYPE}=fair": 1}}, "abc"),
         ({"nodeSelector": f"{TYPE}=fair"}, "b"),
         ({"nodeSelector": f"{TYPE}=fair", "minNodes": 0}, "bd"),
         ({"targetThresholds": {"pods": 3}}, "bc"),
@@ -215,6 +236,70 @@ FOUR += singles("a b c d d", "300m")
 )
 def test_arguments_bound_the_choice(args, expected):
     assert emptied(consolidate(FOUR, **args)) == list(expected)
+
+
+def test_min_nodes_goes_by_the_name_of_a_pool():
+    pooled = [node(it, labels={"eks.amazonaws.com/nodegroup": "batch"}) for it in "ab"]
+    result = consolidate([ANCHOR, pooled, node("c")], minNodes={"batch": 2, "bacth": 1})
+    assert (emptied(result), kept(result)["a"]) == (["c"], " minNodes is 2 for batch")
+    assert "NoSuchPool" in {each.code for each in result.warnings}
+
+
+@pytest.mark.parametrize(("gibs", "freed"), [(6, 1), (7, 0)])
+def test_no_node_is_filled_past_the_target_by_real_use(cli, gibs, freed):
+    used = [
+        [node_metrics(it, 100, gibs * GIB), pod_metrics(f"{it}-app-0", 100, gibs * GIB)]
+        for it in "ab"
+    ]
+    apps = [deployment(f"{it}-app", [it]) for it in "ab"]
+    answer = cli.json("plan --consolidate", [node("a"), node("b"), apps, used])
+    assert len(answer["emptied"]) == freed
+    assert freed or "85% of its memory in use" in answer["kept"][0]["detail"]
+
+
+ZONED = [
+    [typed(f"{zone}{at}", "fair", zone=zone) for zone in "ab" for at in "123"],
+    [deployment(it, [it], cpu="1100m") for it in ("a1", "a2", "a3", "b1", "b2", "b3")],
+]
+
+
+@pytest.mark.parametrize(("survive", "freed"), [("none", 4), ("node", 3), ("zone", 2)])
+def test_survive_keeps_room_for_a_loss_and_the_plan_says_what_one_costs(cli, survive, freed):
+    document = consolidating(prices=PRICES, survive=survive)
+    answer = cli.json("plan --consolidate", ZONED, document)
+    assert answer["saving"] == {
+        "nodes": freed,
+        "unpriced": 0,
+        "perHour": pytest.approx(0.15 * freed),
+        "perMonth": pytest.approx(109.5 * freed),
+        "share": pytest.approx(freed / 6, abs=1e-6),
+    }
+    before, after = (answer["zoneLoss"][when]["pending"] for when in ("before", "after"))
+    assert (before, after > 0) == (0, survive != "zone")
+    assert survive == "none" or "Survive" in {each["cause"] for each in answer["kept"]}
+
+
+def test_a_large_clusters_zone_loss_is_an_estimate_and_says_so(cli, monkeypatch):
+    exact = cli.json("plan --consolidate", ZONED)["zoneLoss"]["after"]
+    monkeypatch.setattr(losses, "_MOST_PODS_PLAYED", 0)
+    assert cli.json("plan --consolidate", ZONED)["zoneLoss"]["after"] == exact | {"estimated": True}
+    table = " ".join(cli.run("plan --consolidate", ZONED).split())
+    assert f"about 0 pods Pending now, and about {exact['pending']} afterwards" in table
+
+
+def test_a_dry_run_exports_what_it_would_free():
+    metrics = CycleMetrics()
+    assert (
+        metrics.registry.get_sample_value("restow_dry_run_freed_nodes", {"cycle": "next"}) is None
+    )
+    metrics.dry_run.show(consolidate(FOUR, maxNodes=1))
+
+    def sample(name, **labels):
+        return metrics.registry.get_sample_value(f"restow_dry_run_{name}", labels)
+
+    assert [sample("freed_nodes", cycle=it) for it in ("next", "later")] == [1, 2]
+    assert [sample("saving_per_hour", cycle=it) for it in ("next", "later")] == [0.2, 0.3]
+    assert sample("moves", strategy="Consolidate", profile="default") == 1
 
 
 def test_no_pod_lands_on_a_node_that_waits_for_its_turn():
@@ -304,6 +389,9 @@ def test_the_order_of_the_input_changes_nothing():
         "targetThresholds: {}",
         "maxNodes: 0",
         "minNodes: -1",
+        "minNodes: {general: -1}",
+        "minNodes: {'a b=c': 1}",
+        "survive: region",
         "keepEmptyFor: 0s",
         "minNodeAge: 30",
         "nodeSelector: a in b",
@@ -345,6 +433,7 @@ def test_on_a_generated_cluster_every_node_that_is_begun_is_emptied_within_the_t
     assert made.price_of(freed) == pytest.approx(7.452)  # the most, as CP-SAT proves
     assert {name for _, name in outcome.left[0]} <= freed
     assert (outcome.moves[1:], outcome.pending, outcome.moved_again(made)) == ([0], 0, 0)
+    assert not outcome.more_fragile(made)
     assert 0.8 < outcome.fullest(made) <= 0.85
 
 

@@ -75,6 +75,9 @@ subjects:
 {{- $_ := set $sources (toString .source) true }}
 {{- end }}
 {{- range (.policy).profiles }}
+{{- if has "Consolidate" (((.plugins).balance).enabled | default list) }}
+{{- $_ := set $sources "KubernetesMetrics" true }}
+{{- end }}
 {{- range .pluginConfig }}
 {{- $_ := set $sources (toString ((.args).metrics).type) true }}
 {{- end }}

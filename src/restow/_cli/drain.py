@@ -143,6 +143,9 @@ def _refuse_deletion(_: click.Context, __: click.Parameter, given: bool) -> None
 )
 @click.option("--disrupt", is_flag=True, help="Also move paused pods, and do-not-disrupt ones.")
 @click.option("--delete-emptydir-data", is_flag=True, help="Also move pods that have an emptyDir.")
+@click.option(
+    "--any-platform", is_flag=True, help="Let pods land on nodes of another OS or architecture."
+)
 @click.option("--ignore-daemonsets", is_flag=True, hidden=True, expose_value=False)
 @click.option("--chunk-size", type=int, hidden=True, expose_value=False)
 @click.option(

@@ -49,9 +49,10 @@ def plan(sources: Sources, consolidate: bool, output: str, conditions: list[str]
     from restow._app.conditions import blind_spots, failures
     from restow._app.inputs import load_inputs
     from restow._app.plan import plan
+    from restow._cluster.load.source import KUBERNETES
     from restow._reports.plan_report import print_plan
 
-    inputs = load_inputs(sources, ON_STDERR)
+    inputs = load_inputs(sources, ON_STDERR, usual_load=[KUBERNETES] * consolidate)
     unseen = blind_spots(inputs.state) if conditions else []
     result = plan(inputs, ON_STDERR, consolidate=consolidate, settle="unsettled" in conditions)
     print_plan(result, output)

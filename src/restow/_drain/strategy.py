@@ -175,6 +175,7 @@ class DrainRequest:
     max_outages: int | None = None
     probation: float = Settings().probation
     allow_pending: bool = False
+    any_platform: bool = False
     timeout: float = 0  # 0 is none
     timeout_is_per_step: bool = False  # It starts anew with each batch and each command.
     start_timeout: float = Settings().start_timeout
@@ -233,6 +234,7 @@ class DrainRequest:
             least_ready_nodes=0,
             tends_taints=False,
             moves_unpredictable=self.force,
+            any_platform=self.any_platform,
             shuts_down_vms=self.force,
             rehearsed=rehearsed,
         )

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import filterfalse
 
-import numpy as np
-
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import parse_selector
@@ -14,7 +12,7 @@ from restow._planning.landing.comeback import in_gang
 from restow._planning.landing.doubts import doubt_about
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.memory import Memory
-from restow._planning.plan import Author, Notice, Refusal
+from restow._planning.plan import Author, Cause, Notice, Refusal
 from restow._planning.protections import Protections
 from restow._planning.refusals import Refusals
 from restow._policy.model import PolicyProfile
@@ -22,7 +20,7 @@ from restow._policy.settings import Settings
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Profile
 from restow._scheduler_model.unknowns import why_not_tried
-from restow._strategies.framework.proposals import Complaint, Concern
+from restow._strategies.framework.proposals import Complaint, Concern, Drawback, KeptCause, Refused
 from restow._strategies.framework.strategy import Strategy, Survey
 from restow._strategies.framework.view import Subject, View
 
@@ -98,11 +96,15 @@ class _ProfileView(View):
     def gain(self, pod: Pod) -> float:
         return sum(each.gain(pod) for each in self.others)
 
-    def hindrance(self, pod: Pod) -> str | None:
+    def refusal(self, pod: Pod) -> Refused | None:
         if self._memory.is_left_alone(pod):
-            return "it arrived, or was tried, in this cycle"
-        refusal = self.screen(Complaint(pod, ""))
-        return refusal.detail if refusal and not refusal.waits else None
+            return Refused(pod, "it arrived, or was tried, in this cycle", "", Cause.PACE)
+        found = self.screen(Complaint(pod, ""))
+        return (
+            Refused(pod, found.detail, found.setting, found.cause)
+            if found and not found.waits
+            else None
+        )
 
     def replacement(self, pod: Pod) -> Pod:
         return replacement_of(pod, self.state, self.now)
@@ -117,12 +119,23 @@ class _ProfileView(View):
             return "it runs only with its whole gang"
         return why_not_tried(pod) or doubt_about(pod, None, self.state)
 
-    def objections(self, pod: Pod) -> Mask | None:
-        masks = [mask for each in self.others if (mask := each.objects_to(pod)) is not None]
-        workload = self._facts.workloads.of(pod)
+    def drawbacks(self, pod: Pod) -> Iterator[Drawback]:
+        yield from self._facts.platforms.drawbacks(pod)
+        yield from self._facts.keep_apart.drawbacks(pod)
+        for each in self.others:
+            if (mask := each.objects_to(pod)) is not None:
+                words = "where another strategy would complain"
+                yield Drawback(KeptCause.OTHER_STRATEGY, words, mask)
+        workload = self._facts.workloads.of(pod) if self._memory.left else None
         if workload and (left := self._memory.left.get(workload.key)):
-            masks.append(self.state.nodes.named(left))
-        return np.any(masks, axis=0) if masks else None
+            words = "which its workload has just left"
+            yield Drawback(KeptCause.SIBLING_LEFT, words, self.state.nodes.named(left))
+
+    def replicas(self, pod: Pod) -> Iterator[Pod]:
+        return self._facts.keep_apart.replicas(pod)
+
+    def has_soft_rules(self, shape: Shape) -> bool:
+        return self._facts.keep_apart.has_soft_rules(shape)
 
     def warn(self, code: str, message: str) -> None:
         if not self.only:

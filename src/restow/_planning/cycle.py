@@ -28,7 +28,7 @@ from restow._planning.wave import Wave
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.fence import DRAIN, Fence, Purpose, fences_of
-from restow._strategies.framework.proposals import Band, Emptied, Kept, Placed
+from restow._strategies.framework.proposals import Band, Emptied, Kept, Outlook, Placed
 from restow._strategies.framework.strategy import Strategy
 
 
@@ -137,7 +137,11 @@ class Cycle:
     def bands(self) -> tuple[Band, ...]:
         return tuple(band for by in self._strategies if (band := by.survey.band()))
 
-    def results(self) -> list[Emptied | Kept | Placed]:
+    def note_start(self) -> None:
+        for by in self._strategies:
+            by.survey.note_start()
+
+    def results(self) -> list[Emptied | Kept | Placed | Outlook]:
         return [each for by in self._strategies for each in by.survey.results()]
 
     def nodes_to_steer_from(self) -> set[str]:

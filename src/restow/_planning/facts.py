@@ -1,6 +1,8 @@
 """A cycle's inputs, and what follows from them until the cluster itself changes."""
 
 from restow._cluster.state import ClusterState
+from restow._planning.landing.apart import KeepApart
+from restow._planning.landing.platforms import Platforms
 from restow._planning.protections import Protections
 from restow._planning.workloads import Workloads
 from restow._policy.model import Policy
@@ -21,12 +23,18 @@ class Facts:
         self.state, self.policy, self.own_pod = state, policy, own_pod
         self.schedulers, self.placer = schedulers, Placer(schedulers)
         self.began = now
-        self.refresh(now)
+        self._work_out(now)
+        self.keep_apart = KeepApart(state, self.workloads, enabled=policy.settings.keep_apart)
 
     def refresh(self, now: float) -> None:
         """Work everything out again, because time has passed and the cluster has changed."""
+        self._work_out(now)
+        self.keep_apart.refresh(self.workloads)
+
+    def _work_out(self, now: float) -> None:
         self.now, settings = now, self.policy.settings
         self.workloads = Workloads(self.state, now, settings.min_ready)
+        self.platforms = Platforms(self.state)
         self.protections = {
             id(profile): Protections(self.state, profile.evictor, settings)
             for profile in self.policy.profiles

@@ -15,27 +15,25 @@ from restow._planning.landing.pending import Backlog
 from restow._planning.landing.prediction import Landing, LandingGate, LandingRequest
 from restow._planning.landing.replacement import next_shape
 from restow._planning.memory import Memory
+from restow._planning.options import PlanOptions
 from restow._planning.plan import Cause, Refusal
 from restow._planning.reservations import Reservations
 from restow._stored.config_map import stored_of
-from restow._strategies.framework.proposals import Concern
+from restow._strategies.framework.proposals import Concern, Drawback
 
 
 class Forecaster:
-    """Judges landings. If `blind`, an unpredictable one is judged by the filters alone."""
-
     def __init__(
         self,
         facts: Facts,
         memory: Memory,
         strategies: Sequence[ActiveStrategy],
         fences: FenceGate,
-        *,
-        blind: bool,
+        options: PlanOptions,
     ) -> None:
         state, settings = facts.state, facts.policy.settings
         self._facts, self._state, self._memory = facts, state, memory
-        self._strategies, self._fences, self._blind = strategies, fences, blind
+        self._strategies, self._fences, self._options = strategies, fences, options
         self._suspect_nodes = stalled_nodes(state, settings, facts.now)
         self._suspect_nodes |= suspect_nodes(state, stored_of(state).lessons())
         backlog = Backlog(state, facts.schedulers)
@@ -50,7 +48,11 @@ class Forecaster:
         """Judge the landing, and keep it off the room that is reserved for other pods."""
         pod = move.pod
         verdict = self._steered(self._request(move, by, first=first), by)
-        if isinstance(verdict, Refusal) or (spoilt := reservations.spoilt_by(pod, verdict)) is None:
+        if isinstance(verdict, Refusal):
+            # Once its siblings have landed, fewer nodes may be ruled out.
+            undecided = _has_siblings_in_flight(move) and any(self._too_close(move))
+            return verdict._replace(waits=True) if undecided else verdict
+        if (spoilt := reservations.spoilt_by(pod, verdict)) is None:
             return verdict
         older = reservations.older_on(pod, spoilt)
         if self._fences.allowed and verdict.places and not (older and older.imminent):
@@ -87,11 +89,14 @@ class Forecaster:
             wanted[nodes.index[pod.node]] = False
         node_fit = None if complaint.ailing else by.node_fit()
         request = LandingRequest(complaint, workload, cures, wanted, [], node_fit)
-        request.first, request.blind = first, self._blind
+        request.first, request.blind = first, self._options.moves_unpredictable
         # The searches, whose complaints are `sure`, quote a refusal from whichever wave it was.
         request.explains = self._memory.waiting.explaining or complaint.sure
         for name, why in self._suspect_nodes.items() if pod.ready else ():
             request.bar(why, nodes.named([name]))
+        foreign = () if self._options.any_platform else self._facts.platforms.drawbacks(pod)
+        for _, words, barred in (*foreign, *self._too_close(move)):
+            request.bar(words, barred)
         if complaint.concern is Concern.BALANCE and wanted.any():
             self._ask_strategies(request, pod, but=by)
             # Landing on a node that a sibling has just left would undo the sibling's move.
@@ -101,6 +106,11 @@ class Forecaster:
                 # The cure was worked out for the old pod's size, so its author is asked as well.
                 self._ask_strategies(request, replace(pod, shape=shape), but=None)
         return request
+
+    def _too_close(self, move: ProposedMove) -> Iterator[Drawback]:
+        if not move.for_balance:
+            return iter(())
+        return self._facts.keep_apart.drawbacks(move.pod, in_flight=_has_siblings_in_flight(move))
 
     def _ask_strategies(
         self, request: LandingRequest, pod: Pod, but: ActiveStrategy | None
@@ -125,6 +135,10 @@ class Forecaster:
                 shown = self._facts.placer.bind(running, state.nodes.names[at], state)
                 masks = [(other, other.objects_at(shown)) for other in others]
             yield from ((_would_complain(it), mask) for it, mask in masks if mask is not None)
+
+
+def _has_siblings_in_flight(move: ProposedMove) -> bool:
+    return move.workload is not None and move.context.in_flight[move.workload.key] > 0
 
 
 def _would_complain(strategy: ActiveStrategy) -> str:

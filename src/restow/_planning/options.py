@@ -22,6 +22,8 @@ class PlanOptions:
     # True judges a pod whose landing can't be predicted by the filters alone.
     moves_unpredictable: bool = False
     shuts_down_vms: bool = False  # True evicts a VM even if its operator won't migrate it
+    any_platform: bool = False  # True lets a replacement land on any OS and architecture
+    weighs_zone_loss: bool = False  # True has Consolidate report on the loss of the worst zone
     # The moves of an earlier rehearsal. Each keeps its booked room until it is made.
     rehearsed: Sequence[Move] = ()
     remember_refusals: bool = True  # False gives the same plan, more slowly

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from restow._cluster.columns import Mask, NodeColumns, Vector
 from restow._cluster.pod import Pod, PodRef
 from restow._stored.fence import Fence
-from restow._strategies.framework.proposals import Band, Emptied, Goal, Kept, Placed
+from restow._strategies.framework.proposals import Band, Emptied, Goal, Kept, Outlook, Placed
 
 PLACES_SHOWN = 10
 
@@ -245,6 +245,7 @@ class Plan:
     strategy_seconds: Mapping[Author, float] = field(default_factory=dict, compare=False)
     emptied: tuple[Emptied, ...] = ()
     kept: tuple[Kept, ...] = ()
+    outlook: Outlook | None = None  # None without Consolidate
     placed: tuple[Placed, ...] = ()
     pending: tuple[LeftPending, ...] = ()
     namespaces: tuple[str, ...] = ()  # those that have pods

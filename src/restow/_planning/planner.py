@@ -22,7 +22,7 @@ from restow._planning.under_way import assumed_migrations
 from restow._planning.workloads import workload_key
 from restow._policy.model import Policy
 from restow._scheduler_model.profiles import Schedulers
-from restow._strategies.framework.proposals import Band, Emptied, Kept, Placed
+from restow._strategies.framework.proposals import Band, Emptied, Kept, Outlook, Placed
 from restow._strategies.framework.strategy import Strategy
 
 
@@ -133,6 +133,8 @@ def _plan(cycle: Cycle) -> Plan:
     if cycle.options.tends_taints:
         steer(state, cycle.nodes_to_steer_from())
     executor = AssumingExecutor(cycle)
+    if cycle.options.weighs_zone_loss:
+        cycle.note_start()
     cycle.play(executor)
     executor.finish()
     results = cycle.results()
@@ -152,12 +154,19 @@ def _plan(cycle: Cycle) -> Plan:
         strategy_seconds=cycle.memory.strategy_seconds,
         emptied=tuple(each for each in results if isinstance(each, Emptied)),
         kept=tuple(each for each in results if isinstance(each, Kept)),
+        outlook=_summed([each for each in results if isinstance(each, Outlook)]),
         placed=tuple(each for each in results if isinstance(each, Placed)),
         pending=left_pending(state, schedulers, (move.pod for move in executor.moves)),
         namespaces=namespaces(state),
         workloads=workload_keys(state),
         owners={pod.key: workload_key(state, pod.shape) for pod in named if pod},
     )
+
+
+def _summed(outlooks: Sequence[Outlook]) -> Outlook | None:
+    """Add up the outlooks of several profiles."""
+    share, later = sum(it.share for it in outlooks), tuple(n for it in outlooks for n in it.later)
+    return outlooks[0]._replace(share=share, later=later) if outlooks else None
 
 
 def requested(state: ClusterState, resources: tuple[str, ...] = ()) -> dict[str, Vector]:

@@ -60,8 +60,7 @@ class Validator:
         self.context = GateContext(facts, memory)
         self.fences = FenceGate(facts, memory)
         self.refusals = Refusals(facts.state, enabled=options.remember_refusals)
-        blind = options.moves_unpredictable
-        self._forecaster = Forecaster(facts, memory, strategies, self.fences, blind=blind)
+        self._forecaster = Forecaster(facts, memory, strategies, self.fences, options)
         self.awaited = list(awaited_replacements(facts.state))
         # The first move shows whether new pods work at all, so it is no outage if it can be helped.
         self.outages_wait = self.outage_put_off = False

@@ -166,7 +166,7 @@ class Wave:
             elif self._may_move(complaint.pod, by):
                 self._hold(complaint, by, _because_of(proposal, obstacle))
         if not refusal.waits:
-            proposal.refused = Refused(pod, refusal.detail, refusal.setting)
+            proposal.refused = Refused(pod, refusal.detail, refusal.setting, refusal.cause)
         # Under a limit, a waiting pod must be offered in every wave to keep its share.
         elif len(proposal.complaints) == 1 and not (proposal.goal or self._has_limits):
             self._memory.waiting.enqueue(pod, refusal)

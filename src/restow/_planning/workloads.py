@@ -149,13 +149,21 @@ class Workloads:
         return len(self._owners)
 
     def of(self, pod: Pod) -> Workload | None:
-        owner = pod.shape.owner
-        key = self._keys.get(owner) if owner else None
-        if key is None:
+        if (key := self.key_of(pod)) is None:
             return None
         if key not in self._summaries:
             self._summaries[key] = self._sum_up(key)
         return self._summaries[key]
+
+    def key_of(self, pod: Pod) -> str | None:
+        return self._keys.get(pod.shape.owner) if pod.shape.owner else None
+
+    def pods_of(self, pod: Pod) -> Iterator[Pod]:
+        """Yield the unfinished pods of this pod's workload."""
+        return iter(()) if (key := self.key_of(pod)) is None else self.pods(key)
+
+    def with_pods(self) -> Iterator[tuple[str, Iterator[Pod]]]:
+        return ((key, self.pods(key)) for key in self._owners)
 
     def changed(self, key: str) -> None:
         self._summaries.pop(key, None)

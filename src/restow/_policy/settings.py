@@ -65,6 +65,7 @@ class Settings(Section, frozen=True, kw_only=True):
     max_moves_per_hour: Count | None = None
     start_first: Literal["Never", "WhenNeeded", "Always"] = "WhenNeeded"
     fence: bool = False
+    keep_apart: bool = True
 
     @property
     def longest_cycle(self) -> float:

@@ -72,6 +72,7 @@ class CycleReport:
     landed: int = 0
     missed: int = 0
     holds: Sequence[Hold] = ()
+    plan: Plan | None = None  # only from a dry run
 
     @property
     def braked(self) -> bool:
@@ -139,7 +140,7 @@ def _announce_dry_run(announcer: Announcer, plan: Plan) -> CycleReport:
     for move in plan.moves:
         announcer.eviction(move)
     announcer.summary(plan.holds, plan.strategy_seconds)
-    return CycleReport("settled", evicted=len(plan.moves), holds=plan.holds)
+    return CycleReport("settled", evicted=len(plan.moves), holds=plan.holds, plan=plan)
 
 
 class LiveExecutor:

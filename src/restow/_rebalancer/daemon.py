@@ -185,5 +185,7 @@ class Daemon:
         if report.ended == "stopped":
             return
         self._has_completed_a_cycle = True
+        if report.plan:
+            self._metrics.dry_run.show(report.plan)
         self._metrics.holds(report.complaints_by_cause)
         self._metrics.cycle("completed", run.clock.monotonic() - started)

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 
 from restow import __version__
 from restow._process.server import OLD_EVICTIONS, process_registry
+from restow._rebalancer.dry_run_metrics import DryRunMetrics
 
 MOST_EVICTION_SERIES: Final = 2000
 SERIES_IDLE_SECONDS: Final = 3600.0
@@ -80,6 +81,8 @@ class CycleMetrics:
         self._clock = clock
         self._evictions = _EvictionCounter(clock)
         self.registry.register(self._evictions)
+        self.dry_run = DryRunMetrics()
+        self.registry.register(self.dry_run)
         self._loop_seconds = self._histograms("loop", (), _LOOP_BUCKETS)
         self._strategy_seconds = self._histograms(
             "strategy", ("strategy", "profile"), _STRATEGY_BUCKETS

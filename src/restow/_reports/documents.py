@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from restow._base.clock import format_time
 from restow._planning.plan import Hold, Move, Place, Plan, fenced_nodes
+from restow._reports.words import HOURS_A_MONTH
+from restow._strategies.framework.proposals import Outlook
 
 # ASCII only, so the bytes don't depend on the locale and no control character reaches a terminal.
 _encode = json.JSONEncoder(ensure_ascii=True, allow_nan=False, check_circular=False).encode
@@ -43,7 +45,12 @@ def plan_fields(plan: Plan, summary: Mapping[str, int]) -> Entry:
         "evictions": map(eviction_entry, plan.moves),
         "held": map(_held_entry, plan.holds),
         "emptied": [{"node": node, "price": price} for node, price in plan.emptied],
-        "kept": [{"node": k.node, "pod": k.pod or None, "detail": k.detail} for k in plan.kept],
+        "kept": [
+            {"node": it.node, "pod": it.pod or None, "cause": it.cause, "detail": it.detail}
+            for it in plan.kept
+        ],
+        "saving": _saving_entry(plan),
+        "zoneLoss": _zone_loss_entry(plan.outlook),
         "placed": [{"pod": pod, "node": node} for pod, node in plan.placed],
         "fenced": fenced_nodes(plan.moves),
         "pending": (
@@ -52,6 +59,26 @@ def plan_fields(plan: Plan, summary: Mapping[str, int]) -> Entry:
         ),
         "warnings": [each._asdict() for each in plan.warnings],
     }
+
+
+def _saving_entry(plan: Plan) -> Entry | None:
+    if plan.outlook is None:
+        return None
+    known = [each.price for each in plan.emptied if each.price is not None]
+    is_known = bool(known) or not plan.emptied
+    return {
+        "nodes": len(plan.emptied),
+        "unpriced": len(plan.emptied) - len(known),
+        "perHour": round(sum(known), 6) if is_known else None,
+        "perMonth": round(sum(known) * HOURS_A_MONTH, 2) if is_known else None,
+        "share": round(plan.outlook.share, 6),
+    }
+
+
+def _zone_loss_entry(outlook: Outlook | None) -> Entry | None:
+    if not (outlook and outlook.loss_before and outlook.loss_after):
+        return None
+    return {"before": outlook.loss_before._asdict(), "after": outlook.loss_after._asdict()}
 
 
 def eviction_entry(move: Move) -> Entry:

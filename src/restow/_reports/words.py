@@ -48,13 +48,28 @@ def verdict(plan: Plan) -> str:
         sentences.append(f"{down}{starts}.")
     if plan.pending:
         sentences.append(f"{count(len(plan.pending), 'pod')} would be Pending afterwards.")
-    return " ".join(filter(None, sentences))
+    return " ".join(filter(None, [*sentences, _zone_loss(plan)]))
+
+
+def _zone_loss(plan: Plan) -> str:
+    if not (
+        plan.outlook and (before := plan.outlook.loss_before) and (after := plan.outlook.loss_after)
+    ):
+        return ""
+    pods = "about " * before.estimated + count(before.pending, "pod")
+    now = f"The loss of the worst zone, {before.zone}, leaves {pods} Pending now"
+    if not plan.emptied:
+        return f"{now}."
+    other = f" (the worst is then {after.zone})" * (after.zone != before.zone and after.pending > 0)
+    return f"{now}, and {'about ' * after.estimated}{after.pending:,} afterwards{other}."
 
 
 def gains(plan: Plan) -> str:
     won = []
     if plan.emptied:
         saved = saving([price for _, price in plan.emptied])
+        if saved and plan.outlook:
+            saved += f" ({plan.outlook.share:.0%} of the bill)"
         won.append(f"free {count(len(plan.emptied), 'node')}{saved and f', saving {saved}'}")
     elif plan.kept:
         won.append("free no node")

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from restow._cluster.columns import Mask
+from restow._cluster.load.source import KUBERNETES, Source
+from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._config.problems import Problem
 from restow._policy.args import node_selector_problems, threshold_problems
@@ -15,13 +17,19 @@ from restow._strategies.framework.proposals import (
     Fencing,
     Goal,
     Kept,
+    KeptCause,
+    Outlook,
     Proposal,
+    ZoneLoss,
 )
 from restow._strategies.framework.strategy import Survey
 from restow._strategies.framework.view import View
 from restow._strategies.packing.autoscalers import warn_of_utilization
-from restow._strategies.packing.candidates import fenced_for, is_handed_over, movers_on, price_of
-from restow._strategies.packing.selection import NodeInventory, SearchArgs, Selection, kept_by
+from restow._strategies.packing.candidates import fenced_for, is_handed_over, movers_on
+from restow._strategies.packing.losses import worst_zone_loss
+from restow._strategies.packing.prices import node_prices, price_of
+from restow._strategies.packing.reasons import kept_by
+from restow._strategies.packing.selection import NodeInventory, SearchArgs, Selection
 from restow._strategies.utilization.gauge import Gauge
 
 # The gates know more than the search. When they refuse a node, another set may do better.
@@ -42,10 +50,16 @@ class Consolidate(SearchArgs, frozen=True, kw_only=True):
         yield from node_selector_problems(self.node_selector)
         for kind in (kind for kind, price in self.prices.items() if not math.isfinite(price)):
             yield Problem(f"prices.{kind}", "must be the price of an hour, such as 0.192")
+        for pool in self.min_nodes if isinstance(self.min_nodes, dict) else ():
+            found = node_selector_problems(pool) if "=" in pool else ()
+            yield from (Problem(f"minNodes.{pool}", each.message) for each in found)
         if self.min_node_age < 0:
             yield Problem("minNodeAge", "must not be negative")
         if self.keep_empty_for <= 0:
             yield Problem("keepEmptyFor", "must be longer than 0s")
+
+    def load_source(self) -> Source:
+        return KUBERNETES
 
     def start(self, view: View) -> Survey:
         return _Consolidation(self, view)
@@ -74,6 +88,7 @@ class _Consolidation(Survey):
         self._this_cycle: list[str] = []  # the part of the queue that maxNodes allows in this cycle
         self._updated_for: list[str] | None = None  # the cluster's nodes at the last update
         self._receivers: Mask = view.state.nodes.nowhere
+        self._loss_before: ZoneLoss | None = None
 
     def complaints(self) -> Iterator[Proposal]:
         offered: set[str] = set()
@@ -108,13 +123,31 @@ class _Consolidation(Survey):
         self._update_queue()
         return self._view.state.nodes.named(self._queue)
 
-    def results(self) -> Iterator[Emptied | Kept]:
-        nodes = self._view.state.nodes
+    def note_start(self) -> None:
+        self._loss_before = worst_zone_loss(self._view)
+
+    def results(self) -> Iterator[Emptied | Kept | Outlook]:
+        view, nodes, prices = self._view, self._view.state.nodes, self._rule.prices
         self._update_queue()
-        empty = (nodes.records[nodes.index[name]] for name in self._emptied())
-        freed = [node for node in empty if is_handed_over(node) or node.name in self._reasons]
-        yield from sorted(Emptied(it.name, price_of(it, self._rule.prices)) for it in freed)
-        yield from sorted(self._staying({node.name for node in freed}).values())
+
+        def node(name: str) -> Node:
+            return nodes.records[nodes.index[name]]
+
+        freed = {it for it in self._emptied() if is_handed_over(node(it)) or it in self._reasons}
+        yield from (Emptied(name, price_of(node(name), prices)) for name in sorted(freed))
+        staying = sorted(self._staying(freed).values())
+        yield from staying
+        later = (each.node for each in staying if each.cause == KeptCause.MAX_NODES)
+        worth, after = node_prices(view, prices, nodes.nowhere), self._loss_before
+        if after and freed:
+            leaving = (it.name for it in nodes.records if is_handed_over(it))
+            after = worst_zone_loss(view, sorted({*freed, *leaving}))
+        yield Outlook(
+            float(worth @ nodes.named(freed) / (worth.sum() or 1)),
+            tuple(Emptied(name, price_of(node(name), prices)) for name in later),
+            self._loss_before,
+            after,
+        )
 
     def _emptied(self) -> list[str]:
         return [name for name in self._this_cycle if not movers_on(self._view, name)]
@@ -125,18 +158,19 @@ class _Consolidation(Survey):
             inventory = NodeInventory(view, self._rule, kept, emptied, ask_gates=False)
             return inventory.kept | {each.node: each for each in inventory.reasons()}
         names = (view.state.nodes.names[at] for at in self._rule.selected(view).nonzero()[0])
-        why = {name: _NEEDED for name in names if name not in emptied}
+        why = {name: (_NEEDED, KeptCause.NEEDED) for name in names if name not in emptied}
         why |= {name: self._why_not_yet(name) for name in waiting}
-        return {name: Kept(name, "", detail) for name, detail in why.items()} | kept
+        return {name: Kept(name, "", *reason) for name, reason in why.items()} | kept
 
-    def _why_not_yet(self, name: str) -> str:
+    def _why_not_yet(self, name: str) -> tuple[str, KeptCause]:
         if name not in self._this_cycle:
-            return f"it is emptied in a later cycle, since maxNodes is {self._rule.max_nodes}"
+            detail = f"it is emptied in a later cycle, since maxNodes is {self._rule.max_nodes}"
+            return detail, KeptCause.MAX_NODES
         if movers_on(self._view, name):
-            return "its moves go on in the next cycle"
+            return "its moves go on in the next cycle", KeptCause.UNFINISHED
         if self._view.may_fence:
-            return "it is empty already, and can't be fenced now"
-        return "it is empty already; restow.fence: true would keep it so"
+            return "it is empty already, and can't be fenced now", KeptCause.NO_FENCE
+        return "it is empty already; restow.fence: true would keep it so", KeptCause.NO_FENCE
 
     def _search(self) -> None:
         self._searches += 1
@@ -166,7 +200,7 @@ class _Consolidation(Survey):
         if not (self._latest and self._selection and (refused := self._latest[1].refused)):
             return
         name, self._latest = self._latest[0], None
-        kept = kept_by(refused.pod, refused.detail)._replace(node=name)
+        kept = kept_by(refused.pod, refused.cause, refused.detail)._replace(node=name)
         if refused.setting:
             self._held_by_setting[name] = kept
         elif name not in self._retried and not self._view.hindrance(refused.pod):

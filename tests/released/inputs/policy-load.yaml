@@ -1,6 +1,6 @@
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
-restow: {steerByTaint: true}
+restow: {steerByTaint: true, keepApart: false}  # the upgrade step: its one move joins a sibling
 metricsProviders: [{source: KubernetesMetrics}]
 profiles:
   - name: default

@@ -123,7 +123,7 @@ class Load:
 
     def change(self, pod: Pod, step: int) -> None:
         at = self.index.get(pod.node)
-        if at is not None:
+        if at is not None and not self.failure:
             for column in self.columns.values():
                 least, most = column.weight(pod)
                 column.least_moved[at] += step * least

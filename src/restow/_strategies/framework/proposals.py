@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -98,6 +98,47 @@ class Refused(NamedTuple):
     pod: Pod
     detail: str
     setting: str
+    cause: str  # as in a hold
+
+
+class KeptCause(StrEnum):
+    """Says why a node stays. If a gate refuses one of its pods, the hold's cause stands instead."""
+
+    ANNOTATED = "Annotated"
+    CONTROL_PLANE = "ControlPlane"
+    CORDONED = "Cordoned"
+    FENCED = "Fenced"
+    FREE = "Free"
+    JUST_FILLED = "JustFilled"
+    KEEP_APART = "KeepApart"
+    LEAVING = "Leaving"
+    MAX_NODES = "MaxNodes"
+    MIN_NODE_AGE = "MinNodeAge"
+    MIN_NODES = "MinNodes"
+    NEEDED = "Needed"
+    NO_AUTOSCALER = "NoAutoscaler"
+    NO_FENCE = "NoFence"
+    NO_NODE = "NoNode"
+    NOT_CHOSEN = "NotChosen"
+    NOT_READY = "NotReady"
+    OTHER_STRATEGY = "OtherStrategy"
+    PENDING_POD = "PendingPod"
+    PLATFORM = "Platform"
+    POOL_RESTS = "PoolRests"
+    RESIDENT_POD = "ResidentPod"
+    SIBLING_LEFT = "SiblingLeft"
+    SURVIVE = "Survive"
+    TARGET = "Target"
+    UNFINISHED = "Unfinished"
+    VIRTUAL = "Virtual"
+
+
+class Drawback(NamedTuple):
+    """Names the nodes that a move must avoid, though the scheduler would take them."""
+
+    cause: KeptCause
+    words: str  # they end "it would land on n2, ..."
+    nodes: Mask
 
 
 class Emptied(NamedTuple):
@@ -111,6 +152,25 @@ class Kept(NamedTuple):
     node: str
     pod: str
     detail: str
+    cause: str
+
+
+class ZoneLoss(NamedTuple):
+    """Counts the pods that the loss of a zone leaves Pending."""
+
+    zone: str
+    pending: int
+    estimated: bool = False
+
+
+class Outlook(NamedTuple):
+    """Sums up what freeing the emptied nodes would bring."""
+
+    share: float  # of the price of all nodes
+    later: tuple[Emptied, ...]  # the nodes that `maxNodes` leaves to later cycles
+    # The loss of the worst zone before and after the moves, if asked for and there are zones.
+    loss_before: ZoneLoss | None = None
+    loss_after: ZoneLoss | None = None
 
 
 class Placed(NamedTuple):

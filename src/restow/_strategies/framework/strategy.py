@@ -16,6 +16,7 @@ from restow._strategies.framework.proposals import (
     Emptied,
     Goal,
     Kept,
+    Outlook,
     Placed,
     Proposal,
 )
@@ -47,7 +48,10 @@ class Survey:
         """Return how much of a complaint, from 0 to 1, another strategy's move would cure."""
         return 0.0
 
-    def results(self) -> Iterable[Emptied | Kept | Placed]:
+    def note_start(self) -> None:
+        """Measure, before a plan's first move, what `results` compares its end with."""
+
+    def results(self) -> Iterable[Emptied | Kept | Placed | Outlook]:
         """Report what the strategy achieved, once all of a plan's moves are in the state."""
         return ()
 

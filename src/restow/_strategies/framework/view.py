@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import groupby
 from typing import TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from restow._base.errors import RestowError
@@ -21,6 +22,7 @@ from restow._policy.evictor import SYSTEM_CRITICAL_PRIORITY, PriorityThreshold
 from restow._policy.settings import Settings
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Profile
+from restow._strategies.framework.proposals import Drawback, Refused
 
 Subject = TypeVar("Subject", bound=Hashable)
 
@@ -97,8 +99,8 @@ class View(ABC):
         """Return how many complaints of other strategies a move would cure, parts included."""
 
     @abstractmethod
-    def hindrance(self, pod: Pod) -> str | None:
-        """Say why this cycle can't move the pod for balance, wherever it would land."""
+    def refusal(self, pod: Pod) -> Refused | None:
+        """Return why this cycle can't move the pod for balance, wherever it would land."""
 
     @abstractmethod
     def replacement(self, pod: Pod) -> Pod:
@@ -113,8 +115,16 @@ class View(ABC):
         """Say why an unbound pod might stay Pending even though a node passes the filters."""
 
     @abstractmethod
-    def objections(self, pod: Pod) -> Mask | None:
-        """Return the nodes where other strategies would complain of this bound pod, or None."""
+    def drawbacks(self, pod: Pod) -> Iterator[Drawback]:
+        """Yield the nodes to which no move for balance may take this bound pod, and why."""
+
+    @abstractmethod
+    def replicas(self, pod: Pod) -> Iterator[Pod]:
+        """Yield the pods of its workload that `keepApart` keeps apart, this one among them."""
+
+    @abstractmethod
+    def has_soft_rules(self, shape: Shape) -> bool:
+        """Say whether `keepApart` heeds a soft anti-affinity or spread rule for such pods."""
 
     @abstractmethod
     def warn(self, code: str, message: str) -> None:
@@ -125,6 +135,15 @@ class View(ABC):
         """The nodes that pods may be taken from: Ready, and within the policy's nodeSelector."""
         nodes, selector = self.state.nodes, self.node_selector
         return nodes.cached(("listed", selector), lambda: nodes.ready & nodes.selected(selector))
+
+    def hindrance(self, pod: Pod) -> str | None:
+        """Return the words of the pod's `refusal`, if it has one."""
+        return refused.detail if (refused := self.refusal(pod)) else None
+
+    def objections(self, pod: Pod) -> Mask | None:
+        """Return the nodes of all the pod's `drawbacks`, or None if it has none."""
+        masks = [each.nodes for each in self.drawbacks(pod)]
+        return np.logical_or.reduce(masks) if masks else None
 
     def place(self, pod: Pod) -> int:
         """Return the index of a bound pod's node in `state.nodes`."""

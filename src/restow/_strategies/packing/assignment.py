@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +16,35 @@ Amounts = NDArray[np.float64]
 _NODES_TRIED: Final = 8
 
 
+class Replicas(NamedTuple):
+    """A workload that is apart: the node of each pod, and the domain of each node."""
+
+    homes: dict[Pod, int]
+    code: Vector  # -1 for a node that is in no domain
+
+
+class Confinement(NamedTuple):
+    """Keeps a pod inside one domain, or in any other."""
+
+    code: Vector
+    domain: int
+    inside: bool
+
+    def mask(self) -> Mask:
+        there: Mask = self.code == self.domain
+        return there if self.inside else ~there & (self.code >= 0)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Group:
-    """Holds the pods of one shape that may have to move, and what they need."""
+    """Holds pods of one shape and one real use that may have to move, and what they need."""
 
     pods: list[Pod]
     need: Amounts  # one column
     allowed: Mask  # the nodes that pass the filters which no move can change
-    inter_pod: bool  # it has host ports, hard spread or required (anti-)affinity
+    inter_pod: bool  # host ports, spread or (anti-)affinity tie its place to that of other pods
     needs_placer: bool  # the placer and the other strategies are asked each time
+    replicas: Replicas | None  # set if the packing itself must keep its workload apart
 
 
 @dataclass(slots=True)
@@ -32,6 +52,12 @@ class PackedPod:
     pod: Pod
     group: Group
     node: int
+    confinement: Confinement | None = None
+
+    @property
+    def allowed(self) -> Mask:
+        allowed = self.group.allowed
+        return allowed & self.confinement.mask() if self.confinement else allowed
 
 
 def has_room(free: Amounts, need: Amounts) -> Mask:
@@ -46,7 +72,7 @@ class Assignment:
     def __init__(self, packed: Sequence[PackedPod], scarcity: Amounts) -> None:
         self.at: Vector = np.array([entry.node for entry in packed], dtype=np.int64)
         self.needs = np.hstack([np.zeros((len(scarcity), 0)), *(it.group.need for it in packed)])
-        self.allowed: Mask = np.array([entry.group.allowed for entry in packed], dtype=np.bool_)
+        self.allowed: Mask = np.array([entry.allowed for entry in packed], dtype=np.bool_)
         self.movable: Mask = np.ones(len(packed), dtype=np.bool_)  # these may be reassigned
         self._scarcity = scarcity
 

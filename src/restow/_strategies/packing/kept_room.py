@@ -4,7 +4,7 @@ Nodes are emptied one after another, and the scheduler spreads. Left alone, the 
 pods would fill every gap, and the last nodes' large ones would find none.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from restow._stored.fence import Purpose, set_fences
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, Assignment, PackedPod, has_room
 from restow._strategies.packing.candidates import fenced_for
-from restow._strategies.packing.packer import Packer, column, destinations, follows_others, headroom
+from restow._strategies.packing.packer import Packer, destinations, follows_others
 
 # How many times all pods may be reassigned when a repair fails. Each costs a small packing.
 _FRESH_STARTS = 100
@@ -26,14 +26,13 @@ class KeptRoom:
     Each call of `room_for` repairs the assignment to suit the state, so no trial need undo it.
     """
 
-    def __init__(
-        self, view: View, target: Mapping[str, float], packer: Packer, packed: Sequence[PackedPod]
-    ) -> None:
-        self._view, self._target, self._resources = view, target, packer.resources
-        self._packed = packed
+    def __init__(self, view: View, packer: Packer, packed: Sequence[PackedPod]) -> None:
+        self._view, self._meter = view, packer.meter
+        self._packed = packed = packed[: Assignment.MOST_PODS]
         self._assignment = Assignment(packed, packer.scarcity)
         self._score_weights, self._fresh_starts = packer.score_weights, _FRESH_STARTS
         self._names = view.state.nodes.names
+        self._unconfined = np.array([entry.group.allowed for entry in packed], dtype=np.bool_)
         self._replacement_names = [view.replacement(entry.pod).name for entry in packed]
         self._inter_pod = np.array([entry.group.inter_pod for entry in packed], dtype=np.bool_)
         self._ranks = {entry.pod.shape: rank for rank, entry in enumerate(packed)}
@@ -48,7 +47,7 @@ class KeptRoom:
 
     def hardest_first(self, pods: list[Pod]) -> list[Pod]:
         def ease(pod: Pod) -> tuple[bool, int, list[int], str]:
-            size = [-pod.shape.requests.get(name, 0) for name in self._resources]
+            size = [-pod.shape.requests.get(name, 0) for name in self._meter.requested]
             rank = self._ranks.get(pod.shape, Assignment.MOST_PODS)
             return follows_others(pod), rank, size, pod.key
 
@@ -57,8 +56,8 @@ class KeptRoom:
     def room_for(self, pod: Pod, receivers: Mask) -> Mask:
         """Return the nodes that can take the pod within the target and leave the rest room."""
         view, assignment = self._view, self._assignment
-        need = column(view.replacement(pod).shape.requests, self._resources)
-        free = np.where(receivers, headroom(view.state, self._target, self._resources), -1)
+        need = self._meter.need(view.replacement(pod))
+        free = np.where(receivers, self._meter.free(), -1)
         within = has_room(free, need)
         if view.state.nodes.names is not self._names:
             self._renumber(view.state.nodes)
@@ -72,7 +71,8 @@ class KeptRoom:
             assignment.movable[own] = False
         spare = has_room(free, need)
         # A sibling can have this pod's assigned node instead.
-        spare[assignment.at[waiting & (self._kinds == self._ranks.get(pod.shape, -1))]] = True
+        siblings = waiting & (self._kinds == self._ranks.get(pod.shape, -1))
+        spare[assignment.at[siblings & has_room(assignment.needs, need)]] = True
         for node in assignment.nearest(free, need, within & ~spare):
             spare[node] = assignment.make_room(free, need, node, keep=False)
         if not (within & ~spare).any():
@@ -89,7 +89,8 @@ class KeptRoom:
         # Where a sibling has gone may rule out an assigned node.
         affected = np.isin(self._kinds, self._kinds[waiting != self._was_waiting])
         self._was_waiting = waiting
-        self._reassign(np.flatnonzero(affected & waiting & self._inter_pod), free)
+        too_close = self._keep_apart(np.flatnonzero(affected & waiting))
+        self._reassign(np.flatnonzero((affected & waiting & self._inter_pod) | too_close), free)
         overfull = waiting & (free[:, assignment.at] < 0).any(axis=0)
         for node in np.unique(assignment.at[overfull]).tolist():
             if not assignment.make_room(free, np.zeros((len(free), 1)), node):
@@ -99,6 +100,19 @@ class KeptRoom:
             self._fresh_starts -= 1
             self._reassign(np.flatnonzero(waiting), free, afresh=True)
         return waiting
+
+    def _keep_apart(self, numbers: Vector) -> Mask:
+        """Confine these pods by where their siblings are now, and mark those that must move."""
+        view, assignment = self._view, self._assignment
+        too_close = np.zeros(len(self._packed), dtype=np.bool_)
+        for number in numbers.tolist():
+            entry = self._packed[number]
+            if entry.group.replicas and entry.pod.node in view.state.nodes.index:
+                barred = view.objections(entry.pod)
+                allowed = self._unconfined[number]
+                assignment.allowed[number] = allowed if barred is None else allowed & ~barred
+                too_close[number] = not assignment.allowed[number, assignment.at[number]]
+        return too_close
 
     def _yet_to_move(self) -> Mask:
         view, state = self._view, self._view.state
@@ -154,8 +168,15 @@ class KeptRoom:
         """Translate node indexes after nodes have joined or left the cluster."""
         assignment = self._assignment
         places = np.array([nodes.index.get(name, -1) for name in self._names], dtype=np.int64)
-        allowed = np.zeros((len(self._packed), len(nodes)), dtype=np.bool_)
-        allowed[:, places[places >= 0]] = assignment.allowed[:, places >= 0]
+
+        def translated(by_node: Mask) -> Mask:
+            fresh = np.zeros((len(self._packed), len(nodes)), dtype=np.bool_)
+            fresh[:, places[places >= 0]] = by_node[:, places >= 0]
+            return fresh
+
         self._given_up |= places[assignment.at] < 0
-        assignment.at, assignment.allowed = places[assignment.at].clip(0), allowed
+        assignment.at = places[assignment.at].clip(0)
+        assignment.allowed, self._unconfined = map(
+            translated, (assignment.allowed, self._unconfined)
+        )
         self._names = nodes.names

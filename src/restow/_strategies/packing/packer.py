@@ -6,40 +6,38 @@ move with the placer afterwards.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from restow._cluster.columns import Mask
-from restow._cluster.placement import TermKind
+from restow._cluster.placement import HOSTNAME, TermKind
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
-from restow._cluster.values import Resources
 from restow._scheduler_model.volumes.attachments import has_volumes
 from restow._stored.fence import Fence, Purpose, fence_of, instant, set_fences
+from restow._strategies.framework.proposals import Kept, KeptCause
 from restow._strategies.framework.view import View
-from restow._strategies.packing.assignment import Amounts, Assignment, Group, PackedPod, has_room
-from restow._strategies.utilization.gauge import Gauge
+from restow._strategies.packing.assignment import (
+    Amounts,
+    Assignment,
+    Confinement,
+    Group,
+    PackedPod,
+    Replicas,
+    has_room,
+)
+from restow._strategies.packing.meter import Meter
+from restow._strategies.packing.reasons import why_no_place
+from restow._strategies.packing.separation import Separation, replicas_apart
 
 # A pod with inter-pod rules counts as this many times its size, so that it is placed early.
 _INTER_POD_WEIGHT = 4
 _STEPS_TO_MAKE_ROOM = 5
 _TAKEN_BACK = -1
 _EMPTYING = Fence(id="packing", purpose=Purpose.EMPTY, until=instant(0), effect="NoSchedule")
-
-
-def column(requests: Resources, resources: Iterable[str]) -> Amounts:
-    return np.array([[requests.get(name, 0)] for name in resources], dtype=np.float64)
-
-
-def headroom(state: ClusterState, target: Mapping[str, float], resources: Iterable[str]) -> Amounts:
-    """Return what each node can still take within the target, negative if it is past it."""
-    gauge, nodes, rows = Gauge(state), state.nodes, []
-    for name in resources:
-        most = np.minimum(gauge.ceiling(name, target.get(name, 100)), nodes.allocatable(name))
-        rows.append(most - state.occupancy.requested[name])
-    return np.array(rows, dtype=np.float64)
 
 
 def destinations(view: View, pod: Pod) -> Mask:
@@ -52,23 +50,34 @@ def destinations(view: View, pod: Pod) -> Mask:
 
 class Packer:
     def __init__(
-        self, view: View, target: Mapping[str, float], movers: Iterable[Pod], receivers: Mask
+        self,
+        view: View,
+        target: Mapping[str, float],
+        movers: Iterable[Pod],
+        receivers: Mask,
+        share: float = 1,
     ) -> None:
-        """Prepare to pack `movers` onto those of `receivers` that stay."""
-        self._view, self._state = view, view.state
+        """Prepare to pack `movers` onto the `receivers` that stay, within a `share` of the target.
+
+        With no target the pods don't move for balance, and only the scheduler's filters bind them.
+        """
+        self._view, self._state, self._for_balance = view, view.state, bool(target)
         alike: defaultdict[Shape, list[Pod]] = defaultdict(list)
         for pod in movers:
             alike[pod.shape].append(pod)
         self._masks: dict[bytes, Mask] = {}
+        self._replicas: dict[Pod, Replicas | None] = {}
+        # A spread doesn't count a fenced node if it honors taints, or if keepApart guards it.
         spreads = (each for shape in alike for each in shape.spread)
-        self._fences_matter = view.may_fence and any(it.hard and it.honors_taints for it in spreads)
+        self._fences_matter = view.may_fence and any(
+            it.honors_taints if it.hard else it.topology_key == HOSTNAME for it in spreads
+        )
         # Replacements are not kept, to save memory: each may have a shape of its own.
         sizes = {view.replacement(pods[0]).shape.requests for pods in alike.values()}
-        self.resources = sorted({name for it in sizes for name in it if it[name]} | target.keys())
-        self.free = headroom(self._state, target, self.resources)
+        self.meter, self._receivers = Meter(view, target, sizes), receivers
+        self.free = self.meter.free(share)
         self.steps = 0  # pods placed so far, in all packings
-        needs = {it: column(it, self.resources) for it in sizes}
-        self._groups = [self._group(pods, needs) for pods in alike.values()]
+        self._groups = [group for pods in alike.values() for group in self._groups_of(pods)]
         wanted = np.any([self._state.nodes.nowhere, *self._masks.values()], axis=0)
         self.free[:, ~(receivers & wanted & (self.free >= 0).all(axis=0))] = -1
         self.load = np.zeros_like(self.free)  # the movers' requests, by their present node
@@ -83,17 +92,20 @@ class Packer:
         self.score_weights = self.scarcity / supply
         self._groups.sort(key=self._placing_order)
 
-    def stranded(self) -> Iterator[Pod]:
-        """Yield the pods that no other node would take, whatever else moves."""
-        index = self._state.nodes.index
+    def stranded(self) -> Iterator[Kept]:
+        """Say why each node stays that has a pod which no other would take, whatever else moves."""
+        index, seen = self._state.nodes.index, set()
         for group in self._groups:
-            if (count := np.count_nonzero(group.allowed)) < 2:
-                yield from (it for it in group.pods if count == group.allowed[index[it.node]])
+            count = np.count_nonzero(group.allowed)
+            for pod in group.pods if count < 2 else ():
+                if count == group.allowed[index[pod.node]] and pod.node not in seen:
+                    seen.add(pod.node)
+                    yield why_no_place(self._view, pod, self.meter, 0, self._receivers)
 
     def pack(
         self, stays: Mask, price: Amounts, at_most: float
     ) -> tuple[Mask, list[PackedPod]] | None:
-        """Return the nodes that stay, and where the hardest pods of the other nodes go.
+        """Return the nodes that stay, and where the pods of the others go, the hardest first.
 
         A pod that fits nowhere keeps its node. Give up once those that stay cost over `at_most`.
         """
@@ -101,13 +113,13 @@ class Packer:
         free = np.where(stays, self.free, -1)
         packed: list[PackedPod] = []
         by_home: defaultdict[int, list[PackedPod]] = defaultdict(list)
-        nodes = self._state.nodes.records
+        nodes, apart = self._state.nodes.records, Separation(stays)
         with self._state.trial():
             self._fence((nodes[at].name, _EMPTYING) for at in np.flatnonzero(~stays))
             for group in self._groups:
                 for pod in (it for it in group.pods if not stays[index[it.node]]):
                     home = index[pod.node]
-                    if entry := self._place(pod, group, free, packed):
+                    if entry := self._place(pod, group, free, apart, packed):
                         packed.append(entry)
                         by_home[home].append(entry)
                         continue
@@ -116,37 +128,92 @@ class Packer:
                         return None
                     self._fence([(pod.node, fence_of(nodes[home]))])
                     self._take_back(by_home.pop(home, ()), free)
-        return stays, [it for it in packed if it.node != _TAKEN_BACK][: Assignment.MOST_PODS]
+        return stays, [it for it in packed if it.node != _TAKEN_BACK]
 
-    def unplaceable(self, names: Collection[str]) -> dict[str, Pod]:
-        """Return, for each node if it alone were emptied, the first pod that fits nowhere."""
-        on: dict[str, list[tuple[Pod, Group]]] = {name: [] for name in names}
+    def why_kept(self, name: str) -> Kept | None:
+        """Say what would keep this node if it alone were emptied, or None if its pods would fit."""
+        at, free = self._state.nodes.index[name], self.free.copy()
+        free[:, at] = -1
+        apart = Separation(~self._state.nodes.named([name]))
+        with self._state.trial():
+            self._fence([(name, _EMPTYING)])
+            # The pods that are there now go first, so that one of them is named if it can be.
+            for pod, group in sorted(self._by_node[at], key=lambda each: each[0].planned):
+                if not self._place(pod, group, free, apart):
+                    return why_no_place(
+                        self._view, pod, self.meter, self.free - free, self._receivers
+                    )
+        return None
+
+    def lose(self, lost: Mask, spare: Mask | None = None, price: Amounts | None = None) -> int:
+        """Count the pods of the lost nodes that fit nowhere else.
+
+        Such a pod takes the cheapest of the `spare` nodes that suits it, which is then spare no
+        more. The easiest pods go first in that case, since that is the worst order for the rest.
+        """
+        state, homeless, apart = self._state, 0, Separation(~lost)
+        pods = [each for at in lost.nonzero()[0].tolist() for each in self._by_node[at]]
+        if spare is None:
+            pods.sort(key=lambda each: (follows_others(each[0]), each[0].key))
+        else:
+            pods.sort(key=lambda each: (follows_others(each[0]), -self._ranks[each[1]]))
+        free = np.where(lost if spare is None else lost | spare, -1, self.free)
+        with state.trial():
+            self._fence((state.nodes.names[at], _EMPTYING) for at in lost.nonzero()[0])
+            for pod in (pod for pod, group in pods if group.needs_placer):
+                state.delete("Pod", pod.namespace, pod.name)
+            for pod, group in pods:
+                if self._place(pod, group, free, apart):
+                    continue
+                if spare is not None and price is not None:
+                    useful = spare & ~lost & has_room(self.free, group.need)
+                    if (useful := useful & self._allowed(pod, group)).any():
+                        value = price / np.maximum(self.scarcity @ self.free, 1e-18)
+                        at = int(np.where(useful, value, np.inf).argmin())
+                        spare[at], free[:, at] = False, self.free[:, at]
+                        self._place(pod, group, free, apart)
+                        continue
+                homeless += 1
+        return homeless
+
+    @cached_property
+    def _by_node(self) -> defaultdict[int, list[tuple[Pod, Group]]]:
+        found: defaultdict[int, list[tuple[Pod, Group]]] = defaultdict(list)
         for group in self._groups:
-            for pod in (it for it in group.pods if it.node in on):
-                on[pod.node].append((pod, group))
-        found = {}
-        for name, pods in on.items():
-            free = self.free.copy()
-            free[:, self._state.nodes.index[name]] = -1
-            with self._state.trial():
-                self._fence([(name, _EMPTYING)])
-                if first := next((it for it, of in pods if not self._place(it, of, free)), None):
-                    found[name] = first
+            for pod in group.pods:
+                found[self._state.nodes.index[pod.node]].append((pod, group))
         return found
 
+    @cached_property
+    def _ranks(self) -> dict[Group, int]:
+        return {group: rank for rank, group in enumerate(self._groups)}
+
     def _fence(self, fences: Iterable[tuple[str, Fence | None]]) -> None:
-        """Set fences in the trial. A spread that honors taints doesn't count a fenced node."""
         if self._fences_matter:
             set_fences(self._state, dict(fences))
 
+    def _allowed(self, pod: Pod, group: Group) -> Mask:
+        """Return the nodes that the pod's rules allow now. This may delete the pod."""
+        if not group.needs_placer:
+            return group.allowed
+        if self._for_balance:
+            return group.allowed & destinations(self._view, pod)
+        return group.allowed & self._view.feasible(self._view.replacement(pod))
+
     def _place(
-        self, pod: Pod, group: Group, free: Amounts, placed: Sequence[PackedPod] = ()
+        self,
+        pod: Pod,
+        group: Group,
+        free: Amounts,
+        apart: Separation,
+        placed: Sequence[PackedPod] = (),
     ) -> PackedPod | None:
         """Put the pod on the node with most free room, much as the scheduler would."""
         self.steps += 1
-        allowed = group.allowed
-        if group.needs_placer:
-            allowed = allowed & destinations(self._view, pod)
+        allowed, replicas = self._allowed(pod, group), group.replicas
+        so_far = apart.before(pod, replicas) if replicas else None
+        if replicas and so_far and so_far[0] is not None and so_far[1]:
+            allowed = allowed & Confinement(replicas.code, so_far[0], inside=False).mask()
         fits = has_room(free, group.need) & allowed
         at: int | None
         if fits.any():
@@ -155,13 +222,14 @@ class Packer:
         else:
             at = self._make_room(group.need, allowed, free, placed)
         if at is None:
-            if group.needs_placer:
+            if group.needs_placer and self._for_balance:
                 self._state.put("Pod", pod)
             return None
         if group.needs_placer:
             name = self._state.nodes.names[at]
             self._view.placer.bind(self._view.replacement(pod), name, self._state)
-        return PackedPod(pod, group, at)
+        confinement = apart.after(pod, replicas, so_far[0], at) if replicas and so_far else None
+        return PackedPod(pod, group, at, confinement)
 
     def _make_room(
         self, need: Amounts, allowed: Mask, free: Amounts, placed: Sequence[PackedPod]
@@ -189,17 +257,35 @@ class Packer:
                 self._state.delete("Pod", replacement.namespace, replacement.name)
                 self._state.put("Pod", entry.pod)
 
-    def _group(self, pods: list[Pod], needs: Mapping[Resources, Amounts]) -> Group:
+    def _groups_of(self, pods: list[Pod]) -> Iterator[Group]:
+        """Group the pods of one shape by their real use."""
         view, nodes = self._view, self._state.nodes.unfenced
+        pods.sort(key=lambda pod: pod.name)
         shape = (replacement := view.replacement(pods[0])).shape
-        if inter_pod := _has_inter_pod_rules(self._state, shape):
+        soft = self._for_balance and view.has_soft_rules(shape)
+        if hard := _has_inter_pod_rules(self._state, shape):
             allowed = nodes.admitting(shape.node_rule) & nodes.tolerated_by(shape.tolerations)
         else:
             allowed = view.feasible(replacement)
-        needs_placer = inter_pod or has_volumes(shape) or view.objections(pods[0]) is not None
+        needs_placer = hard or soft or has_volumes(shape)
+        for cause, _, barred in view.drawbacks(pods[0]) if self._for_balance else ():
+            needs_placer |= cause is KeptCause.OTHER_STRATEGY
+            if cause in (KeptCause.PLATFORM, KeptCause.SIBLING_LEFT):
+                allowed = allowed & ~barred
         allowed = self._masks.setdefault(allowed.tobytes(), allowed)
-        pods.sort(key=lambda pod: pod.name)
-        return Group(pods, needs[shape.requests], allowed, inter_pod, needs_placer)
+        replicas = self._replicas_of(pods[0]) if self._for_balance and not needs_placer else None
+        by_use: defaultdict[tuple[int, ...], list[Pod]] = defaultdict(list)
+        for pod in pods:
+            by_use[self.meter.use_of(pod)].append(pod)
+        for alike in by_use.values():
+            need = self.meter.need(view.replacement(alike[0]))
+            yield Group(alike, need, allowed, hard or soft, needs_placer, replicas)
+
+    def _replicas_of(self, pod: Pod) -> Replicas | None:
+        if pod not in self._replicas:
+            pods = list(self._view.replicas(pod))
+            self._replicas |= dict.fromkeys([pod, *pods], replicas_apart(self._state.nodes, pods))
+        return self._replicas[pod]
 
     def _placing_order(self, group: Group) -> tuple[bool, float, str]:
         first = group.pods[0]

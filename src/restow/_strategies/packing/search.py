@@ -4,7 +4,7 @@ A greedy cover by sums of room gives the first set, and local search improves it
 each set. The search is bounded by steps, not time, so a cluster always gives the same answer.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, combinations, islice
 
 import numpy as np
@@ -25,17 +25,22 @@ _PRICE_UNITS = 1e9  # whole numbers, so that sums of equal prices are equal
 
 
 class NodeSetSearch:
-    """It may empty the `optional` nodes, of which at `least` so many must stay."""
+    """It may empty the `optional` nodes. Of each set in `least`, so many must stay."""
 
     def __init__(
-        self, packer: Packer, optional: Mask, price: Amounts, moves: Vector, least: int
+        self,
+        packer: Packer,
+        optional: Mask,
+        price: Amounts,
+        moves: Vector,
+        least: Sequence[tuple[Mask, int]],
     ) -> None:
         self._packer, self._optional, self._moves = packer, optional, moves
         price = price * optional
         self._price: Amounts = np.asarray(np.round(price * _PRICE_UNITS / (price.max() or 1)))
-        # The nodes that must stay are one more resource to cover.
-        self._room = np.vstack([packer.room, optional])
-        self._demand = np.append(packer.load.sum(axis=1), least)[:, None]
+        # Each set of which nodes must stay is one more resource to cover.
+        self._room = np.vstack([packer.room, *(nodes for nodes, _ in least)])
+        self._demand = np.append(packer.load.sum(axis=1), [count for _, count in least])[:, None]
         self._stays = np.ones_like(optional)  # the best set so far
         self._packed: list[PackedPod] = []
         self._tried: set[bytes] = set()
@@ -43,7 +48,7 @@ class NodeSetSearch:
 
     def run(self) -> tuple[Mask, list[PackedPod]]:
         scarcity = self._packer.scarcity
-        scarcest = np.argsort(-scarcity * self._demand[:-1, 0])[:2]
+        scarcest = np.argsort(-scarcity * self._demand[: len(scarcity), 0])[:2]
         for weights in (scarcity, *np.eye(len(scarcity))[scarcest]):
             if self._spent() < _STEPS_FOR_PRICE / 2:
                 self._start_from(self._keep_order(self._price_per(weights)))

@@ -1,0 +1,94 @@
+"""What the loss of a node or a zone would leave Pending, and the nodes that would prevent it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from restow._cluster.columns import Mask, NodeColumns
+from restow._cluster.placement import ZONE, Taint
+from restow._cluster.pod import Pod
+from restow._cluster.quantity import CPU, MEMORY
+from restow._strategies.framework.proposals import ZoneLoss
+from restow._strategies.framework.view import View
+from restow._strategies.packing.assignment import Amounts, PackedPod
+from restow._strategies.packing.candidates import is_mover, movers_on
+from restow._strategies.packing.packer import Packer
+
+Survive = Literal["none", "node", "zone"]
+
+# Beyond so many pods, the placer would take longer over the losses than over the plan.
+_MOST_PODS_PLAYED = 1000
+_UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoSchedule")
+
+
+def needed_to_survive(
+    view: View, survive: Survive, packed: Sequence[PackedPod], emptied: Mask, price: Amounts
+) -> Mask:
+    """Return those of the `emptied` nodes that some loss would need, with the pods as packed."""
+    state, nodes = view.state, view.state.nodes
+    if survive == "none" or not emptied.any():
+        return nodes.nowhere
+    with state.trial():
+        for entry in packed:
+            state.delete("Pod", entry.pod.namespace, entry.pod.name)
+            view.placer.bind(view.replacement(entry.pod), nodes.names[entry.node], state)
+        pods = (pod for name in nodes.names for pod in movers_on(view, name) if pod.shape.owner)
+        packer = Packer(view, {}, pods, nodes.ready & (emptied | ~nodes.closed))
+        one_by_one = (nodes.named([nodes.names[at]]) for at in np.flatnonzero(~emptied))
+        spare = emptied.copy()
+        for lost in (it for _, it in _zones(nodes)) if survive == "zone" else one_by_one:
+            packer.lose(lost, spare, price)
+    return emptied & ~spare
+
+
+def worst_zone_loss(view: View, removed: Collection[str] = ()) -> ZoneLoss | None:
+    """Find the zone whose loss leaves most pods Pending, once the `removed` nodes have gone."""
+    state = view.state
+    with state.trial():
+        for name in removed:
+            for pod in list(state.pods_on(name)):
+                state.delete("Pod", pod.namespace, pod.name)
+            state.delete("Node", "", name)
+        zones = dict(_zones(state.nodes))
+        if not zones:
+            return None
+        if sum(map(is_mover, state.pods())) <= _MOST_PODS_PLAYED:
+            losses = (ZoneLoss(zone, _played(view, lost)) for zone, lost in zones.items())
+            return max(losses, key=lambda each: each.pending)
+        zone = max(zones, key=lambda each: _fullness_without(view, zones[each]))
+        nodes, lost = state.nodes, zones[zone]
+        packer = Packer(view, {}, _displaced(view, lost), nodes.ready & ~nodes.closed)
+        return ZoneLoss(zone, packer.lose(lost), estimated=True)
+
+
+def _zones(nodes: NodeColumns) -> Iterator[tuple[str, Mask]]:
+    zones = nodes.domains(ZONE)
+    return ((name, zones.code == code) for name, code in sorted(zones.values.items()))
+
+
+def _displaced(view: View, lost: Mask) -> list[Pod]:
+    """Return the pods of these nodes that a controller would want to replace."""
+    names = (view.state.nodes.names[at] for at in lost.nonzero()[0])
+    return [pod for name in names for pod in movers_on(view, name) if pod.shape.owner]
+
+
+def _played(view: View, lost: Mask) -> int:
+    """Count the pods that the scheduler leaves Pending, or preempts, after a loss."""
+    state, pods = view.state, _displaced(view, lost)
+    with state.trial():
+        for node in [state.nodes.records[at] for at in lost.nonzero()[0]]:
+            state.put("Node", replace(node, ready=False, taints=(*node.taints, _UNREACHABLE)))
+        for pod in pods:
+            state.delete("Pod", pod.namespace, pod.name)
+        queue = [view.placer.bind(view.replacement(pod), "", state) for pod in pods]
+        scheduled = view.placer.run_queue(state, queue, guess=True)
+        return len(pods) - sum(1 - len(each.victims) for each in scheduled)
+
+
+def _fullness_without(view: View, lost: Mask) -> float:
+    """Return how full the other nodes would be with the pods of the lost ones, by sums alone."""
+    nodes, live = view.state.nodes, view.state.occupancy.live
+    rest = nodes.ready & ~lost
+    return max(float(live[it].sum() / (nodes.allocatable(it) @ rest or 1)) for it in (CPU, MEMORY))
