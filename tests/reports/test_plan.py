@@ -55,7 +55,8 @@ def test_the_json_has_exactly_the_promised_fields(cli):
         "workload": "shop/ReplicaSet/web",
         "wave": 1,
         "how": "Evict",
-        "startFirstDeclined": "it can't start first: it doesn't belong to a Deployment",
+        "startFirstDeclined": "it can't start first: "
+        "it doesn't belong to a Deployment or an Argo Rollout",
         "outage": True,
         "onlyReplica": True,
         "bookedOn": "n2",
@@ -68,7 +69,7 @@ def test_the_json_has_exactly_the_promised_fields(cli):
         "workload": "shop/ReplicaSet/db",
         "cause": "DisruptionBudget",
         "detail": "the budget db allows no disruption; "
-        "it can't start first: it doesn't belong to a Deployment",
+        "it can't start first: it doesn't belong to a Deployment or an Argo Rollout",
         "standing": True,
     }
 
