@@ -35,6 +35,10 @@ def frozen(value: _T) -> _T:
     return value
 
 
+def _new_cache() -> Recent:
+    return Recent(_CACHED_AT_MOST, prepare=frozen)
+
+
 @dataclass(frozen=True, slots=True)
 class Domains:
     """Nodes grouped by one label. Those without it share the last code, `len(values)`."""
@@ -46,8 +50,8 @@ class Domains:
     def total(self, per_node: NDArray[Any]) -> Vector:
         """The sum over each domain, by code."""
         sums = np.zeros(len(self.values) + 1, dtype=np.int64)
-        where = np.flatnonzero(per_node != 0)  # pods of one selector are on few nodes
-        np.add.at(sums, self.code[where], per_node[where])
+        where = (per_node != 0).nonzero()[0]  # pods of one selector are on few nodes
+        np.add.at(sums, self.code.take(where), per_node.take(where))
         return sums
 
     def present(self, nodes: Mask) -> Mask:
@@ -75,19 +79,20 @@ class NodeColumns:
         self.fence_taints = {
             at: it.fence_mark.taint for at, it in enumerate(self.records) if it.fence_mark
         }
-        self._cache, self._fenced_cache = Recent(_CACHED_AT_MOST), Recent(_CACHED_AT_MOST)
+        self._allocatable: dict[str, Vector] = {}
+        self._cache, self._fenced_cache = _new_cache(), _new_cache()
 
     def __len__(self) -> int:
         return len(self.records)
 
     def cached(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Remember something that depends on the nodes alone, and not on their pods."""
-        return self._cache.get(key, lambda: frozen(compute()))
+        return self._cache.get(key, compute)
 
     def cached_with_fences(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on the fences too."""
         cache = self._fenced_cache if self.fence_taints else self._cache
-        return cache.get(key, lambda: frozen(compute()))
+        return cache.get(key, compute)
 
     def refenced(self, changed: Sequence[Node]) -> "NodeColumns":
         """Copy the columns with these nodes replaced. They may differ only in their fence."""
@@ -123,10 +128,10 @@ class NodeColumns:
         return mask
 
     def allocatable(self, resource: str) -> Vector:
-        return self.cached(
-            ("allocatable", resource),
-            lambda: self._vector(node.allocatable.get(resource, 0) for node in self.records),
-        )
+        if resource not in self._allocatable:
+            amounts = (node.allocatable.get(resource, 0) for node in self.records)
+            self._allocatable[resource] = frozen(self._vector(amounts))
+        return self._allocatable[resource]
 
     def capacity(self, resource: str) -> Vector:
         amounts = ((it.capacity or it.allocatable).get(resource, 0) for it in self.records)
@@ -173,7 +178,7 @@ class NodeColumns:
 
     def _with_fences(self, fences: dict[int, Taint]) -> "NodeColumns":
         other = copy(self)
-        other.fence_taints, other._fenced_cache = fences, Recent(_CACHED_AT_MOST)
+        other.fence_taints, other._fenced_cache = fences, _new_cache()
         return other
 
     def _vector(self, values: Iterable[int]) -> Vector:

@@ -39,6 +39,16 @@ class _Tally:
     revision: int
 
 
+class _Cells(dict[str, memoryview]):
+    """Plain views of some columns. One entry is changed twice as fast there as through NumPy."""
+
+    def __init__(self, columns: defaultdict[str, Vector]) -> None:
+        self._columns = columns
+
+    def __missing__(self, name: str) -> memoryview:
+        return self.setdefault(name, self._columns[name].data)
+
+
 class Occupancy:
     """Sums over bound pods that have not finished. Callers must not change the arrays.
 
@@ -50,6 +60,8 @@ class Occupancy:
         self.requested: defaultdict[str, Vector] = defaultdict(self._zeros)
         self.live: defaultdict[str, Vector] = defaultdict(self._zeros)
         self.scored = {CPU: self._zeros(), MEMORY: self._zeros()}
+        self._requested_cells, self._live_cells = _Cells(self.requested), _Cells(self.live)
+        self._scored_cells = {name: column.data for name, column in self.scored.items()}
         self.revision = 0
         self._changes: list[PodChange] = []
         self._tallies: OrderedDict[Hashable, _Tally] = OrderedDict()
@@ -86,17 +98,17 @@ class Occupancy:
 
     def change(self, pod: Pod, present: int, live: int) -> None:
         at = self.index.get(pod.node)
-        if at is None or pod.finished:
+        if at is None or pod.phase in FINISHED:
             return
         if present:
             held = pod.footprint.under(self.version)
             for name, amount in held.requests.items():
-                self.requested[name][at] += present * amount
-            for name, column in self.scored.items():
-                column[at] += present * held.scored_when_placed.get(name, 0)
+                self._requested_cells[name][at] += present * amount
+            for name, cells in self._scored_cells.items():
+                cells[at] += present * held.scored_when_placed.get(name, 0)
         if live:
-            for name, amount in pod.shape.requests.items():
-                self.live[name][at] += live * amount
+            for name, amount in pod.shape.footprint.requests.items():
+                self._live_cells[name][at] += live * amount
         self.revision += 1
         self._changes.append(PodChange(pod.shape, at, present, live, pod))
         if len(self._changes) > 2 * _CHANGES_KEPT:

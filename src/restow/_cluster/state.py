@@ -4,6 +4,7 @@ One state serves a watch cache and the planner alike. The planner books moves in
 which is undone step by step, so nothing is ever copied. One thread owns a state.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -75,7 +76,8 @@ class ClusterState:
     def put(self, kind: str, record: Record) -> None:
         """Add a record, or replace the one of its name."""
         if isinstance(record, Pod):
-            self.delete(kind, record.namespace, record.name)
+            if earlier := self.pod(record.shape.namespace, record.name):
+                self._unlink(earlier)
             self._link(record)
         else:
             self._store(kind, (record.namespace, record.name), record)
@@ -118,8 +120,7 @@ class ClusterState:
             self._undo = None
             if not trial.keep:
                 while undo:
-                    function, *arguments = undo.pop()
-                    function(*arguments)
+                    operator.call(*undo.pop())
             elif outer is not None:
                 outer.extend(undo)
             self._undo = outer
@@ -156,6 +157,10 @@ class ClusterState:
                 "make the dump with `restow snapshot`, or with `kubectl get -A`"
             )
 
+    def holds(self, kind: str, namespace: str) -> bool:
+        """Whether a namespace has any record of this kind, other than a pod."""
+        return namespace in self._records[kind]
+
     def unreadable(self) -> Iterator[tuple[str, Unreadable]]:
         return ((kind, each) for kind in self._records for each in self.all(kind, Unreadable))
 
@@ -165,7 +170,8 @@ class ClusterState:
 
     def current(self, pod: Pod | PodRef) -> Pod | None:
         """The latest record of this very pod, or None once it is gone."""
-        latest = self.pod(pod.namespace, pod.name)
+        pods = self._pods.get(pod.namespace)
+        latest = pods.get(pod.name) if pods else None
         return latest if latest and latest.uid == pod.uid else None
 
     def pods(self) -> Iterator[Pod]:
@@ -284,9 +290,10 @@ class ClusterState:
 
     def _unlink(self, pod: Pod) -> None:
         self.cohorts.remove(pod)
-        del self._pods[pod.namespace][pod.name]
-        if not self._pods[pod.namespace]:
-            del self._pods[pod.namespace]
+        namespace = pod.shape.namespace
+        del self._pods[namespace][pod.name]
+        if not self._pods[namespace]:
+            del self._pods[namespace]
         self.nominated.pop(pod, None)
         del self._pods_by_node[pod.node][pod]
         if not self._pods_by_node[pod.node]:

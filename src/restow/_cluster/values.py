@@ -66,8 +66,8 @@ def once_for_equal_input(read: Callable[[*_Parts], _V]) -> Callable[[*_Parts], _
 class Recent:
     """A least-recently-used cache, whose caller gives the key and the computation."""
 
-    def __init__(self, at_most: int) -> None:
-        self._at_most = at_most
+    def __init__(self, at_most: int, prepare: Callable[[Any], Any] = lambda answer: answer) -> None:
+        self._at_most, self._prepare = at_most, prepare  # each new answer goes through `prepare`
         self._answers: OrderedDict[Hashable, Any] = OrderedDict()
 
     def get(self, key: Hashable, compute: Callable[[], _V]) -> _V:
@@ -75,7 +75,7 @@ class Recent:
         try:
             answers.move_to_end(key)
         except KeyError:
-            answers[key] = compute()
+            answers[key] = self._prepare(compute())
             if len(answers) > self._at_most:
                 answers.popitem(last=False)
         answer: _V = answers[key]

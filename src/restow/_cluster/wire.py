@@ -6,7 +6,7 @@ Whatever is not named here is skipped by the decoder without being built.
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
@@ -45,8 +45,13 @@ class Owner(Value, frozen=True, rename="camel"):
     @property
     def built_in_kind(self) -> str:
         """Its kind, or "" for a custom resource, which may share a name with a built-in one."""
-        own = not self.api_version or self.group == _GROUPS.get(self.kind, "apps")
-        return self.kind if own else ""
+        return _built_in_kind(self.api_version, self.kind)
+
+
+@lru_cache(maxsize=256)
+def _built_in_kind(api_version: str, kind: str) -> str:
+    own = not api_version or api_version.rpartition("/")[0] == _GROUPS.get(kind, "apps")
+    return kind if own else ""
 
 
 class Meta(Wire):

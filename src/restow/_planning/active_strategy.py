@@ -71,7 +71,7 @@ class _ProfileView(View):
         parked = self._memory.waiting.parked[self._author]
         for each in subjects:
             is_done = isinstance(each, Pod) and (
-                each.planned or self.moved(each) or self.is_refused(each)
+                each.planned or each.terminating or self.is_refused(each) or self.moved(each)
             )
             if not (is_done or each in parked):
                 yield each
@@ -81,7 +81,7 @@ class _ProfileView(View):
 
     def is_refused(self, pod: Pod) -> bool:
         """Whether this wave may pass over the pod, because it would surely be refused again."""
-        return not self._memory.waiting.explaining and self.refusals.is_sure(pod, self._author)
+        return not self._memory.waiting.explaining and self.refusals.is_sure(pod)
 
     def protected(self, pod: Pod) -> bool:
         return self.protections.reason(pod, self.now) is not None

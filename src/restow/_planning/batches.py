@@ -8,7 +8,7 @@ its batch has ended. Two rules end a batch:
   joins a batch only if no replacement in it can take all the room that another one has.
 """
 
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -71,7 +71,8 @@ class Batches:
         self._totals = _Totals(trust)
         self._old_pods: list[Pod] = []
         self._shapes: list[Shape] = []
-        self._constrained: list[Shape] = []
+        self._rules: list[tuple[Shape, PodMatch]] = []  # the hard rules of those replacements
+        self._with_own_volumes: list[Shape] = []
         self._headrooms: list[_Headroom] = []
         self._measured: tuple[Landing, _Headroom | None] | None = None  # by the last `admits`
         # The waiting pods that the scheduler places meanwhile. None of them is moved again.
@@ -112,8 +113,10 @@ class Batches:
             self._append("_headrooms", headroom)
         if landing.replacement:
             self._append("_shapes", shape := landing.replacement.shape)
-            if any(_hard_rules(shape)) or shape.volumes.ephemeral:
-                self._append("_constrained", shape)
+            for _, pods in _hard_rules(shape):
+                self._append("_rules", (shape, pods))
+            if shape.volumes.ephemeral:
+                self._append("_with_own_volumes", shape)
         tied = totals.tied | _nodes_of(landing) if len(landing.places) > 1 else totals.tied
         ready, earned = pod.ready, pod.ready and landing.node is not None
         self._set(
@@ -143,7 +146,7 @@ class Batches:
             state.delete("Pod", pod.namespace, pod.name)
         self.scheduled.update(book_pending(state, self._facts.schedulers))
         self._set("_totals", _Totals(self._totals.trust + self._totals.earned))
-        for name in ("_old_pods", "_shapes", "_constrained", "_headrooms"):
+        for name in ("_old_pods", "_shapes", "_rules", "_with_own_volumes", "_headrooms"):
             self._set(name, [])
         self._append("digests", room_digest(state))
 
@@ -186,16 +189,17 @@ class Batches:
 
     def _interferes(self, shape: Shape) -> bool:
         """Whether a rule across nodes links the pod with another of the batch that is unlike it."""
+        if shape.volumes.ephemeral and self._with_own_volumes:
+            return True  # They may compete for the same free volumes.
         matches = self._state.cohorts.matches
-
-        def limits(one: Shape, other: Shape) -> bool:
-            if one.volumes.ephemeral and other.volumes.ephemeral:
-                return True  # They may compete for the same free volumes.
-            return one != other and any(matches(pods, other) for _, pods in _hard_rules(one))
-
-        if any(limits(other, shape) for other in self._constrained):
+        if any(
+            one is not shape and matches(pods, shape) and one != shape for one, pods in self._rules
+        ):
             return True
-        return any(_hard_rules(shape)) and any(limits(shape, other) for other in self._shapes)
+        others = (other for other in self._shapes if other is not shape)
+        return bool(rules := _hard_rules(shape)) and any(
+            matches(pods, other) and other != shape for other in others for _, pods in rules
+        )
 
     def _append(self, name: str, item: object) -> None:
         items = getattr(self, name)
@@ -213,14 +217,14 @@ def room_digest(state: ClusterState) -> int:
     return hash(tuple(used[name].tobytes() for name in (CPU, MEMORY, PODS)))
 
 
-def _hard_rules(shape: Shape) -> Iterator[tuple[str, PodMatch]]:
-    """Yield the topology key and the pods of each required affinity or hard spread rule."""
-    for term in shape.terms:
-        if term.kind is not TermKind.PREFERENCE:
-            yield term.topology_key, term.pods
-    for spread in shape.spread:
-        if spread.hard:
-            yield spread.topology_key, spread.counted(shape.namespace)
+@lru_cache(maxsize=256)
+def _hard_rules(shape: Shape) -> list[tuple[str, PodMatch]]:
+    """List the topology key and the pods of each required affinity or hard spread rule."""
+    required = [term for term in shape.terms if term.kind is not TermKind.PREFERENCE]
+    rules = [(term.topology_key, term.pods) for term in required]
+    return rules + [
+        (it.topology_key, it.counted(shape.namespace)) for it in shape.spread if it.hard
+    ]
 
 
 def _size(shape: Shape) -> _Size:
@@ -228,4 +232,4 @@ def _size(shape: Shape) -> _Size:
 
 
 def _nodes_of(landing: Landing) -> frozenset[str]:
-    return frozenset(place.node for place in landing.places)
+    return frozenset([place.node for place in landing.places])

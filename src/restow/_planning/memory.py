@@ -24,9 +24,8 @@ class Ledger:
         return self._counts.get(key, 0)
 
     def add(self, key: Hashable, step: int = 1) -> None:
-        self._counts[key] = self[key] + step
-        if not self._counts[key]:
-            del self._counts[key]
+        if count := self._counts.pop(key, 0) + step:
+            self._counts[key] = count
         self._state.on_rollback(Ledger.add, self, key, -step)
 
     def clear(self) -> None:

@@ -116,10 +116,12 @@ class Places(Sequence[Place]):
 
     def __iter__(self) -> Iterator[Place]:
         numbers, count = array("d", self._packed), len(self)
-        names = (self._names[int(at)] for at in numbers[:count])
+        names = [self._names[int(at)] for at in numbers[:count]]
         return map(Place, names, numbers[count:])
 
     def __getitem__(self, index: Any) -> Any:
+        if index == 0 and self._packed:
+            return next(iter(self))
         return tuple(self)[index]
 
     def __eq__(self, other: object) -> bool:

@@ -7,12 +7,12 @@ other refused complaint is judged again in each wave.
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import numpy as np
+
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
-from restow._planning.landing.replacement import next_shape
-from restow._planning.plan import Author
 from restow._scheduler_model.devices.room import free
 from restow._scheduler_model.plugins.node_filters import open_to
 from restow._strategies.framework.proposals import Complaint
@@ -41,39 +41,42 @@ class _Check(NamedTuple):
 
 
 class Refusals:
+    """Remembers the refusals of one strategy's complaints."""
+
     def __init__(self, state: ClusterState, *, enabled: bool) -> None:
         self._state, self._enabled = state, enabled
-        self._for_good: set[tuple[Author, Pod]] = set()
+        self._for_good: set[Pod] = set()
         # Pods with no room on any node that would cure them. Those that are alike share a key.
-        self._roomless: dict[tuple[Author, Pod], int] = {}
+        self._roomless: dict[Pod, int] = {}
         self._keys: dict[Hashable, int] = {}
         self._examples: list[tuple[Complaint, Shape]] = []
         self._checks: dict[int, _Check] = {}
 
-    def note_for_good(self, pod: Pod, by: Author) -> None:
+    def note_for_good(self, pod: Pod) -> None:
         """Remember a refusal that no move of this cycle can lift, such as a protection's."""
         if self._enabled:
-            self._for_good.add((by, pod))
+            self._for_good.add(pod)
 
-    def note_roomless(self, complaint: Complaint, by: Author) -> None:
-        """Remember that no node which would cure a complaint has room for the pod."""
+    def note_roomless(self, complaint: Complaint, shape: Shape) -> None:
+        """Remember that no node which would cure a complaint has room for the next pod."""
         if self._enabled and complaint.cure_key is not None:
-            shape = next_shape(complaint.pod, self._state)
-            values = by, complaint.cure_key, shape.requests, shape.tolerations, shape.node_rule
+            values = complaint.cure_key, shape.requests, shape.tolerations, shape.node_rule
             if values not in self._keys:
                 self._keys[values] = len(self._examples)
                 self._examples.append((complaint, shape))
-            self._roomless[by, complaint.pod] = self._keys[values]
+            self._roomless[complaint.pod] = self._keys[values]
 
-    def is_sure(self, pod: Pod, by: Author) -> bool:
-        """Whether a complaint of this strategy against the pod would be refused again now."""
-        if (key := self._roomless.get((by, pod))) is None:
-            return (by, pod) in self._for_good
+    def is_sure(self, pod: Pod) -> bool:
+        """Whether a complaint against the pod would be refused again now."""
+        if (key := self._roomless.get(pod)) is None:
+            return pod in self._for_good
         state, check = self._state, self._checks.get(key)
         moment = state.nodes, state.occupancy.revision
         if check is None or check.moment != moment:
             complaint, shape = self._examples[key]
-            roomy = with_room(state, shape, open_cures(state, shape, complaint.cures(state.nodes)))
+            roomy = open_cures(state, shape, complaint.cures(state.nodes))
+            if np.count_nonzero(roomy):
+                roomy = with_room(state, shape, roomy)
             names = frozenset(state.nodes.names[at] for at in roomy.nonzero()[0][:2])
             check = self._checks[key] = _Check(moment, names)
-        return check.nodes <= {pod.node}
+        return not check.nodes or check.nodes == {pod.node}

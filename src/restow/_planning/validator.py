@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Final, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from restow._cluster.pod import Pod, PodRef
@@ -59,15 +60,16 @@ class Validator:
         self._facts, self._state, self._memory, self._options = facts, facts.state, memory, options
         self.context = GateContext(facts, memory)
         self.fences = FenceGate(facts, memory)
-        self.refusals = Refusals(facts.state, enabled=options.remember_refusals)
         self._forecaster = Forecaster(facts, memory, strategies, self.fences, options)
+        remember = options.remember_refusals
+        self._refusals = {it.author: Refusals(facts.state, enabled=remember) for it in strategies}
         self.awaited = list(awaited_replacements(facts.state))
         # The first move shows whether new pods work at all, so it is no outage if it can be helped.
         self.outages_wait = self.outage_put_off = False
         self._spent_ahead = False  # limits are kept for later moves, which may yet fall through
         for each in strategies:
             each.view.screen = partial(self._screen, by=each)
-            each.view.refusals = self.refusals
+            each.view.refusals = self._refusals[each.author]
             each.view.others = [other.survey for other in strategies if other is not each]
 
     def begin_wave(self, trust: int) -> None:
@@ -152,7 +154,7 @@ class Validator:
         refusal = first_refusal(self._options.gates, move)
         if refusal and not refusal.waits:
             if refusal.for_good and not self._spent_ahead:
-                self.refusals.note_for_good(move.pod, move.author)
+                self._refusals[move.author].note_for_good(move.pod)
             return refusal
         return refusal if proposal.goal else self._nowhere_to_go(move) or refusal
 
@@ -170,16 +172,16 @@ class Validator:
         shape = next_shape(move.pod, state)
         nodes = open_cures(state, shape, move.cures())
         nodes[state.nodes.index[move.pod.node]] = False
-        if not nodes.any():
+        if not np.count_nonzero(nodes):
             detail = f"it could only come back, or land on a node {complaint.uncured}"
             refusal = Refusal(Cause.NO_GAIN, detail)
-        elif not (explains or with_room(state, shape, nodes).any()):
+        elif not (explains or np.count_nonzero(with_room(state, shape, nodes))):
             refusal = Refusal(Cause.NO_ROOM, "no node that would cure it has room")
         else:
             return None
         if not is_recreated(move.pod, state):
             return None
-        self.refusals.note_roomless(complaint, move.author)
+        self._refusals[move.author].note_roomless(complaint, shape)
         return refusal
 
     def _try_alone(

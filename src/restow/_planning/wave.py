@@ -106,7 +106,7 @@ class Wave:
         if self._memory.waiting.must_wait_again(complaint.pod):
             complaint.waits = True
         elif self._refresh_and_check(complaint, by):
-            self._decide(Proposal((complaint,)), by)
+            self._judge(Proposal((complaint,)), by)
 
     def _refresh_and_check(self, complaint: Complaint, by: ActiveStrategy) -> bool:
         """Give a complaint its pod's latest record, and say whether that pod may be moved."""
@@ -129,7 +129,14 @@ class Wave:
             self.lone_fences.append((validator.batches.index, fences))
             return True
         closed = [each.pod for each in proposal.complaints if not self._refresh_and_check(each, by)]
-        outcome = Obstacle(closed[0], _TRIED) if closed else validator.judge(proposal, by)
+        if closed:
+            self._refuse(proposal, by, Obstacle(closed[0], _TRIED))
+            return False
+        return self._judge(proposal, by)
+
+    def _judge(self, proposal: Proposal, by: ActiveStrategy) -> bool:
+        """Like `_decide`, for a proposal whose pods are known to be free to move."""
+        outcome = self._validator.judge(proposal, by)
         if isinstance(outcome, Obstacle):
             self._refuse(proposal, by, outcome)
         else:

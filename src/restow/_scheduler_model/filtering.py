@@ -32,6 +32,8 @@ class Filters:
             if verdict is not None:
                 fits &= _with_own_nomination(attempt, verdict)
         self._narrow(attempt, fits)
+        if not attempt.state.nominated:
+            return fits
         for node, pods in self._nominations(attempt).items():
             if fits[node] and only in (None, node):
                 with _as_if_placed(attempt, node, pods):

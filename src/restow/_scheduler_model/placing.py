@@ -55,6 +55,8 @@ class Placement:
         """The chance of each node, if the scheduler chooses `among` these feasible ones."""
         feasible = self.feasible if among is None else among
         nodes, chances = self.profile.chances(self.pod, self.state, feasible)
+        if len(nodes) == 1 and self.profile.known:
+            return Odds(nodes, chances)
         order = np.lexsort((nodes, -chances.round(9)))
         return Odds(nodes[order], chances[order] if self.profile.known else chances * np.nan)
 
@@ -64,7 +66,8 @@ class Placement:
 
     def preempts(self) -> bool:
         """Whether the pod fits nowhere, and the scheduler would delete others to make room."""
-        return not self.feasible.any() and can_preempt(self.profile, self.pod, self.state)
+        fits = np.count_nonzero(self.feasible)
+        return not fits and can_preempt(self.profile, self.pod, self.state)
 
     def preemption(self) -> Candidate | None:
         """The node and the victims that the scheduler would choose, if it preempts."""

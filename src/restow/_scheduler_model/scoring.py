@@ -22,7 +22,7 @@ class Scorer(NamedTuple):
         """The weighted scores of nodes that are all compared with each other."""
         if not self.relative:
             return self.weight * raw
-        lowest, highest = raw.min(keepdims=True), raw.max(keepdims=True)
+        lowest, highest = raw[raw.argmin(), None], raw[raw.argmax(), None]  # quicker than `min`
         if lowest[0] != IGNORED:
             return self.scaled(raw, lowest, highest)
         scores, counted = np.zeros_like(raw), raw != IGNORED
@@ -76,5 +76,5 @@ class Scorers:
         totals, relative = self.split(attempt, feasible, nodes)
         for scorer, raw in relative:
             totals = totals + scorer.among(raw)
-        best: Vector = nodes[totals == totals.max()]
+        best: Vector = nodes[totals == totals[totals.argmax()]]
         return best

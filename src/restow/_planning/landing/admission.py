@@ -31,7 +31,8 @@ def with_defaults(shape: Shape, state: ClusterState) -> Shape:
 
 def may_be_refused(shape: Shape, state: ClusterState) -> bool:
     """Whether admission could refuse the pod at all. This is cheap, and false for most pods."""
-    return bool(_rules(object, shape, state)) or _lacks_its_class(shape, state)
+    has_rules = state.holds(_QUOTA, shape.namespace) or state.holds("LimitRange", shape.namespace)
+    return has_rules or _lacks_its_class(shape, state)
 
 
 def why_refused(old: Shape | None, new: Shape, state: ClusterState) -> str | None:

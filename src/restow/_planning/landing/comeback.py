@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from restow._cluster.controller import Controller
 from restow._cluster.job import Job
 from restow._cluster.neighbours import ANY, GANG_MAKERS, is_listed
 from restow._cluster.node import Node
@@ -35,9 +36,9 @@ _LONGEST_JOB_DELAY_SECONDS = 600
 
 def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
     """Say what would follow the eviction of a bound pod, given the moves booked so far."""
-    if not _is_wanted(pod, state):
+    shape, controller = pod.shape, state.controller_of(pod.shape)
+    if not _is_wanted(pod, controller, state):
         return _NOTHING
-    shape = pod.shape
     usual = usual_comeback(shape)
     if usual.pinned and _is_retired(pod, state):
         return _NOTHING
@@ -45,7 +46,6 @@ def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
         usual = _job_comeback(pod, job)
     if usual.order is Order.NEVER:
         return usual
-    controller = state.controller_of(shape)
     # Working out the next pod's shape is costly, and every complaint comes this way.
     differs = controller and (controller.cannot_create or template_edited(pod, controller))
     if not (differs or may_be_refused(shape, state)):
@@ -87,6 +87,7 @@ def replaced_once_gone(pod: Pod) -> bool:
     return usual_comeback(pod.shape).order is Order.ONCE_GONE
 
 
+@lru_cache(maxsize=256)
 def in_gang(shape: Shape) -> bool:
     """Whether the pod stops or starts only with the rest of a group."""
     makers = GANG_MAKERS if shape.has(ANY.gang) else ()
@@ -124,9 +125,9 @@ def settle_comeback(state: ClusterState, pod: Pod, replacement: Pod | None) -> N
             state.put("Job", replace(job, failures=job.failures + 1, booked=0))
 
 
-def _is_wanted(pod: Pod, state: ClusterState) -> bool:
+def _is_wanted(pod: Pod, controller: Controller | None, state: ClusterState) -> bool:
     """Whether an owner wants the pod. Any owner counts, as not all operators set `controller`."""
-    shape, controller = pod.shape, state.controller_of(pod.shape)
+    shape = pod.shape
     if pod.finished or not shape.owners or (controller is not None and controller.terminating):
         return False
     # A DaemonSet makes no pod for a node whose taints it doesn't tolerate.
@@ -146,6 +147,7 @@ def returns_despite_cordon(shape: Shape) -> bool:
     return pinned or shape.goes_with_node
 
 
+@lru_cache(maxsize=256)
 def usual_comeback(shape: Shape) -> Comeback:
     """Look the pod up by its owner's kind, ignoring its Job, its quotas and its controller."""
     owner = shape.owner

@@ -6,6 +6,7 @@ at random. So the later pod is tried once more, with the earlier one on another 
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -25,7 +26,7 @@ class Ties:
     def __init__(self, state: ClusterState, schedulers: Schedulers) -> None:
         self._state, self._placer = state, Placer(schedulers)
         # Each booked replacement with the other nodes where it may land, the latest first.
-        self._open: deque[tuple[Pod, list[Place]]] = deque(maxlen=_TIES_KEPT)
+        self._open: deque[tuple[Pod, dict[str, Place]]] = deque(maxlen=_TIES_KEPT)
 
     def landing(self, move: Move, pod: Pod, replacement: Pod | None) -> Sequence[Place]:
         """Return the chances of a move that has just been booked, allowing for earlier ties."""
@@ -34,21 +35,20 @@ class Ties:
             return places
         if self._open and places[0].chance >= _SURE:
             places = self._if_a_tie_differs(move, pod, replacement)
-        if others := [place for place in places if place.node != replacement.node]:
+        if others := {place.node: place for place in places if place.node != replacement.node}:
             self._open.appendleft((replacement, others))
         return places
 
     def _if_a_tie_differs(self, move: Move, pod: Pod, replacement: Pod) -> Sequence[Place]:
         state, node = self._state, replacement.node
         unbound = replace(replacement, node="")
-        # Give each earlier pod another node: this pod's own, if that was among its choices.
-        ties = [
-            (earlier, next((place for place in others if place.node == node), others[0]))
-            for earlier, others in self._open
-        ]
-        ties.sort(key=lambda tie: node not in (tie[0].node, tie[1].node))
+        # The ties that this pod's node has a part in are the likeliest to matter.
+        near = [tie for tie in self._open if node == tie[0].node or node in tie[1]]
+        far = (tie for tie in self._open if node != tie[0].node and node not in tie[1])
         order, first = move.comeback.order, move.how is How.START_FIRST
-        for earlier, place in ties[:_TIES_TRIED]:
+        for earlier, others in islice(chain(near, far), _TIES_TRIED):
+            # Give the earlier pod another node: this pod's own, if that was among its choices.
+            place = others.get(node) or next(iter(others.values()))
             with state.trial():
                 state.delete("Pod", unbound.namespace, unbound.name)
                 self._placer.bind(earlier, place.node, state)

@@ -1,6 +1,7 @@
 """The filters that need only a node's name, cordon, ports or declared features."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -14,11 +15,16 @@ from restow._scheduler_model.framework import Attempt, Check, Plugin
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
+@lru_cache(maxsize=64)
+def _tolerates_cordon(tolerations: tuple[Toleration, ...]) -> bool:
+    return tolerated(_CORDON, tolerations)
+
+
 class NodeUnschedulable(Plugin):
     """Keep a pod off cordoned nodes, unless it tolerates the cordon's taint."""
 
     def filter(self, attempt: Attempt) -> Iterator[Check]:
-        if not tolerated(_CORDON, attempt.shape.tolerations):
+        if not _tolerates_cordon(attempt.shape.tolerations):
             yield Check(~attempt.nodes.unschedulable, "node(s) were unschedulable")
 
 
@@ -76,7 +82,7 @@ def _lacking(nodes: NodeColumns, needed: tuple[str, ...]) -> list[tuple[str, Mas
 def untainted(nodes: NodeColumns, tolerations: tuple[Toleration, ...]) -> Mask:
     """The nodes whose hard taints are tolerated. A cordon counts: Kubernetes taints its node."""
     tolerating = nodes.tolerated_by(tolerations)
-    return tolerating if tolerated(_CORDON, tolerations) else tolerating & ~nodes.unschedulable
+    return tolerating if _tolerates_cordon(tolerations) else tolerating & ~nodes.unschedulable
 
 
 def open_to(nodes: NodeColumns, tolerations: tuple[Toleration, ...]) -> Mask:

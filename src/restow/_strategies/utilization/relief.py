@@ -60,13 +60,16 @@ class Relief(Survey):
     def complaints(self) -> Iterator[Complaint]:
         if not self.active:
             return
-        gauge = self.gauge
-        over = np.flatnonzero(self.view.listed & gauge.above(self.target))
+        gauge, view = self.gauge, self.view
+        over = np.flatnonzero(view.listed & gauge.above(self.target))
         excess = [gauge.percent(name)[over] - to for name, to in self.target.items()]
         for at in over[np.argsort(-np.max(excess, axis=0), kind="stable")].tolist():
-            pods = self.candidates(at)
-            if any(self.view.unparked(pods)) and not all(map(self.view.waits, pods)):
-                yield from self.relieve(at, pods)
+            # In late waves nearly every pod has been refused, so that is the first thing to ask.
+            open_still = view.unparked(view.state.pods_on(view.state.nodes.names[at]))
+            if any(pod.live and self.args.may_move(pod) for pod in open_still):
+                pods = self.candidates(at)
+                if not all(map(view.waits, pods)):
+                    yield from self.relieve(at, pods)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         gauge, at = self.gauge, self.view.place(pod)
