@@ -4,6 +4,7 @@
   json     `plan` from a JSON dump, phase by phase
   yaml     the same from YAML, at the smallest size
   live     `run --dry-run` on a real API server, beside the peer and a bare listing
+  quiet    the same where etcd sends no progress notice, so that no list can be streamed
   daemon   a long-running process: its first cycle with /healthz, and one on the settled cluster
   shapes   `plan` on fleets built to break shortcuts
 
@@ -25,7 +26,7 @@ from benchmarks.rivals import add_rival_flags, restows
 from benchmarks.tables import print_table, ratio
 from tests.support.control_plane import ControlPlane
 
-PARTS = ("start", "json", "yaml", "live", "daemon", "shapes")
+PARTS = ("start", "json", "yaml", "live", "quiet", "daemon", "shapes")
 START_RUNS = 21
 
 
@@ -77,9 +78,13 @@ def report_size(node_count, arguments):
         yield "json", *dumps.report_format("json", node_count, programs, arguments.repeat)
     if "yaml" in parts and node_count == arguments.nodes[0]:
         yield "yaml", *dumps.report_format("yaml", node_count, programs, arguments.repeat)
-    if "live" in parts:
-        with ControlPlane(preload=fleet(node_count), idle=True) as cluster:
-            yield "live", *live.compare(cluster, node_count, arguments)
+    for part in (each for each in ("live", "quiet") if each in parts):
+        notices = part == "live"
+        with ControlPlane(
+            preload=fleet(node_count), idle=True, progress_notices=notices
+        ) as cluster:
+            title = f"run --dry-run, {node_count} nodes{'' if notices else ', no progress notices'}"
+            yield part, *live.compare(cluster, title, arguments)
     if "daemon" in parts:
         # Each settles the fleet, and so needs one of its own.
         for name, program in programs.items():

@@ -30,7 +30,7 @@ def list_everything(api):
     return time.perf_counter() - started, len(kinds)
 
 
-def compare(cluster, node_count, arguments):
+def compare(cluster, title, arguments):
     """Print the comparison, and return Restow's run and its number of moves."""
     tools = {name: ([program, "run"], 3600) for name, program in restows(arguments).items()}
     if arguments.peer:
@@ -50,7 +50,6 @@ def compare(cluster, node_count, arguments):
     moves = {name: run.output.count(DRY_RUN_EVICTION) for name, run in runs.items()}
     rows = [[name, *run.cells(), requests[name], moves[name]] for name, run in runs.items()]
     rows.append(["listing alone", f"{floor_seconds:.2f} s", "", "", floor_requests, ""])
-    title = f"run --dry-run, {node_count} nodes"
     print_table(title, ["", *COST_HEADER, "API requests", "Moves"], rows)
     print_against_baseline(runs)
     ours = runs["restow"]

@@ -344,6 +344,7 @@ STREAM_FAULTS = {
 @pytest.mark.parametrize("fault", [None, *STREAM_FAULTS.values()], ids=["none", *STREAM_FAULTS])
 def test_a_long_list_is_streamed_and_paged_if_that_fails(cluster, proxy, monkeypatch, fault):
     monkeypatch.setattr(listing, "STREAMED_ABOVE", 2)
+    monkeypatch.setattr(listing, "_HEAD_START_SECONDS", PATIENCE)
     stream = r"/pods\?resourceVersion=[1-9]\d*&resourceVersionMatch=NotOlderThan"
     if fault:
         proxy.on(stream, fault)
@@ -354,3 +355,12 @@ def test_a_long_list_is_streamed_and_paged_if_that_fails(cluster, proxy, monkeyp
     assert len(proxy.seen(stream)) == 1
     paged = any("continue=" in each.uri for each in cluster.apiserver.requests())
     assert paged == bool(fault)
+
+
+def test_a_long_list_does_not_wait_for_a_cache_that_is_behind(cluster, proxy, monkeypatch):
+    monkeypatch.setattr(listing, "STREAMED_ABOVE", 2)
+    monkeypatch.setattr(listing, "_HEAD_START_SECONDS", 0)
+    proxy.on("resourceVersionMatch=NotOlderThan", faults.hang)
+    # The stream never ends, so only a list that doesn't wait for it comes back.
+    assert pod_names(load_state(client_of(proxy.kubeconfig, timeout=3600))) == NAMES
+    assert len(proxy.seen(rf"/pods\?limit={listing.PAGE_SIZE}$")) == 1

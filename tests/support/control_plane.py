@@ -55,17 +55,25 @@ class ControlPlane:
 
     With `idle`, only etcd and the API server run, so nothing in the cluster changes by itself.
     With `small`, the two are tuned to take little CPU time for a cluster of a test's size.
+    Without `progress_notices`, a cache of the API server catches up only when its own kind changes.
     """
 
     def __init__(
-        self, *, preload=(), idle=False, small=False, apiserver_flags=(), version=KUBERNETES_VERSION
+        self,
+        *,
+        preload=(),
+        idle=False,
+        small=False,
+        apiserver_flags=(),
+        version=KUBERNETES_VERSION,
+        progress_notices=True,
     ):
         env = SMALL_GO_RUNTIME if small else {}
         apiserver_flags = [*(SMALL_SERVER_FLAGS if small else ()), *apiserver_flags]
         with contextlib.ExitStack() as stack:
             self.directory = scratch_directory()
             stack.callback(shutil.rmtree, self.directory, ignore_errors=True)
-            self.etcd = Etcd(self.directory, env)
+            self.etcd = Etcd(self.directory, env, progress_notices=progress_notices)
             stack.callback(self.etcd.stop)
             self.etcd.preload(preload)
             self.apiserver = ApiServer(self.directory, self.etcd.url, apiserver_flags, version, env)

@@ -28,10 +28,11 @@ OPERATIONS_PER_TRANSACTION = 100
 
 
 class Etcd:
-    def __init__(self, directory, env=None):
+    def __init__(self, directory, env=None, *, progress_notices=True):
         self.url = f"http://127.0.0.1:{free_port()}"
         peers = f"http://127.0.0.1:{free_port()}"
         self._pool = urllib3.PoolManager(retries=False, timeout=120)
+        notice_every = "500ms" if progress_notices else "24h"
         self.child = Child(
             [
                 program("etcd"),
@@ -46,7 +47,7 @@ class Etcd:
                 "--quota-backend-bytes=8000000000",
                 # The API server can ask a newer etcd for this. Its caches need it to know that
                 # they are up to date while nothing of their kind changes.
-                "--experimental-watch-progress-notify-interval=500ms",
+                f"--experimental-watch-progress-notify-interval={notice_every}",
                 "--unsafe-no-fsync",
             ],
             log=directory / "etcd.log",

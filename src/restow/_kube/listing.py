@@ -2,16 +2,18 @@
 
 The server is the slow part, so the next page is on its way while this one is decoded. No more than
 two pages are in memory at once. A long list is streamed from the server's cache instead, which
-is about three times faster. It is paged only if that fails.
+is about three times faster. That cache must first show that it has caught up, which it can't while
+nothing of its kind changes and etcd sends no progress notice. So paging goes on until the stream
+has begun, and takes over if the stream fails.
 """
 
-import math
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from typing import Final, NamedTuple
+from itertools import islice
+from typing import Final, NamedTuple, TypeVar
 
 import msgspec
 
@@ -26,6 +28,10 @@ from restow._snapshots.writing import STORED_KINDS, SnapshotWriter
 PAGE_SIZE = 500
 _MOST_RESTARTS: Final = 3
 STREAMED_ABOVE = 2500
+# A server that asks etcd for a progress notice does so every 100 ms.
+_HEAD_START_SECONDS = 0.25
+
+_T = TypeVar("_T")
 
 Progress = Callable[[str, int], None]
 
@@ -58,21 +64,40 @@ class Page(NamedTuple):
 
 
 def list_pages(client: Client, path: str, wanted: Wanted = always) -> Iterator[Page]:
+    first = client.get(path, _List, {"limit": str(PAGE_SIZE)}, wanted)
+    pages, remaining = _paged(client, path, wanted, first), first.metadata.remaining_item_count
+    if remaining <= STREAMED_ABOVE:
+        yield from pages
+        return
+    over = threading.Event()
+    seen = first.metadata.resource_version
+    stream = _streamed(client, path, seen, lambda: wanted() and not over.is_set())
+    begun = _in_background(lambda: next(stream))
     try:
-        yield from _paged(client, path, wanted, at_most=STREAMED_ABOVE)
-    except _TooLongError as long:
-        try:
-            yield from _streamed(client, path, str(long), wanted)
-        except (ApiError, TransportError, StreamError) as error:
-            log.info("Listing page by page instead", v=2, path=path, err=error)
-            yield from _paged(client, path, wanted)
+        wait([begun], _HEAD_START_SECONDS)
+        # Past the middle, it is quicker to go on than to start again.
+        yield from islice(_until(begun, pages), remaining // PAGE_SIZE // 2)
+        if begun.done():
+            try:
+                start = begun.result()
+                pages = _paged(client, path, wanted)
+                yield start
+                yield from stream
+                return
+            except (ApiError, TransportError, StreamError) as error:
+                log.info("Listing page by page instead", v=2, path=path, err=error)
+        yield from pages
+    finally:
+        over.set()
+        begun.add_done_callback(lambda _: stream.close())
 
 
-class _TooLongError(Exception):
-    """Its message is the list's resource version."""
+def _until(begun: Future[Page], pages: Iterator[Page]) -> Iterator[Page]:
+    while not begun.done() and (page := next(pages, None)):
+        yield page
 
 
-def _streamed(client: Client, path: str, seen: str, wanted: Wanted) -> Iterator[Page]:
+def _streamed(client: Client, path: str, seen: str, wanted: Wanted) -> Generator[Page, None, None]:
     """A server whose cache is behind the version `seen` waits for it, or else refuses."""
     query = {"resourceVersion": seen, "resourceVersionMatch": "NotOlderThan"}
     chunks = client.chunks(path, query, 2 * client.timeout, wanted)
@@ -82,23 +107,26 @@ def _streamed(client: Client, path: str, seen: str, wanted: Wanted) -> Iterator[
         yield Page(items, number == 0, version)
 
 
-def _paged(client: Client, path: str, wanted: Wanted, at_most: float = math.inf) -> Iterator[Page]:
+def _paged(
+    client: Client, path: str, wanted: Wanted, listed: _List | None = None
+) -> Iterator[Page]:
+    """Yield every page. `listed` is the first, if the caller has it already."""
+
     def fetch(token: str) -> Future[bytes]:
         query = {"limit": str(PAGE_SIZE)} | ({"continue": token} if token else {})
         return _in_background(lambda: client.request("GET", path, query=query, wanted=wanted))
 
-    restarts, first, coming = 0, True, fetch("")
+    restarts, first, coming = 0, True, None if listed else fetch("")
     while True:
         try:
-            listed = client.decode(coming.result(), _List, path)
+            listed = client.decode(coming.result(), _List, path) if coming else listed
         except ApiError as error:
             # The token that a 410 offers would go on from a newer state, and mix the two.
             if error.status != 410 or restarts == _MOST_RESTARTS:
                 raise
             restarts, first, coming = restarts + 1, True, fetch("")
             continue
-        if listed.metadata.remaining_item_count > at_most:
-            raise _TooLongError(listed.metadata.resource_version)
+        assert listed
         if listed.metadata.token:
             coming = fetch(listed.metadata.token)
         items = listed.items or []
@@ -109,9 +137,9 @@ def _paged(client: Client, path: str, wanted: Wanted, at_most: float = math.inf)
         first = False
 
 
-def _in_background(call: Callable[[], bytes]) -> Future[bytes]:
+def _in_background(call: Callable[[], _T]) -> Future[_T]:
     """An executor's threads would be joined at exit, so a hung server would hold up Ctrl-C."""
-    future: Future[bytes] = Future()
+    future: Future[_T] = Future()
 
     def work() -> None:
         try:
