@@ -47,6 +47,10 @@ class _ProfileView(View):
         return self._facts.policy.settings.fence and not self._memory.fences_frozen
 
     @property
+    def wave_has_moves(self) -> bool:
+        return self._memory.waiting.wave_has_moves
+
+    @property
     def protections(self) -> Protections:
         return self._facts.protections[id(self._profile)]
 

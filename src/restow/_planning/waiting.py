@@ -15,6 +15,7 @@ _TAKEN_IN_TURNS = (Cause.PACE, Cause.DISRUPTION_BUDGET, Cause.OUTAGE)
 class Waiting:
     def __init__(self) -> None:
         self.explaining = True  # the wave may be the last, so each hold gets its full reasons
+        self.wave_has_moves = False
         self.pods: set[Pod] = set()  # told, in this wave, to wait for a later one
         # What strategies from other packages have set aside, with `View.park`.
         self.parked: defaultdict[Author, set[Hashable]] = defaultdict(set)

@@ -41,6 +41,7 @@ class Wave:
         self._goals: set[Goal] = set()  # those that go ahead
         self._later: set[Pod] = set()  # pods that a proposal moves in a later wave
         self._promised: set[Pod] = set()
+        memory.waiting.wave_has_moves = False
 
     def fill(self) -> Iterator[None]:
         """Judge every proposal, and yield after each so that the caller may stop early."""
@@ -163,7 +164,7 @@ class Wave:
         self.bookings.append(booking)
         self.held.pop(pod.key, None)
         # Another wave will follow this one, so its holds are not the last word.
-        self._memory.waiting.explaining = False
+        self._memory.waiting.wave_has_moves, self._memory.waiting.explaining = True, False
 
     def _refuse(self, proposal: Proposal, by: ActiveStrategy, obstacle: Obstacle) -> None:
         pod, refusal = obstacle

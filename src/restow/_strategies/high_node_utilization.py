@@ -15,6 +15,10 @@ from restow._strategies.framework.strategy import Strategy, Survey
 from restow._strategies.framework.view import View
 from restow._strategies.utilization.gauge import Gauge, as_percent
 
+# A scheduler that packs sends all pods to the same few nodes. So when this many nodes must wait for
+# the room there, the rest would too, and they are left to the next wave.
+_MOST_WAITS_IN_A_ROW = 3
+
 
 class HighNodeUtilization(Strategy, frozen=True, kw_only=True):
     """Empty the nodes at or below `thresholds`. Needs fences or a scheduler that packs."""
@@ -52,6 +56,7 @@ class _Packing(Survey):
         active = has_destination and len(idle) > rule.number_of_nodes
         emptiest_first = idle[np.argsort(fullness, kind="stable")] if active else ()
         self._sources = [nodes.names[at] for at in emptiest_first]
+        self._refused: set[str] = set()
         self._warn(stranded=len(idle) > 0 and not has_destination)
 
     @property
@@ -83,8 +88,27 @@ class _Packing(Survey):
             )
 
     def complaints(self) -> Iterator[Proposal]:
-        stays = self._staying()
-        return filter(None, (self._proposal(name, stays) for name in self._sources))
+        """Offer the nodes that were refused earlier only in a wave that would otherwise be empty.
+
+        Rehearsing a node takes a prediction for each pod, and a no seldom turns to yes at once.
+        """
+        refused = [name for name in self._sources if name in self._refused]
+        yield from self._offer([name for name in self._sources if name not in self._refused])
+        if not self._view.wave_has_moves:
+            self._refused.difference_update(refused)
+            yield from self._offer(refused)
+
+    def _offer(self, names: list[str]) -> Iterator[Proposal]:
+        stays, waits_in_a_row = self._staying(), 0
+        for proposal in filter(None, (self._proposal(name, stays) for name in names)):
+            yield proposal
+            if proposal.goal and proposal.refused:
+                self._refused.add(proposal.goal.node)
+            elif len(proposal.complaints) > 1:
+                waits = all(each.waits for each in proposal.complaints)
+                waits_in_a_row = waits_in_a_row + 1 if waits else 0
+            if waits_in_a_row >= _MOST_WAITS_IN_A_ROW and self._view.wave_has_moves:
+                return
 
     def resume(self, goal: Goal) -> Proposal | None:
         return self._proposal(goal.node, self._staying())

@@ -54,6 +54,11 @@ class View(ABC):
 
     @property
     @abstractmethod
+    def wave_has_moves(self) -> bool:
+        """Whether this wave has booked a move, so that another wave will follow it."""
+
+    @property
+    @abstractmethod
     def settings(self) -> Settings: ...
 
     @property
