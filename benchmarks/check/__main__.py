@@ -32,10 +32,21 @@ def parse_arguments():
     return parser.parse_args()
 
 
+def _give_deployments(objects):
+    """Give each of the fleet's ReplicaSets a Deployment, or no rollout would be checked."""
+    deployments = []
+    for each in (each for each in objects if each["kind"] == "ReplicaSet"):
+        name, namespace = each["metadata"]["name"], each["metadata"]["namespace"]
+        each["metadata"]["ownerReferences"] = [make.owner("Deployment", name, namespace)]
+        spec = each["spec"] | {"selector": make.selecting(name)}
+        deployments.append(make.manifest("Deployment", name, namespace, spec=spec))
+    return deployments
+
+
 def measure_cost(nodes):
-    """Change the requests of one of the fleet's larger workloads, as a Deployment."""
+    """Change the requests of one of the fleet's larger Deployments."""
     folder, objects = scratch_directory(), list(fleet(nodes))
-    write_json(objects, dump := folder / "fleet.json")
+    write_json([*objects, *_give_deployments(objects)], dump := folder / "fleet.json")
     model = next(
         it for it in objects if it["kind"] == "ReplicaSet" and it["spec"]["replicas"] >= 30
     )
@@ -47,6 +58,7 @@ def measure_cost(nodes):
     commands = {
         "plan": ["plan", f"--policy-config-file={POLICY}"],
         f"check --apply, {spec['replicas']} replicas": ["check", f"--apply={change}"],
+        "check": ["check"],
     }
     flags = [f"--snapshot={dump}", "-ojson"]
     runs = measure_in_turns({name: [script(), *it, *flags] for name, it in commands.items()}, 1)

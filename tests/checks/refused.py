@@ -43,6 +43,7 @@ spec:
 EDITS = [
     ("apps/v1", "extensions/v1beta1", 1, "write apps/v1"),
     ("kind: Deployment", "kind: Deploymnet", 2, "did you mean Deployment?"),
+    ("kind: Deployment", "kind: Deploy", 2, "did you mean Deployment?"),
     ("  name: web\n", "  name: Web\n", 4, "lower-case"),
     ("replicas: 2", "replicas: -1", 7, "must be from 0"),
     ("replicas: 2", 'replicas: "2"', 7, "no quotes"),

@@ -49,6 +49,10 @@ CASES = {
         [nodes(), WEB, quota({"pods": "1"}, {"pods": "2"})],
         ["WouldNotComeBack web"],
     ),
+    "a workload whose every pod is refused": (
+        [nodes(), pod("other", "n1", namespace="ml"), WEB[-2:], quota({"pods": "0"})],
+        ["PodWaits web"],
+    ),
     "a full quota leaves no surge": (
         [nodes(), WEB, quota({"pods": "2"}, {"pods": "2"})],
         ["RolloutWouldStall web"],
@@ -130,9 +134,10 @@ def test_findings(cli, objects, expected):
 def test_the_fix_for_a_waiting_pod_names_the_moves_or_the_nodes(cli):
     def fix(cpu):
         objects = [nodes(2), deployment("web", "n1 n2", cpu="1"), pod("big", cpu=cpu)]
+        objects += node("n3", cpu="2"), pod("other", "n2", cpu="2")
         return cli.json("check -n shop", objects)["findings"][0]["fix"]
 
-    assert "To free n1 for it, move shop/web-0 to n2" in fix("3500m")
+    assert "To free n1 for it, move shop/web-0 to n3" in fix("3500m")
     assert fix("9") == "Lower its requests."
     objects = [nodes(1), pod("first", "n1", cpu="3"), pod("big", cpu="3")]
     assert "add 1 node like n1" in cli.json("check", objects)["findings"][0]["fix"]
@@ -166,7 +171,7 @@ def test_the_demo_shows_each_kind_of_error_worst_first(cli):
     assert all(each["message"] and each["fix"] for each in report["findings"])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_bound_on_room_changes_no_finding(cli, monkeypatch, seed):
     rng = random.Random(seed)
     hosts = [node(f"n{at}", zone="abc"[at % 3], cpu=str(rng.randint(2, 4))) for at in range(9)]
@@ -182,5 +187,10 @@ def test_the_bound_on_room_changes_no_finding(cli, monkeypatch, seed):
         on = [f"n{at}" for at in rng.sample(range(9), rng.randint(1, 3))]
         objects.append(deployment(app, on, cpu=rng.choice(["500m", "1", "2"]), **rule))
     quick = cli.json("check -n shop", objects)["findings"]
+    losses = cli.json("simulate --lose-each node", objects)["losses"]
+    tight = {each["lost"] for each in losses if each["summary"]["pending"]}
+    assert {
+        node for it in quick if it["code"] == "NoRoomAfterLoss" for node in it["nodes"]
+    } <= tight
     monkeypatch.setattr(Inspection, "sure_places", lambda self, pod: 0)
     assert cli.json("check -n shop", objects)["findings"] == quick

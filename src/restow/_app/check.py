@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from restow._app import Feedback, Sources
 from restow._app.conditions import MOST_NAMED
 from restow._app.inputs import Inputs, load_inputs
-from restow._app.plan import plan
+from restow._app.plan import consolidate_only
 from restow._base.errors import RestowError
 from restow._base.phrases import count, quoted, series, suggest
 from restow._checks.check import Checker, Verdict
@@ -16,14 +16,18 @@ from restow._cluster.kinds import KINDS
 from restow._cluster.state import ClusterState, Unread
 from restow._manifests.reading import Manifests
 from restow._planning.plan import Notice, Plan
+from restow._planning.planner import make_plan, requested, workload_keys
 from restow._planning.planner import namespaces as namespaces_of
-from restow._planning.planner import requested, workload_keys
+from restow._policy.model import Policy
+from restow._policy.settings import MaxUnavailable
 from restow._scheduler_model.config import load_schedulers
 from restow._simulation.applying.merge import Applied
 
 _ROOM = "whether pods fit a node, rollouts, the loss of a node, and the pods' own rules"
 _ASSUMED = "every pod that gets a node becomes Ready, and no autoscaler adds a node"
 _MOST_DOUBTS = 20
+# To find every spare node of a large cluster takes far longer than all the other checks.
+_ENOUGH_SPARE_NODES = 10
 _NEEDED_FOR = {
     "Node": _ROOM,
     "PodDisruptionBudget": "budgets",
@@ -145,13 +149,16 @@ def _refuse_unknown(namespaces: Sequence[str], state: ClusterState) -> None:
 
 
 def _spare_nodes(inputs: Inputs, feedback: Feedback) -> Iterator[Finding]:
-    made = plan(inputs._replace(policy=None), feedback, consolidate=True).plan
+    policy = consolidate_only(Policy(), MaxUnavailable(_ENOUGH_SPARE_NODES))
+    with feedback.progress("Looking for nodes to spare"):
+        made = make_plan(inputs.state, policy, inputs.schedulers, inputs.now)
     if nodes := tuple(sorted(each.node for each in made.emptied)):
+        least = "at least " * (len(nodes) == _ENOUGH_SPARE_NODES)
         message = (
-            f"With {count(len(made.moves), 'move')}, Consolidate could free {len(nodes):,} of "
+            f"Consolidate could free {least}{len(nodes)} of "
             f"{count(len(made.nodes), 'node')}: {series(nodes, most=MOST_NAMED)}."
         )
-        fix = "restow plan --consolidate shows the moves."
+        fix = "restow plan --consolidate shows them all, with the moves."
         yield Finding(Code.NODES_TO_SPARE, "Cluster", message, fix, nodes)
 
 

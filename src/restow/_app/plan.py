@@ -19,6 +19,7 @@ from restow._simulation.simulation import simulate
 from restow._strategies.consolidate import Consolidate
 from restow._strategies.framework.strategy import Strategy
 
+_EVERY_NODE = MaxUnavailable(100, percent=True)
 _CONSOLIDATION_ASSUMES = (
     "nodes may be fenced (restow.fence: true)",
     "a replacement may start first (restow.startFirst: WhenNeeded)",
@@ -37,7 +38,7 @@ def plan(
     """Plan a cycle. With `settle`, also simulate later ones, to see if the policy comes to rest."""
     state, now, policy, schedulers = inputs
     if consolidate:
-        policy = _consolidate_only(policy or Policy())
+        policy = consolidate_only(policy or Policy())
     if policy is None:
         raise RestowError("a plan needs a policy")
     if any(isinstance(each, Consolidate) for _, each in policy.strategies()):
@@ -56,14 +57,15 @@ def plan(
     return PlanResult(made, breaches)
 
 
-def _consolidate_only(policy: Policy[Strategy]) -> Policy[Strategy]:
+def consolidate_only(
+    policy: Policy[Strategy], max_nodes: MaxUnavailable = _EVERY_NODE
+) -> Policy[Strategy]:
     """Keep a policy's protections and Consolidate's arguments; drop other strategies and limits."""
     found = [(profile, it) for profile, it in policy.strategies() if isinstance(it, Consolidate)]
     first = policy.profiles[0] if policy.profiles else PolicyProfile("default")
-    every_node = MaxUnavailable(100, percent=True)
     profiles = []
     for profile, args in found or [(first, Consolidate())]:
-        balance = (structs.replace(args, max_nodes=every_node),)
+        balance = (structs.replace(args, max_nodes=max_nodes),)
         profiles.append(PolicyProfile(profile.name, profile.evictor, balance=balance))
     start_first = "Always" if policy.settings.start_first == "Always" else "WhenNeeded"
     settings = structs.replace(policy.settings, fence=True, start_first=start_first)

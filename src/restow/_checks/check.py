@@ -122,6 +122,7 @@ class Checker:
         """Find what is stuck as the cluster stands."""
         yield from pods.waiting_pods(seen)
         if self.sees_all:
+            yield from pods.workloads_without_pods(seen)
             yield from pods.stalling_rollouts(seen, under_way=True)
         else:
             yield from pods.reported_unschedulable(seen)

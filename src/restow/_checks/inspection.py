@@ -22,13 +22,17 @@ from restow._scheduler_model.unknowns import unmodelled, why_not_tried, why_unkn
 from restow._simulation.availability import workload_of
 from restow._simulation.pods import SimulatedCluster
 
-_REMEDIES = {
+_FOR_ELIGIBLE_NODES = {
     "NodeResourcesFit": "lower its requests",
-    "NodeAffinity": "mend its node affinity or the nodes' labels",
-    "InterPodAffinity": "loosen its pod affinity rules",
-    "PodTopologySpread": "loosen its topology spread",
     "NodePorts": "do without its host port",
-    "TaintToleration": "lift or tolerate a taint",
+    "VolumeBinding": "let a node that reaches its volume take it",
+    "VolumeZone": "let a node that reaches its volume take it",
+    "PodTopologySpread": "loosen its topology spread",
+    "InterPodAffinity": "loosen its pod affinity rules",
+}
+_FOR_NO_ELIGIBLE_NODE = {
+    "NodeAffinity": "mend its node affinity or the nodes' labels",
+    "TaintToleration": "tolerate the taint",
     "NodeUnschedulable": "uncordon a node",
 }
 _UNUSABLE_CLAIM = "make sure that its claims exist, and have a storage class that can bind them"
@@ -44,10 +48,11 @@ def _remedies(judgement: Judgement) -> str:
     plugins = {each.plugin for each in judgement.refusals}
     if judgement.rejection and "VolumeBinding" in plugins:
         return _UNUSABLE_CLAIM
-    if any(name.startswith("Volume") for name in plugins):
-        # Its volume rules most nodes out, so only what refuses the rest is worth changing.
-        return "open a node that reaches its volume to it, or move the volume"
-    return either([it for name, it in _REMEDIES.items() if name in plugins] or ["add a node"])
+    # A taint or a label hides whatever else would refuse its node, so those come last.
+    for remedies in (_FOR_ELIGIBLE_NODES, _FOR_NO_ELIGIBLE_NODE):
+        if found := dict.fromkeys(it for name, it in remedies.items() if name in plugins):
+            return either(found)
+    return "add a node that it fits"
 
 
 class Inspection:

@@ -8,7 +8,7 @@ from restow._checks.inspection import Inspection, NoNode
 from restow._cluster.controller import Controller
 from restow._cluster.pod import Pod
 from restow._cluster.quotas import Quota
-from restow._planning.landing.admission import why_refused
+from restow._planning.landing.admission import why_refused, with_defaults
 from restow._planning.landing.comeback import comeback_of, usual_comeback
 from restow._planning.landing.departure import departure
 from restow._planning.landing.replacement import next_shape, replacement_of
@@ -16,6 +16,7 @@ from restow._planning.plan import Order
 from restow._scheduler_model.unknowns import named_node, why_unknown
 from restow._simulation.applying.revisions import active_replica_sets, next_rollout, revisions
 from restow._simulation.applying.rollouts import Rollout, play
+from restow._simulation.applying.templates import template_shape
 
 _MEND_ADMISSION = "Change its pod template, or the quota, LimitRange or class that refuses it."
 
@@ -28,6 +29,22 @@ def waiting_pods(seen: Inspection) -> Iterator[Finding]:
             yield _waits(key, waiting, why)
         elif lacking := _refused_replicas(seen, pods):
             yield _refused(key, *lacking)
+
+
+def workloads_without_pods(seen: Inspection) -> Iterator[Finding]:
+    """Find the controllers whose every pod is refused, which no pod would lead to."""
+    state = seen.state
+    for kind in ("ReplicaSet", "StatefulSet", "ReplicationController"):
+        for each in (
+            it for it in state.all(kind, Controller) if it.replicas and not it.terminating
+        ):
+            top = each.owner if kind != "StatefulSet" else None
+            key = f"{each.namespace}/{top.kind if top else kind}/{(top or each).name}"
+            if seen.wanted(key) and key not in seen.workloads:
+                shape = template_shape(each)
+                why = shape and why_refused(None, with_defaults(shape, state), state)
+                if why or each.cannot_create:
+                    yield _refused(key, each.replicas, why or f"{each.name} reports ReplicaFailure")
 
 
 def reported_unschedulable(seen: Inspection) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 from restow._base.errors import RestowError
 from restow._base.phrases import closest, quoted
@@ -143,7 +144,9 @@ def _fault_of_kind(kind: str, version: str) -> tuple[str, str] | None:
         return None  # a custom resource, or a group that serves several versions
     if kind in _VERSIONS and version != _VERSIONS[kind]:
         return "apiVersion", f"{quoted(version)} serves no {kind}; write {_VERSIONS[kind]}"
-    if kind not in _VERSIONS and (meant := closest(kind, _VERSIONS, likeness=0.85)):
+    # The group apps has nothing but workloads, so there a looser match is safe.
+    likeness = 0.5 if group == "apps" and kind != "ControllerRevision" else 0.85
+    if kind not in _VERSIONS and (meant := closest(normalize("NFKC", kind), _VERSIONS, likeness)):
         return "kind", f"{quoted(kind)} is not a kind; did you mean {meant}?"
     return None
 

@@ -50,7 +50,7 @@ class Template:
         self._namespace, self._state, self._like = namespace, state, like
         controller = state.controller_of(like.shape) if like else None
         is_current = like and controller and not template_edited(like, controller)
-        self._live = _shape_of(controller) if controller and is_current else None
+        self._live = template_shape(controller) if controller and is_current else None
 
     def pod(
         self,
@@ -74,7 +74,7 @@ class Template:
         own = self._read(None, {}, {}).shape
         if pod and not _could_give(own, pod.shape):
             return False
-        if controller and (live := _shape_of(controller, own.labels)):
+        if controller and (live := template_shape(controller, own.labels)):
             unpacked = tuple(replace(each, image="") for each in own.containers)
             return live == replace(
                 own, containers=unpacked, volumes=live.volumes, annotations=live.annotations
@@ -162,12 +162,13 @@ def as_next_revision(shape: Shape, owner: wire.Owner) -> Shape:
 def pod_of(controller: Controller, owner: wire.Owner, like: Pod, state: ClusterState) -> Pod:
     """Build the pod of a ReplicaSet that has none to copy, with the labels of a related pod."""
     labels = as_next_revision(like.shape, owner).labels
-    shape = _shape_of(controller, labels) or like.shape
+    shape = template_shape(controller, labels) or like.shape
     shape = replace(shape, owners=(owner,), controller=owner, volumes=like.shape.volumes)
     return new_pod(like, NEW, with_defaults(_with_priority(shape, state, like), state), 0)
 
 
-def _shape_of(controller: Controller, labels: Mapping[str, str] | None = None) -> Shape | None:
+def template_shape(controller: Controller, labels: Mapping[str, str] | None = None) -> Shape | None:
+    """The shape of a live controller's template, which has no images and no volumes."""
     try:
         spec = controller.template()
         return read_shape(spec, controller.namespace, labels) if spec else None
