@@ -21,7 +21,7 @@ from restow._reports.progress import ON_STDERR
     "namespaces",
     metavar="NAME",
     multiple=True,
-    help="Check only this namespace. With --apply, that of manifests that name none.",
+    help="Check only this namespace. With --apply, put the manifests that name none in it.",
 )
 @source_options(predicts=True)
 @output_option("table", "json", "markdown", "html")

@@ -15,6 +15,7 @@ from restow._reports.progress import ON_STDERR
 _START_FIRST = {"never": "Never", "when-needed": "WhenNeeded", "always": "Always"}
 _NOT_DONE = 3
 _MOST_NEW_NODES = 5000
+_AS_KUBECTL = "Accepted and ignored, for scripts that call kubectl drain."
 _KUBECTL_DRY_RUNS = {
     "--dry-run=client": "--dry-run",
     "--dry-run=server": "--dry-run",
@@ -146,10 +147,17 @@ def _refuse_deletion(_: click.Context, __: click.Parameter, given: bool) -> None
 @click.option(
     "--any-platform", is_flag=True, help="Let pods land on nodes of another OS or architecture."
 )
-@click.option("--ignore-daemonsets", is_flag=True, hidden=True, expose_value=False)
-@click.option("--chunk-size", type=int, hidden=True, expose_value=False)
 @click.option(
-    "--disable-eviction", is_flag=True, hidden=True, expose_value=False, callback=_refuse_deletion
+    "--ignore-daemonsets", is_flag=True, help=_AS_KUBECTL, hidden=True, expose_value=False
+)
+@click.option("--chunk-size", type=int, help=_AS_KUBECTL, hidden=True, expose_value=False)
+@click.option(
+    "--disable-eviction",
+    is_flag=True,
+    help="Refused, since it would get round disruption budgets.",
+    hidden=True,
+    expose_value=False,
+    callback=_refuse_deletion,
 )
 @click.option(
     "--grace-period",

@@ -59,11 +59,19 @@ def ignored_option(name: str, why: str, **attributes: Any) -> Decorator:
         if value:
             ctx.meta.setdefault(__name__, {})[name] = why
 
-    return click.option(name, hidden=True, expose_value=False, callback=note, **attributes)
+    meaning = f"Ignored, with a line in the log, since {why}."
+    return click.option(
+        name, help=meaning, hidden=True, expose_value=False, callback=note, **attributes
+    )
 
 
 def _option(name: str, meaning: str, *aliases: str, **attributes: Any) -> Decorator:
     return click.option(name, *aliases, help=meaning, show_default=True, **attributes)
+
+
+def _always_so(name: str) -> Decorator:
+    meaning = "Accepted, since this is always so."
+    return click.option(name, help=meaning, is_flag=True, hidden=True, expose_value=False)
 
 
 def _refused_option(name: str) -> Decorator:
@@ -82,8 +90,12 @@ _CONNECTION = [
         metavar="FILE",
     ),
     _option("--context", "The kubeconfig's context to act on.", metavar="NAME"),
-    _option("--client-connection-qps", "Requests a second; 0: no limit.", default=0.0),
-    _option("--client-connection-burst", "Requests allowed above that rate.", default=0),
+    _option("--client-connection-qps", "Limit the requests a second. 0 is no limit.", default=0.0),
+    _option(
+        "--client-connection-burst",
+        "Allow this many requests above that rate. 0 means 10.",
+        default=0,
+    ),
     _refused_option("--snapshot"),
     _refused_option("--now"),
 ]
@@ -102,30 +114,53 @@ def _connection(flags: Flags) -> Connection:
 def _serving_options(port: int) -> list[Decorator]:
     versions = click.Choice(["", *_OLD_TLS, "VersionTLS12", "VersionTLS13"])
     return [
-        _option("--bind-address", "Where to serve HTTPS.", default="0.0.0.0", metavar="IP"),
+        _option(
+            "--bind-address",
+            "Serve HTTPS here. 0.0.0.0 and :: both mean every interface.",
+            default="0.0.0.0",
+            metavar="IP",
+        ),
         _option(
             "--secure-port",
-            "The port of /healthz and /metrics; 0: don't serve.",
+            "Serve /healthz and /metrics on this port. 0 turns that off.",
             default=port,
             type=click.IntRange(0, 65535),
             metavar="PORT",
         ),
         _option("--disable-metrics", "Serve /healthz only.", is_flag=True),
         _option("--permit-port-sharing", "Bind with SO_REUSEPORT.", is_flag=True),
-        _option("--tls-cert-file", "Instead of a self-signed certificate.", metavar="FILE"),
+        _option(
+            "--tls-cert-file",
+            "Serve this certificate, not a self-signed one. It is read again when it changes.",
+            metavar="FILE",
+        ),
         _option("--tls-private-key-file", "The key of --tls-cert-file.", metavar="FILE"),
         _option(
             "--tls-sni-cert-key",
-            "A certificate for some server names.",
+            "Serve this certificate for some server names. Repeatable.",
             multiple=True,
             metavar="CERT,KEY[:NAMES]",
         ),
-        _option("--tls-min-version", "VersionTLS12 or VersionTLS13.", type=versions, metavar="V"),
-        _option("--tls-cipher-suites", "By their IANA names.", multiple=True, metavar="LIST"),
-        _option("--tls-curve-preferences", "By their TLS ids.", multiple=True, metavar="LIST"),
-        # These two ask for what is always so.
-        click.option("--permit-address-sharing", is_flag=True, hidden=True, expose_value=False),
-        click.option("--disable-http2-serving", is_flag=True, hidden=True, expose_value=False),
+        _option(
+            "--tls-min-version",
+            "VersionTLS12 or VersionTLS13. Older values mean 1.2.",
+            type=versions,
+            metavar="V",
+        ),
+        _option(
+            "--tls-cipher-suites",
+            "Offer these for TLS 1.2, by their IANA names.",
+            multiple=True,
+            metavar="LIST",
+        ),
+        _option(
+            "--tls-curve-preferences",
+            "Offer the first of the curves 23, 24, 25 and 29 that is listed.",
+            multiple=True,
+            metavar="LIST",
+        ),
+        _always_so("--permit-address-sharing"),
+        _always_so("--disable-http2-serving"),
         ignored_option("--cert-dir", "the self-signed certificate is held in memory"),
         ignored_option("--enable-http2", _NO_HTTP2, is_flag=True),
         ignored_option("--http2-max-streams-per-connection", _NO_HTTP2, type=int),
@@ -182,12 +217,25 @@ def _election_options(default: Election) -> list[Decorator]:
 
     return [
         _option("--leader-elect", "Work only while holding a Lease.", is_flag=True),
-        duration("lease-duration", "When a standby takes over.", default.lease_duration),
-        duration("renew-deadline", "When a cut-off leader gives up.", default.renew_deadline),
+        duration(
+            "lease-duration",
+            "A standby waits this long for a silent leader.",
+            default.lease_duration,
+        ),
+        duration(
+            "renew-deadline",
+            "A leader goes on this long without a renewal.",
+            default.renew_deadline,
+        ),
         duration("retry-period", "The time between attempts.", default.retry_period),
         resource("name", default.name),
         resource("namespace", default.namespace),
-        click.option("--leader-elect-resource-lock", default="leases", hidden=True),
+        _option(
+            "--leader-elect-resource-lock",
+            "endpointsleases and configmapsleases also take just the Lease.",
+            default="leases",
+            hidden=True,
+        ),
     ]
 
 
@@ -211,11 +259,24 @@ def _election(flags: Flags) -> Election | None:
 
 
 _LOGGING = [
-    _option("--v", "The log's verbosity.", "-v", default=1, metavar="N"),
-    _option("--vmodule", "Verbosity by source file.", default="", metavar="PATTERN=N,..."),
-    _option("--logging-format", "klog's text, or JSON.", type=_LOG_FORMATS, default="text"),
+    _option(
+        "--v",
+        "1 logs evictions, landings and totals; 3 adds waits, and 4 every held pod.",
+        "-v",
+        default=1,
+        metavar="N",
+    ),
+    _option(
+        "--vmodule",
+        "Set the verbosity by source file, as in announcer=4.",
+        default="",
+        metavar="PATTERN=N,...",
+    ),
+    _option(
+        "--logging-format", "Log as klog's text, or as JSON.", type=_LOG_FORMATS, default="text"
+    ),
     _option("--log-text-split-stream", "Send info lines to standard output.", is_flag=True),
-    _option("--log-json-split-stream", "The same for JSON.", is_flag=True),
+    _option("--log-json-split-stream", "Send info lines to standard output.", is_flag=True),
     ignored_option("--log-flush-frequency", _NO_BUFFER, type=DURATION),
     ignored_option("--log-text-info-buffer-size", _NO_BUFFER),
     ignored_option("--log-json-info-buffer-size", _NO_BUFFER),

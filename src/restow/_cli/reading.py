@@ -191,7 +191,12 @@ def snapshot(sources: Sources, output: str) -> None:
     "restow simulate --apply manifests/ --drain node-7",
 )
 @APPLY_OPTION
-@click.option("-n", "--namespace", metavar="NAME", help="That of the manifests that name none.")
+@click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="Put the manifests that name no namespace in this one.",
+)
 @_change(
     "--add-nodes",
     "numbers",

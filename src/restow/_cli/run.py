@@ -52,7 +52,13 @@ def _check_feature_gates(_: click.Context, __: click.Parameter, given: list[str]
     "restow run --policy-config-file policy.yaml --descheduling-interval 5m --leader-elect",
     cls=GoCommand,
 )
-@click.option("--policy-config-file", type=FILE, metavar="FILE", required=True, help="The policy.")
+@click.option(
+    "--policy-config-file",
+    type=FILE,
+    metavar="FILE",
+    required=True,
+    help="The policy. It is read again before each cycle.",
+)
 @click.option("--scheduler-config", type=FILE, metavar="FILE", help=SCHEDULER_HELP)
 @click.option("--dry-run", is_flag=True, help="Log what would be evicted, and write nothing.")
 @click.option(
@@ -62,14 +68,19 @@ def _check_feature_gates(_: click.Context, __: click.Parameter, given: list[str]
     default="0",
     help="Start a cycle this often, such as 5m. Without it there is one cycle.",
 )
-@click.option(_CRON_FLAG, "cron", metavar="CRON", help="Or start one at each match of this.")
+@click.option(
+    _CRON_FLAG,
+    "cron",
+    metavar="CRON",
+    help="Start a cycle at each match of this, unless there is an interval.",
+)
 @click.option(
     "--feature-gates",
     multiple=True,
     callback=_check_feature_gates,
     metavar="NAME=BOOL,...",
     expose_value=False,
-    help="Accepted. KubeVirt's migrations are followed with or without EvictionsInBackground.",
+    help="EvictionsInBackground, AllAlpha and AllBeta are accepted, and change nothing.",
 )
 @ignored_option("--otel-collector-endpoint", _NO_TRACING)
 @ignored_option("--otel-transport-ca-cert", _NO_TRACING)
@@ -133,7 +144,7 @@ def untaint(**server: Any) -> None:
 @KUBECONFIG_OPTION
 @CONTEXT_OPTION
 @click.option(
-    "--timeout", type=DURATION, default="30s", help="For how long a write that fails is tried."
+    "--timeout", type=DURATION, default="30s", help="Try a write that fails for this long."
 )
 def undo(timeout: float, **server: Any) -> None:
     """Finish or undo every half-made move, and lift every fence and steering taint.

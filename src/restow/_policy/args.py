@@ -1,7 +1,8 @@
 """The base of every plugin's `args`, and the argument types that plugins share.
 
 Field names, types and defaults are the one definition of the format: the checker, `convert` and
-the JSON Schema all read them. A null in a file means the default, as it does to Go.
+the JSON Schema all read them. The string after a field describes it in the schema and in the
+manual. A null in a file means the default, as it does to Go.
 """
 
 import re

@@ -80,20 +80,43 @@ class DefaultEvictor(PluginArgs, frozen=True, kw_only=True):
     """Which pods the profile's strategies must leave alone."""
 
     node_selector: str = ""
+    """Only these nodes count for `nodeFit`."""
     label_selector: LabelSelector | None = None
+    """Only pods that its `matchLabels` and `matchExpressions` (`key`, `operator`, `values`) select
+    may move."""
     namespace_label_selector: LabelSelector | None = None
+    """Only pods of the namespaces that it selects may move."""
     priority_threshold: PriorityThreshold = PriorityThreshold()
+    """Pods stay if their priority is at least `value`, or that of the class `name`."""
     node_fit: bool = False
+    """A pod stays if it fits no other node."""
     min_replicas: Count = 0
+    """A pod stays if its owner has fewer live pods. 2 protects an only replica."""
     min_pod_age: Duration | None = None
+    """A pod stays until this long after its start."""
     no_eviction_policy: Literal["Preferred", "Mandatory"] = "Preferred"
+    """A pod annotated `descheduler.alpha.kubernetes.io/prefer-no-eviction` goes after its equals
+    or, with `Mandatory`, stays."""
     pod_protections: PodProtections = PodProtections()
+    """Its `defaultDisabled` lists the protections to lift, and `extraEnabled` those to add."""
     evict_local_storage_pods: bool = False
+    """This is the older way to switch the protection of that name. It can't be mixed with
+    `podProtections`."""
     evict_daemon_set_pods: bool = False
+    """This is the older way to switch the protection of that name. It can't be mixed with
+    `podProtections`."""
     evict_system_critical_pods: bool = False
+    """This is the older way to switch the protection of that name. It can't be mixed with
+    `podProtections`."""
     evict_failed_bare_pods: bool = False
+    """This is the older way to switch the protection of that name. It can't be mixed with
+    `podProtections`."""
     ignore_pvc_pods: bool = False
+    """This is the older way to switch the protection of that name. It can't be mixed with
+    `podProtections`."""
     ignore_pods_without_pdb: bool = field(default=False, name="ignorePodsWithoutPDB")
+    """This is the older way to switch the protection of that name. It can't be mixed with
+    `podProtections`."""
 
     def protections(self) -> frozenset[Protection]:
         """The protections in force, whether set by the lists or by the older switches."""
@@ -137,8 +160,11 @@ class KubevirtMigrationAware(PluginArgs, frozen=True, kw_only=True):
     """OpenShift's filter for VMs. `migrationCooldown` is a floor under the profile's minPodAge."""
 
     migration_cooldown: Duration | None = None
+    """This is a floor under the profile's `minPodAge`. Unset, it is 15m."""
     max_migration_cooldown: Duration | None = None
+    """This is accepted, but the wait does not grow with repeated migrations."""
     migration_history_window: Duration | None = None
+    """This is accepted, but the wait does not grow with repeated migrations."""
 
 
 FILTER_PLUGINS = {each.__name__: each for each in (DefaultEvictor, KubevirtMigrationAware)}

@@ -3,8 +3,11 @@
 msgspec's own generator can't say that a null means the default, or that `name` selects `args`.
 """
 
+import ast
 from collections.abc import Mapping
-from inspect import cleandoc
+from inspect import cleandoc, getsource
+from itertools import pairwise
+from textwrap import dedent
 from typing import Any
 
 from msgspec import NODEFAULT, inspect
@@ -33,7 +36,7 @@ def policy_schema(strategies: Mapping[str, type[StrategyArgs]]) -> Schema:
     builder.schema(type_info(PolicyFile))
     root = builder.definitions.pop(PolicyFile.__name__)
     root["properties"].update(apiVersion={"const": API_VERSION}, kind={"const": KIND})
-    root["properties"]["restow"] = builder.schema(type_info(Settings))
+    root["properties"]["restow"] |= builder.schema(type_info(Settings))
     plugins = with_filters(strategies)
     config = builder.definitions["PluginConfig"]
     config["properties"]["name"] = {"enum": list(plugins)}
@@ -59,6 +62,19 @@ def policy_schema(strategies: Mapping[str, type[StrategyArgs]]) -> Schema:
         "required": ["apiVersion"],
         "definitions": dict(sorted(builder.definitions.items())),
     }
+
+
+def _descriptions(section: type) -> dict[str, str]:
+    """The string after each field of one of Restow's classes, by the field's name."""
+    found = {}
+    for each in reversed(section.__mro__):
+        if each.__module__.startswith("restow."):
+            body = ast.parse(dedent(getsource(each))).body[0]
+            for pair in pairwise(ast.iter_child_nodes(body)):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = " ".join(text.split())
+    return found
 
 
 class _Builder:
@@ -94,6 +110,10 @@ class _Builder:
                 definition["description"] = cleandoc(description)
             definition["type"] = ["object", "null"]
             definition["properties"] = {each.encode_name: self._field(each) for each in kind.fields}
+            descriptions = _descriptions(kind.cls)
+            for each in kind.fields:
+                if text := descriptions.get(each.name):
+                    definition["properties"][each.encode_name]["description"] = text
             definition["additionalProperties"] = False
             if required := [each.encode_name for each in kind.fields if each.required]:
                 definition["required"] = required

@@ -70,15 +70,26 @@ class PolicyFile(Section, frozen=True, kw_only=True):
     api_version: str = ""
     kind: str = ""
     node_selector: str = ""
+    """Strategies look only at these nodes, given as in `pool=a,zone in (x,y)`. Replacements may
+    land on any node."""
     max_no_of_pods_to_evict_per_node: Count | None = None
+    """This limits the evictions of one cycle, across all profiles. 0 forbids all."""
     max_no_of_pods_to_evict_per_namespace: Count | None = None
+    """This limits the evictions of one cycle, across all profiles. 0 forbids all."""
     max_no_of_pods_to_evict_total: Count | None = None
+    """This limits the evictions of one cycle, across all profiles. 0 forbids all."""
     grace_period_seconds: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    """This is sent with each eviction, in place of the pod's own."""
     eviction_failure_event_notification: bool = False
+    """An eviction that fails leaves a Warning event."""
     metrics_collector: MetricsCollector = MetricsCollector()
+    """Its `enabled` is the older spelling of a `KubernetesMetrics` provider."""
     metrics_providers: tuple[MetricsProvider, ...] = ()
+    """These are the sources of real load. Each `source` is `KubernetesMetrics` or `Prometheus`."""
     profiles: tuple[ProfileSection, ...] = ()
+    """Each profile is a set of strategies that share one DefaultEvictor."""
     restow: Located | None = None  # read apart, since an unknown key in it is an error
+    """These are Restow's own settings, which other deschedulers ignore."""
 
     def providers(self) -> tuple[MetricsProvider, ...]:
         collector = [MetricsProvider(source=KUBERNETES_METRICS)] * self.metrics_collector.enabled

@@ -26,9 +26,13 @@ class HighNodeUtilization(Strategy, frozen=True, kw_only=True):
     extension_point = "balance"
 
     thresholds: Thresholds = field(default_factory=dict)
+    """These percentages of allocatable are required."""
     number_of_nodes: int = 0
+    """It acts only when more than this many nodes are under `thresholds`."""
     evictable_namespaces: EvictableNamespaces = EvictableNamespaces()
+    """Pods of the namespaces in `exclude` count towards usage, but don't move."""
     eviction_modes: tuple[Literal["OnlyThresholdingResources"], ...] = ()
+    """With `OnlyThresholdingResources`, only pods that request a resource in `thresholds` move."""
 
     def problems(self) -> Iterator[Problem]:
         yield from threshold_problems("thresholds", self.thresholds)

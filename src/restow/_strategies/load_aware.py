@@ -58,22 +58,37 @@ class LoadAware(Strategy, frozen=True, kw_only=True):
     extension_point = "balance"
 
     thresholds: LoadThresholds = field(default_factory=dict)
+    """Both are required. `cpu` and `memory` are percentages, and `pods` is a count."""
     target_thresholds: LoadThresholds = field(default_factory=dict)
+    """Both are required. `cpu` and `memory` are percentages, and `pods` is a count."""
     use_deviation_thresholds: bool = False
+    """The thresholds are distances below and above the mean of the nodes."""
     number_of_nodes: int = 0
+    """It acts only when more than this many nodes are under `thresholds`."""
     evictable_namespaces: EvictableNamespaces = EvictableNamespaces()
+    """Pods of the namespaces in `exclude` count towards usage, but don't move."""
     metrics: MetricsBackend = MetricsBackend()
+    """Its `type` is `prometheus`, which needs an `address`, or `prometheus_adaptor`."""
     duration: str = "2m"
-    node_fit: bool = False  # always so: a pod moves only if it fits a node within the target
+    """Prometheus averages usage over this time."""
+    node_fit: bool = False
+    """This changes nothing, since a pod always has to fit a node within the target."""
     node_selector: str = ""
+    """Only these nodes give or take pods."""
     # Volcano reads none of the next six. The first three protect more pods, so they are applied.
     ignore_pvc_pods: bool = False
+    """This protects pods as it does on DefaultEvictor."""
     label_selector: LabelSelector | None = None
+    """Only pods with matching labels may move."""
     priority_threshold: PriorityThreshold = PriorityThreshold()
+    """This protects pods as it does on DefaultEvictor."""
     # These would evict pods that Volcano spares today, so they are reported instead.
     evict_local_storage_pods: bool = False
+    """This is ignored and reported. Set it on DefaultEvictor."""
     evict_system_critical_pods: bool = False
+    """This is ignored and reported. Set it on DefaultEvictor."""
     evict_failed_bare_pods: bool = False
+    """This is ignored and reported. Set it on DefaultEvictor."""
 
     def problems(self) -> Iterator[Problem]:
         yield from threshold_pair_problems(

@@ -72,12 +72,20 @@ class LowNodeUtilization(Strategy, frozen=True, kw_only=True):
     extension_point = "balance"
 
     thresholds: Thresholds = field(default_factory=dict)
+    """Both are required. They are percentages of allocatable, for the same resources."""
     target_thresholds: Thresholds = field(default_factory=dict)
+    """Both are required. They are percentages of allocatable, for the same resources."""
     use_deviation_thresholds: bool = False
+    """The thresholds are distances below and above the mean of the nodes."""
     number_of_nodes: int = 0
+    """It acts only when more than this many nodes are under `thresholds`."""
     evictable_namespaces: EvictableNamespaces = EvictableNamespaces()
+    """Pods of the namespaces in `exclude` count towards usage, but don't move."""
     eviction_limits: EvictionLimits = EvictionLimits()
+    """Its `node` limits the evictions from one node in a cycle."""
     metrics_utilization: MetricsUtilization | None = None
+    """Its `source` judges nodes by real load. `metricsServer: true` is the older spelling of
+    `KubernetesMetrics`."""
 
     @property
     def metrics_source(self) -> str | None:

@@ -61,7 +61,10 @@ class MakeRoom(ScopedStrategy, frozen=True, kw_only=True):
     extension_point = "balance"
 
     min_pending_seconds: Count = 120
+    """The scheduler must have refused the pod for this long, so that an autoscaler has the first
+    try."""
     max_moves: Annotated[int, Meta(ge=1, le=100)] = 5
+    """This limits the moves for one waiting pod, and may be from 1 to 100."""
 
     def start(self, view: View) -> Survey:
         return WaitingPods(view, self)

@@ -50,12 +50,20 @@ class PodLifeTime(ScopedStrategy, frozen=True, kw_only=True):
     extension_point = "deschedule"
 
     max_pod_life_time_seconds: Count | None = None
+    """The pod must be older than this."""
     states: tuple[State, ...] = ()
+    """The pod's phase or reason, or a container's reason, must be one of these."""
     conditions: tuple[ConditionFilter, ...] = ()
+    """A pod condition must match one entry's `type`, `status`, `reason` and
+    `minTimeSinceLastTransitionSeconds`."""
     exit_codes: tuple[Int32, ...] = ()
+    """A container must have ended with one of these."""
     owner_kinds: NameFilter = NameFilter()
+    """Its `include` or `exclude` lists kinds of owner."""
     including_init_containers: bool = False
+    """Init containers count too."""
     including_ephemeral_containers: bool = False
+    """The states of ephemeral containers count too."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()

@@ -24,7 +24,9 @@ class RemoveDuplicates(Strategy, frozen=True, kw_only=True):
     extension_point = "balance"
 
     namespaces: Namespaces = Namespaces()
+    """Only pods of the namespaces in `include`, or of those not in `exclude`, may move."""
     exclude_owner_kinds: tuple[str, ...] = ()
+    """Pods of these kinds of owner stay."""
 
     def start(self, view: View) -> Survey:
         return _Duplicates(self, view)

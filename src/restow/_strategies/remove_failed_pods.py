@@ -13,10 +13,15 @@ class RemoveFailedPods(ScopedStrategy, frozen=True, kw_only=True):
     extension_point = "deschedule"
 
     exclude_owner_kinds: tuple[str, ...] = ()
+    """Pods of these kinds of owner stay."""
     min_pod_lifetime_seconds: Count = 3600
+    """The pod must be at least this old."""
     reasons: tuple[str, ...] = ()
+    """The pod's or a container's reason must be one of these."""
     exit_codes: tuple[Int32, ...] = ()
+    """A container must have ended with one of these."""
     including_init_containers: bool = False
+    """Init containers count too."""
 
     def start(self, view: View) -> Survey:
         failed = view.in_order(pod for pod in self.pods(view) if pod.phase == "Failed")

@@ -17,8 +17,11 @@ class RemovePodsHavingTooManyRestarts(ScopedStrategy, frozen=True, kw_only=True)
     extension_point = "deschedule"
 
     pod_restart_threshold: Int32 = 0
+    """This is required. The restarts of all containers are added up."""
     including_init_containers: bool = False
+    """Init containers count too."""
     states: tuple[Literal["Running", "CrashLoopBackOff"], ...] = ()
+    """The pod must be in one of these: `Running`, `CrashLoopBackOff`."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()

@@ -23,6 +23,8 @@ class RemovePodsViolatingNodeAffinity(ScopedStrategy, frozen=True, kw_only=True)
     extension_point = "deschedule"
 
     node_affinity_type: tuple[AffinityType, ...] = ()
+    """This must list `requiredDuringSchedulingIgnoredDuringExecution`,
+    `preferredDuringSchedulingIgnoredDuringExecution` or both."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()

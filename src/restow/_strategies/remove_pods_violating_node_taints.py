@@ -21,8 +21,11 @@ class RemovePodsViolatingNodeTaints(ScopedStrategy, frozen=True, kw_only=True):
     extension_point = "deschedule"
 
     include_prefer_no_schedule: bool = False
+    """`PreferNoSchedule` taints count too."""
     excluded_taints: tuple[str, ...] = ()
-    included_taints: tuple[str, ...] | None = None  # None is every taint; empty is none
+    """These taints, each `key` or `key=value`, don't count."""
+    included_taints: tuple[str, ...] | None = None
+    """Only these taints count. An empty list matches none."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()

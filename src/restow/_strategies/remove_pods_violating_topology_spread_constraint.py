@@ -28,9 +28,13 @@ class RemovePodsViolatingTopologySpreadConstraint(ScopedStrategy, frozen=True, k
     extension_point = "balance"
 
     constraints: tuple[WhenUnsatisfiable, ...] = ()
+    """This says which of `DoNotSchedule` and `ScheduleAnyway` count. Unset, only the first does."""
     topology_balance_node_fit: bool = True
-    include_default_constraints: bool = False  # the scheduler's, for pods that have none
-    include_soft_constraints: bool = False  # v0.27's and Volcano's spelling of ScheduleAnyway
+    """A pod moves only if it fits a node of an emptier domain."""
+    include_default_constraints: bool = False
+    """A pod with no constraints is judged by the scheduler's `defaultConstraints`."""
+    include_soft_constraints: bool = False
+    """This is the older way, and Volcano's, to add `ScheduleAnyway`."""
 
     def enforced(self) -> frozenset[str]:
         """Return the values of `whenUnsatisfiable` whose constraints are enforced."""

@@ -119,7 +119,9 @@ class ScopedStrategy(Strategy, frozen=True, kw_only=True):
     """A strategy whose pods can be narrowed by namespace and by label."""
 
     namespaces: Namespaces = Namespaces()
+    """Only pods of the namespaces in `include`, or of those not in `exclude`, may move."""
     label_selector: LabelSelector | None = None
+    """Only pods with matching labels may move."""
 
     def problems(self) -> Iterator[Problem]:
         yield from label_selector_problems("labelSelector", self.label_selector)

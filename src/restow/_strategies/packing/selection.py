@@ -43,13 +43,23 @@ class SearchArgs(Strategy, frozen=True, kw_only=True):
     target_thresholds: dict[str, Annotated[float, Meta(ge=1, le=100)]] = field(
         default_factory=lambda: {"cpu": 85.0, "memory": 85.0}
     )
+    """No node is filled above these percentages of allocatable, by requests or by real use."""
     node_selector: str = ""
+    """Only these nodes may be emptied. Their pods may go to any node."""
     prices: dict[str, Annotated[float, Meta(ge=0)]] = field(default_factory=dict)
+    """This maps an instance type, or a key such as `m6i.xlarge/spot`, to its price an hour. The
+    node label `restow/price` wins over it."""
     max_nodes: MaxUnavailable = MaxUnavailable(10, percent=True)
+    """This many nodes may be emptied and not yet removed. A percentage of the selected nodes is
+    rounded down, to at least 1."""
     min_nodes: Count | dict[str, Count] = 1
+    """This many of the selected nodes stay. A map gives a count for each pool or label selector."""
     survive: Survive = "none"
+    """With `node` or `zone`, room is kept for the loss of any one."""
     min_node_age: Duration = Duration(1800)
+    """A younger node stays."""
     keep_empty_for: Duration = Duration(1800)
+    """An empty node stays fenced this long, for an autoscaler to remove it."""
 
     def selected(self, view: View) -> Mask:
         nodes, own = view.state.nodes, parse_selector(self.node_selector)
