@@ -30,6 +30,7 @@ def parse_arguments():
     add("--seed", type=int, default=1, help="seed of the first cluster (default: 1)")
     add("--effort", type=float, default=6, help="the solver's deterministic seconds (default: 6)")
     add("--live", action="store_true", help="also run each cluster on a control plane")
+    add("--claims", action="store_true", help="ask for the GPUs by device claims")
     add("--no-solver", action="store_true")
     return parser.parse_args()
 
@@ -41,16 +42,17 @@ def solved(made, arguments):
     return {"Solver places": placed, "its moves": moves, "proved best": int(proved)}
 
 
-def planned(made):
-    state, began = state_of(made.manifests()), time.process_time()
+def planned(made, claims):
+    state, began = state_of(made.manifests(claims)), time.process_time()
     result = plan(state, RULES, fence=True)
     spent = round(1000 * (time.process_time() - began))
     return {"Plan places": len(result.placed), "moves": len(result.moves), "CPU ms": spent}
 
 
-def live(made, cluster):
+def live(made, cluster, claims):
     cluster.reset()
-    cluster.stage(made.manifests())
+    cluster.stage(made.manifests(claims))
+    cluster.controllers.start(*["resourceclaim-controller"] * claims)
     for app in made.running:
         cluster.wait_for_ready(len(app.on), app=app.name)
     cluster.controllers.catch_up()
@@ -76,7 +78,8 @@ def measure(arguments, cluster):
         made = scenario(seed, arguments.nodes)
         row = {"Cluster": seed, "Waiting": len(made.waiting)}
         row |= {} if arguments.no_solver else solved(made, arguments)
-        row |= planned(made) | (live(made, cluster) if cluster else {})
+        row |= planned(made, arguments.claims)
+        row |= live(made, cluster, arguments.claims) if cluster else {}
         print(", ".join(f"{name} {value}" for name, value in row.items()), flush=True)
         yield row
 

@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, field
 
 from tests.support import builders as make
+from tests.support import devices
 from tests.support.workloads import deployment
 
 GPU = "example.com/gpu"
@@ -19,12 +20,13 @@ class App:
     pinned: bool = False
     model: str = ""
 
-    def manifests(self):
+    def manifests(self, claims):
         gpus, cores = self.size
         rules = {"affinity": make.apart_from(self.name)} if self.apart else {}
         rules |= {"nodeSelector": {"model": self.model}} if self.model else {}
-        made = deployment(self.name, self.on, cpu=str(cores), requests={GPU: str(gpus)}, **rules)
-        for each in made:
+        rules |= devices.from_template(f"gpus-{gpus}") if claims else {"requests": {GPU: str(gpus)}}
+        made = deployment(self.name, self.on, cpu=str(cores), **rules)
+        for each in () if claims else made:
             spec = each["spec"]["template"]["spec"] if "template" in each["spec"] else each["spec"]
             spec["containers"][0]["resources"]["limits"] = {GPU: str(gpus)}
         count = len(self.on)
@@ -42,18 +44,49 @@ class Scenario:
         gpus = self.nodes[name][0]
         return gpus, CORES_A_GPU * gpus
 
-    def manifests(self):
+    def manifests(self, claims=False):
+        """With `claims`, the GPUs are devices and not an extended resource."""
         nodes = (
             make.node(
                 name,
                 cpu=str(CORES_A_GPU * gpus),
                 memory="512Gi",
                 labels={"model": model},
-                resources={GPU: str(gpus)},
+                resources={} if claims else {GPU: str(gpus)},
             )
             for name, (gpus, model) in self.nodes.items()
         )
-        return [*nodes, *(each for app in self.running + self.waiting for each in app.manifests())]
+        apps = self.running + self.waiting
+        made = [*nodes, *(each for app in apps for each in app.manifests(claims))]
+        if not claims:
+            return made
+        made += (devices.template(f"gpus-{n}", n) for n in sorted({app.size[0] for app in apps}))
+        made += (
+            devices.offer(name, [_gpu(name, at, model) for at in range(gpus)])
+            for name, (gpus, model) in self.nodes.items()
+        )
+        whole = f'device.attributes["{devices.DRIVER}"].type == "gpu"'
+        kind = devices.device_class(devices.DRIVER, f'device.driver == "{devices.DRIVER}"', whole)
+        return devices.with_claims(kind, made)
+
+
+def _gpu(node, index, model):
+    """A device with as many attributes as NVIDIA's driver gives one."""
+    return devices.device(
+        f"gpu-{index}",
+        "80Gi",
+        type="gpu",
+        uuid=f"GPU-{make.uid('GPU', f'{node}/{index}')}",
+        index=index,
+        minor=index,
+        productName=f"Model {model}",
+        brand="Example",
+        architecture="Ampere",
+        pcieBusID=f"0000:{index:02}:00.0",
+        driverVersion={"version": "570.86.15"},
+        cudaDriverVersion={"version": "12.8.0"},
+        cudaComputeCapability={"version": "8.0.0"},
+    )
 
 
 def scenario(seed, node_count=24):

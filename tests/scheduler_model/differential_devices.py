@@ -50,7 +50,8 @@ def compare(cluster, scenario, tally, *, later=False):
             if doubt := why_unknown(pod, state):
                 tally.pods += 1
                 tally.unpredictable[_is_error(verdict)] += 1
-                faults = [] if "a selector fails" in doubt else [f"the model says that {doubt}"]
+                foreseen = "a selector fails" in doubt or "counters" in doubt
+                faults = [] if foreseen else [f"the model says that {doubt}"]
             else:
                 faults = list(differential.disagreements(profile, pod, state, verdict, tally))
             if verdict.node and not faults:

@@ -14,6 +14,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._planning.landing.replacement import replacement_of
+from restow._scheduler_model.devices.room import is_node_local
 from restow._scheduler_model.judgement import Judgement
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.plugins.pod_topology_spread import eligible_nodes
@@ -24,6 +25,7 @@ from restow._simulation.pods import SimulatedCluster
 
 _FOR_ELIGIBLE_NODES = {
     "NodeResourcesFit": "lower its requests",
+    "DynamicResources": "free a device that its claims accept",
     "NodePorts": "do without its host port",
     "VolumeBinding": "let a node that reaches its volume take it",
     "VolumeZone": "let a node that reaches its volume take it",
@@ -48,6 +50,8 @@ def _remedies(judgement: Judgement) -> str:
     plugins = {each.plugin for each in judgement.refusals}
     if judgement.rejection and "VolumeBinding" in plugins:
         return _UNUSABLE_CLAIM
+    if judgement.rejection and "DynamicResources" in plugins:
+        return "make sure that its resource claims, their templates and their classes exist"
     # A taint or a label hides whatever else would refuse its node, so those come last.
     for remedies in (_FOR_ELIGIBLE_NODES, _FOR_NO_ELIGIBLE_NODE):
         if found := dict.fromkeys(it for name, it in remedies.items() if name in plugins):
@@ -137,6 +141,7 @@ class Inspection:
         reaches_far = any(
             t.kind is TermKind.AFFINITY or t.topology_key != HOSTNAME for t in own + others
         )
+        reaches_far = reaches_far or not is_node_local(state, pod)
         if reaches_far or len(hard) > 1 or why_unknown(pod, state):
             return 0
         if not hard:

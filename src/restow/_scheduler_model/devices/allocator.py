@@ -34,7 +34,11 @@ class Pick(NamedTuple):
 def allocate(inventory: Inventory, claims: Sequence[ClaimSpec], node: int) -> list[Pick] | None:
     """Return the devices in the order in which they are chosen, or None if there is no solution."""
     search = _Search(inventory, claims, node)
-    return search.picks if search.meet(0) else None
+    if not search.meet(0):
+        return None
+    if search.may_miscount() and not inventory.use.allocating:
+        raise AllocationError("the scheduler may count the counters of a device that it turns down")
+    return search.picks
 
 
 def as_allocation(inventory: Inventory, picks: Sequence[Pick], node: str) -> Allocation:
@@ -59,6 +63,7 @@ class _Search:
         self._inventory, self._claims, self._steps = inventory, claims, 0
         self._requests = [(at, it) for at, claim in enumerate(claims) for it in claim.requests]
         self.picks: list[Pick] = []
+        self._turned_down: set[int] = set()  # the rows that a taint or a constraint refused
         self._candidates: dict[Option, list[int]] = {}
         rows, fewest = inventory.on(node), [0] * len(claims)
         for claim, options in self._requests:
@@ -66,6 +71,9 @@ class _Search:
                 matches = inventory.matches(option.kind)
                 among = matches.usable if option.count else matches.selected
                 self._candidates[option] = [row for row in rows if among[row]]
+                if not matches.whole:
+                    tainted = (it for it in rows if matches.selected[it] and not matches.usable[it])
+                    self._turned_down.update(row for row in tainted if inventory.free[row])
             fewest[claim] += min(it.count or len(self._candidates[it]) for it in options)
         if max(fewest, default=0) > MOST_DEVICES:
             raise AllocationError(f"a claim asks for more than {MOST_DEVICES} devices")
@@ -87,12 +95,24 @@ class _Search:
                 return True
         return False
 
+    def may_miscount(self) -> bool:
+        """kube-scheduler doesn't give back the counters of a device that it has turned down."""
+        rows = self._inventory.rows
+        return any(
+            rows[row].pool is rows[pick.row].pool
+            and rows[row].device.counters.keys() & rows[pick.row].device.counters.keys()
+            for row in self._turned_down
+            for pick in self.picks
+        )
+
     def _choose(self, number: int, option: Option, rows: list[int], wanted: int) -> bool:
         if not wanted:
             return self.meet(number + 1)
         claim = self._requests[number][0]
-        # For `All` there is no choice, so only the first row is tried.
-        for at in range(len(rows) - wanted + 1 if option.count else 1):
+        # Hopeless tries are skipped, unless the scheduler's would leave counters behind.
+        skips = self._inventory.matches(option.kind).whole or not self._claims[claim].constraints
+        tries = len(rows) - wanted + 1 if skips else len(rows)
+        for at in range(tries if option.count else 1):
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 raise AllocationError(f"no devices were found in {_MOST_STEPS} steps")
@@ -125,6 +145,7 @@ class _Search:
             return pick
         if not option.count:
             raise AllocationError(f"the request {option.name} for all devices breaks a constraint")
+        self._turned_down.add(row)
         return None
 
     def _meets_constraints(self, new: Pick) -> bool:

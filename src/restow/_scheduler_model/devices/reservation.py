@@ -21,6 +21,10 @@ from restow._scheduler_model.framework import Api
 _API: Final = "/apis/resource.k8s.io/v1"
 _FINALIZER: Final = "resource.kubernetes.io/delete-protection"
 _TRIES: Final = 5
+_NOT_CANONICAL: Final = (
+    "has opaque parameters that the API server lets no JSON client update around; "
+    "create it or its template with kubectl, or give this pod to kube-scheduler"
+)
 
 
 def assume_devices(pod: Pod, node: str, state: ClusterState) -> list[DeviceClaim] | None:
@@ -105,6 +109,11 @@ def write_claim(api: Api, claim: DeviceClaim, pod: Pod) -> None:
             _write_once(api, claim, pod)
             return
         except RestowError as error:
+            if "field is immutable" in str(error):
+                # The server's own message would put the driver's parameters in an event.
+                raise RestowError(
+                    f"claim {claim.namespace}/{claim.name} {_NOT_CANONICAL}"
+                ) from None
             # Pods that share a claim are bound side by side, so their writes may collide.
             if not (tries_left and getattr(error, "status", None) == 409):
                 raise

@@ -5,11 +5,12 @@ are countable, so the placer has the last word.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 from msgspec.structs import replace
 
-from restow._cluster.columns import Vector
+from restow._cluster.columns import Mask, Vector
 from restow._cluster.devices.claims import DeviceKind
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
@@ -22,7 +23,7 @@ from restow._scheduler_model.devices.demand import (
     uses_devices,
 )
 from restow._scheduler_model.devices.fitting import fewest_devices, is_countable, unread_devices
-from restow._scheduler_model.devices.inventory import Inventory
+from restow._scheduler_model.devices.inventory import Inventory, within
 
 Resource = str | DeviceKind
 
@@ -118,6 +119,18 @@ def without_counted_claims(state: ClusterState, pod: Pod) -> Pod:
     return replace(pod, shape=replace(pod.shape, device_claims=()))
 
 
+def counting_suffices(state: ClusterState, pods: Sequence[Pod]) -> bool:
+    """Whether these unplaced pods have their devices wherever the sums of `asked` fit."""
+    users = [pod for pod in pods if uses_devices(pod.shape, state)]
+    kinds = {kind for pod in users for kind in kinds_for(state, pod)}
+    counted = (without_counted_claims(state, pod) for pod in users)
+    return (
+        not any(uses_devices(pod.shape, state) for pod in counted)
+        and all(is_node_local(state, pod) for pod in users)
+        and not any(overlap(state, *pair) for pair in combinations(kinds, 2))
+    )
+
+
 def is_node_local(state: ClusterState, pod: Pod) -> bool:
     """Whether placing the pod can take devices away from pods on its own node alone."""
     if not uses_devices(pod.shape, state) or unread_devices(pod.shape, state):
@@ -135,6 +148,19 @@ def kinds_for(state: ClusterState, pod: Pod) -> set[DeviceKind]:
     return kinds | set(backed_resources(pod.shape, state).values())
 
 
+def devices_when_empty(state: ClusterState, pod: Pod) -> Mask:
+    """The nodes that may have the devices for an unplaced pod once they are empty."""
+    demand, nodes = demand_of(pod, state), state.nodes
+    fits = nodes.nowhere if demand.rejection else nodes.everywhere
+    for claim in demand.claims:
+        if claim.allocation:
+            fits = fits & within(claim.allocation.reach, nodes)
+            continue
+        for options in claim.spec.requests:
+            fits = fits & np.any([supply(state, it.kind) >= (it.count or 1) for it in options], 0)
+    return fits
+
+
 def have_devices(state: ClusterState, pods: Sequence[Pod], node: int) -> bool:
     """Whether the node has devices for all of these unplaced pods together."""
     claims = [
@@ -149,6 +175,11 @@ def have_devices(state: ClusterState, pods: Sequence[Pod], node: int) -> bool:
         return allocate(Inventory.of(state), claims, node) is not None
     except AllocationError:
         return False
+
+
+def is_backed(state: ClusterState, resource: str) -> bool:
+    """Whether devices stand in for an extended resource, on the nodes that have none of it."""
+    return _kind_of(state, resource) is not None
 
 
 def _kind_of(state: ClusterState, resource: Resource) -> DeviceKind | None:

@@ -4,12 +4,21 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 
+from msgspec.structs import replace
+
 from restow._base.clock import format_duration, format_time
 from restow._cluster import neighbours
 from restow._cluster.columns import Vector
 from restow._cluster.neighbours import pool_of
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
+from restow._scheduler_model.devices.room import (
+    Holdings,
+    Resource,
+    asked,
+    devices_when_empty,
+    supply,
+)
 from restow._stored.config_map import journal_of
 from restow._stored.fence import Purpose, fence_of, fences_of
 from restow._strategies.framework.proposals import Kept, KeptCause
@@ -130,19 +139,22 @@ def wanted_nodes(view: View) -> dict[str, Pod]:
     shapes = {pod.shape: pod for pod in sorted(waiting, key=lambda pod: pod.key, reverse=True)}
 
     @cache
-    def room(resource: str) -> Vector:
-        left = nodes.allocatable(resource).copy()
+    def room(resource: Resource) -> Vector:
+        left, held = supply(state, resource).copy(), Holdings(state).of
         for cohort in (it for it in state.cohorts if it.shape.is_removed_with_node):
             for pod in (it for it in cohort.pods if it.live and it.node in nodes.index):
-                left[nodes.index[pod.node]] -= pod.footprint.requests.get(resource, 0)
+                left[nodes.index[pod.node]] -= held(pod, resource)
         return left
 
     wanted: dict[str, Pod] = {}
     for pod in shapes.values():
         if pod.problem or pod.shape.goes_with_node or view.doubt(pod) or view.feasible(pod).any():
             continue
-        fits = view.feasible(without_requests(pod))
-        for name, amount in pod.shape.requests.items():
+        bare = replace(pod, shape=replace(pod.shape, device_claims=()))
+        fits = view.feasible(without_requests(bare))
+        if pod.shape.device_claims:
+            fits = fits & devices_when_empty(state, pod)
+        for name, amount in asked(state, pod).items():
             fits = fits & (amount <= room(name))
         wanted |= {nodes.names[at]: pod for at in fits.nonzero()[0]}
     return wanted

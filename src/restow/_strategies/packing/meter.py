@@ -1,4 +1,4 @@
-"""Measure room and pods in one matrix: a row for each requested resource, and for real use."""
+"""Measure room and pods in one matrix: a row for each resource, real use and kind of device."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,6 +8,7 @@ from restow._cluster.load.source import LoadApi
 from restow._cluster.pod import Pod
 from restow._cluster.quantity import CPU, MEMORY
 from restow._cluster.values import Resources
+from restow._scheduler_model.devices import room
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts
 from restow._strategies.utilization.gauge import Gauge, as_percent
@@ -17,7 +18,14 @@ from restow._strategies.utilization.load_gauge import LoadGauge
 class Meter:
     """With no `target` it measures as the scheduler does: by requests, up to allocatable."""
 
-    def __init__(self, view: View, target: Mapping[str, float], sizes: Iterable[Resources]) -> None:
+    def __init__(
+        self,
+        view: View,
+        target: Mapping[str, float],
+        sizes: Iterable[Resources],
+        claiming: Iterable[Pod],
+    ) -> None:
+        """`claiming` are the replacements that need devices."""
         state = self._state = view.state
         self._target, self._gauge = target, Gauge(state)
         # A custom query says nothing of cpu or memory.
@@ -28,6 +36,8 @@ class Meter:
         self._load = next((each for each in gauges if each.known().any()), None)
         self.requested = sorted({name for it in sizes for name in it if it[name]} | target.keys())
         self.used = (CPU, MEMORY) if self._load else ()
+        kinds = {it for pod in claiming for it in room.asked(state, pod) if not isinstance(it, str)}
+        self._devices = sorted(kinds, key=repr)
         self._needs: dict[tuple[Resources, tuple[int, ...]], Amounts] = {}
 
     def use_of(self, pod: Pod) -> tuple[int, ...]:
@@ -37,9 +47,11 @@ class Meter:
 
     def need(self, replacement: Pod) -> Amounts:
         """Return the column that a pod takes. Equal pods share one, so it must not be changed."""
-        key = requests, use = replacement.shape.requests, self.use_of(replacement)
+        asked = room.asked(self._state, replacement) if self._devices else {}
+        others = *self.use_of(replacement), *(asked.get(kind, 0) for kind in self._devices)
+        key = (requests := replacement.shape.requests), others
         if key not in self._needs:
-            amounts = [*(requests.get(name, 0) for name in self.requested), *use]
+            amounts = [*(requests.get(name, 0) for name in self.requested), *others]
             self._needs[key] = np.array(amounts, dtype=np.float64)[:, None]
         return self._needs[key]
 
@@ -53,11 +65,17 @@ class Meter:
             ]
         key = "packing bounds", *self._target.items(), *self.requested, self.used, share
         most = self._state.nodes.cached(key, lambda: self._most(share))
-        return np.asarray(most - np.array(taken).reshape(most.shape))
+        free = np.asarray(most - np.array(taken).reshape(most.shape))
+        for row, name in enumerate(self.requested):
+            if room.is_backed(self._state, name) and name not in self._target:
+                free[row] = room.free(self._state, name)
+        return np.vstack([free, *(room.free(self._state, kind) for kind in self._devices)])
 
     def describe(self, row: int) -> str:
         """Word the bound on one row, as in `85% of its cpu requested`."""
-        name = (*self.requested, *self.used)[row]
+        name = (*self.requested, *self.used, *self._devices)[row]
+        if not isinstance(name, str):
+            return f"all of its {name} claimed"
         how = "requested" if row < len(self.requested) else "in use"
         return f"{as_percent(self._target.get(name, 100))} of its {name} {how}"
 

@@ -16,6 +16,8 @@ from restow._cluster.placement import HOSTNAME, TermKind
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
+from restow._scheduler_model.devices.demand import uses_devices
+from restow._scheduler_model.devices.room import counting_suffices
 from restow._scheduler_model.volumes.attachments import has_volumes
 from restow._stored.fence import Fence, Purpose, fence_of, instant, set_fences
 from restow._strategies.framework.proposals import Kept, KeptCause
@@ -74,7 +76,11 @@ class Packer:
         )
         # Replacements are not kept, to save memory: each may have a shape of its own.
         sizes = {view.replacement(pods[0]).shape.requests for pods in alike.values()}
-        self.meter, self._receivers = Meter(view, target, sizes), receivers
+        claiming = [
+            view.replacement(pods[0]) for it, pods in alike.items() if uses_devices(it, view.state)
+        ]
+        self._counts_devices = counting_suffices(view.state, claiming)
+        self.meter, self._receivers = Meter(view, target, sizes, claiming), receivers
         self.free = self.meter.free(share)
         self.steps = 0  # pods placed so far, in all packings
         self._groups = [group for pods in alike.values() for group in self._groups_of(pods)]
@@ -263,7 +269,8 @@ class Packer:
         pods.sort(key=lambda pod: pod.name)
         shape = (replacement := view.replacement(pods[0])).shape
         soft = self._for_balance and view.has_soft_rules(shape)
-        if hard := _has_inter_pod_rules(self._state, shape):
+        devices = uses_devices(shape, self._state) and not self._counts_devices
+        if hard := devices or _has_inter_pod_rules(self._state, shape):
             allowed = nodes.admitting(shape.node_rule) & nodes.tolerated_by(shape.tolerations)
         else:
             allowed = view.feasible(replacement)
