@@ -54,7 +54,7 @@ def play(cluster, restow, made, folder):
     cluster.stage(made.manifests)
     for app, seconds in made.stop_seconds.items():
         cluster.kubelet.stop_slowly(seconds, labels={"app": app})
-    eventually(lambda: _is_counted(cluster), "the controllers to count their pods")
+    eventually(lambda: is_counted(cluster), "the controllers to count their pods")
     _save(cluster, folder / "before.json")
     before = {pod["metadata"]["uid"] for pod in cluster.pods()}
 
@@ -74,7 +74,7 @@ def play(cluster, restow, made, folder):
     return Outcome(rehearsed, real, pending, moves, time.monotonic() - began)
 
 
-def _is_counted(cluster):
+def is_counted(cluster):
     budgets = (each["status"] for each in cluster.api.list("PodDisruptionBudget"))
     owners = cluster.api.list("Deployment") + cluster.api.list("StatefulSet")
     return all(0 < it["expectedPods"] == it["currentHealthy"] for it in budgets) and all(
