@@ -91,7 +91,7 @@ def test_a_pod_that_began_to_stop_after_the_rehearsal_outranks_the_rehearsed_roo
     request, state = DrainRequest(nodes=("other",)), cluster(rest, stopping(database))
     rules, options = (
         request.policy(rehearsal.turns[0].drain),
-        request.options(rehearsed=rehearsal.moves),
+        request.options(rehearsed=rehearsal.turns[0].booked),
     )
     plan = make_plan(state, rules, Schedulers.default(), NOW, options)
     assert [move.booked_on for move in plan.moves] == ["far"]

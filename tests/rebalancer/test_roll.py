@@ -71,6 +71,13 @@ def test_a_node_that_is_named_alone_is_begun_without_room(cli):
     assert (batches(shown), len(shown["evictions"])) == (["a1"], 1)
 
 
+def test_pods_are_packed_where_the_scheduler_s_spreading_leaves_one_without_room():
+    sizes = {"a": "3", "b": "3", "c": "2", "d": "2", "e": "2"}
+    pods = [workload(app, "old", cpu=cpu) for app, cpu in sizes.items()]
+    world = ImaginedCluster(node("old", cpu="12"), node("x", cpu="6"), node("y", cpu="6"), pods)
+    assert (drain(world, "old").ended, len(world.evicted)) == ("emptied", 5)
+
+
 def test_a_batch_keeps_to_one_zone_and_each_pod_moves_once(cli):
     objects = [pool("a1", "b1", "a2", "b2", "a3"), node("spare", cpu="6")]
     shown = dry_run(cli, "pool=old --batch 2 --then true", objects)

@@ -38,3 +38,11 @@ def test_it_names_the_nodes_to_add(pods, wanted):
 
 def test_pods_that_fit_need_none():
     assert needs_of_pending(cluster(node("n1"), pod("web")), Schedulers.default()) == ()
+
+
+def test_simulate_says_what_to_add(cli):
+    objects = [node("a1", zone="a"), node("b1", zone="b"), workload("web", "a1 b1", cpu="3")]
+    assert cli.json("simulate --lose-zone a", objects)["needs"] == [
+        {"like": "b1", "zone": "b", "count": 1}
+    ]
+    assert "add 1 node like b1 in b" in cli.run("simulate --drain a1", objects)

@@ -10,6 +10,7 @@ from restow._base.phrases import series
 from restow._planning.plan import LeftPending
 from restow._simulation import simulation as model
 from restow._simulation.availability import Replicas
+from restow._simulation.needs import Need, needs_of_pending
 from restow._simulation.scenario import Scenario
 
 
@@ -20,6 +21,7 @@ class SimulationResult(NamedTuple):
     # What the losses other than the worst would bring, each with the zone or node that was lost.
     other_outages: Sequence[tuple[str, Replicas]] = ()
     other_pending: Sequence[tuple[str, LeftPending]] = ()
+    needs: Sequence[Need] = ()  # the nodes to add for the pods that the worst leaves Pending
 
     def failures(self, conditions: Iterable[str]) -> Iterator[str]:
         """Describe each of these conditions that is met, after any loss and not just the worst."""
@@ -63,7 +65,7 @@ def simulate(
             waiting += ((lost, each) for each in played.plan.pending if not each.already)
             # A whole simulation is large, so only the worst is kept.
             if worst is None or harms[lost] > harms[worst[0]]:
-                worst = lost, played
+                worst = lost, played, needs_of_pending(state, schedulers)
     assert worst
     ranked = sorted(results, key=harms.__getitem__, reverse=True) if lose_each else []
     return SimulationResult(
@@ -72,6 +74,7 @@ def simulate(
         {lost: results[lost] for lost in ranked},
         [each for each in down if each[0] != worst[0]],
         [each for each in waiting if each[0] != worst[0]],
+        worst[2],
     )
 
 

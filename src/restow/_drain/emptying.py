@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from restow._base.errors import RestowError
 from restow._base.phrases import series
 from restow._cluster.node import Node
+from restow._cluster.pod import PodRef
 from restow._drain.progress import DrainWatcher
 from restow._drain.remaining import Remaining, remaining
 from restow._drain.replacements import Unavailable, unavailable
@@ -16,7 +17,7 @@ from restow._drain.strategy import RUNNING, DrainRequest
 from restow._drain.turns import Turn
 from restow._drain.waiting import Waiter
 from restow._kube.steering import cordon, set_fence
-from restow._planning.plan import Hold, Move
+from restow._planning.plan import Hold
 from restow._rebalancer.cycle import CycleOptions, run_cycle
 from restow._rebalancer.run import Run
 from restow._scheduler_model.profiles import Schedulers
@@ -46,14 +47,14 @@ class Emptier:
         self._state, self._watcher, self._waiter = run.cache.state, watcher, waiter
         self._since, self._names = roll.began, {node.name for node in roll.nodes}
         self._drain = request.strategy(run.own_pod)
-        self._rehearsed: Sequence[Move] = ()
+        self._rehearsed: dict[PodRef, str] = {}
         self._holds: dict[str, Hold] = {}
         self._earlier = {record.id for record in journal_of(self._state).moves}
         self.moves: dict[str, MoveRecord] = {}  # those of this process, by their IDs
 
     def empty(self, turn: Turn) -> list[Remaining]:
         """Have the real moves follow the rehearsal's order, and leave each other its room."""
-        self._rehearsed = turn.plan.moves
+        self._rehearsed = turn.booked
         order = tuple(move.pod.key for move in turn.plan.moves)
         self._drain = replace(turn.drain, rehearsed_order=order)
         self._cordon()

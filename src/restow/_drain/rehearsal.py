@@ -106,7 +106,7 @@ def needs_of(
         executor = _Imagined(state, schedulers, now)
         roller = Roller(request, roll, state, schedulers, executor, own_pod)
         if not (request.batch or request.then):
-            return list(roller.chooser.insist(names, ()).roomless)
+            return list(roller.chooser.roomless_at_once(names))
         roller.run()
         turns = [roller.chooser.refused.get(it.name) for it in roller.roll.at(Stage.WAITING)]
         refused = list(filter(None, turns))

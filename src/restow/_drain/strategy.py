@@ -1,13 +1,13 @@
 """What a person asks of a drain, as a strategy, a policy and options for the planner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Final, Literal
 
 from restow._cluster.columns import Mask
 from restow._cluster.neighbours import DO_NOT_DISRUPT
 from restow._cluster.node_names import all_named, nodes_selected
-from restow._cluster.pod import Pod
+from restow._cluster.pod import Pod, PodRef
 from restow._cluster.selectors import parse_selector
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -20,7 +20,7 @@ from restow._planning.landing.comeback import (
     usual_comeback,
 )
 from restow._planning.options import PlanOptions
-from restow._planning.plan import Cause, Move
+from restow._planning.plan import Cause
 from restow._planning.protections import is_undisturbed
 from restow._policy.args import Duration
 from restow._policy.evictor import DefaultEvictor
@@ -222,7 +222,9 @@ class DrainRequest:
         profile = PolicyProfile("drain", evictor, deschedule=(drain,))
         return Policy((profile,), grace_period_seconds=self.grace_period, settings=settings)
 
-    def options(self, own_pod: str | None = None, rehearsed: Sequence[Move] = ()) -> PlanOptions:
+    def options(
+        self, own_pod: str | None = None, rehearsed: Mapping[PodRef, str] | None = None
+    ) -> PlanOptions:
         """Build the planner's options. A person asked, so no limit on waves stops a move."""
         lifted: set[order.Gate] = {order.pauses_and_windows} if self.disrupt else set()
         if self.force:
@@ -236,5 +238,5 @@ class DrainRequest:
             moves_unpredictable=self.force,
             any_platform=self.any_platform,
             shuts_down_vms=self.force,
-            rehearsed=rehearsed,
+            rehearsed=rehearsed or {},
         )

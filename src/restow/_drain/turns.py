@@ -12,9 +12,10 @@ from typing import Final
 from msgspec.structs import replace
 
 from restow._cluster.placement import ZONE
-from restow._cluster.pod import Pod
+from restow._cluster.pod import Pod, PodRef
 from restow._cluster.quantity import CPU, MEMORY
 from restow._cluster.state import ClusterState
+from restow._drain.packing import pack
 from restow._drain.remaining import Remaining, remaining
 from restow._drain.strategy import Drain, DrainRequest
 from restow._planning.facts import Facts
@@ -50,6 +51,10 @@ class Turn:
         return self.drain.nodes
 
     @property
+    def booked(self) -> dict[PodRef, str]:
+        return {move.pod: move.booked_on or "" for move in self.plan.moves}
+
+    @property
     def stuck(self) -> list[Remaining]:
         return [each for each in self.left if not each.goes_by_itself]
 
@@ -80,7 +85,15 @@ class TurnChooser:
         request = self._request
         self._waiting, self._zone = waiting, self._zone_of(nodes[0])
         drain = self._drain(nodes, may_detour=bool(request.then or request.allow_pending))
-        return self._play(replace(drain, may_pend=request.allow_pending))
+        turn = self._play(replace(drain, may_pend=request.allow_pending))
+        if turn.roomless:
+            return dataclasses.replace(self._play_once(turn.drain, {}), opened=turn.opened)
+        return turn
+
+    def roomless_at_once(self, nodes: Sequence[str]) -> tuple[Pod, ...]:
+        """Return the replacements that would lack room if all these nodes were drained together."""
+        self._waiting = ()
+        return self._play(self._drain(nodes, may_detour=False)).roomless
 
     def choose(self, waiting: Sequence[str], slots: int | None, *, make_do: bool) -> Turn | None:
         """Choose at most `slots` nodes that there is room for.
@@ -160,7 +173,7 @@ class TurnChooser:
         while True:
             with self._state.trial() as trial:
                 set_fences(self._state, dict.fromkeys(opened))
-                turn = self._play_once(drain)
+                turn = self._play_tightly(drain)
                 name = self._worth_opening(turn)
                 trial.keep = name is None
             if name is None:
@@ -185,13 +198,38 @@ class TurnChooser:
         takes = {name: sum(mask[state.nodes.index[name]] for mask in masks) for name in names}
         return max(names, key=takes.__getitem__) if any(takes.values()) else None
 
-    def _play_once(self, drain: Drain) -> Turn:
-        state, now = self._state, self._clock()
+    def _play_tightly(self, drain: Drain) -> Turn:
+        """Play a turn as the scheduler would have it or, if room is then short, as it is packed.
+
+        A turn that still lacks room is returned, but only its cordons stay in the state.
+        """
+        state = self._state
         for node in [state.nodes.records[state.nodes.index[name]] for name in drain.nodes]:
             state.put("Node", replace(node, unschedulable=True))
+        with state.trial() as trial:
+            turn = self._play_once(drain, {})
+            trial.keep = not turn.roomless
+        if not turn.roomless:
+            return turn
+        moving = {it.lineage for it in turn.roomless} | {
+            move.pod.lineage for move in turn.plan.moves if move.recreated
+        }
+        pods = [pod for pod in drain.pods(state) if pod.lineage in moving]
+        closed = state.nodes.named(drain.nodes if drain.may_detour else drain.nodes + drain.later)
+        placer = Placer(self._schedulers)
+        if packed := pack(state, placer, pods, state.nodes.ready & ~closed, self._clock()):
+            with state.trial() as trial:
+                tight = self._play_once(drain, packed)
+                trial.keep = not tight.roomless
+            if not tight.roomless:
+                return tight
+        return turn
+
+    def _play_once(self, drain: Drain, booked: dict[PodRef, str]) -> Turn:
+        state, now = self._state, self._clock()
         before = {pod.key: pod for pod in drain.pods(state)}
         lifted = lift_budgets(state, drain.nodes)
-        plan = self._play_cycles(drain, now)
+        plan = self._play_cycles(drain, booked, now)
         waits = (Notice("AwaitsOperator", f"{key} waits: {how}") for key, how in lifted.items())
         plan = dataclasses.replace(plan, warnings=(*waits, *plan.warnings))
 
@@ -204,11 +242,11 @@ class TurnChooser:
         left = remaining(drain, state, plan.holds, self._schedulers, now)
         return Turn(drain, plan, tuple(left), replacements(held + pending), replacements(detours))
 
-    def _play_cycles(self, drain: Drain, now: float) -> Plan:
+    def _play_cycles(self, drain: Drain, booked: dict[PodRef, str], now: float) -> Plan:
         """Play cycles as one plan while they achieve anything, since some pods move one a cycle."""
         state, schedulers = self._state, self._schedulers
         policy = self._request.policy(drain, _FOR_EVER_SECONDS)
-        options = self._request.options(self._own_pod)
+        options = self._request.options(self._own_pod, booked)
         plans = [play_cycle(state, policy, schedulers, now, options)]
         while any(it.standing and it.cause in _LIFTED_BY_TIME for it in plans[-1].holds):
             awaited = Reservations(Facts(state, policy, schedulers, now))

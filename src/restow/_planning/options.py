@@ -1,10 +1,10 @@
 """What a caller may ask of the planner besides a policy."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from restow._cluster.pod import PodRef
 from restow._planning.gates.order import GATES, Gate
-from restow._planning.plan import Move
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,8 +24,8 @@ class PlanOptions:
     shuts_down_vms: bool = False  # True evicts a VM even if its operator won't migrate it
     any_platform: bool = False  # True lets a replacement land on any OS and architecture
     weighs_zone_loss: bool = False  # True has Consolidate report on the loss of the worst zone
-    # The moves of an earlier rehearsal. Each keeps its booked room until it is made.
-    rehearsed: Sequence[Move] = ()
+    # The node that a rehearsal has booked for each pod. It keeps that room until it has moved.
+    rehearsed: Mapping[PodRef, str] = field(default_factory=dict)
     remember_refusals: bool = True  # False gives the same plan, more slowly
     # Told how many moves there are so far. It may raise, to break the cycle off.
     progress: Callable[[int], None] = lambda moves: None

@@ -84,8 +84,7 @@ class Validator:
             state.set_terminating(pod)
         self.outages_wait = self.outage_put_off = self._spent_ahead = False
         reservations.reserve_awaited(self.awaited)
-        rehearsed = ((move.pod, move.booked_on or "") for move in self._options.rehearsed)
-        for ref, node in (*rehearsed, *memory.kept_room.items()):
+        for ref, node in (*self._options.rehearsed.items(), *memory.kept_room.items()):
             if (due := state.current(ref)) and due.live and not memory.is_left_alone(due):
                 reservations.reserve(due, node)
 

@@ -1,5 +1,6 @@
 """A simulation as JSON, which is a Plan with added fields, and for a person."""
 
+import dataclasses
 import sys
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ from restow._reports.sections import CellKind, Item, Listing
 from restow._reports.terminal import Span, Style, Terminal
 from restow._reports.utilization import print_utilization
 from restow._simulation.availability import Replicas
+from restow._simulation.needs import advice
 from restow._simulation.nodes import NodeFate
 from restow._simulation.pods import Displacement, DisplacementCause, PodOutcome
 from restow._simulation.simulation import Simulation
@@ -42,6 +44,8 @@ def print_simulation(result: SimulationResult, output: str) -> None:
     if losses:
         question += f" That is the worst of {len(losses):,} tried."
     answer, subject = _answer(simulation), words.subject(plan, simulation.added_nodes)
+    if result.needs:
+        answer += f" Room is short: {advice(result.needs)}."
     listings = list(_listings(simulation, losses))
     if output == "html":
         listings[:2] = _of_every_loss(result) if losses else listings[:2]
@@ -74,6 +78,7 @@ def simulation_fields(result: SimulationResult) -> Entry:
             {"lost": lost, "summary": conditions.summary(each)} for lost, each in losses.items()
         ),
         **applied_entries(simulation.applied),
+        "needs": map(dataclasses.asdict, result.needs),
         "cycles": simulation.cycles,
         "settled": simulation.settled,
         "fighting": simulation.fighting,

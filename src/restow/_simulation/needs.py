@@ -24,6 +24,7 @@ from restow._simulation.scenario import Addition, Scenario
 
 _MOST_ROUNDS: Final = 12
 _USUAL_TRIES: Final = 24
+_MOST_TRADED: Final = 2  # so many nodes of other kinds may take the place of one more than that
 
 _Added = Counter[str]  # how many nodes are added, by the name of their model
 
@@ -181,9 +182,14 @@ def _probe(
 
 
 def _one_fewer(added: _Added, models: Sequence[str]) -> Iterator[_Added]:
-    """Yield the choices of one node less: first without one, then with two traded for another."""
-    yield from (added - Counter([name]) for name in added)
-    for pair in combinations_with_replacement(added, 2):
-        if Counter(pair) <= added:
-            others = (name for name in models if name not in pair)
-            yield from (added - Counter(pair) + Counter([name]) for name in others)
+    """Yield the choices of one node less, those that differ least and the largest nodes first."""
+    seen: set[tuple[str, ...]] = {()}
+    for traded in range(_MOST_TRADED + 1):
+        for dropped in map(Counter, combinations_with_replacement(added, traded + 1)):
+            for taken in (
+                combinations_with_replacement(models[::-1], traded) if dropped <= added else ()
+            ):
+                fewer = added - dropped + Counter(taken)
+                if (key := tuple(sorted(fewer.elements()))) not in seen:
+                    seen.add(key)
+                    yield fewer
