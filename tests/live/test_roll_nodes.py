@@ -8,18 +8,19 @@ from tests.live.test_drain import cordoned
 pool = pytest.fixture(watched_pool)
 
 
-@pytest.mark.parametrize("new", [None, {"ready": False}], ids=["never", "NotReady"])
-def test_without_its_new_node_a_roll_waits_and_then_says_what_to_add(pool, new):
-    with pool.start("--start-timeout=3s") as child:
-        pool.cluster.api.delete("Node", pool.await_command(child))
-        if new:
-            pool.cluster.stage(
-                machine("sick", taints=["node.kubernetes.io/not-ready:NoSchedule"], **new)
-            )
+def test_without_a_new_node_that_is_ready_a_roll_waits_and_then_says_what_to_add(pool):
+    with pool.start("--start-timeout=3s") as never_comes:
+        pool.cluster.api.delete("Node", pool.await_command(never_comes))
         pool.end_command()
-        assert child.wait() == 3
-    assert "Stopped waiting for the room" in child.output()
-    assert "add 1 node like n2 in a" in child.output()
+        assert never_comes.wait() == 3
+    pool.cluster.stage(
+        machine("sick", taints=["node.kubernetes.io/not-ready:NoSchedule"], ready=False)
+    )
+    with pool.start("--start-timeout=1s") as not_ready:
+        assert not_ready.wait() == 3
+    for said in (never_comes.output(), not_ready.output()):
+        assert "Stopped waiting for the room" in said
+        assert "add 1 node like n2 in a" in said
     assert not cordoned(pool.cluster)
     pool.cluster.stage(machine("late"))
     pool.finish("n2")

@@ -224,7 +224,9 @@ def test_a_node_that_is_not_ready_is_cordoned_and_no_more():
 
 def test_the_rebalancer_s_taints_and_record_are_left_alone():
     hot = node("n3", taints=["restow/hot:PreferNoSchedule"])
-    world = ImaginedCluster(nodes(2), hot, fenced("n4", Purpose.MOVE), workload("web", "n1 n2"))
+    world = ImaginedCluster(
+        nodes(2), hot, fenced("n4", Purpose.MOVE, holder="run/other"), workload("web", "n1 n2")
+    )
     assert drain(world).ended == "emptied"
     assert ([name for name, _ in world.patches], journal_of(world.state).last_cycle) == (
         ["n1"],

@@ -12,7 +12,7 @@ from restow._stored.fence import Purpose
 from tests.planning.test_fences import fenced
 from tests.rebalancer.imagined import ImaginedCluster
 from tests.rebalancer.test_drain import drain
-from tests.support.builders import node, pod, workload
+from tests.support.builders import NOW, node, pod, workload
 from tests.support.zonal import zonal_stateful_set
 
 OLD = {"pool": "old"}
@@ -121,6 +121,14 @@ def test_it_opens_as_many_of_consolidate_s_nodes_as_it_needs(capsys):
     world = ImaginedCluster(pool("a1", "a2"), empty)
     assert drain(world, "pool=old").ended == "emptied"
     assert [it.name for it in world.state.nodes.records if it.fence_mark] == ["empty2", "empty3"]
+
+
+def test_it_waits_for_room_that_is_fenced_for_the_moves_of_another_process():
+    world = ImaginedCluster(
+        pool("a1", "a2", pods=2), fenced("spare", Purpose.MOVE, 100, holder="run/other")
+    )
+    assert drain(world, "pool=old").ended == "emptied"
+    assert world.evicted[0][0] >= NOW + 100
 
 
 def test_no_node_is_begun_while_a_replacement_fails():

@@ -1,6 +1,8 @@
 """`restow drain` on a live cluster: rehearse, and then do for real what each turn asks."""
 
+import hashlib
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -33,6 +35,7 @@ from restow._process.signals import stop_on_signals
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.profiles import Schedulers
+from restow._stored.fence import DRAIN
 from restow._stored.roll import Roll, RolledNode, Stage
 
 _POLL_SECONDS: Final = 1.0
@@ -79,6 +82,9 @@ class Drainer:
         check_right_to_evict(run.client, state.pods(), run.may_act)
         self._rehearsal = rehearse(request, state, schedulers, run.clock.now(), run.own_pod)
         roll, self._began = self._rehearsal.roll, run.clock.monotonic()
+        # A second run lifts at once the fences that a killed one has left.
+        digest = hashlib.blake2s(os.fsencode(request.name), digest_size=4).hexdigest()
+        run.fences.drain_holder = f"{DRAIN}{digest}"
         self._keeper = RollKeeper(run, request.name)
         self._waiter = Waiter(run, self._keeper, request, self._show_progress)
         self._emptier = Emptier(run, request, schedulers, roll, watcher, self._waiter)

@@ -217,6 +217,7 @@ class DrainRequest:
             allow_pending=drain.may_pend,
             start_timeout=Duration(self.start_timeout),
             cycle_timeout=Duration(seconds),
+            keep_apart=False,  # It binds only moves for balance, and is costly to prepare.
             fence=True,  # to keep a replacement off the room that another pod needs
         )
         profile = PolicyProfile("drain", evictor, deschedule=(drain,))

@@ -170,6 +170,12 @@ class TurnChooser:
     def _play(self, drain: Drain) -> Turn:
         """Play a turn, and again with more of Consolidate's nodes open while that helps."""
         opened: tuple[str, ...] = ()
+        # A fence for another process's moves is soon gone, and a real drain waits for that.
+        names, fences = self._state.nodes.names, fences_of(self._state.nodes)
+        set_fences(
+            self._state,
+            {names[at]: None for at, it in fences.items() if it.purpose is Purpose.MOVE},
+        )
         while True:
             with self._state.trial() as trial:
                 set_fences(self._state, dict.fromkeys(opened))

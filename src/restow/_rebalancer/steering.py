@@ -1,6 +1,5 @@
 """Keep the steering taint on the nodes that are hot, and the fences as the planner wants them."""
 
-import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -123,7 +122,7 @@ class FenceKeeper(_NodeWriter):
         self._cycle: Cycle | None = None
         self._prepared_at = 0.0
         self._holder = ""
-        self.drain_holder = f"{DRAIN}{uuid.uuid4().hex[:8]}"  # Each drain holds its own fences.
+        self.drain_holder = DRAIN  # A drain adds what tells it from a drain of other nodes.
         self.left: list[str] = []  # the nodes whose fences the last cycle could not lift
         self._relied_on: dict[str, frozenset[str]] = {}  # by the UID of a pod that was moved
         self._unseen: set[str] = set()  # raised, perhaps, and not yet in the cache
