@@ -128,6 +128,12 @@ def test_a_pod_keeps_its_device_until_it_has_gone_or_finished():
     assert fits(state, WANTS) == "n1"
 
 
+def test_a_pod_whose_own_claim_is_not_seen_yet_is_judged_by_its_template():
+    waiting = pod("p", **d.from_template("t"))
+    *objects, _claim = d.with_claims(d.offer("n1", 1), d.template("t", 1), waiting)
+    assert fits(state_of(objects), waiting) == "n1"
+
+
 def test_a_claim_holds_its_device_even_if_its_pod_was_never_seen():
     held = d.allocated(d.claim("other", 1), "n1", ["gpu-0"], pod("elsewhere"))
     assert fits(state_of(d.offer("n1", 1), held, d.claim("c", 1)), WANTS) == ""

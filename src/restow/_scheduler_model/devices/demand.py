@@ -61,7 +61,9 @@ def _claim_of(
 ) -> DeviceClaim | str | None:
     """Return the claim, or why it is missing. None means that the pod needs none after all."""
     name = entry.claim or (None if anew else dict(pod.status.device_claims).get(entry.name))
-    if name is None:
+    claim = state.get(CLAIM, DeviceClaim, pod.namespace, name) if name else None
+    # The controller makes a pod's own claim again if it is missing, and its watch may be behind.
+    if name is None or (name and entry.template and claim is None):
         template = state.get(TEMPLATE, ClaimTemplate, pod.namespace, entry.template)
         if state.devices.allocating:
             return f'pod "{pod.key}": ResourceClaim not created yet'
@@ -71,7 +73,6 @@ def _claim_of(
         return DeviceClaim(pod.namespace, f"{pod.name}/{entry.name}", template.spec)
     if not name:
         return None
-    claim = state.get(CLAIM, DeviceClaim, pod.namespace, name)
     if claim is None:
         return f'could not find ResourceClaim "{pod.namespace}/{name}"'
     if claim.terminating:
