@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restow._cluster import placement
-from restow._cluster.node import Node
+from restow._cluster.node import FENCE_KEY, Node
 from restow._cluster.placement import NodePreference, NodeRule, NodeTerm, Taint, Toleration
 from restow._cluster.selectors import Requirement, Selector
 from restow._cluster.values import Recent
@@ -26,6 +26,7 @@ Vector = NDArray[np.int64]
 
 _T = TypeVar("_T")
 _CACHED_AT_MOST = 512
+_FENCE_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 def frozen(value: _T) -> _T:
@@ -81,6 +82,7 @@ class NodeColumns:
         }
         self._allocatable: dict[str, Vector] = {}
         self._cache, self._fenced_cache = _new_cache(), _new_cache()
+        self._fenced = {effect: self._with_fence(effect) for effect in _FENCE_EFFECTS}
 
     def __len__(self) -> int:
         return len(self.records)
@@ -98,26 +100,32 @@ class NodeColumns:
         """Copy the columns with these nodes replaced. They may differ only in their fence."""
         other = self._with_fences(dict(self.fence_taints))
         other.records = list(self.records)
+        other._fenced = {effect: mask.copy() for effect, mask in self._fenced.items()}
         for node in changed:
             other.records[at := self.index[node.name]] = node
             if node.fence_mark:
                 other.fence_taints[at] = node.fence_mark.taint
             else:
                 other.fence_taints.pop(at, None)
+            for effect, mask in other._fenced.items():
+                mask[at] = node.fence_mark is not None and node.fence_mark.taint.effect == effect
         return other
 
     @property
     def unfenced(self) -> "NodeColumns":
         """The nodes without their fences, so that a strategy never complains of a fence."""
-        return self._with_fences({}) if self.fence_taints else self
+        return (
+            self.cached_with_fences("unfenced", lambda: self._with_fences({}))
+            if self.fence_taints
+            else self
+        )
 
     @property
     def closed(self) -> Mask:
         """The nodes that take no new pod, because they are cordoned or fenced."""
-        fenced = (
-            self.names[at] for at, it in self.fence_taints.items() if it.effect == "NoSchedule"
+        return self.cached_with_fences(
+            "closed", lambda: self.unschedulable | self._fenced["NoSchedule"]
         )
-        return self.cached_with_fences("closed", lambda: self.unschedulable | self.named(fenced))
 
     def where(self, test: Callable[[Node], bool]) -> Mask:
         return frozen(np.fromiter(map(test, self.records), dtype=np.bool_, count=len(self)))
@@ -155,12 +163,18 @@ class NodeColumns:
             lambda: sum((each.weight * self._matching(each.term) for each in preferences), zero),
         )
 
-    def count_taints(self, counts: Callable[[Taint], bool]) -> Vector:
+    def count_taints(
+        self, counts: Callable[[Taint], bool], tolerations: Iterable[Toleration] = ()
+    ) -> Vector:
+        """Count each node's taints. Fences are told apart only if a toleration names them."""
         # Thousands of nodes share a few taint sets, so judge each set once.
         per_set = [sum(map(counts, taints)) for taints in self._taint_sets]
         totals = np.array(per_set, dtype=np.int64)[self._taint_code]
-        if self.fence_taints:
+        if any(each.key == FENCE_KEY for each in tolerations):
             totals[[at for at, it in self.fence_taints.items() if it.effect and counts(it)]] += 1
+        elif self.fence_taints:
+            for effect, mask in self._fenced.items():
+                totals += mask * counts(Taint(FENCE_KEY, effect=effect))
         return totals
 
     def tolerated_by(self, tolerations: tuple[Toleration, ...]) -> Mask:
@@ -171,7 +185,9 @@ class NodeColumns:
             return is_hard and not placement.tolerated(taint, tolerations)
 
         key = ("tolerated", tolerations)
-        return self.cached_with_fences(key, lambda: self.without_taints(repels))
+        return self.cached_with_fences(
+            key, lambda: ~self.count_taints(repels, tolerations).astype(np.bool_)
+        )
 
     def without_taints(self, counts: Callable[[Taint], bool]) -> Mask:
         return ~self.count_taints(counts).astype(np.bool_)
@@ -179,7 +195,13 @@ class NodeColumns:
     def _with_fences(self, fences: dict[int, Taint]) -> "NodeColumns":
         other = copy(self)
         other.fence_taints, other._fenced_cache = fences, _new_cache()
+        other._fenced = dict.fromkeys(_FENCE_EFFECTS, self.nowhere)
         return other
+
+    def _with_fence(self, effect: str) -> Mask:
+        return self.named(
+            self.names[at] for at, it in self.fence_taints.items() if it.effect == effect
+        )
 
     def _vector(self, values: Iterable[int]) -> Vector:
         return np.fromiter(values, dtype=np.int64, count=len(self))

@@ -8,13 +8,12 @@ its batch has ended. Two rules end a batch:
   joins a batch only if no replacement in it can take all the room that another one has.
 """
 
-from functools import lru_cache
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from restow._cluster.columns import Mask
-from restow._cluster.placement import HOSTNAME, PodMatch, TermKind
+from restow._cluster.placement import HOSTNAME, PodMatch
 from restow._cluster.pod import Pod
 from restow._cluster.quantity import CPU, MEMORY, PODS
 from restow._cluster.shape import Shape
@@ -22,7 +21,7 @@ from restow._cluster.state import ClusterState
 from restow._planning.facts import Facts
 from restow._planning.landing.pending import book_pending
 from restow._planning.landing.prediction import Landing
-from restow._planning.reservations import Reservations
+from restow._planning.reservations import Reservations, hard_rules
 from restow._scheduler_model.devices.room import is_node_local
 
 # So many moves in flight always fit in the journal.
@@ -113,7 +112,7 @@ class Batches:
             self._append("_headrooms", headroom)
         if landing.replacement:
             self._append("_shapes", shape := landing.replacement.shape)
-            for _, pods in _hard_rules(shape):
+            for _, pods in hard_rules(shape):
                 self._append("_rules", (shape, pods))
             if shape.volumes.ephemeral:
                 self._append("_with_own_volumes", shape)
@@ -170,7 +169,7 @@ class Batches:
         if self._reservations.has_imminent_on(landing.feasible):
             return _Headroom(_size(shape), 1, 1)  # Another move could divert it to that room.
         usable = landing.feasible if landing.cures is None else landing.feasible & landing.cures
-        count, keys = int(np.count_nonzero(usable)), {key for key, _ in _hard_rules(shape)}
+        count, keys = int(np.count_nonzero(usable)), {key for key, _ in hard_rules(shape)}
         for key in keys - {HOSTNAME}:
             # A sibling that breaks a tie another way may leave it any one of these domains.
             by_domain = nodes.domains(key).total(usable.astype(np.int64))
@@ -197,7 +196,7 @@ class Batches:
         ):
             return True
         others = (other for other in self._shapes if other is not shape)
-        return bool(rules := _hard_rules(shape)) and any(
+        return bool(rules := hard_rules(shape)) and any(
             matches(pods, other) and other != shape for other in others for _, pods in rules
         )
 
@@ -215,16 +214,6 @@ def room_digest(state: ClusterState) -> int:
     """Hash the requests on every node, to tell later whether the cluster is as was rehearsed."""
     used = state.occupancy.requested
     return hash(tuple(used[name].tobytes() for name in (CPU, MEMORY, PODS)))
-
-
-@lru_cache(maxsize=256)
-def _hard_rules(shape: Shape) -> list[tuple[str, PodMatch]]:
-    """List the topology key and the pods of each required affinity or hard spread rule."""
-    required = [term for term in shape.terms if term.kind is not TermKind.PREFERENCE]
-    rules = [(term.topology_key, term.pods) for term in required]
-    return rules + [
-        (it.topology_key, it.counted(shape.namespace)) for it in shape.spread if it.hard
-    ]
 
 
 def _size(shape: Shape) -> _Size:

@@ -20,7 +20,7 @@ from restow._planning.load_sources import usage_notices
 from restow._planning.memory import Memory
 from restow._planning.notices import cluster_notices
 from restow._planning.options import USUAL_OPTIONS, PlanOptions
-from restow._planning.plan import FenceChange, Notice
+from restow._planning.plan import FenceChange, Fences, Notice
 from restow._planning.reservations import Reservations
 from restow._planning.under_way import under_way
 from restow._planning.validator import Validator
@@ -100,8 +100,10 @@ class Cycle:
         bookings, self.fence_changes, self._room_due = self._ahead.popleft()
         self.memory.batches += bool(bookings)
         self.memory.fenced |= {name for name, it in self.fence_changes.items() if it.fence}
-        standing = (self.facts.state.nodes.names[at] for at in fences_of(self.facts.state.nodes))
-        self.memory.fences_ahead = {*standing, *self.fence_changes} if self._ahead else set()
+        if self._is_live:
+            nodes = self.facts.state.nodes
+            standing = (nodes.names[at] for at in fences_of(nodes))
+            self.memory.fences_ahead = {*standing, *self.fence_changes} if self._ahead else set()
         return bookings
 
     def assume_awaited_arrive(self) -> bool:
@@ -200,12 +202,15 @@ class Cycle:
             wave, batches = Wave(self.facts, memory, validator, self._strategies), validator.batches
             # On a cluster that keeps changing, a rehearsal of later batches would go to waste.
             one_batch = self._is_live and self._room_due not in (None, batches.digests[0])
+            nodes_now = self._nodes_now() if self._is_live else None
+            if explaining or one_batch or nodes_now != self._nodes_rehearsed:
+                memory.rehearsed.clear()
             for _ in wave.fill():
                 self.options.progress(memory.spent["total"])
                 if one_batch and batches.index:
                     break
             batches.end()
-            rehearsed = deque(_batches_of(wave, changes, batches.digests))
+            rehearsed = deque(_batches_of(wave, changes, batches.digests, live=self._is_live))
         memory.note_holds(wave.held, complete=explaining and not wave.bookings)
         self._nodes_rehearsed = self._nodes_now() if self._is_live else None
         return rehearsed
@@ -233,13 +238,18 @@ class Cycle:
 
 
 def _batches_of(
-    wave: Wave, reviewed: dict[str, FenceChange], digests: Sequence[int]
+    wave: Wave, reviewed: dict[str, FenceChange], digests: Sequence[int], *, live: bool
 ) -> Iterator[_Batch]:
     """Yield a wave's batches, each with the fences that go up before it. There is always one."""
     groups = [list(each) for _, each in groupby(wave.bookings, lambda it: it.move.batch)] or [[]]
+    shared: Fences = ()
     for index, bookings in enumerate(groups):
-        # Many moves share one long tuple of fences.
-        carried = {id(each.move.fences): each.move.fences for each in bookings}.values()
+        carried = []
+        for at, move in enumerate(each.move for each in bookings):
+            # In a plan nothing lifts the shared fences, so a later batch need not repeat them.
+            if move.shared_fences is not shared or (live and at == 0):
+                carried.append(shared := move.shared_fences)
+            carried.append(move.steering)
         lone = (fences for at, fences in wave.lone_fences if min(at, len(groups) - 1) == index)
         changes = dict(reviewed) if index == 0 else {}
         for name, fence in chain(*lone, *carried):

@@ -54,6 +54,8 @@ class Memory:
         self.halted: dict[str, Refusal] = {}  # the workloads that move no more in this cycle
         self.no_release: dict[str, str] = {}  # by namespace or workload, the server's refusal
         self.begun: dict[Goal, Author] = {}  # proposals of which only some moves are made
+        # By goal and pod, the node of each later move, for as long as its rehearsal holds.
+        self.rehearsed: dict[Goal, dict[str, int | None]] = {}
         self.waiting = Waiting()
         self.kept_room: dict[PodRef, str] = {}  # the node that is kept for each waiting pod
         self.fenced: set[str] = set()  # the nodes that this cycle has fenced

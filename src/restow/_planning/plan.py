@@ -186,9 +186,15 @@ class Move:
     comeback: Comeback = Comeback()  # noqa: RUF009
     on_probation: bool = False  # it leaves its workload with no proven pod
     outage: bool = False  # it leaves its workload with no available pod for a while
-    fences: Fences = ()  # raised before the move starts
+    shared_fences: Fences = ()  # its proposal's: one long tuple for many moves
+    steering: Fences = ()  # those that its own landing needs
     declined: str = ""  # why it doesn't start first, where that was asked for or would help
     only_if_migrated: bool = False  # a VM, which is left alone if its eviction would shut it down
+
+    @property
+    def fences(self) -> Fences:
+        """The fences that are raised before the move starts."""
+        return self.shared_fences + self.steering
 
     @property
     def author(self) -> Author:
@@ -196,9 +202,9 @@ class Move:
 
 
 def fenced_nodes(moves: Iterable[Move]) -> list[str]:
-    """Return the nodes that are closed for these moves. Many moves share one long list."""
-    distinct = {id(move.fences): move.fences for move in moves}.values()
-    return sorted({name for fences in distinct for name, fence in fences if fence.closes})
+    """Return the nodes that are closed for these moves."""
+    distinct = {id(it): it for move in moves for it in (move.shared_fences, move.steering)}
+    return sorted({name for fences in distinct.values() for name, it in fences if it.closes})
 
 
 @dataclass(frozen=True, slots=True)

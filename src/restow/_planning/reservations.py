@@ -6,6 +6,7 @@ take reserved room is steered away by a fence, or waits for the older reservatio
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from restow._cluster.columns import Mask, Vector
+from restow._cluster.placement import PodMatch, TermKind
 from restow._cluster.pod import Pod
+from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._planning.facts import Facts
 from restow._planning.gates.budgets import recount_budgets
@@ -141,7 +144,7 @@ class Reservations:
         """Whether the replacement's rules, ports or volumes keep a reserved pod off the node."""
         state, placer, name = self._state, self._facts.placer, self._state.nodes.names[at]
         for other in (it.replacement for it in self._by_node[at].values() if it.key != pod.key):
-            if _needs_only_room(other) and _needs_only_room(replacement):
+            if not _may_clash(state, replacement.shape, other.shape):
                 continue
             with state.trial():
                 placer.bind(replacement, name, state)
@@ -165,10 +168,35 @@ class Reservations:
             self._reserved[name][reservation.at] += sign * amount
 
 
-def _needs_only_room(pod: Pod) -> bool:
-    shape = pod.shape
-    rules = shape.terms or shape.spread or shape.host_ports
-    return not (rules or shape.volumes.claims or shape.volumes.ephemeral or shape.claims_devices)
+def _may_clash(state: ClusterState, arriving: Shape, other: Shape) -> bool:
+    """Whether a pod could keep another off its node by anything but the room that it takes."""
+    if _takes_more_than_room(arriving) and _takes_more_than_room(other):
+        return True
+    matches = state.cohorts.matches
+    return any(matches(pods, arriving) for _, pods in hard_rules(other)) or any(
+        matches(pods, other) for _, pods in hard_rules(arriving)
+    )
+
+
+def _takes_more_than_room(shape: Shape) -> bool:
+    volumes = shape.volumes
+    return bool(
+        shape.host_ports
+        or volumes.claims
+        or volumes.ephemeral
+        or volumes.disks
+        or shape.claims_devices
+    )
+
+
+@lru_cache(maxsize=256)
+def hard_rules(shape: Shape) -> list[tuple[str, PodMatch]]:
+    """List the topology key and the pods of each required affinity or hard spread rule."""
+    required = [term for term in shape.terms if term.kind is not TermKind.PREFERENCE]
+    rules = [(term.topology_key, term.pods) for term in required]
+    return rules + [
+        (it.topology_key, it.counted(shape.namespace)) for it in shape.spread if it.hard
+    ]
 
 
 def awaited_replacements(state: ClusterState) -> Iterator[tuple[Pod, str]]:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from restow._cluster.pod import Pod, PodRef
+from restow._cluster.shape import Shape
 from restow._planning.active_strategy import ActiveStrategy
 from restow._planning.batches import Batches
 from restow._planning.booking import Booking, assume_ended, book
@@ -19,6 +20,7 @@ from restow._planning.gates.start_first import declined
 from restow._planning.landing.comeback import is_recreated
 from restow._planning.landing.prediction import Landing
 from restow._planning.landing.replacement import next_shape
+from restow._planning.later import LaterMoves
 from restow._planning.memory import Memory
 from restow._planning.options import PlanOptions
 from restow._planning.plan import Cause, Obstacle, Refusal
@@ -48,6 +50,7 @@ class Validator:
     """
 
     batches: Batches
+    later: LaterMoves
     reservations: Reservations
 
     def __init__(
@@ -63,6 +66,7 @@ class Validator:
         self._forecaster = Forecaster(facts, memory, strategies, self.fences, options)
         remember = options.remember_refusals
         self._refusals = {it.author: Refusals(facts.state, enabled=remember) for it in strategies}
+        self._strategies = strategies
         self.awaited = list(awaited_replacements(facts.state))
         # The first move shows whether new pods work at all, so it is no outage if it can be helped.
         self.outages_wait = self.outage_put_off = False
@@ -80,6 +84,7 @@ class Validator:
                 state.set_terminating(pod)
         reservations = self.reservations = Reservations(self._facts)
         self.batches = Batches(self._facts, trust, reservations)
+        self.later = LaterMoves(self._facts, memory, self.fences, len(self._strategies))
         for pod in released_pods(state):  # Its eviction is due, as a booked pod's is.
             state.set_terminating(pod)
         self.outages_wait = self.outage_put_off = self._spent_ahead = False
@@ -98,7 +103,8 @@ class Validator:
                 return Obstacle(move.pod, refusal)
             attempt = partial(self._try_alone, move, proposal, by)
         else:
-            for complaint in proposal.complaints:
+            # A rehearsal asks the gates too, but may work out many landings before it gets there.
+            for complaint in () if self.later.rehearsed(proposal) else proposal.complaints:
                 if (refusal := self._screen(complaint, by)) and not refusal.waits:
                     return Obstacle(complaint.pod, refusal)
             attempt = partial(self._rehearse, proposal, by)
@@ -115,16 +121,18 @@ class Validator:
             batches.end()
         batches.add(pod, step.landing)
         self.reservations.release(pod)
+        self.later.note_booked(pod)
         fences = self.fences.raise_for(proposal, step.landing.fences)
         number = self._memory.batches + batches.index + 1
         proposed, forced = self._proposed(step.complaint, by), self._options.shuts_down_vms
         return book(proposed, step.landing, number, proposal.goal, fences, shuts_down_vms=forced)
 
-    def keep_for_later(self, step: Step, by: ActiveStrategy) -> None:
+    def keep_for_later(self, step: Step, by: ActiveStrategy, proposal: Proposal) -> None:
         """Keep the room and the limits that a proposal's move needs in a later wave."""
         self._memory.spend(step.complaint.pod, by.author)
         self._spent_ahead = True
-        if step.landing.node is not None:
+        # A strategy that keeps its own room needs it reserved only against the others.
+        if step.landing.node is not None and (by.view.others or not proposal.keeps_room):
             self.reservations.reserve(
                 step.complaint.pod, self._state.nodes.names[step.landing.node]
             )
@@ -203,11 +211,12 @@ class Validator:
         """Play a proposal's moves out in as many waves as budgets and pace demand; undo them."""
         steps: list[Step] = []
         complaints, later, taken = proposal.complaints, False, self._room_takers(proposal)
+        earlier = self.later.rehearsed(proposal)
         with self._state.trial():
             while complaints:
                 bookings: list[Booking] = []
                 waiting: list[tuple[Complaint, Refusal]] = []
-                for complaint, verdict in self._judged(complaints, proposal, by):
+                for complaint, verdict in self._judged(complaints, proposal, by, later=later):
                     if isinstance(verdict, Step):
                         steps.append(verdict._replace(later=later))
                         bookings.append(self.book(verdict, by, proposal))
@@ -221,13 +230,20 @@ class Validator:
                 if later and not bookings:
                     return Obstacle(waiting[0][0].pod, waiting[0][1])
                 complaints, later = [complaint for complaint, _ in waiting], True
-                if waiting:
-                    self.batches.end()
-                    for booking in bookings:
-                        assume_ended(self._facts, booking)
-                    self.context.in_flight.clear()
-                    self.context.probation.assume_passed()
-                    self.fences.end_wave(proposal, complaints)
+                if all(
+                    it.pod.key in earlier or self.later.is_vouched_for(it.pod, proposal)
+                    for it in complaints
+                ):
+                    landings = ((it, Landing(None, earlier.get(it.pod.key))) for it in complaints)
+                    steps += (Step(*each, later=True) for each in landings)
+                    break
+                self.batches.end()
+                for booking in bookings:
+                    assume_ended(self._facts, booking)
+                self.context.in_flight.clear()
+                self.context.probation.assume_passed()
+                self.fences.end_wave(proposal, complaints)
+        self.later.note_rehearsed(proposal, {it.complaint.pod.key: it.landing.node for it in steps})
         return steps
 
     def _room_takers(self, proposal: Proposal) -> int:
@@ -238,12 +254,34 @@ class Validator:
         return len(self.batches.scheduled.intersection(pods))
 
     def _judged(
-        self, complaints: Sequence[Complaint], proposal: Proposal, by: ActiveStrategy
+        self,
+        complaints: Sequence[Complaint],
+        proposal: Proposal,
+        by: ActiveStrategy,
+        *,
+        later: bool,
     ) -> Iterator[tuple[Complaint, Step | Refusal]]:
+        earlier = {} if later else self.later.rehearsed(proposal)
+        tried: set[Shape] = set()  # whose moves in this trial may yet be undone
         for complaint in complaints:
+            pod = complaint.pod
+            if pod.key in earlier and (refusal := self.later.turn_of(pod)):
+                yield complaint, refusal
+                continue
             move = self._proposed(complaint, by)
-            refusal = first_refusal(self._options.gates, move)
-            yield complaint, refusal or self._step(move, proposal, by)
+            if refusal := first_refusal(self._options.gates, move):
+                if pod.key in earlier and pod.shape not in tried:
+                    self.later.note_refusal(pod, refusal)
+                yield complaint, refusal
+                continue
+            tried.add(pod.shape)
+            if not (later and proposal.keeps_room):
+                yield complaint, self._step(move, proposal, by)
+            elif isinstance(landing := self._land(move, by), Refusal):
+                yield complaint, landing
+            else:
+                # It is enough that it can land. Its batch and its fences are settled in its wave.
+                yield complaint, Step(complaint, replace(landing, fences=(), feasible=None))
 
     def _step(self, move: ProposedMove, proposal: Proposal, by: ActiveStrategy) -> Step | Refusal:
         """Judge a landing in the open batch or, if it can't join that one, in the next."""

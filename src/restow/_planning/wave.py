@@ -152,7 +152,7 @@ class Wave:
         validator, pod = self._validator, step.complaint.pod
         if step.later:
             self._hold(step.complaint, by, _FOLLOWS)
-            validator.keep_for_later(step, by)
+            validator.keep_for_later(step, by, proposal)
             self._later.add(pod)
             return
         booking = validator.book(step, by, proposal)

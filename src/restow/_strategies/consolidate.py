@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 from restow._cluster.columns import Mask
 from restow._cluster.load.source import KUBERNETES, Source
@@ -85,8 +86,9 @@ class _Consolidation(Survey):
         self._held_by_setting: dict[str, Kept] = {}
         self._stale = False  # a refusal calls for another search
         self._fences: tuple[Fencing, ...] = ()
-        self._this_cycle: list[str] = []  # the part of the queue that maxNodes allows in this cycle
+        self._this_cycle: dict[str, None] = {}  # the part of the queue that maxNodes allows now
         self._updated_for: list[str] | None = None  # the cluster's nodes at the last update
+        self._complaints: dict[str, list[Complaint]] = {}  # by node, until the next update
         self._receivers: Mask = view.state.nodes.nowhere
         self._loss_before: ZoneLoss | None = None
 
@@ -226,8 +228,9 @@ class _Consolidation(Survey):
         ours = nodes.named(self._queue)
         waiting = self._rule.selected(self._view) & nodes.where(is_handed_over) & ~ours
         turns = (name for name in self._queue if name not in self._held_by_setting)
-        self._this_cycle = list(turns)[: max(self._limit - int(waiting.sum()), 0)]
-        now, seconds = set(self._this_cycle), self._rule.keep_empty_for
+        self._this_cycle = dict.fromkeys(islice(turns, max(self._limit - int(waiting.sum()), 0)))
+        self._complaints = {}
+        now, seconds = self._this_cycle, self._rule.keep_empty_for
         self._fences = tuple(
             Fencing(name, Purpose.EMPTY, seconds)
             if name in now
@@ -237,17 +240,24 @@ class _Consolidation(Survey):
         self._receivers = ~(ours | nodes.named(self._selection.avoided))
 
     def _proposal(self, name: str) -> Proposal | None:
-        view = self._view
-        pods = [pod for pod in movers_on(view, name) if not view.moved(pod)]
+        pods = set(movers_on(self._view, name))
         if not pods or name in self._to_retry:
             return None
+        complaints = [each for each in self._complaints.get(name, ()) if each.pod in pods]
+        if len(complaints) < len(pods):
+            complaints = self._complaints[name] = self._complain_of(name, list(pods))
+        self._latest = name, Proposal(complaints, Goal(name), fences=self._fences, keeps_room=True)
+        return self._latest[1]
+
+    def _complain_of(self, name: str, pods: list[Pod]) -> list[Complaint]:
+        view = self._view
         assert self._selection
         kept_room = self._selection.kept_room
         gauge, at = Gauge(view.state), view.place(pods[0])
         resources = sorted(self._rule.target_thresholds)
         fullest = max(resources, key=lambda each: gauge.percent_at(each, at))
         reason = f"{gauge.describe(fullest, at)}, and the cluster can do without it"
-        complaints = [
+        return [
             Complaint(
                 pod,
                 self._reasons.setdefault(name, reason),
@@ -260,8 +270,6 @@ class _Consolidation(Survey):
             )
             for pod in kept_room.hardest_first(pods)
         ]
-        self._latest = name, Proposal(complaints, Goal(name), fences=self._fences)
-        return self._latest[1]
 
     def _fences_without_moves(self) -> Iterator[Proposal]:
         """Fence the nodes that are empty, and those that wait until empty ones are removed."""

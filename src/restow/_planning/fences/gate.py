@@ -1,23 +1,27 @@
 """The fence gate: which nodes a proposal closes, and whether that may be done."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from hashlib import blake2s
+from itertools import compress
+from operator import is_not
 from typing import Final, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from restow._cluster.columns import NodeColumns
+from restow._cluster.placement import tolerated
 from restow._cluster.pod import Pod
 from restow._planning.facts import Facts
-from restow._planning.fences.life import Daemons, put_up
+from restow._planning.fences.life import ANY_FENCE, Daemons, put_up
 from restow._planning.gates.restraint import pause_or_window
 from restow._planning.landing.prediction import Landing, LandingRequest
 from restow._planning.memory import Memory
 from restow._planning.plan import Cause, Fences, Obstacle, Refusal
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._stored.config_map import NAMESPACE
-from restow._stored.fence import Fence, Purpose, fences_of, instant, set_fences
+from restow._stored.fence import Fence, Purpose, fence_of, fences_of, instant, set_fences
 from restow._strategies.framework.proposals import Complaint, Fencing, Proposal
 
 SETTING: Final = "fence"
@@ -36,6 +40,7 @@ class FenceGate:
         self._daemons = Daemons(facts.state, facts.now)
         self._made: dict[Fencing, Fence] = {}
         self._latest: tuple[Sequence[Fencing], NodeColumns | None, Fences] = (), None, ()
+        self._in_later_wave = False  # of a rehearsal, so this wave's pods have landed
         self._advises = False  # fences are tried, though not allowed, to say if they would help
         self.allowed = facts.policy.settings.fence and not memory.fences_frozen
 
@@ -72,17 +77,26 @@ class FenceGate:
     ) -> Landing | Refusal:
         """Try a refused landing again, with fences on the unwanted nodes where it might land."""
         verdict = self._steer(request, refusal, judge)
-        steering = self._steering()
-        if isinstance(verdict, Refusal) and steering and request.wanted[steering].any():
+        if isinstance(verdict, Refusal) and request.wanted[self._steering()].any():
             # A node that would do is closed, but only for the other moves of this wave.
             return self._held_by_another(request) or verdict._replace(waits=True)
         return verdict
 
+    def can_steer(self, pod: Pod) -> bool:
+        """Whether fences could surely keep the pod's replacement off any node."""
+        is_repelled = not tolerated(ANY_FENCE, pod.shape.tolerations)
+        return self.allowed and is_repelled and not (self._memory.opened or self._daemons_roll_out)
+
+    @cached_property
+    def _daemons_roll_out(self) -> bool:
+        daemons = self._daemons
+        return any(daemons.need(name, daemons.on(name)) for name in self._state.nodes.names)
+
     def _held_by_another(self, request: LandingRequest) -> Refusal | None:
         nodes = self._state.nodes
         for at in self._steering():
-            fence = fences_of(nodes)[at]
-            if request.wanted[at] and not fence.belongs_to(self._memory.holder):
+            fence = fence_of(nodes.records[at])
+            if fence and request.wanted[at] and not fence.belongs_to(self._memory.holder):
                 detail = (
                     f"{nodes.names[at]} is fenced for the moves of {fence.holder}; "
                     "if that process has died, the fence expires within minutes"
@@ -92,7 +106,11 @@ class FenceGate:
 
     def _steering(self) -> list[int]:
         """Return the nodes that are fenced only to steer replacements."""
-        return [at for at, it in fences_of(self._state.nodes).items() if it.purpose is Purpose.MOVE]
+        nodes = self._state.nodes
+        return nodes.cached_with_fences(
+            "steering",
+            lambda: [at for at, it in fences_of(nodes).items() if it.purpose is Purpose.MOVE],
+        )
 
     def _steer(
         self, request: LandingRequest, refusal: Refusal, judge: Callable[[], Landing | Refusal]
@@ -130,12 +148,11 @@ class FenceGate:
         return refusal
 
     def raise_for(self, proposal: Proposal, steering: Fences = ()) -> Fences:
-        """Put up, for the rest of the wave, the fences that a move is planned with."""
+        """Put up, for the rest of the wave, a move's fences, and return its proposal's."""
         own = self._own(proposal) if self.allowed and proposal.fences else ()
-        if not steering:
-            return own
-        put_up(self._state, steering)
-        return (*own, *steering)
+        if steering:
+            put_up(self._state, steering)
+        return own
 
     def raise_alone(self, proposal: Proposal) -> Fences:
         """Raise the fences of a proposal with no move, unless a pause or a window forbids it."""
@@ -148,12 +165,14 @@ class FenceGate:
 
         One stays if every later move is sure to be kept off its node too.
         """
-        nodes = self._state.nodes
+        nodes, steering = self._state.nodes, self._steering()
+        self._state.on_rollback(setattr, self, "_in_later_wave", self._in_later_wave)
+        self._in_later_wave = proposal.keeps_room
         stays = nodes.everywhere
-        for each in waiting if fences_of(nodes) else ():
+        for each in waiting if steering else ():
             known = isinstance(each.cured_on, np.ndarray) and isinstance(each.may_fence, np.ndarray)
             stays = stays & each.may_fence & ~each.cures(nodes) if known else nodes.nowhere
-        set_fences(self._state, {nodes.names[at]: None for at in self._steering() if not stays[at]})
+        set_fences(self._state, {nodes.names[at]: None for at in steering if not stays[at]})
         self.raise_for(proposal)
 
     def _behind(self, proposal: Proposal, attempt: Callable[[], _T | Obstacle]) -> _T | Obstacle:
@@ -170,11 +189,19 @@ class FenceGate:
     def _own(self, proposal: Proposal) -> Fences:
         """Raise a proposal's own fences. Hundreds of proposals may ask for the same ones."""
         asked, nodes, fences = self._latest
-        if nodes is not self._state.nodes or asked != proposal.fences:
+        if asked != proposal.fences or not self._all_stand_since(nodes):
             raised = self._put_up(each for each in proposal.fences if not self._objection(each))
             fences = fences if raised == fences else raised
-            self._latest = proposal.fences, self._state.nodes, fences
+        self._latest = proposal.fences, self._state.nodes, fences
         return fences
+
+    def _all_stand_since(self, earlier: NodeColumns | None) -> bool:
+        """Whether no fence that was last asked for can have changed since these columns."""
+        (asked, _, fences), nodes = self._latest, self._state.nodes
+        if earlier is nodes or earlier is None or earlier.index is not nodes.index:
+            return earlier is nodes
+        changed = compress(nodes.names, map(is_not, earlier.records, nodes.records))
+        return len(fences) == len(asked) and dict(fences).keys().isdisjoint(changed)
 
     def _put_up(self, asked: Iterable[Fencing]) -> Fences:
         fences = tuple((each.node, self._fence_for(each)) for each in asked)
@@ -195,7 +222,8 @@ class FenceGate:
         if why := self._memory.opened.get(name):
             return Refusal(Cause.PACE, f"the fence of {name} was lifted in this cycle: {why}")
         # A wave's fences go up before its first move, and would turn that pod away.
-        if any(pod.planned and not pod.ready for pod in self._state.pods_on(name)):
+        arriving = (pod for pod in self._state.pods_on(name) if pod.planned and not pod.ready)
+        if not self._in_later_wave and any(arriving):
             return Refusal(Cause.PACE, f"{name} is fenced once a pod has landed there", waits=True)
         if why := self._daemons.need(name, self._daemons.on(name)):
             return Refusal(Cause.PACE, f"{name} can't be fenced while {why}")
@@ -235,7 +263,7 @@ class FenceGate:
 
     def _fence_on(self, name: str) -> Fence | None:
         nodes = self._state.nodes
-        return fences_of(nodes).get(nodes.index[name])
+        return fence_of(nodes.records[nodes.index[name]])
 
 
 def _with_objections(refusal: Refusal, objections: Iterable[Refusal | None]) -> Refusal:

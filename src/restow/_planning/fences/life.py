@@ -21,7 +21,7 @@ from restow._stored.fence import Fence, Purpose, fences_of, instant, set_fences
 REST_SECONDS: Final = 24 * 3600
 # A DaemonSet that has made no new pod for this long waits for a person, as with OnDelete.
 _ROLLOUT_PAUSE_SECONDS: Final = 600
-_ANY_FENCE: Final = Taint(FENCE_KEY, effect="NoSchedule")
+ANY_FENCE: Final = Taint(FENCE_KEY, effect="NoSchedule")
 
 
 def put_up(state: ClusterState, fences: Iterable[tuple[str, Fence | None]]) -> None:
@@ -171,7 +171,7 @@ class Daemons:
             found = self._on[node] = defaultdict(list)
             for pod in self._state.pods_on(node):
                 shape = pod.shape
-                if shape.is_daemon and shape.owner and not tolerated(_ANY_FENCE, shape.tolerations):
+                if shape.is_daemon and shape.owner and not tolerated(ANY_FENCE, shape.tolerations):
                     found[f"{shape.namespace}/{shape.owner.name}"].append(pod)
         return self._on[node]
 

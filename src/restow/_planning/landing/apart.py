@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain, tee
 
 import numpy as np
 
@@ -51,10 +52,11 @@ class KeepApart:
         """
         if not self._enabled or pod.finished:
             return
-        siblings: Iterable[Pod] = (each for each in self.replicas(pod) if each.name != pod.name)
+        siblings: Iterator[Pod] = (each for each in self.replicas(pod) if each.name != pod.name)
         if in_flight:
-            booked = list(siblings)
-            siblings = [each for each in booked if each.ready or not each.planned] or booked
+            siblings, booked = tee(siblings)
+            settled = (each for each in siblings if each.ready or not each.planned)
+            siblings = chain([first], settled) if (first := next(settled, None)) else booked
         if gathering := self._gathering(pod, siblings):
             yield gathering
         at = self._state.nodes.index[pod.node]

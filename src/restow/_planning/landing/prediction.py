@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from restow._cluster.columns import Mask
+from restow._cluster.columns import Mask, Vector
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.landing.comeback import comeback_of
@@ -185,13 +185,13 @@ class _Forecast:
         if disk and 1 - chances[nodes == self._source].sum() > _ROUNDING:
             return Refusal(Cause.NO_GAIN, f"it couldn't start on another node: {disk}")
         if request.barred is not None and (risky := nodes[request.barred[nodes]]).size:
-            request.strays = np.bincount(risky, minlength=len(feasible)) > 0
+            self._note_strays(risky)
             name = self.state.nodes.names[risky[0]]
             return Refusal(Cause.NO_GAIN, f"it may land on {name}, {self._fault(risky[0])}")
         cured = request.wanted[nodes]
         chance = float(chances[cured].sum())
         if chance < (1 if request.complaint.sure else self.settings.min_cure_chance) - _ROUNDING:
-            request.strays = np.bincount(nodes[~cured], minlength=len(feasible)) > 0
+            self._note_strays(nodes[~cured])
             return self._no_cure(odds, chance)
         node, names = int(nodes[cured.argmax()]), self.state.nodes.names
         return Landing(
@@ -203,6 +203,13 @@ class _Forecast:
             may_pend=False,
             cures=request.wanted,
         )
+
+    def _note_strays(self, nodes: Vector) -> None:
+        """Offer these nodes to be fenced, unless the pod would then have no wanted one to go to."""
+        feasible, spreads = self.placement.feasible, self.replacement.shape.spread
+        # Only a spread that honors taints can admit a node once others are fenced.
+        if (feasible & self.request.wanted).any() or any(it.honors_taints for it in spreads):
+            self.request.strays = np.bincount(nodes, minlength=len(feasible)) > 0
 
     def _confinement(self) -> Refusal | None:
         """If the replacement can go only to the old pod's node, the refusal for any other."""

@@ -27,7 +27,7 @@ class TaintToleration(Plugin):
             return taint.effect == "PreferNoSchedule" and not tolerated(taint, tolerations)
 
         def count() -> Vector | None:
-            counts = nodes.count_taints(deters)
+            counts = nodes.count_taints(deters, tolerations)
             return counts if counts.any() else None
 
         counts = nodes.cached_with_fences(("soft taints", tolerations), count)

@@ -89,6 +89,8 @@ class Proposal:
     pinned: Pod | None = None  # a pod that must go too, but that the strategy's arguments spare
     fences: Sequence[Fencing] = ()  # raised together, even if there are no complaints
     in_turn: bool = False  # a move that can't land yet waits for those under way to end
+    # The strategy keeps room for the later moves, so they are rehearsed once and not in each wave.
+    keeps_room: bool = False
     refused: "Refused | None" = None  # set by the gates, unless it passed or only waits
 
 

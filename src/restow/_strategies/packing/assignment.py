@@ -16,11 +16,21 @@ Amounts = NDArray[np.float64]
 _NODES_TRIED: Final = 8
 
 
-class Replicas(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Replicas:
     """A workload that is apart: the node of each pod, and the domain of each node."""
 
     homes: dict[Pod, int]
     code: Vector  # -1 for a node that is in no domain
+
+
+class OwnRule(NamedTuple):
+    """An anti-affinity or, with `max_skew`, a spread that counts only the pods that have it."""
+
+    homes: dict[Pod, int]
+    code: Vector
+    domains: int
+    max_skew: int | None
 
 
 class Confinement(NamedTuple):
@@ -45,6 +55,7 @@ class Group:
     inter_pod: bool  # host ports, spread or (anti-)affinity tie its place to that of other pods
     needs_placer: bool  # the placer and the other strategies are asked each time
     replicas: Replicas | None  # set if the packing itself must keep its workload apart
+    rule: OwnRule | None  # set if the packing itself keeps to its only inter-pod rule
 
 
 @dataclass(slots=True)
@@ -52,12 +63,14 @@ class PackedPod:
     pod: Pod
     group: Group
     node: int
-    confinement: Confinement | None = None
+    bounds: tuple[Confinement, ...] = ()
 
     @property
     def allowed(self) -> Mask:
         allowed = self.group.allowed
-        return allowed & self.confinement.mask() if self.confinement else allowed
+        for each in self.bounds:
+            allowed = allowed & each.mask()
+        return allowed
 
 
 def has_room(free: Amounts, need: Amounts) -> Mask:

@@ -4,7 +4,7 @@ Nodes are emptied one after another, and the scheduler spreads. Left alone, the 
 pods would fill every gap, and the last nodes' large ones would find none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -35,10 +35,13 @@ class KeptRoom:
         self._unconfined = np.array([entry.group.allowed for entry in packed], dtype=np.bool_)
         self._replacement_names = [view.replacement(entry.pod).name for entry in packed]
         self._inter_pod = np.array([entry.group.inter_pod for entry in packed], dtype=np.bool_)
+        self._assignment.allowed[self._inter_pod] = self._unconfined[self._inter_pod]
         self._ranks = {entry.pod.shape: rank for rank, entry in enumerate(packed)}
         self._kinds = np.array([self._ranks[entry.pod.shape] for entry in packed], dtype=np.int64)
         self._numbers = {entry.pod.key: number for number, entry in enumerate(packed)}
         self._given_up = np.zeros(len(packed), dtype=np.bool_)
+        self._moved = self._given_up.copy()
+        self._seen: tuple[object, int] = None, 0  # the occupancy and revision that `_moved` is of
         self._was_waiting = ~self._given_up  # at the last repair
 
     def give_up(self, name: str) -> None:
@@ -61,11 +64,14 @@ class KeptRoom:
         within = has_room(free, need)
         if view.state.nodes.names is not self._names:
             self._renumber(view.state.nodes)
-        # Most often there is room for it even if none of the assigned pods has moved yet.
-        held = np.array([np.bincount(assignment.at, row, len(within)) for row in assignment.needs])
+        # Most often there is room for it even if the pods that wait all keep their nodes.
+        if not (waiting := self._yet_to_move()).any():
+            return within
+        at, needs = assignment.at[waiting], assignment.needs[:, waiting]
+        held = np.array([np.bincount(at, row, len(within)) for row in needs])
         if (has_room(free - held, need) == within).all():
             return within
-        waiting = self._repair(free)
+        self._repair(free, waiting)
         if (own := self._numbers.get(pod.key)) is not None and waiting[own]:
             free[:, assignment.at[own]] += assignment.needs[:, own]
             assignment.movable[own] = False
@@ -81,15 +87,15 @@ class KeptRoom:
             self._lift_move_fences()
             return spare & within if (spare & within & destinations(view, pod)).any() else within
 
-    def _repair(self, free: Amounts) -> Mask:
-        """Repair the assignment, subtract it from `free`, and return the pods yet to move."""
-        assignment, waiting = self._assignment, self._yet_to_move()
+    def _repair(self, free: Amounts, waiting: Mask) -> None:
+        """Repair the assignment of the pods that are `waiting`, and subtract it from `free`."""
+        assignment = self._assignment
         assignment.movable = waiting & ~self._inter_pod
         np.subtract.at(free.T, assignment.at[waiting], assignment.needs.T[waiting])
         # Where a sibling has gone may rule out an assigned node.
         affected = np.isin(self._kinds, self._kinds[waiting != self._was_waiting])
         self._was_waiting = waiting
-        too_close = self._keep_apart(np.flatnonzero(affected & waiting))
+        too_close = self._keep_apart(np.flatnonzero(affected & waiting & ~self._inter_pod))
         self._reassign(np.flatnonzero((affected & waiting & self._inter_pod) | too_close), free)
         overfull = waiting & (free[:, assignment.at] < 0).any(axis=0)
         for node in np.unique(assignment.at[overfull]).tolist():
@@ -99,7 +105,6 @@ class KeptRoom:
         if self._fresh_starts and (waiting & (free[:, assignment.at] < 0).any(axis=0)).any():
             self._fresh_starts -= 1
             self._reassign(np.flatnonzero(waiting), free, afresh=True)
-        return waiting
 
     def _keep_apart(self, numbers: Vector) -> Mask:
         """Confine these pods by where their siblings are now, and mark those that must move."""
@@ -115,15 +120,20 @@ class KeptRoom:
         return too_close
 
     def _yet_to_move(self) -> Mask:
-        view, state = self._view, self._view.state
-        waiting = ~self._given_up
-        for number, entry in enumerate(self._packed):
-            if replacement := state.pod(entry.pod.namespace, self._replacement_names[number]):
+        view, state, occupancy = self._view, self._view.state, self._view.state.occupancy
+        changes = occupancy.changes_since(self._seen[1]) if self._seen[0] is occupancy else None
+        self._seen = occupancy, occupancy.revision
+        numbers: Iterable[int] = range(len(self._packed))
+        if changes is not None and len(changes) < len(self._packed):
+            changed = {each.pod.lineage for each in changes}
+            numbers = [self._numbers[key] for key in changed if key in self._numbers]
+        for number in numbers:
+            pod = self._packed[number].pod
+            if replacement := state.pod(pod.namespace, self._replacement_names[number]):
                 # Should its move be undone, this node still suits the rest of the assignment.
                 self._assignment.at[number] = state.nodes.index.get(replacement.node, 0)
-            if replacement or view.moved(state.current(entry.pod) or entry.pod):
-                waiting[number] = False
-        return waiting
+            self._moved[number] = bool(replacement) or view.moved(state.current(pod) or pod)
+        return ~(self._given_up | self._moved)
 
     def _reassign(self, numbers: Vector, free: Amounts, *, afresh: bool = False) -> None:
         """Reassign all of these pods or none. Unless `afresh`, each keeps its node if it can."""

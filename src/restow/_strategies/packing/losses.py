@@ -14,7 +14,7 @@ from restow._strategies.framework.proposals import ZoneLoss
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, PackedPod
 from restow._strategies.packing.candidates import is_mover, movers_on
-from restow._strategies.packing.packer import Packer
+from restow._strategies.packing.packer import Packer, play
 
 Survive = Literal["none", "node", "zone"]
 
@@ -31,9 +31,7 @@ def needed_to_survive(
     if survive == "none" or not emptied.any():
         return nodes.nowhere
     with state.trial():
-        for entry in packed:
-            state.delete("Pod", entry.pod.namespace, entry.pod.name)
-            view.placer.bind(view.replacement(entry.pod), nodes.names[entry.node], state)
+        play(view, packed)
         pods = (pod for name in nodes.names for pod in movers_on(view, name) if pod.shape.owner)
         packer = Packer(view, {}, pods, nodes.ready & (emptied | ~nodes.closed))
         one_by_one = (nodes.named([nodes.names[at]]) for at in np.flatnonzero(~emptied))

@@ -25,7 +25,6 @@ from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import (
     Amounts,
     Assignment,
-    Confinement,
     Group,
     PackedPod,
     Replicas,
@@ -33,7 +32,7 @@ from restow._strategies.packing.assignment import (
 )
 from restow._strategies.packing.meter import Meter
 from restow._strategies.packing.reasons import why_no_place
-from restow._strategies.packing.separation import Separation, replicas_apart
+from restow._strategies.packing.separation import Separation, own_rule, replicas_apart
 
 # A pod with inter-pod rules counts as this many times its size, so that it is placed early.
 _INTER_POD_WEIGHT = 4
@@ -48,6 +47,15 @@ def destinations(view: View, pod: Pod) -> Mask:
     view.state.delete("Pod", pod.namespace, pod.name)
     feasible = view.feasible(view.replacement(pod))
     return feasible if objections is None else feasible & ~objections
+
+
+def play(view: View, packed: Iterable[PackedPod]) -> None:
+    """Put these pods' replacements in their place. Call it in a trial."""
+    for entry in packed:
+        view.state.delete("Pod", entry.pod.namespace, entry.pod.name)
+        view.placer.bind(
+            view.replacement(entry.pod), view.state.nodes.names[entry.node], view.state
+        )
 
 
 class Packer:
@@ -106,7 +114,9 @@ class Packer:
             for pod in group.pods if count < 2 else ():
                 if count == group.allowed[index[pod.node]] and pod.node not in seen:
                     seen.add(pod.node)
-                    yield why_no_place(self._view, pod, self.meter, 0, self._receivers)
+                    yield from filter(
+                        None, [why_no_place(self._view, pod, self.meter, self._receivers)]
+                    )
 
     def pack(
         self, stays: Mask, price: Amounts, at_most: float
@@ -133,22 +143,23 @@ class Packer:
                     if price @ stays > at_most:
                         return None
                     self._fence([(pod.node, fence_of(nodes[home]))])
-                    self._take_back(by_home.pop(home, ()), free)
+                    self._take_back(by_home.pop(home, ()), free, apart)
         return stays, [it for it in packed if it.node != _TAKEN_BACK]
 
     def why_kept(self, name: str) -> Kept | None:
         """Say what would keep this node if it alone were emptied, or None if its pods would fit."""
         at, free = self._state.nodes.index[name], self.free.copy()
         free[:, at] = -1
-        apart = Separation(~self._state.nodes.named([name]))
+        view, apart, placed = self._view, Separation(~self._state.nodes.named([name])), []
         with self._state.trial():
             self._fence([(name, _EMPTYING)])
             # The pods that are there now go first, so that one of them is named if it can be.
             for pod, group in sorted(self._by_node[at], key=lambda each: each[0].planned):
-                if not self._place(pod, group, free, apart):
-                    return why_no_place(
-                        self._view, pod, self.meter, self.free - free, self._receivers
-                    )
+                if entry := self._place(pod, group, free, apart):
+                    placed.append(entry)
+                    continue
+                play(view, (each for each in placed if not each.group.needs_placer))
+                return why_no_place(view, pod, self.meter, self._receivers, alone=not placed)
         return None
 
     def lose(self, lost: Mask, spare: Mask | None = None, price: Amounts | None = None) -> int:
@@ -157,8 +168,9 @@ class Packer:
         Such a pod takes the cheapest of the `spare` nodes that suits it, which is then spare no
         more. The easiest pods go first in that case, since that is the worst order for the rest.
         """
-        state, homeless, apart = self._state, 0, Separation(~lost)
+        state, homeless = self._state, 0
         pods = [each for at in lost.nonzero()[0].tolist() for each in self._by_node[at]]
+        apart = Separation(~lost, (pod for pod, _ in pods))
         if spare is None:
             pods.sort(key=lambda each: (follows_others(each[0]), each[0].key))
         else:
@@ -173,7 +185,7 @@ class Packer:
                     continue
                 if spare is not None and price is not None:
                     useful = spare & ~lost & has_room(self.free, group.need)
-                    if (useful := useful & self._allowed(pod, group)).any():
+                    if (useful := useful & self._allowed(pod, group, apart)).any():
                         value = price / np.maximum(self.scarcity @ self.free, 1e-18)
                         at = int(np.where(useful, value, np.inf).argmin())
                         spare[at], free[:, at] = False, self.free[:, at]
@@ -198,10 +210,10 @@ class Packer:
         if self._fences_matter:
             set_fences(self._state, dict(fences))
 
-    def _allowed(self, pod: Pod, group: Group) -> Mask:
+    def _allowed(self, pod: Pod, group: Group, apart: Separation) -> Mask:
         """Return the nodes that the pod's rules allow now. This may delete the pod."""
         if not group.needs_placer:
-            return group.allowed
+            return apart.allowed(pod, group)
         if self._for_balance:
             return group.allowed & destinations(self._view, pod)
         return group.allowed & self._view.feasible(self._view.replacement(pod))
@@ -216,14 +228,12 @@ class Packer:
     ) -> PackedPod | None:
         """Put the pod on the node with most free room, much as the scheduler would."""
         self.steps += 1
-        allowed, replicas = self._allowed(pod, group), group.replicas
-        so_far = apart.before(pod, replicas) if replicas else None
-        if replicas and so_far and so_far[0] is not None and so_far[1]:
-            allowed = allowed & Confinement(replicas.code, so_far[0], inside=False).mask()
+        allowed = self._allowed(pod, group, apart)
         fits = has_room(free, group.need) & allowed
-        at: int | None
-        if fits.any():
-            at = int(np.where(fits, (group.need[:, 0] * self.score_weights) @ free, -1).argmax())
+        at: int | None = int(
+            np.where(fits, (group.need[:, 0] * self.score_weights) @ free, -1).argmax()
+        )
+        if fits[at]:
             free[:, at] -= group.need[:, 0]
         else:
             at = self._make_room(group.need, allowed, free, placed)
@@ -234,8 +244,7 @@ class Packer:
         if group.needs_placer:
             name = self._state.nodes.names[at]
             self._view.placer.bind(self._view.replacement(pod), name, self._state)
-        confinement = apart.after(pod, replicas, so_far[0], at) if replicas and so_far else None
-        return PackedPod(pod, group, at, confinement)
+        return PackedPod(pod, group, at, apart.place(pod, group, at))
 
     def _make_room(
         self, need: Amounts, allowed: Mask, free: Amounts, placed: Sequence[PackedPod]
@@ -253,11 +262,12 @@ class Packer:
                 return node
         return None
 
-    def _take_back(self, packed: Iterable[PackedPod], free: Amounts) -> None:
+    def _take_back(self, packed: Iterable[PackedPod], free: Amounts, apart: Separation) -> None:
         """Return pods to their own node. A volume stays reserved, which errs on the safe side."""
         for entry in packed:
             free[:, entry.node] += entry.group.need[:, 0]
             entry.node = _TAKEN_BACK
+            apart.take_back(entry.pod)
             if entry.group.needs_placer:
                 replacement = self._view.replacement(entry.pod)
                 self._state.delete("Pod", replacement.namespace, replacement.name)
@@ -274,7 +284,8 @@ class Packer:
             allowed = nodes.admitting(shape.node_rule) & nodes.tolerated_by(shape.tolerations)
         else:
             allowed = view.feasible(replacement)
-        needs_placer = hard or soft or has_volumes(shape)
+        rule = own_rule(self._state, shape, soft=soft) if hard or soft else None
+        needs_placer = ((hard or soft) and not rule) or has_volumes(shape)
         for cause, _, barred in view.drawbacks(pods[0]) if self._for_balance else ():
             needs_placer |= cause is KeptCause.OTHER_STRATEGY
             if cause in (KeptCause.PLATFORM, KeptCause.SIBLING_LEFT):
@@ -286,7 +297,15 @@ class Packer:
             by_use[self.meter.use_of(pod)].append(pod)
         for alike in by_use.values():
             need = self.meter.need(view.replacement(alike[0]))
-            yield Group(alike, need, allowed, hard or soft, needs_placer, replicas)
+            yield Group(
+                alike,
+                need,
+                allowed,
+                hard or soft,
+                needs_placer,
+                replicas,
+                None if needs_placer else rule,
+            )
 
     def _replicas_of(self, pod: Pod) -> Replicas | None:
         if pod not in self._replicas:

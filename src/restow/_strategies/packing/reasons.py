@@ -5,7 +5,7 @@ from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod
 from restow._strategies.framework.proposals import Kept, KeptCause
 from restow._strategies.framework.view import View
-from restow._strategies.packing.assignment import Amounts, has_room
+from restow._strategies.packing.assignment import has_room
 from restow._strategies.packing.meter import Meter
 
 
@@ -17,11 +17,14 @@ def kept_by(pod: Pod, cause: str, detail: str) -> Kept:
     return Kept(pod.node, pod.key, detail, cause)
 
 
-def why_no_place(view: View, pod: Pod, meter: Meter, taken: Amounts | int, receivers: Mask) -> Kept:
-    """Rule out the `receivers` step by step, and name the step that leaves none.
+def why_no_place(
+    view: View, pod: Pod, meter: Meter, receivers: Mask, *, alone: bool = True
+) -> Kept | None:
+    """Rule out the `receivers` step by step, and name the step that leaves none, if any does.
 
-    `taken` is the room that the earlier pods of the pod's node have been given.
+    Unless the pod is `alone`, some of its node's other pods have been placed in the state.
     """
+    beside = "" if alone else ", beside its node's other pods"
     state, replacement = view.state, view.replacement(pod)
     others = receivers & ~state.nodes.named([pod.node])
     if not others.any():
@@ -34,20 +37,20 @@ def why_no_place(view: View, pod: Pod, meter: Meter, taken: Amounts | int, recei
             verdict = view.scheduler(pod.shape).judge(replacement, state)
             counted = sorted(verdict.reason_counts(others).items(), key=lambda it: (-it[1], it[0]))
             reasons = ", ".join(f"{number} {reason}" for reason, number in counted)
-            return kept_by(pod, KeptCause.NO_NODE, f"no other node would take it: {reasons}")
-    need, alone = meter.need(replacement), meter.free()
-    for room, beside in ((alone, ""), (alone - taken, ", beside its node's other pods")):
-        if not (left & has_room(room, need)).any():
-            lacking = (room[:, left] < need).sum(axis=1)
-            rows = [lacking.argmax()] if lacking.max() == left.sum() else lacking.nonzero()[0]
-            bounds = " or ".join(map(meter.describe, map(int, rows)))
-            detail = f"no node that stays takes it within targetThresholds{beside}: each would pass"
-            return kept_by(pod, KeptCause.TARGET, f"{detail} {bounds}")
-        left &= has_room(room, need)
+            return kept_by(
+                pod, KeptCause.NO_NODE, f"no other node would take it{beside}: {reasons}"
+            )
+    need, free = meter.need(replacement), meter.free()
+    if not (left & has_room(free, need)).any():
+        lacking = (free[:, left] < need).sum(axis=1)
+        rows = [lacking.argmax()] if lacking.max() == left.sum() else lacking.nonzero()[0]
+        bounds = " or ".join(meter.describe(int(row)) for row in rows)
+        detail = f"no node that stays takes it within targetThresholds{beside}"
+        return kept_by(pod, KeptCause.TARGET, f"{detail}: each would pass {bounds}")
+    left &= has_room(free, need)
     for cause, words, nodes in drawbacks:
         if not (left & ~nodes).any():
             names = series([state.nodes.names[at] for at in left.nonzero()[0]])
             return kept_by(pod, cause, f"it could only go to {names}, {words}")
         left &= ~nodes
-    detail = "it could only go where the rest of its node's pods leave its workload too close"
-    return kept_by(pod, KeptCause.KEEP_APART, f"{detail} (restow.keepApart)")
+    return None
