@@ -62,6 +62,13 @@ def test_the_bound_holds_across_processes(has_journal):
     assert world.most_down == 3
 
 
+def test_a_workload_passes_only_once_the_replacement_of_its_last_proven_pod_has():
+    world = ImaginedCluster(RETIRING, triples(4))
+    world.starts, world.stop_seconds, world.may_store = crashing_after(150), 10, False
+    runs(world, 2)
+    assert world.most_down == 3
+
+
 def test_a_drain_stops_at_three_too():
     world = ImaginedCluster(RETIRING, singles(8))
     world.starts = crashing_after(60)

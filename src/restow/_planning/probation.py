@@ -1,7 +1,8 @@
 """Probation: a replacement is unproven until it has stayed Ready for a while.
 
-A workload is on probation while it rests wholly on unproven pods, since a late crash would then
-take it down. How each stands is read from the journal and the pods, so every process agrees.
+A move that takes a workload's last proven pod puts the workload on probation, since a late crash
+would then take it down. It passes when the replacement in that move is proven. How each stands is
+read from the journal and the pods, so every process agrees.
 """
 
 from collections import defaultdict
@@ -20,7 +21,7 @@ _YOUNG_SECONDS: Final = 24 * HOUR
 
 
 class Standing(Enum):
-    """How a workload without a proven pod stands."""
+    """How a workload on probation stands."""
 
     STARTING = auto()  # The move of its last proven pod is in flight.
     UNPROVEN = auto()  # A new pod is Ready, and only time is needed.
@@ -81,8 +82,11 @@ class Unproven:
         new = (it for it in pods if it.created >= began - CLOCK_SLACK_SECONDS)
         unproven = [it.uid for it in new if not self._has_lasted(it)]
         self.pods.update(unproven)
+        newest = last.replacement.uid if last.replacement else None
         if last.in_flight and last.on_probation:
             self.workloads[last.workload] = Standing.STARTING
+        elif last.on_probation and last.fate is Fate.AVAILABLE and newest in unproven:
+            self.workloads[last.workload] = Standing.UNPROVEN
         elif len(unproven) < len(pods) or not any(it.on_probation or it.outage for it in moves):
             return
         elif pods and not last.fate.missed:
@@ -113,5 +117,7 @@ def passes(state: ClusterState, settings: Settings, since: float, now: float) ->
     missed_at = max((it.ended_at for it in moves if it.fate.missed), default=0)
     for move in moves:
         counts = move.on_probation and move.at >= missed_at and move.ended_at + probation > since
-        if counts and move.fate is Fate.AVAILABLE and any(serving(state, move, now, probation)):
-            yield move.workload
+        if counts and move.fate is Fate.AVAILABLE and move.replacement:
+            pod = state.current(move.replacement)
+            if pod and is_available(state, pod, now, probation):
+                yield move.workload
