@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 
 PROBATION = "--probation=1s"
 START_SECONDS, STOP_SECONDS, NODE_SECONDS = 0.3, 0.2, 1.0
-KUBECTL_SECONDS = 6
+KUBECTL_SECONDS = 12  # It tries a refused eviction again every 5 seconds.
 BATCHES = {"replacing": 2, "in place": 1}
 # It asks the stand-in cloud for the node's replacement or reboot, and ends once that has begun.
 SCRIPT = 'touch "{0}/$RESTOW_NODE"; while [ -e "{0}/$RESTOW_NODE" ]; do sleep 0.1; done'
