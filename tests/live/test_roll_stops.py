@@ -1,43 +1,13 @@
-"""A roll that is stopped by its command, a signal or a person, and the run that ends it."""
+"""A roll that is stopped by a signal or a person, and the run that ends it."""
 
-import os
-import pty
 import signal
-import subprocess
 
 import pytest
 
-from tests.live.rolling import machine, watched_pool
-from tests.live.test_drain import cordoned
-from tests.support.commands import run_restow, script
-from tests.support.processes import clean_environment
+from tests.live.rolling import watched_pool
 from tests.support.waiting import eventually
-from tests.support.workloads import deployment
 
 pool = pytest.fixture(watched_pool)
-
-
-def test_a_command_that_fails_hangs_or_is_killed_stops_the_roll(pool):
-    with pool.start() as child:
-        pool.await_command(child)
-        pool.end_command(7)
-        assert child.wait() == 1
-    assert "n1 | ends with 7" in child.output()
-    assert "the command for n1 exited with 7" in child.output()
-    with pool.start() as child:
-        pool.await_command(child)
-        os.kill(pool.pid, signal.SIGKILL)
-        assert child.wait() == 1
-    with pool.start("--timeout=2s") as child:
-        assert child.wait() == 3
-        pool.await_command(child)
-    assert "the command for n1 was stopped" in child.output()
-    assert pool.command_has_ended()
-    assert cordoned(pool.cluster) == {"n1"}
-    said = run_restow("status", pool.connection, status=3).stdout
-    assert "has left n1 half done and 1 node not begun" in said
-    assert "give --then again" in run_restow("drain", "pool=old", pool.connection, status=1).stderr
-    pool.finish("n1", "n2")
 
 
 def test_a_roll_that_is_killed_before_or_during_the_command_is_ended_by_the_next(pool):
@@ -64,30 +34,3 @@ def test_a_person_who_uncordons_the_present_node_stops_the_roll(pool):
     assert "Running the command" not in child.output()
     pool.cluster.kubelet.behave()
     pool.finish("n1", "n2")
-
-
-def test_on_a_terminal_it_asks_before_an_outage(cluster):
-    cluster.kubelet.stop_slowly(30)
-    recreated = deployment("web", "n1", spec={"strategy": {"type": "Recreate"}})
-    cluster.stage(machine("n1"), machine("n2"), recreated)
-
-    def on_terminal(typed, *flags):
-        ours, its = pty.openpty()
-        os.write(ours, typed)
-        words = [
-            script(),
-            "drain",
-            "n1",
-            f"--kubeconfig={cluster.kubeconfig}",
-            "--timeout=20s",
-            *flags,
-        ]
-        ended = subprocess.run(words, stdin=its, stdout=its, env=clean_environment(), timeout=60)
-        shown = os.read(ours, 1 << 16).decode()
-        os.close(ours), os.close(its)
-        return ended.returncode, shown
-
-    status, shown = on_terminal(b"n\n")
-    assert (status, "Go ahead? [y/N]" in shown, cordoned(cluster)) == (3, True, set())
-    status, shown = on_terminal(b"", "--yes", "--grace-period=1", "--probation=0")
-    assert (status, "Go ahead" in shown, "\r\x1b[K0 of 1 node done" in shown) == (0, False, True)

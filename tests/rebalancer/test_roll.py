@@ -103,6 +103,16 @@ def test_pods_keep_off_a_later_node_that_the_scheduler_prefers():
     assert (drain(world, "pool=old", batch=1).ended, len(world.evicted)) == ("emptied", 3)
 
 
+def test_allow_pending_lets_no_pod_wait_that_a_later_node_has_room_for(cli):
+    objects = [
+        pool("a1", "a2", "a3", pods=2),
+        node("spare", cpu="2"),
+        pod("load", "spare", cpu="1"),
+    ]
+    shown = dry_run(cli, "pool=old --allow-pending", objects, status=3)
+    assert {it["node"] for it in shown["evictions"] if not it["bookedOn"]} == {shown["emptied"][-1]}
+
+
 def test_a_node_that_cannot_be_emptied_goes_last(cli):
     objects = [pool("a1", pods=1), pool("a2"), pod("bare", "a1"), node("spare")]
     assert batches(dry_run(cli, "pool=old --then true", objects, status=3)) == ["a2", "a1"]

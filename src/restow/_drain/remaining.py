@@ -57,10 +57,10 @@ def remaining(
     held, workloads = {hold.pod.key: hold for hold in holds}, Workloads(state)
 
     def fits_only_later_nodes(pod: Pod) -> bool:
-        placement = Placer(schedulers).try_place(replacement_of(pod, state, now), state)
-        return (
-            bool(drain.later) and not (placement.feasible & ~state.nodes.named(drain.later)).any()
-        )
+        with state.trial():
+            state.set_terminating(pod)
+            fits = Placer(schedulers).try_place(replacement_of(pod, state, now), state).feasible
+        return bool(drain.later) and not (fits & ~state.nodes.named(drain.later)).any()
 
     def why(pod: Pod) -> tuple[str, str, bool]:
         at = state.nodes.index.get(pod.node)

@@ -126,6 +126,7 @@ class Roller:
         self._schedulers, self._own_pod = schedulers, own_pod
         self.chooser = TurnChooser(request, state, schedulers, executor.now, own_pod)
         self._tried: set[str] = set()  # the nodes that have had their turn in this process
+        self._written_off = 0  # so many nodes have not come back, and are not waited for again
         earlier = (it for it in journal_of(state).moves if it.at >= roll.began)
         self._moved: set[str | None] = {move.workload for move in earlier}
 
@@ -197,7 +198,7 @@ class Roller:
             if len(self.roll.nodes) == 1:
                 return self._insist(waiting[0], ())
             usable = _usable_nodes(self.roll, self._state)
-            make_do = not self._request.then or usable >= self.roll.usable_nodes
+            make_do = not self._request.then or usable + self._written_off >= self.roll.usable_nodes
             if turn := self._decide(partial(self.chooser.choose, waiting, slots, make_do=make_do)):
                 return turn
             if not make_do:
@@ -225,8 +226,7 @@ class Roller:
             return _usable_nodes(self.roll, self._state) > usable
 
         if not self._executor.wait_for("the room of the finished nodes to come back", has_grown):
-            # What has not come back by now is not waited for again.
-            self.roll = replace(self.roll, usable_nodes=_usable_nodes(self.roll, self._state))
+            self._written_off = self.roll.usable_nodes - _usable_nodes(self.roll, self._state)
 
     def _pods_wait(self) -> bool:
         state = self._state

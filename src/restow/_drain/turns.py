@@ -83,8 +83,10 @@ class TurnChooser:
     def insist(self, nodes: Sequence[str], waiting: Sequence[str]) -> Turn:
         """Play these nodes' turn, whether or not there is room."""
         request = self._request
-        self._waiting, self._zone = waiting, self._zone_of(nodes[0])
-        drain = self._drain(nodes, may_detour=bool(request.then or request.allow_pending))
+        self._zone = self._zone_of(nodes[0])
+        # Behind fences on the later nodes, a pod would be Pending although there is room for it.
+        self._waiting = () if request.allow_pending else waiting
+        drain = self._drain(nodes, may_detour=bool(request.then))
         turn = self._play(replace(drain, may_pend=request.allow_pending))
         if turn.roomless:
             return dataclasses.replace(self._play_once(turn.drain, {}), opened=turn.opened)
