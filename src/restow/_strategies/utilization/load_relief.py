@@ -1,6 +1,6 @@
 """Move a few pods off each node whose real load is above the target."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -51,7 +51,9 @@ class _LoadRelief(Relief):
     def hot_nodes(self) -> Mask:
         return self.view.listed & self.gauge.above(self.target)
 
-    def relieve(self, at: int, pods: list[Pod]) -> Iterator[Complaint]:
+    def relieve(
+        self, at: int, pods: list[Pod], is_large: Callable[[Pod], bool]
+    ) -> Iterator[Complaint]:
         gauge, node = self.gauge, self.view.state.nodes.records[at]
         at_start = self._pods_at_start.get(node.name, 0)
         if self._one_pod_a_node and self._live_pods(node.name) < at_start:

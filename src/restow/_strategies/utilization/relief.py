@@ -5,19 +5,25 @@ start. So one new node is filled to the target, and not just until it is no long
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
 
 import numpy as np
 
-from restow._cluster.columns import Mask
+from restow._cluster.columns import Mask, Vector
 from restow._cluster.pod import Pod
+from restow._cluster.quantity import PODS
+from restow._scheduler_model.plugins.node_filters import open_to
 from restow._strategies.framework.proposals import Band, Complaint
 from restow._strategies.framework.strategy import Survey
 from restow._strategies.framework.view import View
 from restow._strategies.utilization.gauge import Gauge, as_percent
+
+# Room below the target is scarce unless there is this many times what must move.
+_AMPLE_ROOM = 2
+_LARGE_QUANTILES = (0.9, 0.6)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +45,18 @@ def _usefulness(shares: tuple[float, ...]) -> tuple[float, float]:
     return sum(max(0, 1 - it) for it in shares), sum(shares)
 
 
+def _size_bounds(view: View, resources: Iterable[str]) -> dict[str, list[int]]:
+    """For each resource, the requests from which a pod is among the largest, and fairly large."""
+    cohorts, bounds = [it for it in view.state.cohorts if not it.shape.goes_with_node], {}
+    sizes = np.array([len(cohort.pods) for cohort in cohorts], dtype=np.int64)
+    for name in sorted(resources):
+        each = [cohort.shape.requests.get(name, 0) for cohort in cohorts]
+        asked = np.sort(np.repeat(each, sizes))
+        if len(asked := asked[asked > 0]):
+            bounds[name] = [int(asked[int(len(asked) * it)]) for it in _LARGE_QUANTILES]
+    return bounds
+
+
 class Relief(Survey):
     def __init__(self, view: View, gauge: Gauge, args: ReliefArgs) -> None:
         self.view, self.gauge, self.args = view, gauge, args
@@ -56,20 +74,57 @@ class Relief(Survey):
         self._over = judged & gauge.above(self.target)
         self._idle_nodes = int(self._under.sum())
         self.active = max(0, args.more_idle_nodes_than) < self._idle_nodes < int(judged.sum())
+        by_size = self.active and gauge.measure == "requests"
+        self._large_from = _size_bounds(view, self.target.keys() - {PODS}) if by_size else {}
 
     def complaints(self) -> Iterator[Complaint]:
         if not self.active:
             return
+        for is_large in self._rounds():
+            larger_pod_waits = False
+            for complaint in self._relieve_all(is_large):
+                yield complaint
+                larger_pod_waits |= complaint.waits and self.view.wave_has_moves
+            if larger_pod_waits:
+                return
+
+    def _rounds(self) -> Iterator[Callable[[Pod], bool]]:
+        """Yield a test for each round over the nodes. The last one lets every pod through.
+
+        The scheduler fills all idle nodes evenly. Where room is scarce, small pods would leave none
+        with room for a large one, and several would have to go in its place. So the large go first.
+        """
+        rounds: list[dict[str, int]] = [{} for _ in _LARGE_QUANTILES]
+        for name, bounds in self._large_from.items():
+            spare, excess = self._spare_and_excess(name)
+            if int(spare.sum()) < _AMPLE_ROOM * excess:
+                for each, least in zip(rounds, bounds, strict=True):
+                    if least <= spare.max(initial=0):
+                        each[name] = least
+        yield from (partial(self._reaches_any, each) for each in rounds if each)
+        yield lambda pod: True
+
+    def _reaches_any(self, bounds: Mapping[str, int], pod: Pod) -> bool:
+        return any(self.gauge.weight(pod, name) >= least for name, least in bounds.items())
+
+    def _spare_and_excess(self, resource: str) -> tuple[Vector, int]:
+        """Return each open node's room below the target, and the sum of what is above it."""
+        gauge, nodes = self.gauge, self.view.state.nodes
+        spare = gauge.ceiling(resource, self.target[resource]) - gauge.used(resource)
+        usable = nodes.ready & open_to(nodes, ()) & (gauge.room(resource) > 0)
+        return spare[usable & (spare > 0)], -int(spare[self.view.listed & (spare < 0)].sum())
+
+    def _relieve_all(self, is_large: Callable[[Pod], bool]) -> Iterator[Complaint]:
         gauge, view = self.gauge, self.view
         over = np.flatnonzero(view.listed & gauge.above(self.target))
         excess = [gauge.percent(name)[over] - to for name, to in self.target.items()]
         for at in over[np.argsort(-np.max(excess, axis=0), kind="stable")].tolist():
             # In late waves nearly every pod has been refused, so that is the first thing to ask.
             open_still = view.unparked(view.state.pods_on(view.state.nodes.names[at]))
-            if any(pod.live and self.args.may_move(pod) for pod in open_still):
+            if any(pod.live and is_large(pod) and self.args.may_move(pod) for pod in open_still):
                 pods = self.candidates(at)
                 if not all(map(view.waits, pods)):
-                    yield from self.relieve(at, pods)
+                    yield from self.relieve(at, pods, is_large)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         gauge, at = self.gauge, self.view.place(pod)
@@ -120,8 +175,13 @@ class Relief(Survey):
             cure_key=pod.shape.footprint if self.gauge.measure == "requests" else None,
         )
 
-    def relieve(self, at: int, pods: list[Pod]) -> Iterator[Complaint]:
-        """Complain of as few pods as will do. A pod that only waits counts as leaving."""
+    def relieve(
+        self, at: int, pods: list[Pod], is_large: Callable[[Pod], bool]
+    ) -> Iterator[Complaint]:
+        """Complain of as few pods as will do, until it is the turn of one that is not large.
+
+        A pod that only waits counts as leaving.
+        """
         view, gauge, reasons = self.view, self.gauge, self.reasons(at)
         excess = {name: gauge.excess(name, self.target[name], at) for name in reasons}
         pods = [pod for pod in pods if not pod.planned]
@@ -132,15 +192,21 @@ class Relief(Survey):
             return
         for _, equals in groupby(view.in_order(pods), key=view.rank):
             untried = list(equals)
-            while excess and any(view.unparked(untried)):
-                chosen = yield from self._offer_best(untried, excess, reasons)
+            while excess and untried:
+                chosen = yield from self._offer_best(untried, excess, reasons, is_large)
                 if chosen is None:
                     break
+                if not is_large(chosen):
+                    return
                 excess = self._excess_without(excess, chosen)
                 reasons |= self.reasons(at)
 
     def _offer_best(
-        self, untried: list[Pod], excess: Mapping[str, int], reasons: Mapping[str, str]
+        self,
+        untried: list[Pod],
+        excess: Mapping[str, int],
+        reasons: Mapping[str, str],
+        is_large: Callable[[Pod], bool],
     ) -> Generator[Complaint, None, Pod | None]:
         """Offer pods, the most useful first, and return the one that goes, now or later."""
         waiting: tuple[Pod, int] | None = None
@@ -149,6 +215,8 @@ class Relief(Survey):
         untried.sort(key=lambda pod: _usefulness(shares[pod]))
         # A pod that uses none of what is in excess would move for nothing.
         while untried and any(own := shares[untried[0]]):
+            if not is_large(untried[0]):
+                return waiting[0] if waiting else untried[0]
             if not any(self.view.unparked(untried[:1])):
                 del untried[0]
                 continue
