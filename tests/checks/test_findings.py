@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from restow._checks.inspection import Inspection
+from restow._simulation.sure_places import SurePlaces
 from tests.checks.scenes import APART, budget, found, nodes, pace, quota
 from tests.support import builders as make
 from tests.support.builders import node, pod, workload
@@ -192,5 +192,5 @@ def test_the_bound_on_room_changes_no_finding(cli, monkeypatch, seed):
     assert {
         node for it in quick if it["code"] == "NoRoomAfterLoss" for node in it["nodes"]
     } <= tight
-    monkeypatch.setattr(Inspection, "sure_places", lambda self, pod: 0)
+    monkeypatch.setattr(SurePlaces, "of", lambda self, pod: 0)
     assert cli.json("check -n shop", objects)["findings"] == quick

@@ -139,6 +139,21 @@ def test_progress_shows_on_a_terminal_and_is_erased(monkeypatch):
         eventually(lambda: has(lambda text: text.endswith(b"\r\x1b[K")), "an empty line")
 
 
+def test_ctrl_c_ends_long_work_without_undoing_it():
+    program = """
+import signal
+from restow._reports.progress import progress
+with progress("Planning"):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    finally:
+        print("undoing")
+"""
+    handled = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    result = run([sys.executable, "-c", handled + program])
+    assert (result.returncode, result.stdout, result.stderr) == (130, "", "")
+
+
 def test_progress_stays_out_of_a_log(monkeypatch, capsys):
     monkeypatch.setattr(progress_module, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(progress_module.threading, "Thread", None)

@@ -15,6 +15,7 @@ from restow._checks.findings import SEVERITIES, Code, Finding
 from restow._cluster.kinds import KINDS
 from restow._cluster.state import ClusterState, Unread
 from restow._manifests.reading import Manifests
+from restow._planning.options import PlanOptions
 from restow._planning.plan import Notice, Plan
 from restow._planning.planner import make_plan, requested, workload_keys
 from restow._planning.planner import namespaces as namespaces_of
@@ -150,8 +151,9 @@ def _refuse_unknown(namespaces: Sequence[str], state: ClusterState) -> None:
 
 def _spare_nodes(inputs: Inputs, feedback: Feedback) -> Iterator[Finding]:
     policy = consolidate_only(Policy(), MaxUnavailable(_ENOUGH_SPARE_NODES))
-    with feedback.progress("Looking for nodes to spare"):
-        made = make_plan(inputs.state, policy, inputs.schedulers, inputs.now)
+    with feedback.progress("Looking for nodes to spare") as show:
+        options = PlanOptions(progress=show)
+        made = make_plan(inputs.state, policy, inputs.schedulers, inputs.now, options)
     if nodes := tuple(sorted(each.node for each in made.emptied)):
         least = "at least " * (len(nodes) == _ENOUGH_SPARE_NODES)
         message = (

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from restow._base.phrases import count, series
 from restow._cluster.state import ClusterState
-from restow._planning.plan import Cause, Move, Plan
+from restow._planning.plan import Cause, LeftPending, Move, Plan
 from restow._simulation.availability import Replicas
+from restow._simulation.losses import Loss
 from restow._simulation.pods import PodOutcome
 from restow._simulation.simulation import Simulation
 
@@ -45,7 +46,7 @@ def simulation_breaches(simulation: Simulation) -> Breaches:
     for move in (move for move in simulation.plan.moves if move.outage):
         down.setdefault(move.workload or "", workload_name(move.workload))
     return plan_breaches(simulation.plan) | {
-        "pending": [f"{p.pod} ({p.reason})" for p in simulation.plan.pending if not p.already],
+        "pending": _newly_pending(simulation.plan.pending),
         "blocked": [
             *(f"{each.pod.key} ({each.detail})" for each in blocked),
             *(f"{key} (no kubelet answers the drain)" for key in simulation.stranded),
@@ -54,6 +55,22 @@ def simulation_breaches(simulation: Simulation) -> Breaches:
         "outage": list(down.values()),
         "unsettled": [] if simulation.settled else [f"the policy {settling(simulation)}"],
     }
+
+
+def loss_breaches(loss: Loss) -> Breaches:
+    """The same as `simulation_breaches`, for a loss with no policy and no drain."""
+    return {
+        "moves": [],
+        "held": [],
+        "pending": _newly_pending(loss.pending),
+        "blocked": [],
+        "outage": [replica_history(each) for each in loss.workloads if each.outage],
+        "unsettled": [],
+    }
+
+
+def _newly_pending(pending: Iterable[LeftPending]) -> list[str]:
+    return [f"{each.pod} ({each.reason})" for each in pending if not each.already]
 
 
 def blind_spots(state: ClusterState) -> list[str]:

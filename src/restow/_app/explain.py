@@ -44,7 +44,7 @@ def explain(
             return explain(inputs, workload, feedback)
     pod = _find_pod(state, subject.namespace, subject.name)
     with feedback.progress("Planning") as show:
-        options = PlanOptions(progress=lambda n: show(f"{n:,} moves"))
+        options = PlanOptions(progress=show)
         return explanation.explain(pod, state, policy, schedulers, now, options)
 
 

@@ -136,8 +136,8 @@ def _list_cluster(
         feedback.progress("Listing") as show,
     ):
 
-        def report(kind: str, count: int) -> None:
-            show(f"{kind} {count:,}")
+        def report(kind: str, count: int, total: int) -> None:
+            show(f"{kind} {count:,} of {total:,}")
 
         state = capture(client, writer, report) if writer else load_state(client, report)
         state.unpatchable = unpatchable(client, state) if not writer else frozenset()

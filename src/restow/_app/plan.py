@@ -44,7 +44,7 @@ def plan(
     if any(isinstance(each, Consolidate) for _, each in policy.strategies()):
         state.require_every_pod("Which nodes can be freed")
     with feedback.progress("Planning") as show:
-        options = PlanOptions(weighs_zone_loss=True, progress=lambda n: show(f"{n:,} moves"))
+        options = PlanOptions(weighs_zone_loss=True, progress=show)
         made = make_plan(state, policy, schedulers, now, options)
         breaches = plan_breaches(made)
         if settle:

@@ -4,12 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from restow._app import MOST_CYCLES, Feedback
-from restow._app.conditions import MOST_NAMED, Breaches, describe, failures, simulation_breaches
+from restow._app.conditions import (
+    MOST_NAMED,
+    Breaches,
+    describe,
+    failures,
+    loss_breaches,
+    simulation_breaches,
+)
 from restow._app.inputs import Inputs
 from restow._base.phrases import series
 from restow._planning.plan import LeftPending
 from restow._simulation import simulation as model
 from restow._simulation.availability import Replicas
+from restow._simulation.losses import Loss, NodeLosses
 from restow._simulation.needs import Need, needs_of_pending
 from restow._simulation.scenario import Scenario
 
@@ -46,44 +54,71 @@ def simulate(
     """Play the scenario. `lose_each` is "zone" or "node", to play it once without each."""
     state, now, policy, schedulers = inputs
     state.require_every_pod("A simulation")
-    trials = model.lose_each(state, scenario, lose_each) if lose_each else [("", scenario)]
-    results, harms, worst = {}, {}, None
-    down: list[tuple[str, Replicas]] = []
-    waiting: list[tuple[str, LeftPending]] = []
     with feedback.progress("Simulating") as show:
 
-        def report(detail: str) -> None:
-            show(f"without {lost}, {detail}" if lost else detail)
-
-        for lost, tried in trials:
-            played = model.simulate(
-                state, tried, policy, schedulers, now, most_cycles=most_cycles, progress=report
+        def play(tried: Scenario, step: str = "") -> model.Simulation:
+            return model.simulate(
+                state,
+                tried,
+                policy,
+                schedulers,
+                now,
+                most_cycles=most_cycles,
+                progress=lambda detail: show(step + detail),
             )
-            results[lost] = simulation_breaches(played)
-            harms[lost] = _harm(played, results[lost])
-            down += ((lost, each) for each in played.workloads if each.outage)
-            waiting += ((lost, each) for each in played.plan.pending if not each.already)
-            # A whole simulation is large, so only the worst is kept.
-            if worst is None or harms[lost] > harms[worst[0]]:
-                worst = lost, played, needs_of_pending(state, schedulers)
-    assert worst
-    ranked = sorted(results, key=harms.__getitem__, reverse=True) if lose_each else []
+
+        if not lose_each:
+            played = play(scenario)
+            needs = needs_of_pending(state, schedulers)
+            return SimulationResult(played, simulation_breaches(played), {}, needs=needs)
+        is_local = lose_each == "node" and policy is None and scenario == Scenario()
+        node_losses = NodeLosses(state, schedulers, now) if is_local else None
+        names, outcomes = model.losable(state, scenario, lose_each), {}
+        worst = None
+        for number, lost in enumerate(names, 1):
+            show(step := f"{lose_each} {number:,} of {len(names):,}, {lost}")
+            if node_losses:
+                loss = node_losses.of(lost)
+                outcomes[lost] = _Outcome.of(loss, loss_breaches(loss))
+                continue
+            with state.trial():
+                played = play(model.with_loss(scenario, lose_each, lost), f"{step}, ")
+                loss = Loss(played.workloads, played.plan.pending)
+                outcomes[lost] = _Outcome.of(loss, simulation_breaches(played))
+                # A whole simulation is large, so only the worst is kept.
+                if worst is None or outcomes[lost].harm > outcomes[worst[0]].harm:
+                    worst = lost, played, needs_of_pending(state, schedulers)
+        ranked = sorted(names, key=lambda lost: outcomes[lost].harm, reverse=True)
+        if worst is None:
+            with state.trial():
+                played = play(model.with_loss(scenario, lose_each, ranked[0]))
+                worst = ranked[0], played, needs_of_pending(state, schedulers)
+    others = [lost for lost in names if lost != worst[0]]
     return SimulationResult(
         worst[1],
-        results[worst[0]],
-        {lost: results[lost] for lost in ranked},
-        [each for each in down if each[0] != worst[0]],
-        [each for each in waiting if each[0] != worst[0]],
+        outcomes[worst[0]].breaches,
+        {lost: outcomes[lost].breaches for lost in ranked},
+        [(lost, each) for lost in others for each in outcomes[lost].outages],
+        [(lost, each) for lost in others for each in outcomes[lost].pending],
         worst[2],
     )
 
 
-def _harm(simulation: model.Simulation, breaches: Breaches) -> tuple[int, ...]:
-    """A sort key: workloads that stay down weigh most, and replicas that dip weigh least."""
-    workloads = simulation.workloads
-    return (
-        sum(each.outage and not each.after for each in workloads),
-        *(len(breaches[name]) for name in ("outage", "pending", "blocked", "unsettled")),
-        sum(max(each.before - each.after, 0) for each in workloads),
-        sum(each.before - each.worst for each in workloads),
-    )
+class _Outcome(NamedTuple):
+    """What is kept of each loss."""
+
+    breaches: Breaches
+    harm: tuple[int, ...]  # Workloads that stay down weigh most, and replicas that dip weigh least.
+    outages: list[Replicas]
+    pending: list[LeftPending]
+
+    @classmethod
+    def of(cls, loss: Loss, breaches: Breaches) -> "_Outcome":
+        outages = [each for each in loss.workloads if each.outage]
+        harm = (
+            sum(not each.after for each in outages),
+            *(len(breaches[name]) for name in ("outage", "pending", "blocked", "unsettled")),
+            sum(max(each.before - each.after, 0) for each in loss.workloads),
+            sum(each.before - each.worst for each in loss.workloads),
+        )
+        return cls(breaches, harm, outages, [each for each in loss.pending if not each.already])

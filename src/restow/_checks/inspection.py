@@ -5,23 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-from msgspec.structs import replace
-
 from restow._base.phrases import either
-from restow._cluster.placement import HOSTNAME, TermKind
 from restow._cluster.pod import Pod
-from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
-from restow._planning.landing.replacement import replacement_of
-from restow._scheduler_model.devices.room import is_node_local
 from restow._scheduler_model.judgement import Judgement
 from restow._scheduler_model.placing import Placer
-from restow._scheduler_model.plugins.pod_topology_spread import eligible_nodes
 from restow._scheduler_model.profiles import Schedulers
 from restow._scheduler_model.unknowns import unmodelled, why_not_tried, why_unknown
 from restow._simulation.availability import workload_of
 from restow._simulation.pods import SimulatedCluster
+from restow._simulation.sure_places import SurePlaces
 
 _FOR_ELIGIBLE_NODES = {
     "NodeResourcesFit": "lower its requests",
@@ -78,7 +71,7 @@ class Inspection:
         self.state, self.schedulers, self.now = state, schedulers, now
         self.placer, self.wanted, self.sees_all = Placer(schedulers), wanted, sees_all
         self.doubts: dict[str, str] = {}  # by workload, why it could not be judged
-        self._sure_places: dict[Shape, int] = {}
+        self.sure_places = SurePlaces(state, schedulers, now).of
 
     @cached_property
     def workloads(self) -> dict[str, list[Pod]]:
@@ -120,38 +113,3 @@ class Inspection:
     def doubt(self, pod: Pod, why: str) -> None:
         if self.wanted(key := workload_of(self.state, pod)):
             self.doubts.setdefault(key, why)
-
-    def sure_places(self, pod: Pod) -> int:
-        """A lower bound on the nodes that take this pod's replacement, wherever other pods land.
-
-        Each other pod that arrives can use up one of them at most. So a step with fewer arrivals
-        than this need not be played. It is 0 where a rule reaches beyond one node.
-        """
-        if pod.shape not in self._sure_places:
-            self._sure_places[pod.shape] = self._count(replacement_of(pod, self.state, self.now))
-        return self._sure_places[pod.shape]
-
-    def _count(self, pod: Pod) -> int:
-        state, shape = self.state, pod.shape
-        hard = [each for each in shape.spread if each.hard]
-        own = [term for term in shape.terms if term.kind is not TermKind.PREFERENCE]
-        others = [
-            t for t in state.cohorts.terms_matching(shape) if t.kind is TermKind.ANTI_AFFINITY
-        ]
-        reaches_far = any(
-            t.kind is TermKind.AFFINITY or t.topology_key != HOSTNAME for t in own + others
-        )
-        reaches_far = reaches_far or not is_node_local(state, pod)
-        if reaches_far or len(hard) > 1 or why_unknown(pod, state):
-            return 0
-        if not hard:
-            return int(self.placer.try_place(pod, state).feasible.sum())
-        # A spread always lets a pod into its emptiest domain, so every domain must have room.
-        soft = tuple(each for each in shape.spread if not each.hard)
-        feasible = self.placer.try_place(
-            replace(pod, shape=replace(shape, spread=soft)), state
-        ).feasible
-        domains = state.nodes.domains(hard[0].topology_key)
-        eligible = eligible_nodes(state.nodes, shape, hard[0])
-        counts = domains.total((feasible & eligible).astype(np.int64))[domains.present(eligible)]
-        return int(counts.min()) if len(counts) >= hard[0].min_domains else 0

@@ -218,8 +218,10 @@ def drain(
     if dry_run:
         state, now, _, schedulers = load_inputs(sources, ON_STDERR)
         additions = tuple(map(Addition, add_nodes, like))
-        with ON_STDERR.progress("Rehearsing"):
-            rehearsal = rehearse(request, state, schedulers, now, additions=additions)
+        with ON_STDERR.progress("Rehearsing") as show:
+            rehearsal = rehearse(
+                request, state, schedulers, now, additions=additions, progress=show
+            )
         print_rehearsal(rehearsal, output)
         done = not rehearsal.stuck
     else:

@@ -2,7 +2,8 @@
 
 The columns never change: a changed node makes a new set. That is why an answer can be cached
 under the rule that asked for it. Cached arrays are shared, and therefore read-only.
-Fences come and go in every trial, so a set that differs only in them keeps the other answers.
+Fences come and go in every trial, so a set that differs only in them keeps the other answers. So
+does a set in which a node is only tainted, cordoned or lost, for answers that none of that affects.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -13,6 +14,7 @@ from operator import and_
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from restow._cluster import placement
@@ -25,8 +27,10 @@ Mask = NDArray[np.bool_]
 Vector = NDArray[np.int64]
 
 _T = TypeVar("_T")
+_Cell = TypeVar("_Cell", bound=np.generic)
 _CACHED_AT_MOST = 512
 _FENCE_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_MOST_TAINT_SETS = 256
 
 
 def frozen(value: _T) -> _T:
@@ -34,6 +38,17 @@ def frozen(value: _T) -> _T:
     if isinstance(value, np.ndarray):
         value.flags.writeable = False
     return value
+
+
+def _with_entry(column: NDArray[_Cell], at: int, value: int) -> NDArray[_Cell]:
+    changed = column.copy()
+    changed[at] = value
+    return frozen(changed)
+
+
+def _with_state_of(new: Node, old: Node) -> Node:
+    fields = ("taints", "tainted_at", "unschedulable", "ready", "failed_at")
+    return replace(old, **{name: getattr(new, name) for name in fields})
 
 
 def _new_cache() -> Recent:
@@ -81,6 +96,7 @@ class NodeColumns:
             at: it.fence_mark.taint for at, it in enumerate(self.records) if it.fence_mark
         }
         self._allocatable: dict[str, Vector] = {}
+        self._lasting_cache = _new_cache()
         self._cache, self._fenced_cache = _new_cache(), _new_cache()
         self._fenced = {effect: self._with_fence(effect) for effect in _FENCE_EFFECTS}
 
@@ -90,6 +106,10 @@ class NodeColumns:
     def cached(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Remember something that depends on the nodes alone, and not on their pods."""
         return self._cache.get(key, compute)
+
+    def cached_lasting(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        """Like `cached`, for what depends on no node's taints, cordon or readiness."""
+        return self._lasting_cache.get(key, compute)
 
     def cached_with_fences(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on the fences too."""
@@ -109,6 +129,24 @@ class NodeColumns:
                 other.fence_taints.pop(at, None)
             for effect, mask in other._fenced.items():
                 mask[at] = node.fence_mark is not None and node.fence_mark.taint.effect == effect
+        return other
+
+    def restated(self, node: Node) -> "NodeColumns | None":
+        """Copy the columns with a node replaced, if only its taints, cordon or readiness differ."""
+        at = self.index.get(node.name)
+        if at is None or node != _with_state_of(node, self.records[at]):
+            return None
+        if len(self._taint_sets) > _MOST_TAINT_SETS:
+            return None  # Those that no node has any more are dropped only by a fresh start.
+        other = copy(self)
+        other._cache, other._fenced_cache = _new_cache(), _new_cache()
+        other.records = list(self.records)
+        other.records[at] = node
+        if node.taints not in self._taint_sets:
+            other._taint_sets = [*self._taint_sets, node.taints]
+        other._taint_code = _with_entry(self._taint_code, at, other._taint_sets.index(node.taints))
+        other.ready = _with_entry(self.ready, at, node.ready)
+        other.unschedulable = _with_entry(self.unschedulable, at, node.unschedulable)
         return other
 
     @property
@@ -143,22 +181,24 @@ class NodeColumns:
 
     def capacity(self, resource: str) -> Vector:
         amounts = ((it.capacity or it.allocatable).get(resource, 0) for it in self.records)
-        return self.cached(("capacity", resource), lambda: self._vector(amounts))
+        return self.cached_lasting(("capacity", resource), lambda: self._vector(amounts))
 
     def domains(self, label: str) -> Domains:
-        return self.cached(("domains", label), lambda: self._domains(label))
+        return self.cached_lasting(("domains", label), lambda: self._domains(label))
 
     def selected(self, selector: Selector) -> Mask:
-        return self.cached(selector, lambda: self._all(map(self._meeting, selector.requirements)))
+        return self.cached_lasting(
+            selector, lambda: self._all(map(self._meeting, selector.requirements))
+        )
 
     def admitting(self, rule: NodeRule) -> Mask:
         """The nodes that satisfy a pod's nodeSelector and required node affinity."""
-        return self.cached(rule, lambda: self._admitting(rule))
+        return self.cached_lasting(rule, lambda: self._admitting(rule))
 
     def preferred(self, preferences: tuple[NodePreference, ...]) -> Vector:
         """The summed weights of the preferences that each node meets."""
         zero = np.zeros(len(self), dtype=np.int64)
-        return self.cached(
+        return self.cached_lasting(
             ("preferred", preferences),
             lambda: sum((each.weight * self._matching(each.term) for each in preferences), zero),
         )

@@ -60,6 +60,7 @@ class ClusterState:
         self.unreadable_count = 0
         self.cohorts = Cohorts(self.namespace_labels)
         self.nominated: dict[Pod, None] = {}  # unbound pods that wait for room on a chosen node
+        self.terminating: dict[Pod, None] = {}
         # By kind, but for pods: goes up with each change, so that a cache can tell it is stale.
         self.revisions: defaultdict[str, int] = defaultdict(int)
         # By kind, namespace and name: a tuple for a key would take half the room of a record.
@@ -91,6 +92,10 @@ class ClusterState:
     def set_terminating(self, pod: Pod, terminating: bool = True) -> None:
         if pod.terminating != terminating:
             pod.terminating = terminating
+            if terminating and pod in self.pods_on(pod.node):
+                self.terminating[pod] = None
+            else:
+                self.terminating.pop(pod, None)
             if self._occupancy:
                 self._occupancy.change(pod, 0, -1 if terminating else 1)
             if self.loads.attached:
@@ -213,7 +218,7 @@ class ClusterState:
 
     @property
     def occupancy(self) -> Occupancy:
-        """The sums by node. A change of nodes or version makes a new object, and new caches."""
+        """The sums by node. A new version or `nodes.index` makes a new object, and new caches."""
         earlier, index = self._occupancy, self.nodes.index
         if earlier and earlier.version != self.version:
             earlier = None
@@ -263,7 +268,10 @@ class ClusterState:
         elif isinstance(earlier, Budget | Service):
             self._selectors[kind].discard(key)
         elif kind == "Node":
-            self._columns = None
+            columns = self._columns
+            self._columns = (
+                columns.restated(record) if columns and isinstance(record, Node) else None
+            )
         elif kind == "Namespace" and self._occupancy:
             self._occupancy.forget_tallies()
         elif kind in (CLAIM, ASSUMED):
@@ -279,6 +287,8 @@ class ClusterState:
         self._pods_by_node.setdefault(pod.node, {})[pod] = None
         if not pod.node and pod.status.nominated_node:
             self.nominated[pod] = None
+        if pod.terminating:
+            self.terminating[pod] = None
         if self._occupancy:
             self._occupancy.change(pod, 1, 0 if pod.terminating else 1)
         if self.loads.attached and not pod.terminating:
@@ -295,6 +305,7 @@ class ClusterState:
         if not self._pods[namespace]:
             del self._pods[namespace]
         self.nominated.pop(pod, None)
+        self.terminating.pop(pod, None)
         del self._pods_by_node[pod.node][pod]
         if not self._pods_by_node[pod.node]:
             del self._pods_by_node[pod.node]

@@ -56,6 +56,7 @@ def rehearse(
     now: float,
     own_pod: str | None = None,
     additions: Sequence[Addition] = (),
+    progress: Callable[[str], None] = lambda how_far: None,
 ) -> Rehearsal:
     """Rehearse the drain, with the `additions` as new nodes. The state is left as it was."""
     state.require_every_pod("A drain's rehearsal")
@@ -64,7 +65,10 @@ def rehearse(
     with state.trial():
         change_nodes(state, Scenario(tuple(additions)))
         with state.trial():
-            executor = _Imagined(state, schedulers, now)
+            total = len(roll.nodes)
+            executor = _Imagined(
+                state, schedulers, now, lambda n: progress(f"{n:,} of {total:,} nodes")
+            )
             roller = Roller(request, roll, state, schedulers, executor, own_pod)
             roller.run()
             waiting = roller.left_waiting()
@@ -126,8 +130,15 @@ class _Imagined:
 
     is_imagined = True
 
-    def __init__(self, state: ClusterState, schedulers: Schedulers, now: float) -> None:
+    def __init__(
+        self,
+        state: ClusterState,
+        schedulers: Schedulers,
+        now: float,
+        on_emptied: Callable[[int], None] = lambda nodes: None,
+    ) -> None:
         self._state, self._schedulers, self._now = state, schedulers, now
+        self._on_emptied, self._emptied = on_emptied, set[str]()
         self.turns: list[Turn] = []
 
     def now(self) -> float:
@@ -138,6 +149,8 @@ class _Imagined:
 
     def empty(self, turn: Turn) -> Sequence[Remaining]:
         self.turns.append(turn)
+        self._emptied.update(turn.nodes)
+        self._on_emptied(len(self._emptied))
         gone = {each.pod for each in turn.left if each.goes_by_itself}
         for pod in [pod for pod in turn.drain.pods(self._state) if pod.lineage in gone]:
             self._state.delete("Pod", pod.namespace, pod.name)

@@ -8,10 +8,10 @@ from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._drain.strategy import MOVING, RUNNING, Drain
 from restow._planning.fences.gate import ANOTHERS_FENCE
-from restow._planning.gates.probation import PROBATION
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.operators import lifted_by_cordon
 from restow._planning.plan import Cause, Hold
+from restow._planning.probation import PROBATION
 from restow._planning.reservations import awaited_replacements
 from restow._planning.workloads import Workloads
 from restow._scheduler_model.placing import Placer

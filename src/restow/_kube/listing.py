@@ -11,7 +11,7 @@ import re
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Final, NamedTuple, TypeVar
 
@@ -33,7 +33,7 @@ _HEAD_START_SECONDS = 0.25
 
 _T = TypeVar("_T")
 
-Progress = Callable[[str, int], None]
+Progress = Callable[[str, int, int], None]  # a kind, the objects so far, and about how many in all
 
 
 class _ServedListMeta(msgspec.Struct, rename="camel"):
@@ -61,10 +61,20 @@ class Page(NamedTuple):
     items: list[msgspec.Raw]
     first: bool
     resource_version: str
+    total: int = 0  # about how many items the whole list has
 
 
 def list_pages(client: Client, path: str, wanted: Wanted = always) -> Iterator[Page]:
     first = client.get(path, _List, {"limit": str(PAGE_SIZE)}, wanted)
+    total = len(first.items or ()) + first.metadata.remaining_item_count
+    with closing(_pages_from(first, client, path, wanted)) as pages:
+        for page in pages:
+            yield page._replace(total=total)
+
+
+def _pages_from(
+    first: _List, client: Client, path: str, wanted: Wanted
+) -> Generator[Page, None, None]:
     pages, remaining = _paged(client, path, wanted, first), first.metadata.remaining_item_count
     if remaining <= STREAMED_ABOVE:
         yield from pages
@@ -195,7 +205,7 @@ def _kind_pages(client: Client, kind: Kind, progress: Progress, wanted: Wanted) 
     for page in list_pages(client, kind.path, wanted):
         count = len(page.items) + (0 if page.first else count)
         yield page
-        progress(kind.name, count)
+        progress(kind.name, count, max(count, page.total))
 
 
 def _forget(state: ClusterState, kind: Kind) -> None:

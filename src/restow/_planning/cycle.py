@@ -6,11 +6,13 @@ other makes it. A run keeps to the wave that it rehearsed for as long as the clu
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, groupby, takewhile
 from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from restow._base.phrases import count
 from restow._cluster.state import ClusterState
 from restow._planning.active_strategy import ActiveStrategy
 from restow._planning.booking import Booking
@@ -185,13 +187,22 @@ class Cycle:
         # Take short cuts where more moves are likely, and explain the holds only if none comes.
         if waiting.pods or any(waiting.parked.values()):
             self._ahead = self._fill(trust, explaining=False)
-            if self._ahead[0].bookings:
+            if self._ahead[0].bookings or self._plan_goes_on_after_probation():
                 return
         self._ahead = self._fill(trust, explaining=True)
+
+    def _plan_goes_on_after_probation(self) -> bool:
+        """Whether an empty wave is sure not to be a plan's last, and so needs no explaining."""
+        memory = self.memory
+        if self._is_live or memory.kept_room or any(memory.waiting.parked.values()):
+            return False
+        waits = memory.waiting.for_probation and self.waits_for_probation
+        return waits and bool(self._validator.context.probation.about_to_pass())
 
     def _fill(self, trust: int, *, explaining: bool) -> deque[_Batch]:
         """Plan one wave in a trial. Unless `explaining`, it may skip pods to save time."""
         state, memory, validator = self.facts.state, self.memory, self._validator
+        waited = len(memory.waiting.pods)
         memory.waiting.begin_wave(explaining=explaining)
         if explaining:
             memory.kept_room.clear()
@@ -206,7 +217,7 @@ class Cycle:
             if explaining or one_batch or nodes_now != self._nodes_rehearsed:
                 memory.rehearsed.clear()
             for _ in wave.fill():
-                self.options.progress(memory.spent["total"])
+                self.options.progress(_how_far(memory.waves, memory.spent["total"], waited))
                 if one_batch and batches.index:
                     break
             batches.end()
@@ -235,6 +246,13 @@ class Cycle:
         state = self.facts.state
         nodes = [replace(node, fence_mark=None) for node in state.nodes.records]
         return nodes, list(state.loads.attached.values())
+
+
+@lru_cache(maxsize=1)
+def _how_far(wave: int, moves: int, waited: int) -> str:
+    """The end isn't known, but the pods that the last wave left waiting tell how near it is."""
+    to_go = f"; {count(waited, 'pod')} waited for this wave" if waited else ""
+    return f"wave {wave}, {count(moves, 'move')} so far{to_go}"
 
 
 def _batches_of(

@@ -27,8 +27,8 @@ class PlanOptions:
     # The node that a rehearsal has booked for each pod. It keeps that room until it has moved.
     rehearsed: Mapping[PodRef, str] = field(default_factory=dict)
     remember_refusals: bool = True  # False gives the same plan, more slowly
-    # Told how many moves there are so far. It may raise, to break the cycle off.
-    progress: Callable[[int], None] = lambda moves: None
+    # Told after each proposal how far the cycle is. It may raise, to break the cycle off.
+    progress: Callable[[str], None] = lambda how_far: None
 
 
 USUAL_OPTIONS = PlanOptions()

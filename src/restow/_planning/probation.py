@@ -17,6 +17,7 @@ from restow._policy.settings import Settings
 from restow._stored.config_map import journal_of, stored_of
 from restow._stored.journal import CLOCK_SLACK_SECONDS, HOUR, Fate, MoveRecord
 
+PROBATION: Final = "probation"  # the setting that a move which waits for one names
 _YOUNG_SECONDS: Final = 24 * HOUR
 
 

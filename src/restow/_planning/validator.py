@@ -162,6 +162,8 @@ class Validator:
         if refusal and not refusal.waits:
             if refusal.for_good and not self._spent_ahead:
                 self._refusals[move.author].note_for_good(move.pod)
+            elif move.complaint.cure_key is not None and not proposal.goal:
+                self._nowhere_to_go(move)  # If it has no room either, later waves pass over it.
             return refusal
         return refusal if proposal.goal else self._nowhere_to_go(move) or refusal
 

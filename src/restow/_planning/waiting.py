@@ -8,6 +8,7 @@ from collections.abc import Hashable
 
 from restow._cluster.pod import Pod
 from restow._planning.plan import Author, Cause, Refusal
+from restow._planning.probation import PROBATION
 
 _TAKEN_IN_TURNS = (Cause.PACE, Cause.DISRUPTION_BUDGET, Cause.OUTAGE)
 
@@ -16,23 +17,29 @@ class Waiting:
     def __init__(self) -> None:
         self.explaining = True  # the wave may be the last, so each hold gets its full reasons
         self.wave_has_moves = False
+        self.for_probation = False  # in this wave, a pod waits for a probation to end
         self.pods: set[Pod] = set()  # told, in this wave, to wait for a later one
         # What strategies from other packages have set aside, with `View.park`.
         self.parked: defaultdict[Author, set[Hashable]] = defaultdict(set)
-        # A waiting pod queues with its owner's other pods, or with all pods that are an outage.
+        # A waiting pod queues with its owner's other pods, with all pods that are an outage, or
+        # with all only replicas that wait for a probation to end.
         self._queues: dict[Pod, Hashable] = {}
         self._closed: set[Hashable] = set()  # the queues whose turns in this wave are used up
 
     def begin_wave(self, *, explaining: bool) -> None:
         self.explaining, self.pods, self._closed = explaining, set(), set()
+        self.for_probation = False
         if explaining:
             self.parked.clear()
             self._queues.clear()
 
-    def enqueue(self, pod: Pod, refusal: Refusal) -> None:
+    def enqueue(self, pod: Pod, refusal: Refusal, *, only_replica: bool) -> None:
         """Note that a pod was told to wait, as those queued behind it would be."""
+        self.for_probation |= refusal.setting == PROBATION
         if pod.ready and refusal.cause in _TAKEN_IN_TURNS:
-            queue = Cause.OUTAGE if refusal.cause is Cause.OUTAGE else pod.shape.owner
+            queue: Hashable = Cause.OUTAGE if refusal.cause is Cause.OUTAGE else pod.shape.owner
+            if only_replica and refusal.setting == PROBATION:
+                queue = PROBATION
             self._queues[pod] = queue
             self._closed.add(queue)
 

@@ -109,7 +109,7 @@ class FilterProfile(Protocol):
 
 def zeros(nodes: NodeColumns) -> Vector:
     """A raw score that tells no node from another. The framework knows it and skips the sums."""
-    return nodes.cached("zeros", lambda: np.zeros(len(nodes), dtype=np.int64))
+    return nodes.cached_lasting("zeros", lambda: np.zeros(len(nodes), dtype=np.int64))
 
 
 class ConfigSection(msgspec.Struct, rename="camel"):

@@ -57,7 +57,7 @@ def scan_order(nodes: NodeColumns) -> Vector:
         turns = chain.from_iterable(zip_longest(*zones.values()))
         return np.array([at for at in turns if at is not None], dtype=np.int64)
 
-    return nodes.cached("scan order", interleave)
+    return nodes.cached_lasting("scan order", interleave)
 
 
 def first_found(nodes: NodeColumns, feasible: Mask) -> tuple[Vector, Chances]:

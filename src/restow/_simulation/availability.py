@@ -35,7 +35,7 @@ class Availability:
         self._worst: dict[str, int] = {}
         self._nodes: defaultdict[str, set[str]] = defaultdict(set)
         self.recount()
-        self._before = self._available.copy()
+        self.before = self._available.copy()
 
     def recount(self) -> None:
         """Count the available replicas anew. Call it once the placed replacements are Ready."""
@@ -60,7 +60,7 @@ class Availability:
         if not self._available[workload]:
             return
         left = self._available[workload] = self._available[workload] - 1
-        self._worst[workload] = min(left, self._worst.get(workload, self._before[workload]))
+        self._worst[workload] = min(left, self._worst.get(workload, self.before[workload]))
         self._nodes[workload].add(node)
 
     def gain(self, workload: str) -> None:
@@ -70,13 +70,13 @@ class Availability:
     def changed(self) -> list[Replicas]:
         """List the workloads whose count changed: outages first, then by the share lost."""
         found = []
-        for workload in self._before | self._available:
-            before, after = self._before[workload], self._available[workload]
+        for workload in self.before | self._available:
+            before, after = self.before[workload], self._available[workload]
             worst = min(self._worst.get(workload, before), after)
             if not before == worst == after:
                 nodes = tuple(sorted(self._nodes[workload]))
                 found.append(Replicas(workload, before, worst, after, nodes))
-        return sorted(found, key=_severity)
+        return sorted(found, key=severity)
 
 
 def is_replica(pod: Pod) -> bool:
@@ -86,6 +86,6 @@ def is_replica(pod: Pod) -> bool:
     return not (pod.shape.goes_with_node or usual.pinned or runs_once)
 
 
-def _severity(each: Replicas) -> tuple[bool, float, float, str]:
+def severity(each: Replicas) -> tuple[bool, float, float, str]:
     after, worst = (min(n / each.before, 1) if each.before else 1 for n in (each.after, each.worst))
     return not each.outage, after, worst, each.workload

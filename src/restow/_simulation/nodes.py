@@ -23,7 +23,7 @@ from restow._scheduler_model.devices.reservation import assume_devices
 from restow._simulation.daemons import pinned
 from restow._simulation.scenario import Addition, CordonEdit, LabelEdit, Scenario
 
-_UNREACHABLE = tuple(
+UNREACHABLE = tuple(
     Taint("node.kubernetes.io/unreachable", "", effect) for effect in ("NoSchedule", "NoExecute")
 )
 # Controllers set these for what has happened to one node, so a new node like it has none of them.
@@ -61,7 +61,7 @@ class NodeChanges:
 
 def is_unreachable(node: Node) -> bool:
     """Whether the node has no kubelet to confirm that a pod has stopped."""
-    return not node.ready and any(taint in _UNREACHABLE for taint in node.taints)
+    return not node.ready and any(taint in UNREACHABLE for taint in node.taints)
 
 
 def change_nodes(
@@ -113,7 +113,7 @@ def change_nodes(
 
 def unreachable(node: Node) -> Node:
     """Mark the node as lost. Its object stays, so topology spread still counts its zone."""
-    return replace(node, ready=False, taints=tuple(dict.fromkeys((*node.taints, *_UNREACHABLE))))
+    return replace(node, ready=False, taints=tuple(dict.fromkeys((*node.taints, *UNREACHABLE))))
 
 
 def _records(state: ClusterState, names: list[str]) -> list[Node]:

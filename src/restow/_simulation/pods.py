@@ -80,6 +80,7 @@ class SimulatedCluster:
         self.notices: list[Notice] = []
         self._waiting: dict[str, Displacement] = {}  # by the key of the pod that needs a node
         self._replaced_later: list[Displacement] = []  # replaced only once they have gone
+        self.started: set[str] = set()  # the keys of all the pods that have been placed
         self._starting: set[str] = set()  # placed, and not yet counted as available
         self._created: dict[str, Displacement] = {}  # by `create`
         self._stopped: list[Pod] = []  # by `stop`, in this round
@@ -116,7 +117,7 @@ class SimulatedCluster:
     def settle(self) -> None:
         """Run the scheduler while the old pods are terminating, and again once they have gone."""
         self._schedule()
-        while stopping := [pod for pod in self._state.pods() if self._is_stopping(pod)]:
+        while stopping := list(filter(self._is_stopping, self._state.terminating)):
             for pod in stopping:
                 self._state.delete("Pod", pod.namespace, pod.name)
             while self._replaced_later:
@@ -134,12 +135,15 @@ class SimulatedCluster:
                 recount_quotas(self._state, pod.shape, None)
         self.settle()
 
+    def lose_node(self, name: str) -> None:
+        """Make one node unreachable, and queue the replacements of its pods."""
+        nodes = self._state.nodes
+        self._state.put("Node", unreachable(nodes.records[nodes.index[name]]))
+        self._lose(name, DisplacementCause.NODE_LOST)
+
     def left_without_node(self, lost: str) -> list[Pod]:
-        """Make one node unreachable, and return the replacements that then get no node."""
-        self._state.put(
-            "Node", unreachable(self._state.nodes.records[self._state.nodes.index[lost]])
-        )
-        self._lose(lost, DisplacementCause.NODE_LOST)
+        """Lose one node, and return the replacements that then get no node."""
+        self.lose_node(lost)
         self._schedule()
         return [pod for key in self._waiting if (pod := self._state.pod(*key.split("/", 1)))]
 
@@ -421,6 +425,7 @@ class SimulatedCluster:
     def _start(self, pod: Pod, landing: tuple[Place, ...]) -> None:
         """Do the kubelet's part for a pod that has just been bound."""
         self._starting.add(pod.key)
+        self.started.add(pod.key)
         if displacement := self._waiting.pop(pod.key, None):
             displacement.outcome, displacement.landing = PodOutcome.PLACED, landing
         if self._state.current(pod):  # a later pod of the queue may have preempted it

@@ -23,6 +23,7 @@ from restow._planning.gates.pace import YOUNG_SECONDS
 from restow._planning.gates.start_first import start_first_assumptions
 from restow._planning.landing.pending import left_pending
 from restow._planning.notices import cluster_notices
+from restow._planning.options import PlanOptions
 from restow._planning.plan import How, Move, Notice, Order, Plan
 from restow._planning.planner import (
     bands,
@@ -165,17 +166,25 @@ def simulate(
 
 def lose_each(state: ClusterState, scenario: Scenario, unit: str) -> Iterator[tuple[str, Scenario]]:
     """Yield the scenario with each `zone` or `node` lost too, restoring the state after each."""
+    for name in losable(state, scenario, unit):
+        with state.trial():
+            yield name, with_loss(scenario, unit, name)
+
+
+def losable(state: ClusterState, scenario: Scenario, unit: str) -> list[str]:
+    """List the zones, or the nodes, that there are once the scenario has changed the nodes."""
     with state.trial():
         change_nodes(state, scenario)
         names = zones_of(state) if unit == "zone" else state.nodes.names
     if not names:
         raise RestowError("the cluster has no node to lose")
-    for name in names:
-        with state.trial():
-            if unit == "zone":
-                yield name, replace(scenario, lost_zones=(*scenario.lost_zones, name))
-            else:
-                yield name, replace(scenario, lost_nodes=(*scenario.lost_nodes, name))
+    return names
+
+
+def with_loss(scenario: Scenario, unit: str, name: str) -> Scenario:
+    if unit == "zone":
+        return replace(scenario, lost_zones=(*scenario.lost_zones, name))
+    return replace(scenario, lost_nodes=(*scenario.lost_nodes, name))
 
 
 @dataclass
@@ -201,9 +210,12 @@ class _Cycles:
                     self.plans.append(plan)
                 return
             seen[layout] = len(self.plans)
-            progress(f"cycle {len(self.plans) + 1}")
+            options = PlanOptions(
+                progress=lambda it: progress(f"cycle {len(self.plans) + 1}, {it}")
+            )
             # The planner's result is taken as it is, so that a cycle ends as `plan` says it would.
-            self.plans.append(plan := play_cycle(self._state, policy, self._schedulers, self._now))
+            plan = play_cycle(self._state, policy, self._schedulers, self._now, options)
+            self.plans.append(plan)
             self._count_waves(plan.moves)
             self._cluster.start_booked()
             self._cluster.settle()

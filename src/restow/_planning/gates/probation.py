@@ -9,10 +9,9 @@ from restow._planning.facts import Facts
 from restow._planning.landing.comeback import comeback_of
 from restow._planning.memory import Memory
 from restow._planning.plan import Cause, Order, Refusal
-from restow._planning.probation import Standing, Unproven
+from restow._planning.probation import PROBATION, Standing, Unproven
 from restow._planning.workloads import Workload, is_available, name_of
 
-PROBATION: Final = "probation"
 _AT_FIRST: Final = 3
 _MORE_FOR_EACH_PASS: Final = 3
 
@@ -63,11 +62,14 @@ class ProbationGate:
 
     def assume_passed(self) -> bool:
         """In a rehearsal, let the time pass. Say whether any workload has passed by that."""
-        probation = self._probation
-        hopeful = probation.begun | (self._hopeful - probation.passed)
-        if passing := hopeful - self._failed - self._memory.left_down:
-            probation.assume_passed(passing)
+        if passing := self.about_to_pass():
+            self._probation.assume_passed(passing)
         return bool(passing)
+
+    def about_to_pass(self) -> frozenset[str]:
+        """Return the workloads that need only time to pass their probation."""
+        hopeful = self._probation.begun | (self._hopeful - self._probation.passed)
+        return hopeful - self._failed - self._memory.left_down
 
     def _is_proven(self, pod: Pod, workload: str) -> bool:
         first_pods = self._memory.first_pods

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import compress
 
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod, PodRef
@@ -111,5 +110,5 @@ def left_pending(
 
 def _stopping(state: ClusterState) -> list[Pod]:
     """The terminating pods on Ready nodes. Elsewhere no kubelet may confirm that they stop."""
-    ready = compress(state.nodes.names, state.nodes.ready)
-    return [pod for name in ready for pod in state.pods_on(name) if pod.terminating]
+    index, ready = state.nodes.index, state.nodes.ready
+    return [pod for pod in state.terminating if pod.node in index and ready[index[pod.node]]]

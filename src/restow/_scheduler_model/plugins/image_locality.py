@@ -24,7 +24,7 @@ class ImageLocality(Plugin):
         nodes, wanted = attempt.nodes, [each.image for each in attempt.shape.containers]
         if attempt.state.version >= Since.IMAGE_VOLUMES_SCORED:
             wanted += attempt.shape.volumes.images
-        images = nodes.cached("images", lambda: _index(nodes))
+        images = nodes.cached_lasting("images", lambda: _index(nodes))
         found = [held for each in wanted if (held := images.get(_tagged(each)))]
         if not found:
             return zeros(nodes)

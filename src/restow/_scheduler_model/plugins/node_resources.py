@@ -66,7 +66,7 @@ class Fill:
     ) -> None:
         self._held = [held[name] for name in names]
         self._asked = np.array([[asked.get(name, 0)] for name in names])
-        self._supply = nodes.cached(
+        self._supply = nodes.cached_lasting(
             ("supply", *names), lambda: np.array([nodes.allocatable(name) for name in names])
         )
         # Nearly always so, and then no node needs a resource left out of its score.

@@ -111,7 +111,7 @@ def eligible_nodes(nodes: NodeColumns, shape: Shape, constraint: Spread) -> Mask
 def _having(nodes: NodeColumns, keys: tuple[str, ...]) -> Mask:
     if not keys:
         return nodes.everywhere
-    return nodes.cached(
+    return nodes.cached_lasting(
         ("having", keys), lambda: _all(nodes, [nodes.domains(key).labelled for key in keys])
     )
 
@@ -125,7 +125,7 @@ def _eligible(nodes: NodeColumns, shape: Shape, constraint: Spread, keys: tuple[
         tolerated = nodes.everywhere if tolerations is None else untainted(nodes, tolerations)
         return _all(nodes, [_having(nodes, keys), admitting, tolerated])
 
-    cached = nodes.cached if tolerations is None else nodes.cached_with_fences
+    cached = nodes.cached_lasting if tolerations is None else nodes.cached_with_fences
     return cached(("eligible", keys, rule, tolerations), compute)
 
 
@@ -153,7 +153,9 @@ def _occupied(nodes: NodeColumns, key: str, among: Mask) -> Mask:
     codes = len(domains.values) + 1
     if codes > _FEW_DOMAINS:
         return np.bincount(domains.code[among], minlength=codes) > 0
-    members = nodes.cached(("members", key), lambda: np.arange(codes)[:, None] == domains.code)
+    members = nodes.cached_lasting(
+        ("members", key), lambda: np.arange(codes)[:, None] == domains.code
+    )
     occupied: Mask = members @ among  # for booleans, it stops at the first hit
     return occupied
 

@@ -138,7 +138,7 @@ def _smallest(
 
 def _reached(nodes: NodeColumns, terms: tuple[NodeTerm, ...] | None) -> Vector:
     """As indexes: there may be thousands of local volumes, each with one node."""
-    known: dict[tuple[NodeTerm, ...] | None, Vector] = nodes.cached("volume reach", dict)
+    known: dict[tuple[NodeTerm, ...] | None, Vector] = nodes.cached_lasting("volume reach", dict)
     if terms not in known:
         if len(known) > _REACHES_KEPT:
             known.clear()
