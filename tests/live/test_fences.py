@@ -59,7 +59,7 @@ def test_idle_nodes_are_emptied_under_the_default_scheduler_and_keep_their_daemo
     cluster.stage(nodes(3), load("n3", "2"), workload("a", "n1 n2 n3"), workload("b", "n1"), AGENT)
     cluster.wait_for_ready(3, **LABELS)
     before = agents(cluster)
-    log = run_once(cluster, policy_document(HIGH, fence=True))
+    log = run_once(cluster, policy_document(HIGH, fence=True, maxOutages=3, keepApart=False))
     assert "Fenced a node" in log
     assert {node_of(it) for app in "ab" for it in cluster.pods(app=app)} == {"n3"}
     assert (len(cluster.evicted()), marked(cluster), agents(cluster)) == (3, set(), before)
