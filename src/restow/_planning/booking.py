@@ -24,6 +24,7 @@ class Booking:
     pod: Pod
     replacement: Pod | None
     complaint: Complaint
+    reopened: tuple[str, ...] = ()  # the nodes whose steering fences are lifted before it starts
 
 
 def book(

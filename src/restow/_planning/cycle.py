@@ -270,6 +270,8 @@ def _batches_of(
             carried.append(move.steering)
         lone = (fences for at, fences in wave.lone_fences if min(at, len(groups) - 1) == index)
         changes = dict(reviewed) if index == 0 else {}
+        for name in (name for each in bookings for name in each.reopened):
+            changes[name] = FenceChange(None, "its moves have ended")
         for name, fence in chain(*lone, *carried):
             changes[name] = FenceChange(fence, "moves are planned with it")
         yield _Batch(bookings, changes, digests[min(index + 1, len(digests) - 1)])

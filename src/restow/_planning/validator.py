@@ -1,5 +1,6 @@
 """The validator takes a proposal through the gates, judges its landings, and books it."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Final, NamedTuple
@@ -40,6 +41,7 @@ class Step(NamedTuple):
     complaint: Complaint
     landing: Landing
     new_batch: bool = False  # the open batch must end first
+    reopens: bool = False  # and the fences that steered the earlier batches must be lifted
     later: bool = False  # it must wait for another wave
 
 
@@ -119,13 +121,16 @@ class Validator:
         pod, batches = step.complaint.pod, self.batches
         if step.new_batch:
             batches.end()
+        reopened = self.fences.reopen() if step.reopens else ()
         batches.add(pod, step.landing)
         self.reservations.release(pod)
         self.later.note_booked(pod)
         fences = self.fences.raise_for(proposal, step.landing.fences)
         number = self._memory.batches + batches.index + 1
         proposed, forced = self._proposed(step.complaint, by), self._options.shuts_down_vms
-        return book(proposed, step.landing, number, proposal.goal, fences, shuts_down_vms=forced)
+        made = book(proposed, step.landing, number, proposal.goal, fences, shuts_down_vms=forced)
+        self.fences.note_booked(made.move.booked_on)
+        return dataclasses.replace(made, reopened=reopened) if reopened else made
 
     def keep_for_later(self, step: Step, by: ActiveStrategy, proposal: Proposal) -> None:
         """Keep the room and the limits that a proposal's move needs in a later wave."""
@@ -288,16 +293,21 @@ class Validator:
     def _step(self, move: ProposedMove, proposal: Proposal, by: ActiveStrategy) -> Step | Refusal:
         """Judge a landing in the open batch or, if it can't join that one, in the next."""
         landing = self._land(move, by)
+        # Where room is tight, many landings wait for another's fences. One batch's wait will do.
+        reopens = isinstance(landing, Refusal) and landing.waits and proposal.keeps_room
         if isinstance(landing, Refusal):
-            return landing
-        if self.batches.admits(move.pod, landing, for_goal=proposal.goal is not None):
+            if not reopens:
+                return landing
+        elif self.batches.admits(move.pod, landing, for_goal=proposal.goal is not None):
             return Step(move.complaint, landing)
         with self._state.trial():
             self.batches.end()
+            if reopens:
+                self.fences.reopen()
             landing = self._land(move, by)
         if isinstance(landing, Refusal):
             return landing
-        return Step(move.complaint, landing, new_batch=True)
+        return Step(move.complaint, landing, new_batch=True, reopens=reopens)
 
     def _land(self, move: ProposedMove, by: ActiveStrategy) -> Landing | Refusal:
         """Start first where that is chosen and would cure the complaint; otherwise evict."""

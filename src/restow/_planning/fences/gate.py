@@ -41,6 +41,8 @@ class FenceGate:
         self._made: dict[Fencing, Fence] = {}
         self._latest: tuple[Sequence[Fencing], NodeColumns | None, Fences] = (), None, ()
         self._in_later_wave = False  # of a rehearsal, so this wave's pods have landed
+        self._for_one_batch: tuple[str, ...] = ()  # the steering fences that `reopen` may lift
+        self._receiving: frozenset[str] | None = None  # the nodes booked since `reopen`
         self._advises = False  # fences are tried, though not allowed, to say if they would help
         self.allowed = facts.policy.settings.fence and not memory.fences_frozen
 
@@ -150,9 +152,29 @@ class FenceGate:
     def raise_for(self, proposal: Proposal, steering: Fences = ()) -> Fences:
         """Put up, for the rest of the wave, a move's fences, and return its proposal's."""
         own = self._own(proposal) if self.allowed and proposal.fences else ()
+        if steering and proposal.keeps_room:
+            fresh = (name for name, _ in steering if self._fence_on(name) is None)
+            self._set("_for_one_batch", (*self._for_one_batch, *fresh))
         if steering:
             put_up(self._state, steering)
         return own
+
+    def note_booked(self, node: str | None) -> None:
+        if node and self._receiving is not None:
+            self._set("_receiving", self._receiving | {node})
+
+    def reopen(self) -> tuple[str, ...]:
+        """Lift the fences that steered the batches which have ended, and return their nodes."""
+        steering = {self._state.nodes.names[at] for at in self._steering()}
+        lifted = tuple(name for name in self._for_one_batch if name in steering)
+        set_fences(self._state, dict.fromkeys(lifted))
+        self._set("_for_one_batch", ())
+        self._set("_receiving", frozenset())
+        return lifted
+
+    def _set(self, name: str, value: object) -> None:
+        self._state.on_rollback(setattr, self, name, getattr(self, name))
+        setattr(self, name, value)
 
     def raise_alone(self, proposal: Proposal) -> Fences:
         """Raise the fences of a proposal with no move, unless a pause or a window forbids it."""
@@ -166,8 +188,7 @@ class FenceGate:
         One stays if every later move is sure to be kept off its node too.
         """
         nodes, steering = self._state.nodes, self._steering()
-        self._state.on_rollback(setattr, self, "_in_later_wave", self._in_later_wave)
-        self._in_later_wave = proposal.keeps_room
+        self._set("_in_later_wave", proposal.keeps_room)
         stays = nodes.everywhere
         for each in waiting if steering else ():
             known = isinstance(each.cured_on, np.ndarray) and isinstance(each.may_fence, np.ndarray)
@@ -221,9 +242,10 @@ class FenceGate:
             return Refusal(Cause.PACE, f"{name} is fenced for another purpose")
         if why := self._memory.opened.get(name):
             return Refusal(Cause.PACE, f"the fence of {name} was lifted in this cycle: {why}")
-        # A wave's fences go up before its first move, and would turn that pod away.
+        # A batch's fences go up before its first move, and would turn that pod away.
         arriving = (pod for pod in self._state.pods_on(name) if pod.planned and not pod.ready)
-        if not self._in_later_wave and any(arriving):
+        has_landed = self._receiving is not None and name not in self._receiving
+        if not (self._in_later_wave or has_landed) and any(arriving):
             return Refusal(Cause.PACE, f"{name} is fenced once a pod has landed there", waits=True)
         if why := self._daemons.need(name, self._daemons.on(name)):
             return Refusal(Cause.PACE, f"{name} can't be fenced while {why}")

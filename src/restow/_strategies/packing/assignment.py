@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -64,17 +66,18 @@ class PackedPod:
     group: Group
     node: int
     bounds: tuple[Confinement, ...] = ()
+    _allowed: Mask | None = None
 
     @property
     def allowed(self) -> Mask:
-        allowed = self.group.allowed
-        for each in self.bounds:
-            allowed = allowed & each.mask()
-        return allowed
+        if self._allowed is None:
+            self._allowed = reduce(and_, (each.mask() for each in self.bounds), self.group.allowed)
+        return self._allowed
 
 
 def has_room(free: Amounts, need: Amounts) -> Mask:
-    return np.asarray((free >= need).all(axis=0))
+    fits: Mask = np.logical_and.reduce(free >= need)
+    return fits
 
 
 class Assignment:
@@ -84,22 +87,25 @@ class Assignment:
 
     def __init__(self, packed: Sequence[PackedPod], scarcity: Amounts) -> None:
         self.at: Vector = np.array([entry.node for entry in packed], dtype=np.int64)
-        self.needs = np.hstack([np.zeros((len(scarcity), 0)), *(it.group.need for it in packed)])
+        self.needs = np.concatenate(
+            [np.zeros((len(scarcity), 0)), *(it.group.need for it in packed)], axis=1
+        )
         self.allowed: Mask = np.array([entry.allowed for entry in packed], dtype=np.bool_)
         self.movable: Mask = np.ones(len(packed), dtype=np.bool_)  # these may be reassigned
         self._scarcity = scarcity
 
     def nearest(self, free: Amounts, need: Amounts, among: Mask) -> list[int]:
         """Return the few nodes of `among` that lack least of what is needed."""
-        nodes = np.flatnonzero(among)
-        lack = self._scarcity @ np.maximum(need - free[:, nodes], 0)
-        return [int(at) for at in nodes[np.argsort(lack, kind="stable")[:_NODES_TRIED]]]
+        nodes = among.nonzero()[0]
+        lack = self._scarcity @ np.maximum(need - free.take(nodes, axis=1), 0)
+        found: list[int] = nodes[lack.argsort(kind="stable")[:_NODES_TRIED]].tolist()
+        return found
 
     def make_room(self, free: Amounts, need: Amounts, node: int, *, keep: bool = True) -> bool:
         """Say whether moves and swaps make room on the node. With `keep`, take that room."""
         left, at = free.copy(), self.at.copy()
         left[:, node] -= need[:, 0]
-        while (left[:, node] < 0).any():
+        while min(left[:, node].tolist()) < 0:
             if not self._exchange(left, at, node):
                 return False
         if keep:
@@ -108,21 +114,24 @@ class Assignment:
 
     def _exchange(self, free: Amounts, at: Vector, node: int) -> bool:
         """Move or swap the one pod that most reduces what the node lacks, if any does."""
-        ours = np.flatnonzero(self.movable & (at == node))
+        here = at == node
+        ours = (self.movable & here).nonzero()[0]
         if not len(ours):
             return False
-        theirs = np.flatnonzero(self.movable & (at != node) & self.allowed[:, node])
-        gaps = np.flatnonzero((free >= 0).all(axis=0))
-        gaps = gaps[np.argsort(-self._scarcity @ free[:, gaps], kind="stable")[: self.MOST_PODS]]
+        theirs = (self.movable & ~here & self.allowed[:, node]).nonzero()[0]
+        gaps = (free.min(axis=0) >= 0).nonzero()[0]
+        roomiest = (-self._scarcity @ free.take(gaps, axis=1)).argsort(kind="stable")
+        gaps = gaps[roomiest[: self.MOST_PODS]]
         places = np.concatenate([gaps, at[theirs]])
-        coming = np.hstack([np.zeros((len(free), len(gaps))), self.needs[:, theirs]])
-        freed = self.needs[:, ours, None] - coming[:, None, :]
-        possible = (free[:, None, places] >= freed).all(axis=0)
-        possible &= self.allowed[ours[:, None], places]
-        lack = np.tensordot(self._scarcity, np.maximum(-free[:, node, None, None] - freed, 0), 1)
-        lack[~possible] = np.inf
-        lacked = self._scarcity @ np.maximum(-free[:, node], 0)
-        if not lack.min(initial=np.inf) < lacked * (1 - 1e-9):
+        coming = np.zeros((len(free), len(places)))
+        coming[:, len(gaps) :] = self.needs.take(theirs, axis=1)
+        freed = self.needs.take(ours, axis=1)[:, :, None] - coming[:, None, :]
+        possible = (free.take(places, axis=1)[:, None, :] >= freed).all(axis=0)
+        possible &= self.allowed.take(ours, axis=0).take(places, axis=1)
+        short = -free[:, node]
+        lack = self._scarcity @ np.maximum(short[:, None, None] - freed, 0).reshape(len(free), -1)
+        lack[~possible.ravel()] = np.inf
+        if not len(lack) or not lack.min() < self._scarcity @ np.maximum(short, 0) * (1 - 1e-9):
             return False
         row, column = divmod(int(lack.argmin()), len(places))
         free[:, node] += freed[:, row, column]

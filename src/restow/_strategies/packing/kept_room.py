@@ -38,10 +38,14 @@ class KeptRoom:
         self._assignment.allowed[self._inter_pod] = self._unconfined[self._inter_pod]
         self._ranks = {entry.pod.shape: rank for rank, entry in enumerate(packed)}
         self._kinds = np.array([self._ranks[entry.pod.shape] for entry in packed], dtype=np.int64)
+        families: dict[object, int] = {}  # pods of one workload may differ in shape
+        keys = (entry.group.replicas or entry.pod.shape for entry in packed)
+        self._families = np.array([families.setdefault(it, len(families)) for it in keys], np.int64)
         self._numbers = {entry.pod.key: number for number, entry in enumerate(packed)}
         self._given_up = np.zeros(len(packed), dtype=np.bool_)
         self._moved = self._given_up.copy()
         self._seen: tuple[object, int] = None, 0  # the occupancy and revision that `_moved` is of
+        self._latest: tuple[object, Mask] | None = None
         self._was_waiting = ~self._given_up  # at the last repair
 
     def give_up(self, name: str) -> None:
@@ -71,15 +75,24 @@ class KeptRoom:
         held = np.array([np.bincount(at, row, len(within)) for row in needs])
         if (has_room(free - held, need) == within).all():
             return within
+        # A move that is judged again for the next batch has the same answer.
+        question = pod, free.tobytes(), waiting.tobytes()
+        if self._latest is None or self._latest[0] != question:
+            self._latest = question, self._spare_for(pod, need, free, waiting)
+        return self._latest[1]
+
+    def _spare_for(self, pod: Pod, need: Amounts, free: Amounts, waiting: Mask) -> Mask:
+        view, assignment, within = self._view, self._assignment, has_room(free, need)
         self._repair(free, waiting)
         if (own := self._numbers.get(pod.key)) is not None and waiting[own]:
             free[:, assignment.at[own]] += assignment.needs[:, own]
             assignment.movable[own] = False
-        spare = has_room(free, need)
-        # A sibling can have this pod's assigned node instead.
+        allowed = within if own is None else within & assignment.allowed[own]
+        spare = allowed & has_room(free, need)
+        # It can have a sibling's node instead, and leave that sibling its own.
         siblings = waiting & (self._kinds == self._ranks.get(pod.shape, -1))
-        spare[assignment.at[siblings & has_room(assignment.needs, need)]] = True
-        for node in assignment.nearest(free, need, within & ~spare):
+        spare[assignment.at[siblings & (assignment.needs == need).all(axis=0)]] = True
+        for node in assignment.nearest(free, need, allowed & ~spare):
             spare[node] = assignment.make_room(free, need, node, keep=False)
         if not (within & ~spare).any():
             return within
@@ -93,12 +106,13 @@ class KeptRoom:
         assignment.movable = waiting & ~self._inter_pod
         np.subtract.at(free.T, assignment.at[waiting], assignment.needs.T[waiting])
         # Where a sibling has gone may rule out an assigned node.
-        affected = np.isin(self._kinds, self._kinds[waiting != self._was_waiting])
+        affected = (np.bincount(self._families, waiting != self._was_waiting) > 0)[self._families]
         self._was_waiting = waiting
-        too_close = self._keep_apart(np.flatnonzero(affected & waiting & ~self._inter_pod))
+        is_last = waiting & (np.bincount(self._families, waiting) == 1)[self._families]
+        too_close = self._keep_apart(np.flatnonzero(affected & is_last & ~self._inter_pod))
         self._reassign(np.flatnonzero((affected & waiting & self._inter_pod) | too_close), free)
         overfull = waiting & (free[:, assignment.at] < 0).any(axis=0)
-        for node in np.unique(assignment.at[overfull]).tolist():
+        for node in sorted(set(assignment.at[overfull].tolist())):
             if not assignment.make_room(free, np.zeros((len(free), 1)), node):
                 there = waiting & self._inter_pod & (assignment.at == node)
                 self._reassign(np.flatnonzero(there), free)
@@ -107,7 +121,7 @@ class KeptRoom:
             self._reassign(np.flatnonzero(waiting), free, afresh=True)
 
     def _keep_apart(self, numbers: Vector) -> Mask:
-        """Confine these pods by where their siblings are now, and mark those that must move."""
+        """Confine these pods by where their siblings have gone, and mark those that must move."""
         view, assignment = self._view, self._assignment
         too_close = np.zeros(len(self._packed), dtype=np.bool_)
         for number in numbers.tolist():
@@ -126,14 +140,24 @@ class KeptRoom:
         numbers: Iterable[int] = range(len(self._packed))
         if changes is not None and len(changes) < len(self._packed):
             changed = {each.pod.lineage for each in changes}
-            numbers = [self._numbers[key] for key in changed if key in self._numbers]
+            numbers = sorted(self._numbers[key] for key in changed if key in self._numbers)
         for number in numbers:
             pod = self._packed[number].pod
             if replacement := state.pod(pod.namespace, self._replacement_names[number]):
-                # Should its move be undone, this node still suits the rest of the assignment.
-                self._assignment.at[number] = state.nodes.index.get(replacement.node, 0)
+                self._note_landing(number, state.nodes.index.get(replacement.node, 0))
             self._moved[number] = bool(replacement) or view.moved(state.current(pod) or pod)
         return ~(self._given_up | self._moved)
+
+    def _note_landing(self, number: int, node: int) -> None:
+        """Assign a pod its node. Should its move be undone, that still suits the other pods."""
+        assignment = self._assignment
+        if assignment.at[number] != node and not self._moved[number]:
+            alike = (assignment.needs == assignment.needs[:, [number]]).all(axis=0)
+            alike &= (self._kinds == self._kinds[number]) & ~(self._moved | self._given_up)
+            for sibling in np.flatnonzero(alike & (assignment.at == node))[:1]:
+                for column in (assignment.at, assignment.allowed):
+                    column[[number, sibling]] = column[[sibling, number]]
+        assignment.at[number] = node
 
     def _reassign(self, numbers: Vector, free: Amounts, *, afresh: bool = False) -> None:
         """Reassign all of these pods or none. Unless `afresh`, each keeps its node if it can."""
