@@ -5,6 +5,7 @@ import pytest
 from tests.checks.scenes import APART, as_written, budget, found, nodes, pace, quota, written
 from tests.checks.test_findings import mid_rollout
 from tests.support import builders as make
+from tests.support import devices
 from tests.support.builders import manifest, pod, workload
 from tests.support.workloads import deployment
 
@@ -185,6 +186,20 @@ def test_a_change_that_can_not_be_judged_passes_no_gate(cli):
     )
     report = cli.json(f"check {change}", WEB)
     assert (report["findings"], report["rollouts"][0]["finishes"]) == ([], None)
+
+
+@pytest.mark.parametrize(("limits", "brings"), [((1, 0), ["RolloutWouldStall web"]), ((0, 1), [])])
+def test_an_old_pod_holds_its_device_until_it_stops(cli, limits, brings):
+    gpu = devices.from_template("gpu")
+    offers = [
+        manifest("DeviceClass", devices.DRIVER, spec={}),
+        devices.offer("n1", 1),
+        devices.template("gpu", 1),
+    ]
+    objects = devices.with_claims(nodes(1), offers, deployment("web", "n1", **gpu))
+    change = applying(cli, [written(image="app:2", spec=pace(*limits), **gpu)])
+    report = cli.json(f"check {change}", objects)
+    assert (found(report), report["rollouts"][0]["finishes"]) == (brings, not brings)
 
 
 def test_a_forgotten_namespace_is_named(cli):
