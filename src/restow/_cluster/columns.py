@@ -210,11 +210,19 @@ class NodeColumns:
         # Thousands of nodes share a few taint sets, so judge each set once.
         per_set = [sum(map(counts, taints)) for taints in self._taint_sets]
         totals = np.array(per_set, dtype=np.int64)[self._taint_code]
-        if any(each.key == FENCE_KEY for each in tolerations):
+        naming = [each for each in tolerations if each.key == FENCE_KEY]
+        if any(each.operator != "Equal" or not each.value for each in naming):
             totals[[at for at, it in self.fence_taints.items() if it.effect and counts(it)]] += 1
         elif self.fence_taints:
+            fenced = self.nowhere.copy()
             for effect, mask in self._fenced.items():
-                totals += mask * counts(Taint(FENCE_KEY, effect=effect))
+                if counts(Taint(FENCE_KEY, effect=effect)):
+                    fenced |= mask
+            named = {each.value for each in naming}
+            for at, taint in self.fence_taints.items() if named else ():
+                if taint.value in named:
+                    fenced[at] = bool(taint.effect) and counts(taint)
+            totals += fenced
         return totals
 
     def tolerated_by(self, tolerations: tuple[Toleration, ...]) -> Mask:

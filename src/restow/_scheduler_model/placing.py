@@ -4,7 +4,7 @@ Plans, drains, `simulate` and `explain` all place pods through this module, so t
 It changes nothing but the state that it is given, so a trial of that state undoes all of it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +16,10 @@ from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._scheduler_model.framework import Attempt
-from restow._scheduler_model.preemption.outranked import priority_of
+from restow._scheduler_model.plugins.node_filters import NodeUnschedulable
+from restow._scheduler_model.plugins.node_resources import NodeResourcesFit
+from restow._scheduler_model.plugins.taint_toleration import TaintToleration
+from restow._scheduler_model.preemption.outranked import outranked_by, priority_of
 from restow._scheduler_model.preemption.search import Candidate, Search, can_preempt
 from restow._scheduler_model.profiles import Profile, Schedulers
 from restow._scheduler_model.registry import BUILT_IN
@@ -25,6 +28,7 @@ from restow._scheduler_model.unknowns import named_node, why_unknown
 
 # As kube-scheduler does by default, stop looking for victims after this many candidate nodes.
 _ENOUGH_CANDIDATES = 100
+_BY_SIZE = (NodeResourcesFit, NodeUnschedulable, TaintToleration)
 
 
 class Odds(NamedTuple):
@@ -122,17 +126,27 @@ class Placer:
         while waiting:
             left: list[Pod] = []
             hopeless: set[Shape] = set()
+            roomless: dict[Hashable, bool] = {}  # by size, since many Jobs ask for the same
             for pod in waiting:
                 # A nomination or a claim of its own sets a pod apart from others of its shape.
                 own_claim = pod.shape.volumes.ephemeral or pod.status.device_claims
                 typical = not (pod.status.nominated_node or own_claim)
-                skip = typical and pod.shape in hopeless
+                size = (
+                    _size_of(pod)
+                    if typical and not (pod.origin and named_node(pod, state))
+                    else None
+                )
+                skip = typical and (pod.shape in hopeless or roomless.get(size))
                 if not skip and (placed := self._schedule(pod, state, guess=guess)):
                     scheduled.append(placed)
+                    if placed.victims:
+                        roomless.clear()
                     continue
                 left.append(pod)
                 if typical:
                     hopeless.add(pod.shape)
+                if size and size not in roomless:
+                    roomless[size] = self._is_roomless(pod, state)
             # One pod's arrival can satisfy another's affinity, so the rest are tried again.
             waiting = left if len(left) < len(waiting) else []
         return scheduled
@@ -146,6 +160,16 @@ class Placer:
                 state.delete("Pod", leaving.namespace, leaving.name)
             profile = self.schedulers.profile(pod.shape.scheduler_name)
             return profile.fits(pod, state, state.nodes.index[node])
+
+    def _is_roomless(self, pod: Pod, state: ClusterState) -> bool:
+        """Whether no pod of this size can get a node, whatever its other rules."""
+        if pod.shape.may_preempt and outranked_by(priority_of(pod), state).present.any():
+            return False
+        attempt, fits = Attempt(pod, state), state.nodes.everywhere
+        for plugin in self.schedulers.profile(pod.shape.scheduler_name).plugins["filter"]:
+            for check in plugin.filter(attempt) if type(plugin) in _BY_SIZE else ():
+                fits = fits & check.passes
+        return not fits.any()
 
     def _schedule(self, pod: Pod, state: ClusterState, *, guess: bool) -> Scheduled | None:
         if (doubt := why_unknown(pod, state)) and not guess:
@@ -172,6 +196,13 @@ class Placer:
         if doubt:
             odds = Odds(odds.nodes, odds.chances * np.nan)
         return Scheduled(bound, odds, victims)
+
+
+def _size_of(pod: Pod) -> Hashable:
+    """Return all that `_is_roomless` reads of a pod."""
+    shape = pod.shape
+    rank = shape.scheduler_name, shape.priority, shape.may_preempt
+    return shape.footprint, shape.device_resources, shape.tolerations, rank
 
 
 def queued(state: ClusterState) -> list[Pod]:

@@ -279,7 +279,7 @@ class WaitingPods(Survey):
         """Show, in a trial, the cluster or one node as it will be when current moves end."""
         state, nodes = self._state, self._state.nodes
         with state.trial():
-            pods = state.pods() if node is None else state.pods_on(node)
+            pods = state.terminating if node is None else state.pods_on(node)
             for pod in [pod for pod in pods if pod.terminating and pod.node]:
                 state.delete("Pod", pod.namespace, pod.name)
             lifted = (

@@ -22,7 +22,7 @@ def outranked_by(priority: int, state: ClusterState) -> "Outranked":
 
 
 class Outranked:
-    """Good for one occupancy, which is to say until a node changes."""
+    """Good for one occupancy, which is to say until the set of nodes changes."""
 
     def __init__(self, priority: int, state: ClusterState) -> None:
         self._priority, self._state = priority, state
