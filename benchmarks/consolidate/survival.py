@@ -12,10 +12,10 @@ from restow._simulation.simulation import lose_each, simulate
 from tests.support import builders as make
 
 
-def pending_after_losses(made, unit="zone"):
+def pending_after_losses(made):
     """For each workload, the most pods that `simulate --lose-each` leaves Pending."""
     state, worst = make.cluster(made.manifests()), Counter()
-    for _, loss in list(lose_each(state, Scenario(), unit)):
+    for _, loss in lose_each(state, Scenario(), "zone"):
         played = simulate(state, loss, None, Schedulers.default(), make.NOW, most_cycles=1)
         worst |= Counter(each.workload for each in played.plan.pending)
     return worst

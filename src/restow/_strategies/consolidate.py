@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
+from restow._base.phrases import count
 from restow._cluster.columns import Mask
 from restow._cluster.load.source import KUBERNETES, Source
 from restow._cluster.node import Node
@@ -144,6 +145,8 @@ class _Consolidation(Survey):
         if after and freed:
             leaving = (it.name for it in nodes.records if is_handed_over(it))
             after = worst_zone_loss(view, sorted({*freed, *leaving}))
+        if self._rule.survive == "zone" and after and self._loss_before:
+            _warn_if_worse(view, self._loss_before, after)
         yield Outlook(
             float(worth @ nodes.named(freed) / (worth.sum() or 1)),
             tuple(Emptied(name, price_of(node(name), prices)) for name in later),
@@ -277,3 +280,10 @@ class _Consolidation(Survey):
         all_full = self._this_cycle and len(full) == len(self._this_cycle)
         if self._fences and not all_full and not self._held_by_setting:
             yield Proposal((), fences=[each for each in self._fences if each.node not in full])
+
+
+def _warn_if_worse(view: View, before: ZoneLoss, after: ZoneLoss) -> None:
+    if after.pending > before.pending:
+        pods = f"{count(after.pending, 'pod')} Pending, against {before.pending} now"
+        message = f"despite survive: zone, the loss of {after.zone} would leave {pods}"
+        view.warn("LossNotSurvived", f"{message}; lower targetThresholds, or raise minNodes")

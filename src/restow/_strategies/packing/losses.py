@@ -14,19 +14,39 @@ from restow._strategies.framework.proposals import ZoneLoss
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, PackedPod
 from restow._strategies.packing.candidates import is_mover, movers_on
-from restow._strategies.packing.packer import Packer, play
+from restow._strategies.packing.packer import Packer, Reserve, play
 
 Survive = Literal["none", "node", "zone"]
 
 # Beyond so many pods, the placer would take longer over the losses than over the plan.
 _MOST_PODS_PLAYED = 1000
+# Pods may land elsewhere than they were packed, so a loss can't count on all of a node.
+_USABLE_SHARE = 0.9
 _UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoSchedule")
 
 
+def room_to_survive(view: View, survive: Survive) -> Iterator[tuple[Amounts, float]]:
+    """Yield, for each zone and resource, the room on each node outside it and what all pods need.
+
+    These sums start the search from sets that are likely to pass `needed_to_survive`.
+    """
+    state, nodes = view.state, view.state.nodes
+    for name in (CPU, MEMORY) if survive == "zone" else ():
+        pods = (_displaced(view, nodes.named([node])) for node in nodes.names)
+        load = np.array([sum(pod.shape.requests.get(name, 0) for pod in on) for on in pods])
+        room = _USABLE_SHARE * nodes.allocatable(name) - state.occupancy.live[name] + load
+        for _, lost in _zones(nodes):
+            outside = np.maximum(room, 0) * (nodes.ready & ~nodes.unschedulable & ~lost)
+            yield outside, min(float(load.sum()), float(outside.sum()))
+
+
 def needed_to_survive(
-    view: View, survive: Survive, packed: Sequence[PackedPod], emptied: Mask, price: Amounts
+    view: View, survive: Survive, packed: Sequence[PackedPod], emptied: Mask
 ) -> Mask:
-    """Return those of the `emptied` nodes that some loss would need, with the pods as packed."""
+    """Return those of the `emptied` nodes that some loss would need, with the pods as packed.
+
+    Replacements reach the scheduler in any order, so each loss is played in two opposite ones.
+    """
     state, nodes = view.state, view.state.nodes
     if survive == "none" or not emptied.any():
         return nodes.nowhere
@@ -35,10 +55,16 @@ def needed_to_survive(
         pods = (pod for name in nodes.names for pod in movers_on(view, name) if pod.shape.owner)
         packer = Packer(view, {}, pods, nodes.ready & (emptied | ~nodes.closed))
         one_by_one = (nodes.named([nodes.names[at]]) for at in np.flatnonzero(~emptied))
-        spare = emptied.copy()
+        own = np.zeros_like(packer.free)
+        for entry in (each for each in packed if each.pod.shape.owner):
+            own[:, [nodes.index[entry.pod.node]]] += packer.meter.need(view.replacement(entry.pod))
+        margins = [nodes.allocatable(it) * (it in (CPU, MEMORY)) for it in packer.meter.requested]
+        margin = np.array(margins, dtype=np.float64).reshape(own.shape) * (1 - _USABLE_SHARE)
+        reserve = Reserve(emptied.copy(), own, margin)
         for lost in (it for _, it in _zones(nodes)) if survive == "zone" else one_by_one:
-            packer.lose(lost, spare, price)
-    return emptied & ~spare
+            for backwards in (False, True):
+                packer.lose(lost, reserve, backwards=backwards)
+    return emptied & ~reserve.spare
 
 
 def worst_zone_loss(view: View, removed: Collection[str] = ()) -> ZoneLoss | None:

@@ -8,12 +8,14 @@ move with the placer afterwards.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from restow._cluster.columns import Mask
 from restow._cluster.placement import HOSTNAME, TermKind
 from restow._cluster.pod import Pod
+from restow._cluster.quantity import CPU, MEMORY
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._scheduler_model.devices.demand import uses_devices
@@ -39,6 +41,14 @@ _INTER_POD_WEIGHT = 4
 _STEPS_TO_MAKE_ROOM = 5
 _TAKEN_BACK = -1
 _EMPTYING = Fence(id="packing", purpose=Purpose.EMPTY, until=instant(0), effect="NoSchedule")
+
+
+class Reserve(NamedTuple):
+    """The emptied nodes that a loss may call on. One that it takes is `spare` no more."""
+
+    spare: Mask
+    own: Amounts  # what each would hold again if it stayed
+    margin: Amounts  # the room on each other node that is not counted on
 
 
 def destinations(view: View, pod: Pod) -> Mask:
@@ -162,20 +172,19 @@ class Packer:
                 return why_no_place(view, pod, self.meter, self._receivers, alone=not placed)
         return None
 
-    def lose(self, lost: Mask, spare: Mask | None = None, price: Amounts | None = None) -> int:
+    def lose(self, lost: Mask, reserve: Reserve | None = None, *, backwards: bool = False) -> int:
         """Count the pods of the lost nodes that fit nowhere else.
 
-        Such a pod takes the cheapest of the `spare` nodes that suits it, which is then spare no
-        more. The easiest pods go first in that case, since that is the worst order for the rest.
+        Such a pod takes the roomiest of the reserve's spare nodes that suits it.
         """
         state, homeless = self._state, 0
         pods = [each for at in lost.nonzero()[0].tolist() for each in self._by_node[at]]
         apart = Separation(~lost, (pod for pod, _ in pods))
-        if spare is None:
-            pods.sort(key=lambda each: (follows_others(each[0]), each[0].key))
-        else:
-            pods.sort(key=lambda each: (follows_others(each[0]), -self._ranks[each[1]]))
-        free = np.where(lost if spare is None else lost | spare, -1, self.free)
+        pods.sort(key=lambda each: each[0].key, reverse=backwards)
+        pods.sort(key=lambda each: follows_others(each[0]))
+        free = np.where(lost, -1, self.free)
+        if reserve:
+            free = np.where(reserve.spare, -1, free - reserve.margin)
         with state.trial():
             self._fence((state.nodes.names[at], _EMPTYING) for at in lost.nonzero()[0])
             for pod in (pod for pod, group in pods if group.needs_placer):
@@ -183,12 +192,12 @@ class Packer:
             for pod, group in pods:
                 if self._place(pod, group, free, apart):
                     continue
-                if spare is not None and price is not None:
-                    useful = spare & ~lost & has_room(self.free, group.need)
+                if reserve:
+                    useful = reserve.spare & ~lost & has_room(self.free, group.need)
                     if (useful := useful & self._allowed(pod, group, apart)).any():
-                        value = price / np.maximum(self.scarcity @ self.free, 1e-18)
-                        at = int(np.where(useful, value, np.inf).argmin())
-                        spare[at], free[:, at] = False, self.free[:, at]
+                        copies = (self.free - reserve.own) / np.maximum(group.need, 1e-9)
+                        at = int(np.where(useful, copies.min(axis=0), -np.inf).argmax())
+                        reserve.spare[at], free[:, at] = False, self.free[:, at]
                         self._place(pod, group, free, apart)
                         continue
                 homeless += 1
@@ -201,10 +210,6 @@ class Packer:
             for pod in group.pods:
                 found[self._state.nodes.index[pod.node]].append((pod, group))
         return found
-
-    @cached_property
-    def _ranks(self) -> dict[Group, int]:
-        return {group: rank for rank, group in enumerate(self._groups)}
 
     def _fence(self, fences: Iterable[tuple[str, Fence | None]]) -> None:
         if self._fences_matter:
@@ -230,9 +235,7 @@ class Packer:
         self.steps += 1
         allowed = self._allowed(pod, group, apart)
         fits = has_room(free, group.need) & allowed
-        at: int | None = int(
-            np.where(fits, (group.need[:, 0] * self.score_weights) @ free, -1).argmax()
-        )
+        at: int | None = int(np.where(fits, self._scores(group.need, free), -1).argmax())
         if fits[at]:
             free[:, at] -= group.need[:, 0]
         else:
@@ -245,6 +248,18 @@ class Packer:
             name = self._state.nodes.names[at]
             self._view.placer.bind(self._view.replacement(pod), name, self._state)
         return PackedPod(pod, group, at, apart.place(pod, group, at))
+
+    def _scores(self, need: Amounts, free: Amounts) -> Amounts:
+        if self._for_balance:
+            return np.asarray((need[:, 0] * self.score_weights) @ free)
+        # No fence steers these pods, so the scheduler's own measure counts: the share left free.
+        return np.asarray(((free - need) * self._per_allocatable).sum(axis=0))
+
+    @cached_property
+    def _per_allocatable(self) -> Amounts:
+        nodes, names = self._state.nodes, self.meter.requested
+        rows = [(it in (CPU, MEMORY)) / np.maximum(nodes.allocatable(it), 1) for it in names]
+        return np.array(rows).reshape(self.free.shape)
 
     def _make_room(
         self, need: Amounts, allowed: Mask, free: Amounts, placed: Sequence[PackedPod]

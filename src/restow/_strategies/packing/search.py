@@ -25,7 +25,7 @@ _PRICE_UNITS = 1e9  # whole numbers, so that sums of equal prices are equal
 
 
 class NodeSetSearch:
-    """It may empty the `optional` nodes. Of each set in `least`, so many must stay."""
+    """It may empty the `optional` nodes. Each of `least` is a sum that the others must reach."""
 
     def __init__(
         self,
@@ -33,12 +33,12 @@ class NodeSetSearch:
         optional: Mask,
         price: Amounts,
         moves: Vector,
-        least: Sequence[tuple[Mask, int]],
+        least: Sequence[tuple[Amounts, float]],
     ) -> None:
         self._packer, self._optional, self._moves = packer, optional, moves
         price = price * optional
         self._price: Amounts = np.asarray(np.round(price * _PRICE_UNITS / (price.max() or 1)))
-        # Each set of which nodes must stay is one more resource to cover.
+        # Each of those sums is one more resource to cover.
         self._room = np.vstack([packer.room, *(nodes for nodes, _ in least)])
         self._demand = np.append(packer.load.sum(axis=1), [count for _, count in least])[:, None]
         self._stays = np.ones_like(optional)  # the best set so far

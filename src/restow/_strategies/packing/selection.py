@@ -27,7 +27,7 @@ from restow._strategies.packing.candidates import (
     wanted_nodes,
 )
 from restow._strategies.packing.kept_room import KeptRoom
-from restow._strategies.packing.losses import Survive, needed_to_survive
+from restow._strategies.packing.losses import Survive, needed_to_survive, room_to_survive
 from restow._strategies.packing.packer import Packer
 from restow._strategies.packing.prices import node_prices
 from restow._strategies.packing.reasons import kept_by
@@ -138,10 +138,13 @@ class NodeInventory:
         chosen = begun | (self._optional & nodes.named(fenced_for(view, Purpose.LATER)))
         optional = chosen if chosen.any() else self._optional
         moves = np.array([len(self._movers.get(name, ())) for name in nodes.names], dtype=np.int64)
-        least = [(members, count) for _, members, count in self._must_stay(optional)]
-        stays, packed = NodeSetSearch(packer, optional, self._price, moves, least).run()
         survive = self._args.survive
-        while (needed := needed_to_survive(view, survive, packed, ~stays, self._price)).any():
+        counts = (
+            (members.astype(np.float64), count) for _, members, count in self._must_stay(optional)
+        )
+        least = [*counts, *room_to_survive(view, survive)]
+        stays, packed = NodeSetSearch(packer, optional, self._price, moves, least).run()
+        while (needed := needed_to_survive(view, survive, packed, ~stays)).any():
             repacked = packer.pack(stays | needed, self._price, np.inf)
             assert repacked
             stays, packed = repacked
