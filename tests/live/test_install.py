@@ -138,3 +138,22 @@ def test_its_pods_are_admitted_at_the_restricted_level(cluster, tmp_path):
         assert len(admit(kind=kind, scheduler=ON)) == 3
     with pytest.raises(AssertionError, match=r"violates PodSecurity.*seccompProfile"):
         admit(podSecurityContext=None)
+
+
+def test_the_chart_as_it_comes_spares_an_only_replica_and_an_empty_dir(cluster, tmp_path):
+    """LowNodeUtilization wants two pods off n1, and only `web` can go without harm."""
+    scratch = [{"name": "scratch", "emptyDir": {}}]
+    cluster.stage(
+        [build.node(name) for name in ("n1", "n2", "n3")],
+        build.pod("load", "n1", cpu="1500m"),
+        build.workload("db", "n1", kind="StatefulSet", cpu="500m"),
+        build.workload("cache", "n1 n2", cpu="500m", volumes=scratch),
+        build.workload("web", "n1 n2", cpu="200m"),
+    )
+    # No node is in this pool, so the chart's own pods take up no room.
+    install(cluster, nodeSelector={"pool": "none"})
+    [workload] = cluster.api.list("CronJob", "ops")
+    with run_as_installed(cluster, workload, tmp_path, 0) as child:
+        assert child.wait() == 0
+    assert cluster.evicted() == ["shop/web-0"]
+    assert "Protected=2 Outage=1" in child.output()
