@@ -40,6 +40,11 @@ def test_convert_warns_of_a_lost_restraint_that_other_commands_refuse(run):
     assert "could evict pods that it is meant to keep" in err
 
 
+@pytest.mark.parametrize("limit", ["maxNodes: 1", "minNodes: 5", "survive: zone", "maxMoves: 1"])
+def test_a_strategy_s_own_limit_is_a_restraint_too(run, limit):
+    assert "could evict pods that it is meant to keep" in run("convert", f"{PLAIN}{limit}\n")[2]
+
+
 def test_advice_does_not_fail_validate(run):
     status, _, err = run("validate", BODY)
     assert (status, err[:18]) == (0, "warning: p.yaml:1:")

@@ -28,5 +28,8 @@ RESTRAINTS: Final = frozenset(
     # What narrows a strategy's choice of pods.
     | {"namespaces", "evictableNamespaces", "include", "exclude", "matchLabels", "matchExpressions"}
     | {"excludeOwnerKinds", "excludedTaints", "includedTaints", "minPodLifetimeSeconds"}
-    | {"states", "podStatusPhases", "reasons", "exitCodes"}
+    | {"states", "podStatusPhases", "reasons", "exitCodes", "conditions", "ownerKinds"}
+    | {"evictionModes", "minPendingSeconds", "maxMoves"}
+    # What Consolidate must leave standing.
+    | {"targetThresholds", "maxNodes", "minNodes", "minNodeAge", "survive"}
 )
