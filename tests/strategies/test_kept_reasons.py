@@ -110,3 +110,9 @@ def test_every_reason_names_a_real_obstacle():
         *("Annotated", "Cordoned", "DisruptionBudget", "KeepApart", "MinNodes"),
         *("NoNode", "Platform", "Protected", "Target"),
     }
+
+
+def test_min_nodes_is_named_while_other_nodes_still_wait_their_turn():
+    objects = [[node(f"n{n}") for n in range(4)], workload("a", "n0 n1"), workload("b", "n2 n3")]
+    kept = plan(objects, {"Consolidate": {"minNodes": 2}}, fence=True).kept
+    assert sorted(each.cause for each in kept) == ["MaxNodes", "MinNodes", "MinNodes"]

@@ -27,7 +27,7 @@ from restow._strategies.framework.proposals import (
 from restow._strategies.framework.strategy import Survey
 from restow._strategies.framework.view import View
 from restow._strategies.packing.autoscalers import warn_of_utilization
-from restow._strategies.packing.candidates import fenced_for, is_handed_over, movers_on
+from restow._strategies.packing.candidates import fenced_for, is_handed_over, is_leaving, movers_on
 from restow._strategies.packing.losses import worst_zone_loss
 from restow._strategies.packing.prices import node_prices, price_of
 from restow._strategies.packing.reasons import kept_by
@@ -162,10 +162,22 @@ class _Consolidation(Survey):
         if not (waiting := [name for name in self._queue if name not in emptied]):
             inventory = NodeInventory(view, self._rule, kept, emptied, ask_gates=False)
             return inventory.kept | {each.node: each for each in inventory.reasons()}
-        names = (view.state.nodes.names[at] for at in self._rule.selected(view).nonzero()[0])
-        why = {name: (_NEEDED, KeptCause.NEEDED) for name in names if name not in emptied}
+        why = dict(self._why_not_chosen())
         why |= {name: self._why_not_yet(name) for name in waiting}
         return {name: Kept(name, "", *reason) for name, reason in why.items()} | kept
+
+    def _why_not_chosen(self) -> Iterator[tuple[str, tuple[str, KeptCause]]]:
+        """Give a reason for each node outside the queue. A later one for the same node wins."""
+        rule, nodes = self._rule, self._view.state.nodes
+        staying = rule.selected(self._view) & ~nodes.named(self._queue)
+        loss = f", or for the loss of a {rule.survive}" * (rule.survive != "none")
+        reasons = [(staying, _NEEDED + loss, KeptCause.NEEDED)]
+        for pool, members, least in rule.minimums(self._view):
+            if (staying & members & nodes.ready & ~nodes.where(is_leaving)).sum() <= least:
+                words = f"minNodes is {least}" + (pool and f" for {pool}")
+                reasons.append((staying & members, words, KeptCause.MIN_NODES))
+        for named, words, cause in reasons:
+            yield from ((nodes.names[at], (words, cause)) for at in named.nonzero()[0])
 
     def _why_not_yet(self, name: str) -> tuple[str, KeptCause]:
         if name not in self._this_cycle:
