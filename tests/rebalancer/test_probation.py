@@ -4,6 +4,9 @@ import itertools
 
 import pytest
 
+from restow._app.inputs import Inputs
+from restow._app.status import status
+from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of
 from restow._stored.journal import Fate
 from tests.planning.scenes import TAINTS
@@ -16,6 +19,10 @@ from tests.support.plans import plan
 
 def crashing_after(seconds, apps=lambda app: True):
     return lambda app, node: [(2, "ready"), *[(2 + seconds, "crashing")] * apps(app)]
+
+
+def down_in_status(world):
+    return status(Inputs(world.state, world.time, None, Schedulers.default())).down
 
 
 def stages(world):
@@ -60,6 +67,32 @@ def test_the_bound_holds_across_processes(has_journal):
     world.starts, world.may_store = crashing_after(100), has_journal
     runs(world, 8, apart=5, top={"maxNoOfPodsToEvictTotal": 1})
     assert world.most_down == 3
+
+
+@pytest.mark.parametrize("has_journal", [True, False])
+def test_the_bound_holds_for_pods_that_hang_without_a_crash(has_journal):
+    world = ImaginedCluster(RETIRING, singles(6))
+    world.starts, world.may_store = lambda app, node: [(2, "ready"), (60, "unready")], has_journal
+    runs(world, 7, apart=200)
+    assert (world.most_down, len(down_in_status(world))) == (3, 3)
+
+
+def test_the_bound_holds_without_a_journal_when_no_replacement_gets_a_node():
+    world = ImaginedCluster(RETIRING, singles(5))
+    world._schedule, world.may_store = world.put, False
+    runs(world, 5, apart=400)
+    assert world.most_down == 3
+
+
+def test_deleting_a_crashed_replacement_does_not_hide_the_miss():
+    world = ImaginedCluster(RETIRING, singles(6))
+    world.starts = crashing_after(60)
+    runs(world, 1, apart=100, top={"maxNoOfPodsToEvictTotal": 3})
+    for name in [name for name in world.pods if "-new" in name]:
+        world.request("POST", "/eviction", body={"metadata": {"name": name}})
+    world.idle(800)
+    runs(world, 2, apart=800)
+    assert (world.most_down, len(down_in_status(world))) == (3, 3)
 
 
 def test_a_workload_passes_only_once_the_replacement_of_its_last_proven_pod_has():

@@ -98,15 +98,28 @@ class Unproven:
     def _infer(self) -> None:
         """Without a journal, take each young pod for a replacement that an earlier run made."""
         state, since = self._state, self._now - _YOUNG_SECONDS
-        young = (it for it in state.pods() if it.created > since and it.ready and it.live)
-        fresh = [it for it in young if not (self._has_lasted(it) or it.shape.runs_once)]
-        self.pods.update(it.uid for it in fresh)
-        for owner, pod in {it.shape.owner: it for it in fresh}.items():
+        young = (it for it in state.pods() if it.created > since and it.live)
+        lasting = (it for it in young if not it.shape.runs_once)
+        fresh = [(it, standing) for it in lasting if (standing := self._guess(it))]
+        self.pods.update(it.uid for it, _ in fresh)
+        for owner, (pod, standing) in {it[0].shape.owner: it for it in fresh}.items():
             if owner and owner.built_in_kind in ("ReplicaSet", "StatefulSet"):
                 others = (it for it in state.matching(owner) if it.uid not in self.pods)
                 if not any(is_available(state, it) for it in others):
                     key = workload_key(state, pod.shape) or ""
-                    self.workloads.setdefault(key, Standing.UNPROVEN)
+                    self.workloads.setdefault(key, standing)
+
+    def _guess(self, pod: Pod) -> Standing | None:
+        """Say how a workload stands if this young pod, which no journal tells of, is all it has."""
+        settings, age = self._settings, self._now - pod.created
+        if pod.ready:
+            return None if self._has_lasted(pod) else Standing.UNPROVEN
+        if pod.planned or pod.shape.gates:
+            return None
+        if not pod.node and age > settings.settle_timeout:
+            return Standing.FAILED
+        # After `startTimeout`, a pod that has a node is taken for a miss instead.
+        return Standing.STARTING if age <= settings.start_timeout else None
 
     def _has_lasted(self, pod: Pod) -> bool:
         return is_available(self._state, pod, self._now, self._settings.probation)

@@ -59,7 +59,7 @@ MISSES: Final = {
     Fate.RETURNED: "is back on the node that was left",
     Fate.NO_IMAGE: "can't pull its image",
     Fate.CRASHING: "is crashing",
-    Fate.NOT_STARTED: "did not become Ready",
+    Fate.NOT_STARTED: "did not become Ready and stay so",
     Fate.STRAYED: "is on a node that doesn't cure the complaint",
     Fate.NOT_EVICTED: "was available, but the old pod's eviction was refused",
 }

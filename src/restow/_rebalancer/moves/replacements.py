@@ -4,6 +4,7 @@ Nothing ties a replacement to the pod that it replaces, and the replicas of one 
 interchangeable. So moves and new pods are paired in the way that fits the predictions best.
 """
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 from typing import Final
@@ -113,23 +114,50 @@ def relapses(state: ClusterState, settings: Settings, now: float) -> list[Tracke
     """Find the moves that ended well, but whose replacement has failed within `startTimeout`.
 
     A pod doesn't say when it first crashed. So where no cycle has looked since that time was up,
-    one that is failing now is taken to have failed within it.
+    one that is failing now is taken to have failed within it. A pod that hangs doesn't crash, and
+    has failed once it has not been Ready for `settleTimeout`.
     """
     journal, results = journal_of(state), []
     looked_at = max(journal.last_cycle.at if journal.last_cycle else 0, now - LONGEST_REST_SECONDS)
     for record in journal.moves:
         until = record.ended_at + settings.start_timeout
         counts = until > min(now, looked_at) and record.fate is Fate.AVAILABLE and record.pod.ready
-        pod = state.current(record.replacement) if counts and record.replacement else None
-        if not (pod and pod.live) or pod.shape.runs_once:
+        if not (counts and record.replacement):
             continue
-        restarted = record.restarts is not None and pod.status.restarts > record.restarts
-        fate = None if pod.ready else failure_of(pod)
-        if fate := Fate.CRASHING if restarted and now < until else fate:
+        pod, fate = state.current(record.replacement), None
+        if not (pod and pod.live):
+            pod = _failing_successor(state, record, now)
+        elif now < until and record.restarts is not None and pod.status.restarts > record.restarts:
+            fate = Fate.CRASHING
+        elif not pod.ready and _unready_since(state, pod) < min(
+            until, now - settings.settle_timeout
+        ):
+            fate = failure_of(pod) or Fate.NOT_STARTED
+        if not pod or pod.shape.runs_once:
+            continue
+        if fate := fate or (None if pod.ready else failure_of(pod)):
             outage = record.outage or is_down(state, replace(record, fate=fate), now)
             reopened = replace(record, outage=outage, down_seconds=None)
             results.append(TrackedMove(reopened, None, Phase.ENDED, pod, fate))
     return results
+
+
+def _unready_since(state: ClusterState, pod: Pod) -> float:
+    """Return when a pod stopped being Ready, or infinity if that is unknown or its node's fault."""
+    at = state.nodes.index.get(pod.node)
+    times = (since for each, since in pod.conditions() if each.type == "Ready")
+    return (at is not None and state.nodes.records[at].ready and next(times, None)) or math.inf
+
+
+def _failing_successor(state: ClusterState, record: MoveRecord, now: float) -> Pod | None:
+    """Find the pod that fails in place of a replacement that someone else has deleted."""
+    owner, first = record.owner, record.replacement
+    if not (record.on_probation and owner and first):
+        return None
+    failing = (it for it in state.matching(owner) if it.live and not it.ready and failure_of(it))
+    if not ((pod := next(failing, None)) and is_down(state, record, now)):
+        return None
+    return None if any(it.pod.uid == first.uid for it in journal_of(state).moves) else pod
 
 
 def assume_relapses_noted(state: ClusterState, settings: Settings, now: float) -> None:
