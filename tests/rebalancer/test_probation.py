@@ -3,17 +3,18 @@
 import itertools
 
 import pytest
+from msgspec.structs import replace
 
 from restow._app.inputs import Inputs
 from restow._app.status import status
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.config_map import journal_of
+from restow._stored.config_map import journal_of, stored_of
 from restow._stored.journal import Fate
 from tests.planning.scenes import TAINTS
 from tests.rebalancer.imagined import ImaginedCluster
 from tests.rebalancer.test_drain import drain
 from tests.rebalancer.test_failing_pods import RETIRING, batches, runs, singles, triples
-from tests.support.builders import NOW
+from tests.support.builders import DAY, NOW
 from tests.support.plans import plan
 
 
@@ -21,8 +22,8 @@ def crashing_after(seconds, apps=lambda app: True):
     return lambda app, node: [(2, "ready"), *[(2 + seconds, "crashing")] * apps(app)]
 
 
-def down_in_status(world):
-    return status(Inputs(world.state, world.time, None, Schedulers.default())).down
+def status_of(world, after=0):
+    return status(Inputs(world.state, world.time + after, None, Schedulers.default()))
 
 
 def stages(world):
@@ -74,7 +75,7 @@ def test_the_bound_holds_for_pods_that_hang_without_a_crash(has_journal):
     world = ImaginedCluster(RETIRING, singles(6))
     world.starts, world.may_store = lambda app, node: [(2, "ready"), (60, "unready")], has_journal
     runs(world, 7, apart=200)
-    assert (world.most_down, len(down_in_status(world))) == (3, 3)
+    assert (world.most_down, len(status_of(world).down)) == (3, 3)
 
 
 def test_the_bound_holds_without_a_journal_when_no_replacement_gets_a_node():
@@ -92,7 +93,7 @@ def test_deleting_a_crashed_replacement_does_not_hide_the_miss():
         world.request("POST", "/eviction", body={"metadata": {"name": name}})
     world.idle(800)
     runs(world, 2, apart=800)
-    assert (world.most_down, len(down_in_status(world))) == (3, 3)
+    assert (world.most_down, len(status_of(world).down)) == (3, 3)
 
 
 def test_a_workload_passes_only_once_the_replacement_of_its_last_proven_pod_has():
@@ -130,3 +131,12 @@ def test_a_later_crash_is_a_miss_only_if_no_run_saw_the_pod_outlast_start_timeou
     runs(world, 3, apart=apart)
     assert world.time > NOW + 1000
     assert [it.fate for it in journal_of(world.state).moves] == [fate]
+
+
+@pytest.mark.parametrize(("by", "told"), [("run", 1), ("drain", 0)])
+def test_status_tells_of_a_run_that_died_before_any_cycle_ended(by, told):
+    world = ImaginedCluster(RETIRING, singles(1))
+    world.cycle(TAINTS) if by == "run" else drain(world, "old")
+    stored = stored_of(world.state)
+    stored.journal = replace(stored.journal, last_cycle=None)
+    assert (len(status_of(world).trouble), len(status_of(world, 2 * DAY).trouble)) == (0, told)

@@ -23,7 +23,7 @@ from restow._rebalancer.phases import TrackedMove
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import JOURNAL_KEY, journal_of, stored_of
 from restow._stored.fence import fences_of
-from restow._stored.journal import ADVICE, MISSES, Fate, MoveRecord
+from restow._stored.journal import ADVICE, MISSES, UNKNOWN_TIMETABLE_SECONDS, Fate, MoveRecord
 from restow._stored.release import release_of, released_pods
 
 _ESSENTIAL_KINDS: Final = ("Pod", "Node")
@@ -67,6 +67,13 @@ def stopped_cycles(state: ClusterState, now: float) -> Iterator[str]:
         ago = format_duration(round(now - cycle.at))
         yield (
             f"a cycle is overdue: the last one ended at {format_time(cycle.at)}, {ago} ago; "
+            "see whether Restow still runs, and read its log"
+        )
+    # A drain records no cycle, but a run that has moved a pod should have by now.
+    runs = (it.at for it in journal_of(state).moves if it.strategy != "Drain")
+    if not cycle and (began := min(runs, default=now)) < now - UNKNOWN_TIMETABLE_SECONDS:
+        yield (
+            f"no cycle has ended, though one moved a pod at {format_time(began)}; "
             "see whether Restow still runs, and read its log"
         )
 

@@ -20,6 +20,7 @@ HOUR: Final = 3600
 CLOCK_SLACK_SECONDS: Final = 4
 FIRST_REST_SECONDS: Final = 600
 LONGEST_REST_SECONDS: Final = 86_400
+UNKNOWN_TIMETABLE_SECONDS: Final = 25 * HOUR
 _TOLERATED_MISSES: Final = 3
 _TOLERATED_SHARE: Final = 0.1
 
@@ -148,7 +149,7 @@ class CycleRecord(_Record, frozen=True, kw_only=True):
     @property
     def overdue_after(self) -> float:
         """Where nothing is known of the timetable, a cycle is expected every day."""
-        return self.next_due or self.at + 25 * HOUR
+        return self.next_due or self.at + UNKNOWN_TIMETABLE_SECONDS
 
 
 class Brake(NamedTuple):
