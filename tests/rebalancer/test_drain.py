@@ -256,3 +256,17 @@ def test_a_dry_run_shows_the_rehearsal(cli):
 def test_a_wrong_name_or_flag_is_named(cli):
     assert "did you mean new?" in cli.run("drain neww --dry-run", POOL, status=1)
     assert "need --dry-run" in cli.run("drain new", POOL, status=2)
+
+
+def test_it_fails_if_the_pod_that_follows_a_deleted_replacement_does_not_work():
+    world = ImaginedCluster(nodes(2), workload("a", "n1 n2"), workload("b", "n1 n2"))
+    world.starts = lambda app, node: [(2 if app == "a" else 40, "ready")]
+
+    def delete_replacement():
+        world.starts = lambda app, node: [(2, "no-image")]
+        [name] = [name for name in world.pods if name.startswith("a-new")]
+        world.request("POST", "/eviction", body={"metadata": {"name": name}})
+
+    world.later(20, delete_replacement)
+    outcome = drain(world)
+    assert (outcome.ended, [it.pod for it in outcome.unavailable]) == ("unavailable", ["shop/a-0"])

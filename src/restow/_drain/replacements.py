@@ -31,6 +31,10 @@ def unavailable(
         if not (move.owner and move.pod.ready) or (old and old.live) or moved_on:
             continue
         new = state.current(move.replacement) if move.replacement else None
+        if move.replacement and not (new and new.live):
+            # Someone has deleted the replacement, so the pod that follows it must work.
+            later = (it for it in state.matching(move.owner) if it.live and it.created >= move.at)
+            new = next((it for it in later if not (it.ready or it.shape.runs_once)), new)
         if new and new.live:
             waits = allow_pending and not new.node
             works = waits or new in serving(state, move, now, 0)
