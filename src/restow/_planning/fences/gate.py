@@ -1,6 +1,6 @@
 """The fence gate: which nodes a proposal closes, and whether that may be done."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from hashlib import blake2s
 from itertools import compress
@@ -39,7 +39,11 @@ class FenceGate:
         self._facts, self._state, self._memory = facts, facts.state, memory
         self._daemons = Daemons(facts.state, facts.now)
         self._made: dict[Fencing, Fence] = {}
-        self._latest: tuple[Sequence[Fencing], NodeColumns | None, Fences] = (), None, ()
+        # The fences that a proposal last asked for, those that went up, and the nodes just then.
+        self._asked: tuple[Sequence[Fencing], dict[str, Fencing]] = (), {}
+        self._raised: dict[str, Fence] = {}
+        self._shared: Fences = ()
+        self._looked_at: NodeColumns | None = None
         self._in_later_wave = False  # of a rehearsal, so this wave's pods have landed
         self._for_one_batch: tuple[str, ...] = ()  # the steering fences that `reopen` may lift
         self._receiving: frozenset[str] | None = None  # the nodes booked since `reopen`
@@ -200,8 +204,8 @@ class FenceGate:
         if not (proposal.fences and proposal.complaints):
             return attempt()
         # Only the goal's own fence is needed. If another can't go up, its node is judged as open.
-        needed = (it for it in proposal.fences if proposal.goal and it.node == proposal.goal.node)
-        if refusal := next(filter(None, map(self._objection, needed)), None):
+        needed = self._asked_by(proposal).get(proposal.goal.node) if proposal.goal else None
+        if needed and (refusal := self._objection(needed)):
             return Obstacle(proposal.complaints[0].pod, refusal)
         with self._state.trial():
             self._own(proposal)
@@ -209,20 +213,28 @@ class FenceGate:
 
     def _own(self, proposal: Proposal) -> Fences:
         """Raise a proposal's own fences. Hundreds of proposals may ask for the same ones."""
-        asked, nodes, fences = self._latest
-        if asked != proposal.fences or not self._all_stand_since(nodes):
-            raised = self._put_up(each for each in proposal.fences if not self._objection(each))
-            fences = fences if raised == fences else raised
-        self._latest = proposal.fences, self._state.nodes, fences
-        return fences
+        asked, nodes, earlier = self._asked_by(proposal), self._state.nodes, self._looked_at
+        if earlier is nodes:
+            return self._shared
+        due: Collection[str] = asked
+        if earlier is not None and earlier.index is nodes.index:
+            changed = compress(nodes.names, map(is_not, earlier.records, nodes.records))
+            due = (asked.keys() & changed) | (asked.keys() - self._raised.keys())
+        raised = dict(
+            self._put_up(asked[it] for it in sorted(due) if not self._objection(asked[it]))
+        )
+        if earlier is None or any(self._raised.get(it) != raised.get(it) for it in due):
+            self._raised = {it: self._raised[it] for it in self._raised if it not in due} | raised
+            fences = tuple((it, self._raised[it]) for it in asked if it in self._raised)
+            self._shared = self._shared if fences == self._shared else fences
+        self._looked_at = self._state.nodes
+        return self._shared
 
-    def _all_stand_since(self, earlier: NodeColumns | None) -> bool:
-        """Whether no fence that was last asked for can have changed since these columns."""
-        (asked, _, fences), nodes = self._latest, self._state.nodes
-        if earlier is nodes or earlier is None or earlier.index is not nodes.index:
-            return earlier is nodes
-        changed = compress(nodes.names, map(is_not, earlier.records, nodes.records))
-        return len(fences) == len(asked) and dict(fences).keys().isdisjoint(changed)
+    def _asked_by(self, proposal: Proposal) -> dict[str, Fencing]:
+        if proposal.fences is not self._asked[0] and proposal.fences != self._asked[0]:
+            self._asked = proposal.fences, {each.node: each for each in proposal.fences}
+            self._raised, self._looked_at = {}, None
+        return self._asked[1]
 
     def _put_up(self, asked: Iterable[Fencing]) -> Fences:
         fences = tuple((each.node, self._fence_for(each)) for each in asked)

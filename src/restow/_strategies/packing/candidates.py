@@ -44,7 +44,11 @@ def movers_on(view: View, name: str) -> list[Pod]:
 
 def fenced_for(view: View, purpose: Purpose) -> list[str]:
     nodes = view.state.nodes
-    return [nodes.names[at] for at, fence in fences_of(nodes).items() if fence.purpose is purpose]
+
+    def find() -> list[str]:
+        return [nodes.names[at] for at, it in fences_of(nodes).items() if it.purpose is purpose]
+
+    return nodes.cached_with_fences(("fenced for", purpose), find)
 
 
 def is_handed_over(node: Node) -> bool:
