@@ -8,7 +8,7 @@ from tests.support.runs import run_once
 from tests.support.waiting import eventually
 from tests.support.workloads import deployment
 
-POLICY = policy_document({"Consolidate": {"maxNodes": "100%"}}, fence=True, startFirst="WhenNeeded")
+POLICY = policy_document({"Consolidate": {"maxNodes": "100%"}}, fence=True, keepApart=False)
 
 
 def test_freed_nodes_are_removed_and_an_added_one_starts_no_churn(cluster):
