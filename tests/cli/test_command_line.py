@@ -139,6 +139,14 @@ def test_progress_shows_on_a_terminal_and_is_erased(monkeypatch):
         eventually(lambda: has(lambda text: text.endswith(b"\r\x1b[K")), "an empty line")
 
 
+def test_a_plan_from_a_dump_imports_no_client_and_no_simulation(tmp_path):
+    (dump := tmp_path / "dump.json").write_text(json.dumps(as_list(sample())))
+    words = ["-m", "restow", "plan", "--consolidate", f"--snapshot={dump}", "-ojson"]
+    result = run([sys.executable, "-X", "importtime", *words])
+    assert (result.returncode, "restow._planning.cycle" in result.stderr) == (0, True)
+    assert not any(heavy in result.stderr for heavy in ("urllib3", "restow._simulation"))
+
+
 def test_ctrl_c_ends_long_work_without_undoing_it():
     program = """
 import signal

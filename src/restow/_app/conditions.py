@@ -3,15 +3,19 @@
 JSON's `summary` counts the same things, under the same names.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from restow._base.phrases import count, series
 from restow._cluster.state import ClusterState
 from restow._planning.plan import Cause, LeftPending, Move, Plan
-from restow._simulation.availability import Replicas
-from restow._simulation.losses import Loss
-from restow._simulation.pods import PodOutcome
-from restow._simulation.simulation import Simulation
+
+if TYPE_CHECKING:  # A plan starts sooner without the simulation.
+    from restow._simulation.availability import Replicas
+    from restow._simulation.losses import Loss
+    from restow._simulation.simulation import Simulation
 
 MOST_NAMED = 6
 _SENTENCES = {
@@ -40,6 +44,8 @@ def plan_breaches(plan: Plan) -> Breaches:
 
 
 def simulation_breaches(simulation: Simulation) -> Breaches:
+    from restow._simulation.pods import PodOutcome
+
     blocked = (each for each in simulation.displaced if each.outcome is PodOutcome.BLOCKED)
     down = {each.workload: replica_history(each) for each in simulation.workloads if each.outage}
     # A Job has no replicas to count, but a move that stops it is an outage here as in a plan.

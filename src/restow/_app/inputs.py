@@ -17,11 +17,11 @@ from restow._planning.load_sources import dump_only_sources, load_sources
 from restow._policy.model import Policy
 from restow._policy.reading import load_policy
 from restow._policy.settings import Settings
-from restow._rebalancer.moves.replacements import assume_relapses_noted
 from restow._scheduler_model.config import load_schedulers
 from restow._scheduler_model.profiles import Schedulers
 from restow._snapshots.reading import read_snapshots
 from restow._snapshots.writing import SnapshotWriter
+from restow._stored.config_map import journal_of
 from restow._strategies import STRATEGIES
 from restow._strategies.framework.strategy import Strategy
 from restow._usage.estimate import estimate, stand_in
@@ -61,7 +61,10 @@ def load_inputs(
     now = next(clock for clock in clocks if clock is not None)
     if sources.snapshots:
         attach_dumped_load(state, [*loads, *dump_only_sources(policy)], now, feedback)
-    assume_relapses_noted(state, policy.settings if policy else Settings(), now)
+    if journal_of(state).moves:  # This import brings the API client, which a dump doesn't need.
+        from restow._rebalancer.moves.replacements import assume_relapses_noted
+
+        assume_relapses_noted(state, policy.settings if policy else Settings(), now)
     return Inputs(state, now, policy, schedulers)
 
 

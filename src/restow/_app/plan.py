@@ -14,8 +14,6 @@ from restow._planning.plan import Plan
 from restow._planning.planner import make_plan
 from restow._policy.model import Policy, PolicyProfile
 from restow._policy.settings import MaxUnavailable
-from restow._simulation.scenario import Scenario
-from restow._simulation.simulation import simulate
 from restow._strategies.consolidate import Consolidate
 from restow._strategies.framework.strategy import Strategy
 
@@ -48,6 +46,9 @@ def plan(
         made = make_plan(state, policy, schedulers, now, options)
         breaches = plan_breaches(made)
         if settle:
+            from restow._simulation.scenario import Scenario
+            from restow._simulation.simulation import simulate
+
             later = simulate(
                 state, Scenario(), policy, schedulers, now, most_cycles=MOST_CYCLES, progress=show
             )

@@ -73,7 +73,7 @@ class _ProfileView(View):
 
     def unparked(self, subjects: Iterable[Subject]) -> Iterator[Subject]:
         parked = self._memory.waiting.parked[self._author]
-        for each in subjects:
+        for each in filterfalse(self._memory.moved.__contains__, subjects):
             is_done = isinstance(each, Pod) and (
                 each.planned or each.terminating or self.is_refused(each) or self.moved(each)
             )

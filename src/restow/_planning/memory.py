@@ -49,6 +49,7 @@ class Memory:
         self.waves = self.batches = 0
         self.spent = Ledger(state)  # the moves that count against the policy's limits
         self.left: dict[str, list[str]] = {}  # by workload, the nodes that its pods have left
+        self.moved: set[Pod] = set()  # the pods of the moves that have been made
         self.left_down: set[str] = set()  # workloads that a plan leaves with only Pending pods
         self.probation = Probation(state)
         self.halted: dict[str, Refusal] = {}  # the workloads that move no more in this cycle
@@ -88,6 +89,8 @@ class Memory:
     def made(self, move: Move) -> None:
         """Note that an executor has made a move."""
         self.count(move)
+        if pod := self._state.current(move.pod):
+            self.moved.add(pod)
         for held in (self._first_refused, self._standing):
             held.pop(move.pod.key, None)
         if move.goal:

@@ -22,7 +22,7 @@ class Waiting:
         # What strategies from other packages have set aside, with `View.park`.
         self.parked: defaultdict[Author, set[Hashable]] = defaultdict(set)
         # A waiting pod queues with its owner's other pods, with all pods that are an outage, or
-        # with all only replicas that wait for a probation to end.
+        # with all pods that wait for a probation to end.
         self._queues: dict[Pod, Hashable] = {}
         self._closed: set[Hashable] = set()  # the queues whose turns in this wave are used up
 
@@ -33,12 +33,12 @@ class Waiting:
             self.parked.clear()
             self._queues.clear()
 
-    def enqueue(self, pod: Pod, refusal: Refusal, *, only_replica: bool) -> None:
+    def enqueue(self, pod: Pod, refusal: Refusal) -> None:
         """Note that a pod was told to wait, as those queued behind it would be."""
         self.for_probation |= refusal.setting == PROBATION
         if pod.ready and refusal.cause in _TAKEN_IN_TURNS:
             queue: Hashable = Cause.OUTAGE if refusal.cause is Cause.OUTAGE else pod.shape.owner
-            if only_replica and refusal.setting == PROBATION:
+            if refusal.setting == PROBATION:
                 queue = PROBATION
             self._queues[pod] = queue
             self._closed.add(queue)

@@ -177,7 +177,7 @@ class Wave:
             proposal.refused = Refused(pod, refusal.detail, refusal.setting, refusal.cause)
         # Under a limit, a waiting pod must be offered in every wave to keep its share.
         elif len(proposal.complaints) == 1 and not (proposal.goal or self._has_limits):
-            self._memory.waiting.enqueue(pod, refusal, only_replica=by.view.only_replica(pod))
+            self._memory.waiting.enqueue(pod, refusal)
 
     def _hold(self, complaint: Complaint, by: ActiveStrategy, refusal: Refusal) -> None:
         pod, complaint.waits = complaint.pod, refusal.waits
