@@ -3,6 +3,7 @@
   start    `restow --help` against a bare Python start
   json     `plan` from a JSON dump, phase by phase
   yaml     the same from YAML, at the smallest size
+  losses   `simulate --lose-each node` from a JSON dump, beside `plan`
   live     `run --dry-run` on a real API server, beside the peer and a bare listing
   quiet    the same where etcd sends no progress notice, so that no list can be streamed
   daemon   a long-running process: its first cycle with /healthz, and one on the settled cluster
@@ -26,7 +27,7 @@ from benchmarks.rivals import add_rival_flags, restows
 from benchmarks.tables import print_table, ratio
 from tests.support.control_plane import ControlPlane
 
-PARTS = ("start", "json", "yaml", "live", "quiet", "daemon", "shapes")
+PARTS = ("start", "json", "yaml", "losses", "live", "quiet", "daemon", "shapes")
 START_RUNS = 21
 
 
@@ -78,6 +79,8 @@ def report_size(node_count, arguments):
         yield "json", *dumps.report_format("json", node_count, programs, arguments.repeat)
     if "yaml" in parts and node_count == arguments.nodes[0]:
         yield "yaml", *dumps.report_format("yaml", node_count, programs, arguments.repeat)
+    if "losses" in parts:
+        yield "losses", *dumps.report_losses(node_count, programs, arguments.repeat)
     for part in (each for each in ("live", "quiet") if each in parts):
         notices = part == "live"
         with ControlPlane(

@@ -77,6 +77,24 @@ def report_format(form, node_count, programs, repeat):
     return runs["restow"], moves["restow"]
 
 
+def report_losses(node_count, programs, repeat):
+    """Print what it costs to lose each node, and return our run and the plain plan's moves."""
+    dump = scratch_directory() / "fleet.json"
+    write_json(fleet(node_count), dump)
+    flags = [f"--snapshot={dump}", "-ojson"]
+    commands = {name: [it, "simulate", "--lose-each=node", *flags] for name, it in programs.items()}
+    commands["plan"] = [programs["restow"], "plan", f"--policy-config-file={POLICY}", *flags]
+    runs = measure_in_turns(commands, repeat)
+    plain = runs["plan"]
+    rows = [
+        [name, *it.cells(), ratio(it.cpu_seconds, plain.cpu_seconds)] for name, it in runs.items()
+    ]
+    title = f"simulate --lose-each node, {node_count} nodes"
+    print_table(title, ["", *COST_HEADER, "CPU of the plan"], rows)
+    dump.unlink()
+    return runs["restow"], _count_moves(plain.output)
+
+
 def report_shapes(shapes, sizes, programs, repeat):
     folder, rows, first = scratch_directory(), [], {}
     for shape in shapes:

@@ -11,7 +11,7 @@ from restow._app.inputs import Inputs
 from restow._base.errors import RestowError
 from restow._planning.options import PlanOptions
 from restow._planning.plan import Plan
-from restow._planning.planner import make_plan
+from restow._planning.planner import make_last_plan, make_plan
 from restow._policy.model import Policy, PolicyProfile
 from restow._policy.settings import MaxUnavailable
 from restow._strategies.consolidate import Consolidate
@@ -31,9 +31,17 @@ class PlanResult(NamedTuple):
 
 
 def plan(
-    inputs: Inputs, feedback: Feedback, *, consolidate: bool = False, settle: bool = False
+    inputs: Inputs,
+    feedback: Feedback,
+    *,
+    consolidate: bool = False,
+    settle: bool = False,
+    keep_state: bool = True,
 ) -> PlanResult:
-    """Plan a cycle. With `settle`, also simulate later ones, to see if the policy comes to rest."""
+    """Plan a cycle. With `settle`, also simulate later ones, to see if the policy comes to rest.
+
+    Without `keep_state`, the inputs' state is of no use afterwards, which saves time and memory.
+    """
     state, now, policy, schedulers = inputs
     if consolidate:
         policy = consolidate_only(policy or Policy())
@@ -43,7 +51,8 @@ def plan(
         state.require_every_pod("Which nodes can be freed")
     with feedback.progress("Planning") as show:
         options = PlanOptions(weighs_zone_loss=True, progress=show)
-        made = make_plan(state, policy, schedulers, now, options)
+        planner = make_plan if keep_state or settle else make_last_plan
+        made = planner(state, policy, schedulers, now, options)
         breaches = plan_breaches(made)
         if settle:
             from restow._simulation.scenario import Scenario

@@ -54,7 +54,8 @@ def plan(sources: Sources, consolidate: bool, output: str, conditions: list[str]
 
     inputs = load_inputs(sources, ON_STDERR, usual_load=[KUBERNETES] * consolidate)
     unseen = blind_spots(inputs.state) if conditions else []
-    result = plan(inputs, ON_STDERR, consolidate=consolidate, settle="unsettled" in conditions)
+    settle = "unsettled" in conditions
+    result = plan(inputs, ON_STDERR, consolidate=consolidate, settle=settle, keep_state=False)
     print_plan(result, output)
     fail_on([*failures(result.breaches, conditions), *unseen])
 

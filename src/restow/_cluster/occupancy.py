@@ -3,8 +3,9 @@
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+import msgspec
 import numpy as np
 
 from restow._cluster.columns import Vector
@@ -22,7 +23,7 @@ _CACHED_AT_MOST = 64
 _T = TypeVar("_T")
 
 
-class PodChange(NamedTuple):
+class PodChange(msgspec.Struct, frozen=True, gc=False):
     """A pod came (1) or went (-1). `present` counts terminating pods, and `live` does not."""
 
     shape: Shape

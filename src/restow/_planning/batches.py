@@ -8,6 +8,7 @@ its batch has ended. Two rules end a batch:
   joins a batch only if no replacement in it can take all the room that another one has.
 """
 
+from functools import reduce
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from restow._cluster.state import ClusterState
 from restow._planning.facts import Facts
 from restow._planning.landing.pending import book_pending
 from restow._planning.landing.prediction import Landing
+from restow._planning.plan import nodes_of
 from restow._planning.reservations import Reservations, hard_rules
 from restow._scheduler_model.devices.room import is_node_local
 
@@ -96,7 +98,7 @@ class Batches:
             return False
         if for_goal and self._totals.tied and landing.places and landing.cures is not None:
             # A goal fails if one of its pods strays, so first see how the earlier ties fall.
-            nodes, index = self._totals.tied | _nodes_of(landing), self._state.nodes.index
+            nodes, index = self._totals.tied | nodes_of(landing.places), self._state.nodes.index
             if not all(landing.cures[index[name]] for name in nodes):
                 return False
         self._measured = landing, self._headroom(pod, landing)
@@ -116,7 +118,7 @@ class Batches:
                 self._append("_rules", (shape, pods))
             if shape.volumes.ephemeral:
                 self._append("_with_own_volumes", shape)
-        tied = totals.tied | _nodes_of(landing) if len(landing.places) > 1 else totals.tied
+        tied = totals.tied | nodes_of(landing.places) if len(landing.places) > 1 else totals.tied
         ready, earned = pod.ready, pod.ready and landing.node is not None
         self._set(
             "_totals",
@@ -184,7 +186,7 @@ class Batches:
     def _copies(self, pod: Pod, shape: Shape, usable: Mask) -> int:
         asked = [(name, amount) for name, amount in shape.requests.items() if amount]
         fit = [self._reservations.spare(pod, name)[usable] // amount for name, amount in asked]
-        return int(np.maximum(np.min(fit, axis=0), 1).sum())
+        return int(np.maximum(reduce(np.minimum, fit), 1).sum())
 
     def _interferes(self, shape: Shape) -> bool:
         """Whether a rule across nodes links the pod with another of the batch that is unlike it."""
@@ -218,7 +220,3 @@ def room_digest(state: ClusterState) -> int:
 
 def _size(shape: Shape) -> _Size:
     return shape.requests.get(CPU, 0), shape.requests.get(MEMORY, 0)
-
-
-def _nodes_of(landing: Landing) -> frozenset[str]:
-    return frozenset([place.node for place in landing.places])

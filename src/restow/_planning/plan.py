@@ -115,9 +115,10 @@ class Places(Sequence[Place]):
         return len(self._packed) // 16
 
     def __iter__(self) -> Iterator[Place]:
-        numbers, count = array("d", self._packed), len(self)
-        names = [self._names[int(at)] for at in numbers[:count]]
-        return map(Place, names, numbers[count:])
+        return map(Place, self.nodes(), array("d", self._packed)[len(self) :])
+
+    def nodes(self) -> list[str]:
+        return [self._names[int(at)] for at in array("d", self._packed)[: len(self)]]
 
     def __getitem__(self, index: Any) -> Any:
         if index == 0 and self._packed:
@@ -126,6 +127,10 @@ class Places(Sequence[Place]):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and tuple(self) == tuple(other)
+
+
+def nodes_of(places: Sequence[Place]) -> frozenset[str]:
+    return frozenset(places.nodes() if type(places) is Places else (it.node for it in places))
 
 
 def blend(usual: Sequence[Place], other: Sequence[Place], chance: float) -> tuple[Place, ...]:

@@ -96,6 +96,17 @@ def make_plan(
         return _plan(Cycle(state, policy, schedulers, now, options))
 
 
+def make_last_plan(
+    state: ClusterState,
+    policy: Policy[Strategy],
+    schedulers: Schedulers,
+    now: float,
+    options: PlanOptions = USUAL_OPTIONS,
+) -> Plan:
+    """Like `make_plan`, for a state that is not used again, so that no move need be undone."""
+    return _plan(Cycle(state, policy, schedulers, now, options))
+
+
 def play_cycle(
     state: ClusterState,
     policy: Policy[Strategy],

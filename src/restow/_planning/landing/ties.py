@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.landing.departure import departure
-from restow._planning.plan import How, Move, Place, Places, blend
+from restow._planning.plan import How, Move, Place, Places, blend, nodes_of
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Schedulers
 
@@ -25,8 +25,8 @@ _TIES_TRIED = 3
 class Ties:
     def __init__(self, state: ClusterState, schedulers: Schedulers) -> None:
         self._state, self._placer = state, Placer(schedulers)
-        # Each booked replacement with the other nodes where it may land, the latest first.
-        self._open: deque[tuple[Pod, dict[str, Place]]] = deque(maxlen=_TIES_KEPT)
+        # Each booked replacement that may land elsewhere, with its nodes and chances, latest first.
+        self._open: deque[tuple[Pod, frozenset[str], Sequence[Place]]] = deque(maxlen=_TIES_KEPT)
 
     def landing(self, move: Move, pod: Pod, replacement: Pod | None) -> Sequence[Place]:
         """Return the chances of a move that has just been booked, allowing for earlier ties."""
@@ -35,8 +35,8 @@ class Ties:
             return places
         if self._open and places[0].chance >= _SURE:
             places = self._if_a_tie_differs(move, pod, replacement)
-        if others := {place.node: place for place in places if place.node != replacement.node}:
-            self._open.appendleft((replacement, others))
+        if (nodes := nodes_of(places)) - {replacement.node}:
+            self._open.appendleft((replacement, nodes, places))
         return places
 
     def _if_a_tie_differs(self, move: Move, pod: Pod, replacement: Pod) -> Sequence[Place]:
@@ -46,9 +46,10 @@ class Ties:
         near = [tie for tie in self._open if node == tie[0].node or node in tie[1]]
         far = (tie for tie in self._open if node != tie[0].node and node not in tie[1])
         order, first = move.comeback.order, move.how is How.START_FIRST
-        for earlier, others in islice(chain(near, far), _TIES_TRIED):
+        for earlier, _, own in islice(chain(near, far), _TIES_TRIED):
             # Give the earlier pod another node: this pod's own, if that was among its choices.
-            place = others.get(node) or next(iter(others.values()))
+            others = [place for place in own if place.node != earlier.node]
+            place = next((place for place in others if place.node == node), others[0])
             with state.trial():
                 state.delete("Pod", unbound.namespace, unbound.name)
                 self._placer.bind(earlier, place.node, state)

@@ -114,11 +114,14 @@ class Attachments:
         if missed is None or revisions != self._storage_revisions:
             self._start_again(state)
         else:
+            net: Counter[tuple[Pod, int]] = Counter()  # Most changes were trials, and cancel out.
             for change in missed:
                 if change.present and has_volumes(change.shape):
-                    step = self._use if change.present > 0 else self._give_up
-                    for volume in attachable(change.pod, state):
-                        step(volume, change.node)
+                    net[change.pod, change.node] += change.present
+            for (pod, node), present in net.items():
+                step = self._use if present > 0 else self._give_up
+                for volume in attachable(pod, state) if present else ():
+                    step(volume, node)
         self._storage_revisions, self._pod_revision = revisions, state.occupancy.revision
 
     def _start_again(self, state: ClusterState) -> None:
