@@ -11,6 +11,10 @@ from tests.support.workloads import deployment
 
 WEB = [nodes(), deployment("web", "n1 n2")]
 ONE_A_NODE = [nodes(2), deployment("web", "n1 n2", affinity=APART)]
+ONE_OPEN_ZONE = [
+    *(make.node(name, zone="a") for name in ("a1", "a2", "a3")),
+    make.node("b1", zone="b", taints=["gpu:NoSchedule"]),
+]
 DB = [nodes(), workload("db", "n1 n2 n3", kind="StatefulSet")]
 LOGS = [nodes(2), workload("logs", "n1 n2", kind="DaemonSet"), pod("big", "n2", cpu="3")]
 RECREATE = {"strategy": {"type": "Recreate"}}
@@ -74,6 +78,12 @@ CASES = {
         (2, 2, 0),
     ),
     "an old fault fails nobody": (ONE_A_NODE, [written(affinity=APART)], [], (2, 0, 0)),
+    "nor does leaving one node for one zone": (
+        [ONE_OPEN_ZONE, deployment("web", "a1 a1")],
+        [written(image="app:2")],
+        [],
+        (2, 0, 0),
+    ),
     "but a rollout that the change starts is its own": (
         ONE_A_NODE,
         [written(affinity=APART, image="app:2")],

@@ -147,4 +147,6 @@ class Checker:
 
 def _new(findings: Sequence[Finding], old: Sequence[Finding]) -> list[Finding]:
     sizes = {(each.code, each.object, each.under_way): each.size for each in old}
+    # Replicas that were all on one node were all in one zone too, though only the first was said.
+    sizes |= {(Code.ONE_ZONE, it.object, False): it.size for it in old if it.code is Code.ONE_NODE}
     return [it for it in findings if it.size > sizes.get((it.code, it.object, it.under_way), 0)]
