@@ -55,6 +55,7 @@ def test_an_interrupt_puts_back_the_pod_that_waits_for_its_replacement(cluster):
         child.process.send_signal(signal.SIGINT)
         assert child.wait() == 3
     assert "Interrupted" in child.output()
+    assert "it is back in its ReplicaSet" in child.output()
     eventually(lambda: [it["metadata"]["name"] for it in cluster.pods(app="web")] == ["web-0"])
     assert "pod-template-hash" in cluster.pods(app="web")[0]["metadata"]["labels"]
 

@@ -13,7 +13,7 @@ from restow._drain.progress import DrainWatcher
 from restow._drain.remaining import Remaining, remaining
 from restow._drain.replacements import Unavailable, unavailable
 from restow._drain.roll import RollEndedError
-from restow._drain.strategy import RUNNING, DrainRequest
+from restow._drain.strategy import MOVING, RUNNING, DrainRequest
 from restow._drain.turns import Turn
 from restow._drain.waiting import Waiter
 from restow._kube.steering import cordon, set_fence
@@ -23,7 +23,7 @@ from restow._rebalancer.run import Run
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of
 from restow._stored.fence import Purpose, fence_of
-from restow._stored.journal import MoveRecord
+from restow._stored.journal import Fate, MoveRecord
 from restow._stored.roll import Roll
 
 _FIRST_PAUSE_SECONDS: Final = 2.0
@@ -94,9 +94,17 @@ class Emptier:
         """List the pods that are on these nodes, or on those of the last turn."""
         state, names = self._state, self._drain.nodes if nodes is None else nodes
         drain = replace(self._drain, nodes=tuple(it for it in names if it in state.nodes.index))
-        return remaining(
-            drain, state, self._holds.values(), self._schedulers, self._run.clock.now()
-        )
+        now = self._run.clock.now()
+        # A stop ends the watches, so a pod that was put back after it still reads as released.
+        fates = {record.pod.key: record.fate for record in self.moves.values()}
+        return [
+            each._replace(detail="its move was undone, and it is back in its ReplicaSet")
+            if each.cause == MOVING
+            and fates.get(each.pod) is Fate.UNDONE
+            and each.pod not in self._run.left_released
+            else each
+            for each in remaining(drain, state, self._holds.values(), self._schedulers, now)
+        ]
 
     def unavailable(self) -> list[Unavailable]:
         """Judge the moves of the whole roll, also those that an earlier process made."""
