@@ -28,6 +28,7 @@ from tests.support.waiting import eventually
 
 NAMES = {f"p{number}" for number in range(7)}
 PATIENCE = 60
+NOT_INSTALLED = {"Rollout": Unread.ABSENT}
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +74,7 @@ LIST_FAULTS = {
 def test_a_list_outlives_a_fault_in_its_middle(fault, proxy):
     broken = proxy.on(faults.NEXT_POD_PAGE, fault, skip=1)
     state = load_state(client_of(proxy.kubeconfig))
-    assert (broken.fired, pod_names(state), state.unread) == (1, NAMES, {})
+    assert (broken.fired, pod_names(state), state.unread) == (1, NAMES, NOT_INSTALLED)
 
 
 @pytest.mark.parametrize("watching", [False, True])
@@ -163,12 +164,12 @@ def test_a_kind_that_was_readable_counts_as_forbidden_only_if_the_refusal_lasts(
         eventually(lambda: proxy.open_watches(budgets + r".*timeoutSeconds=\d\d"))
         brief = proxy.on(budgets, answer(403), times=2)  # A watch, and then a list.
         assert cache.catch_up(0, PATIENCE)
-        assert (brief.fired, cache.state.unread) == (2, {})
+        assert (brief.fired, cache.state.unread) == (2, NOT_INSTALLED)
         assert list(cache.state.keys("PodDisruptionBudget")) == [("shop", "web")]
         proxy.on(budgets, answer(403), times=ALWAYS)
         client.timeout = 4  # How long a refusal must last. A read that this cuts short is repeated.
         assert cache.catch_up(0, PATIENCE)
-        assert cache.state.unread == {"PodDisruptionBudget": Unread.FORBIDDEN}
+        assert cache.state.unread == NOT_INSTALLED | {"PodDisruptionBudget": Unread.FORBIDDEN}
 
 
 def test_a_role_that_may_not_watch_is_served_by_lists(cluster):

@@ -129,7 +129,7 @@ def test_a_move_that_stops_a_job_is_an_outage_as_in_a_plan(cli):
 
 def test_room_is_made_for_a_pod_that_the_change_displaces(cli):
     objects = [THREE, workload("web", "n2 n3", cpu="1"), workload("big", "n1", cpu="3500m")]
-    rules = policy_document({"MakeRoom": {}}, fence=True)
+    rules = policy_document({"MakeRoom": {}}, fence=True, keepApart=False)
     simulation = cli.json("simulate --drain n1", objects, rules)
     assert courses(simulation) == {"big": (1, 0, 1), "web": (2, 1, 2)}
     (displaced,), (placed,) = simulation["displaced"], simulation["placed"]
