@@ -117,7 +117,9 @@ def schedule_flags() -> str:
 
 
 def shown(value: Any) -> str:
-    """A default as a policy would spell it, or nothing if it is false, 0 or empty."""
+    """A default as a policy would spell it, or nothing if it is 0 or empty."""
+    if isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, tuple):
         return f"[{', '.join(value)}]" if value else ""
     if isinstance(value, dict):
@@ -125,7 +127,7 @@ def shown(value: Any) -> str:
         return f"{{{pairs}}}" if value else ""
     if isinstance(value, msgspec.Struct) or not value:
         return ""
-    return "true" if value is True else str(value)
+    return str(value)
 
 
 def keys(name: str) -> str:
@@ -140,9 +142,8 @@ def keys(name: str) -> str:
         elif key not in ("apiVersion", "kind"):
             assert "description" in properties[key], f"describe {name}.{field.name} in the code"
             default = shown(getattr(section(), field.name))
-            meaning = properties[key]["description"] + f" Default: `{default}`." * bool(default)
-            rows.append((f"`{key}`", meaning))
-    parts = [table(("Key", "Meaning"), rows)] if rows else []
+            rows.append((f"`{key}`", default and f"`{default}`", properties[key]["description"]))
+    parts = [table(("Key", "Default", "Meaning"), rows)] if rows else []
     if strategy:
         taken = f", and takes {series(scope)}" if scope else ""
         parts.insert(0, f"It goes under `{strategy.extension_point}`{taken}.")

@@ -1,4 +1,4 @@
-"""Ask Restow's questions from Python. docs/api.md is the reference.
+"""Ask Restow's questions from Python. docs/reference/python.md is the reference.
 
 Nothing here writes to a cluster or prints. Bad input raises `Error`.
 """

@@ -2,7 +2,7 @@
 
 Offer a subclass of `Plugin` in the entry-point group `restow.scheduler_plugins`,
 or one of `Strategy` in `restow.strategies`, under the class's name.
-Of the objects that they are handed, the attributes listed in docs/plugins.md are stable.
+Of the objects that they are handed, the attributes listed in docs/reference/python.md are stable.
 """
 
 from restow._cluster.columns import Mask, Vector

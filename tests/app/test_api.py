@@ -10,7 +10,7 @@ import pytest
 from restow import api
 from tests.checks.refused import SOUND
 
-PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/python.md"
 
 
 @pytest.fixture
@@ -22,7 +22,8 @@ def demo(cli, tmp_path, monkeypatch):
 
 
 def test_the_reference_pages_examples_run(demo, capsys):
-    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)), {})
+    part = PAGE.read_text().partition("## `restow.plugins`")[0]
+    exec("\n".join(re.findall(r"```python\n(.*?)```", part, re.DOTALL)), {})
     *moves, error = capsys.readouterr().out.splitlines()
     assert moves == [f"{it.pod} {it.booked_on}" for it in demo.plan("policy.yaml").evictions]
     assert "node-a3" in error

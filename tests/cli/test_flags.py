@@ -1,7 +1,6 @@
 import json
 import os
 
-import click
 import pytest
 
 from restow._base import log
@@ -9,7 +8,6 @@ from restow._cli import run as run_command
 from restow._cli.main import descheduler
 from restow._process import process
 from restow._process.settings import Connection, Election, KeyPair, Serving, Tls
-from tests.deploy.helm import ROOT
 from tests.support.commands import run_restow, start_restow
 
 EMPTY_POLICY = "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n"
@@ -108,12 +106,6 @@ def test_every_flag_of_both_is_taken_and_the_ignored_say_so_once(start, capsys):
     lines = map(json.loads, capsys.readouterr().err.splitlines())
     said = [line["flag"] for line in lines if line["msg"] == "Ignoring a flag"]
     assert sorted(said) == sorted(flag.partition("=")[0] for flag in IGNORED.split())
-
-
-def test_the_docs_list_every_flag():
-    page = (ROOT / "docs" / "flags.md").read_text()
-    options = [it for it in run_command.run.params if isinstance(it, click.Option)]
-    assert [flag for it in options for flag in it.opts if f"`{flag}`" not in page] == []
 
 
 def test_a_dry_run_takes_no_lease_and_port_zero_serves_nothing(start):

@@ -32,7 +32,7 @@ profiles:
     deschedule: {enabled: [RemovePodsViolatingNodeTaints]}
     balance: {enabled: [RemoveDuplicates]}
 """
-MANUAL = Path(__file__).parents[2] / "docs/snapshots.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/commands.md"
 NOW = "--now=2026-12-01T12:00:00Z"
 
 

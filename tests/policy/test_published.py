@@ -19,6 +19,7 @@ from tests.policy.policies import EVERYTHING, PLAIN, converted, load, with_plugi
 from tests.policy.test_v1alpha1 import OLD_EVERYTHING
 
 DOCS = Path(__file__).parents[2] / "docs"
+PAGE = DOCS / "reference/policy.md"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def data(text):
 def test_the_committed_schema_is_current(capsys):
     assert restow(["validate", "--schema"]) == 0
     committed = json.loads((DOCS / "policy.schema.json").read_text())
-    fix = "run: restow validate --schema > docs/policy.schema.json"
+    fix = "run: python -m scripts.reference"
     assert committed == json.loads(capsys.readouterr().out), fix
 
 
@@ -63,14 +64,12 @@ def test_the_schema_rejects_faulty_policies(validator, edit):
 
 
 def test_the_reference_names_every_key():
-    words = set(
-        re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (DOCS / "policy.md").read_text())))
-    )
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", PAGE.read_text()))))
     kinds = (PolicyFile, Settings, *with_filters(STRATEGIES).values())
     keys = {key for kind in kinds for key, _ in key_places(type_info(kind))}
     assert keys - words == set()
 
 
 def test_the_examples_in_the_reference_are_faultless():
-    examples = re.findall(r"```yaml\n(.*?)```", (DOCS / "policy.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.DOTALL)
     assert {load(example).warnings for example in examples} == {()}

@@ -85,7 +85,7 @@ def copy_settings(schema, folder):
 def main(checkout):
     restow, python = checkout / ".venv/bin/restow", checkout / ".venv/bin/python"
     folder = HERE / output("git", "-C", checkout, "rev-parse", "--short=7", "HEAD").strip()
-    copy_package(checkout / "docs/plugins.md", folder / "package")
+    copy_package(checkout / "docs/reference/python.md", folder / "package")
     copy_settings(checkout / "docs/policy.schema.json", folder)
     recorded = {"surface": json.loads(output(python, "-P", HERE / "surface.py"))}
     with ControlPlane() as cluster:

@@ -11,7 +11,7 @@ import click
 from restow import plugins
 from restow._cli.dispatch import root
 
-# What docs/plugins.md lets a package call, and the parameters that it documents.
+# What docs/reference/python.md lets a package call, and the parameters that it documents.
 CONSTRUCTORS = {"Check": 3, "Complaint": 4, "Nomination": 2, "Problem": 2, "Wait": 2}
 METHODS = {
     "Api": "bind request",

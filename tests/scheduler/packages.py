@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support.commands import run
 from tests.support.processes import scratch_directory
 
-MANUAL = Path(__file__).parents[2] / "docs" / "plugins.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/python.md"
 
 
 @functools.cache
