@@ -182,3 +182,20 @@ def test_progress_stays_out_of_a_log(monkeypatch, capsys):
 def test_a_flag_for_one_file_is_not_given_twice(command, flag, capsys):
     assert restow([*command.split(), flag, "a.yaml", f"{flag}=b.yaml"]) == 2
     assert f"{flag} takes one file, but is given 2 times" in capsys.readouterr().err
+
+
+def test_a_process_with_threads_at_work_ends_before_its_libraries_are_taken_apart(tmp_path):
+    script = tmp_path / "watching.py"
+    script.write_text(
+        "import atexit, os, sys, threading\n"
+        "from restow._cli.main import restow\n"
+        "atexit.register(os._exit, 99)  # stands in for a library that crashes as it ends\n"
+        "threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+        "status = restow()\n"
+        "print('still buffered')\n"
+        "sys.exit(status)\n"
+    )
+    command = [sys.executable, script, "version"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0
+    assert result.stdout.endswith("still buffered\n")

@@ -43,7 +43,7 @@ def scheduling(kubeconfig, *flags, **options):
         except (AssertionError, TimeoutError) as error:
             error.add_note(child.output()[-4000:])
             raise
-        assert child.terminate() == 0, child.output()
+        assert (status := child.terminate()) == 0, f"status {status}:\n{child.output()}"
         assert "Traceback" not in child.output()
 
 

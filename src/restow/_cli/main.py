@@ -4,13 +4,15 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
 
 from restow._cli import overview
 
 
 def restow(arguments: list[str] | None = None) -> int:
     """The scripts `restow` and `kubectl-restow`. Returns the exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        return _as_process(restow)
     if arguments in (["--help"], ["-h"], ["help"]):
         try:
             print(overview(), flush=True)
@@ -26,10 +28,32 @@ def restow(arguments: list[str] | None = None) -> int:
 
 def descheduler(arguments: list[str] | None = None) -> int:
     """The script `descheduler`: `restow run`, under the name that existing manifests call."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        return _as_process(descheduler)
     if arguments[:1] == ["version"]:
         return _start("version", arguments[1:], "descheduler version")
     return _start("run", ["--help"] if arguments == ["help"] else arguments, "descheduler")
+
+
+def _as_process(script: Callable[[list[str]], int]) -> int:
+    """Run a script that has the process to itself, and keep its exit status to the end.
+
+    Watches may still be reading when the process exits. OpenSSL would then free its tables under
+    them, and turn a clean stop into a segmentation fault. So the process ends before that.
+    """
+    status: int | None = None
+
+    @atexit.register  # first, so that it runs after the clean-ups that the command registers
+    def leave() -> None:
+        import threading
+
+        if status is not None and threading.active_count() > 1:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(status)
+
+    status = script(sys.argv[1:])
+    return status
 
 
 def _start(command: str | None, arguments: list[str], program: str) -> int:

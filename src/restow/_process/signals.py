@@ -55,9 +55,16 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
 def _handled_by(handle: Callable[[int], None]) -> Iterator[None]:
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     heeded = (it for it in _STOP_SIGNALS if not (under_nohup and it is signal.SIGHUP))
-    previous = {it: signal.signal(it, lambda caught, _: handle(caught)) for it in heeded}
+
+    def catch(number: int, _: object) -> None:
+        if number == signal.SIGHUP:  # Its twin may come as late as the exit.
+            signal.signal(number, signal.SIG_IGN)
+        handle(number)
+
+    previous = {it: signal.signal(it, catch) for it in heeded}
     try:
         yield
     finally:
         for number, handler in previous.items():
-            signal.signal(number, handler)
+            if signal.getsignal(number) is catch:
+                signal.signal(number, handler)
