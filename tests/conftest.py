@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -32,6 +33,10 @@ def pytest_configure():
     # With PYTHONDONTWRITEBYTECODE, every run and every worker would compile all the tests again.
     sys.dont_write_bytecode = False
     forking.enabled = sys.platform == "linux"
+    # Under nohup, the programs that tests start would inherit an ignored hang-up. A handler
+    # keeps this process as deaf to it, and is not inherited.
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
     os.environ["RESTOW_TEST_CACHE"] = str(cache_directory())
     os.environ["HOME"] = str(scratch_directory())
     for name in list(os.environ):

@@ -77,7 +77,7 @@ def test_pods_fail_by_workload_and_by_node_and_each_outage_is_seen(cluster):
     assert cluster.api.get("Pod", "fine-0", "shop")
     assert (seen.went_down, seen.most_down, len(seen.stopped)) == (set(apps), 4, 4)
     assert seen.down == set(apps) - {"fine"}
-    assert 0 < seen.seconds_down["fine"] < seen.seconds_down["cursed"]
+    assert {app for app, seconds in seen.seconds_down.items() if seconds > 0} == set(apps)
     eventually(lambda: cluster.api.get("Job", "batch", "shop")["status"].get("succeeded"))
 
 

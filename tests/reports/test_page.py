@@ -123,7 +123,9 @@ def test_hostile_text_stays_text(show):
 def test_a_simulation_shows_what_is_displaced_and_its_question_as_text(cli, show):
     objects = [node(HOSTILE), node("n2", cpu="1"), workload("web", [HOSTILE] * 2, cpu="1")]
     page = show(cli.run(["simulate", "--remove", HOSTILE, "-o", "html"], objects))
-    assert page.texts("h1 span") == ["1 pod would be placed and 1 pod would be left Pending."]
+    assert page.texts("h1 span") == [
+        "1 pod would be placed and 1 pod would be left Pending. Room is short: add 1 node like n2."
+    ]
     assert page.texts("header .quiet")[0].startswith("What if we remove </script><img")
     assert "Insufficient cpu" in page.texts("#left-pending td.text")[0]
     assert page.texts(".node .tag") == ["removed"]
