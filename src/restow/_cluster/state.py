@@ -130,6 +130,11 @@ class ClusterState:
                 outer.extend(undo)
             self._undo = outer
 
+    def assign(self, holder: object, name: str, value: object) -> None:
+        """Set an attribute of any object, so that rolling back a trial restores it too."""
+        self.on_rollback(setattr, holder, name, getattr(holder, name))
+        setattr(holder, name, value)
+
     def on_rollback(self, undo: Callable[[*_Arguments], object], *arguments: *_Arguments) -> None:
         """Let bookkeeping outside the state take part in the current trial."""
         if self._undo is not None:

@@ -120,7 +120,8 @@ class Batches:
                 self._append("_with_own_volumes", shape)
         tied = totals.tied | nodes_of(landing.places) if len(landing.places) > 1 else totals.tied
         ready, earned = pod.ready, pod.ready and landing.node is not None
-        self._set(
+        self._state.assign(
+            self,
             "_totals",
             _Totals(
                 totals.trust,
@@ -146,9 +147,9 @@ class Batches:
         for pod in self._old_pods:
             state.delete("Pod", pod.namespace, pod.name)
         self.scheduled.update(book_pending(state, self._facts.schedulers))
-        self._set("_totals", _Totals(self._totals.trust + self._totals.earned))
+        self._state.assign(self, "_totals", _Totals(self._totals.trust + self._totals.earned))
         for name in ("_old_pods", "_shapes", "_rules", "_with_own_volumes", "_headrooms"):
-            self._set(name, [])
+            self._state.assign(self, name, [])
         self._append("digests", room_digest(state))
 
     def _joined_by(self, landing: Landing, headroom: _Headroom | None) -> tuple[_Size, int]:
@@ -206,10 +207,6 @@ class Batches:
         items = getattr(self, name)
         items.append(item)
         self._state.on_rollback(list.pop, items)
-
-    def _set(self, name: str, value: object) -> None:
-        self._state.on_rollback(setattr, self, name, getattr(self, name))
-        setattr(self, name, value)
 
 
 def room_digest(state: ClusterState) -> int:

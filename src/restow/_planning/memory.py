@@ -29,8 +29,7 @@ class Ledger:
         self._state.on_rollback(Ledger.add, self, key, -step)
 
     def clear(self) -> None:
-        self._state.on_rollback(setattr, self, "_counts", self._counts)
-        self._counts = {}
+        self._state.assign(self, "_counts", {})
 
 
 class Held(NamedTuple):

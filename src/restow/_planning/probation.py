@@ -50,8 +50,7 @@ class Probation:
 
     def _set(self, begun: frozenset[str], passed: frozenset[str]) -> None:
         for name, value in (("begun", begun), ("passed", passed)):
-            self._state.on_rollback(setattr, self, name, getattr(self, name))
-            setattr(self, name, value)
+            self._state.assign(self, name, value)
 
 
 class Unproven:

@@ -158,27 +158,23 @@ class FenceGate:
         own = self._own(proposal) if self.allowed and proposal.fences else ()
         if steering and proposal.keeps_room:
             fresh = (name for name, _ in steering if self._fence_on(name) is None)
-            self._set("_for_one_batch", (*self._for_one_batch, *fresh))
+            self._state.assign(self, "_for_one_batch", (*self._for_one_batch, *fresh))
         if steering:
             put_up(self._state, steering)
         return own
 
     def note_booked(self, node: str | None) -> None:
         if node and self._receiving is not None:
-            self._set("_receiving", self._receiving | {node})
+            self._state.assign(self, "_receiving", self._receiving | {node})
 
     def reopen(self) -> tuple[str, ...]:
         """Lift the fences that steered the batches which have ended, and return their nodes."""
         steering = {self._state.nodes.names[at] for at in self._steering()}
         lifted = tuple(name for name in self._for_one_batch if name in steering)
         set_fences(self._state, dict.fromkeys(lifted))
-        self._set("_for_one_batch", ())
-        self._set("_receiving", frozenset())
+        self._state.assign(self, "_for_one_batch", ())
+        self._state.assign(self, "_receiving", frozenset())
         return lifted
-
-    def _set(self, name: str, value: object) -> None:
-        self._state.on_rollback(setattr, self, name, getattr(self, name))
-        setattr(self, name, value)
 
     def raise_alone(self, proposal: Proposal) -> Fences:
         """Raise the fences of a proposal with no move, unless a pause or a window forbids it."""
@@ -192,7 +188,7 @@ class FenceGate:
         One stays if every later move is sure to be kept off its node too.
         """
         nodes, steering = self._state.nodes, self._steering()
-        self._set("_in_later_wave", proposal.keeps_room)
+        self._state.assign(self, "_in_later_wave", proposal.keeps_room)
         stays = nodes.everywhere
         for each in waiting if steering else ():
             known = isinstance(each.cured_on, np.ndarray) and isinstance(each.may_fence, np.ndarray)
