@@ -105,7 +105,7 @@ def simulate(
 
 
 class _Outcome(NamedTuple):
-    """What is kept of each loss."""
+    """The harm that one simulated loss does, by which the losses are ranked and reported."""
 
     breaches: Breaches
     harm: tuple[int, ...]  # Workloads that stay down weigh most, and replicas that dip weigh least.

@@ -133,7 +133,7 @@ class Request:
         return self.take_over(attempt, move, record) if by_budget else attempt
 
     def _ask_first(self, pod: Pod, move: Move, wanted: Wanted) -> Attempt | None:
-        """Send a dry run of a VM's eviction, and say why the real one must not follow, if so."""
+        """Try a KubeVirt VM's eviction as a dry run. Return None if the real one may follow."""
         client = self._run.client
         answer = evict(client, pod.namespace, pod.name, pod.uid, wanted=wanted, dry_run=True)
         if answer.outcome in (Outcome.BACKGROUND, Outcome.BUDGET, Outcome.WEBHOOK):

@@ -251,7 +251,7 @@ class _Workloads:
         )
 
     def _replica_set(self, manifest: Manifest, pods: list[Pod]) -> WorkloadController:
-        """A ReplicaSet replaces no pod for a new template, which only its next pods have."""
+        """Model an applied ReplicaSet. It keeps its pods, and only new ones get its template."""
         template, live = self._template(manifest, pods), self._live(manifest)
         changed = bool(pods) and not template.made(pods[0], live)
         owner = (pods and pods[0].shape.owner) or owner_named(manifest.kind, manifest.name)

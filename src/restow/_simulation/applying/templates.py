@@ -204,7 +204,10 @@ def _could_give(template: Shape, pod: Shape) -> bool:
 
 
 def _asks_the_same(template: Shape, pod: Shape) -> bool:
-    """Compare with a pod whose own template was not read, such as a DaemonSet's."""
+    """Whether a template asks the scheduler for the same as a running pod does.
+
+    This serves for pods whose own template was not read, such as a DaemonSet's.
+    """
     needs = {each.name: each.needs for each in pod.containers}
     return (
         all(needs.get(each.name) == each.needs for each in template.containers)
