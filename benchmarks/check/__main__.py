@@ -28,7 +28,9 @@ def parse_arguments():
     parser.add_argument("--changes", type=int, default=60, help="for the part changes")
     parser.add_argument("--seed", type=int, default=1, help="that of the first cluster or change")
     parser.add_argument("--at-once", type=int, default=20, help="how many share the control plane")
-    parser.add_argument("--nodes", type=int, default=500, help="for the part cost")
+    parser.add_argument(
+        "--nodes", type=int, nargs="+", default=[500], help="the fleets' sizes, for the part cost"
+    )
     return parser.parse_args()
 
 
@@ -43,8 +45,8 @@ def _give_deployments(objects):
     return deployments
 
 
-def measure_cost(nodes):
-    """Change the requests of one of the fleet's larger Deployments."""
+def _commands(nodes):
+    """Write the fleet, and a change to a large Deployment's requests. Return what to measure."""
     folder, objects = scratch_directory(), list(fleet(nodes))
     write_json([*objects, *_give_deployments(objects)], dump := folder / "fleet.json")
     model = next(
@@ -57,16 +59,31 @@ def measure_cost(nodes):
     (change := folder / "change.json").write_text(json.dumps(manifest))
     commands = {
         "plan": ["plan", f"--policy-config-file={POLICY}"],
-        f"check --apply, {spec['replicas']} replicas": ["check", f"--apply={change}"],
+        "check --apply": ["check", f"--apply={change}"],
         "check": ["check"],
     }
-    flags = [f"--snapshot={dump}", "-ojson"]
-    runs = measure_in_turns({name: [script(), *it, *flags] for name, it in commands.items()}, 1)
+    return {
+        (name, nodes): [script(), *words, f"--snapshot={dump}", "-ojson"]
+        for name, words in commands.items()
+    }
+
+
+def measure_cost(sizes):
+    """Print each command's CPU against that of the plan, and against its own on the first fleet."""
+    commands = {key: words for nodes in sizes for key, words in _commands(nodes).items()}
+    cpu = {key: run.cpu_seconds for key, run in measure_in_turns(commands, 1).items()}
     rows = [
-        [name, f"{run.cpu_seconds:.1f} s", ratio(run.cpu_seconds, runs["plan"].cpu_seconds)]
-        for name, run in runs.items()
+        [
+            name,
+            nodes,
+            f"{own:.1f} s",
+            ratio(own, cpu["plan", nodes]),
+            ratio(own, cpu[name, sizes[0]]),
+        ]
+        for (name, nodes), own in cpu.items()
     ]
-    print_table(f"The fleet of {nodes} nodes", ["Command", "CPU", "Ratio"], rows)
+    header = ["Command", "Nodes", "CPU", "To the plan", f"To {sizes[0]} nodes"]
+    print_table("The cost of a check of the fleet", header, rows)
 
 
 def main():
