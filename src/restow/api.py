@@ -96,9 +96,9 @@ class Cluster:
 
     def __init__(self, sources: Sources, namespaces: _Names = ()) -> None:
         """Use `from_snapshot` or `from_kubeconfig`."""
-        self._sources, self._warnings = sources, dict[str, None]()
+        self._sources, self._warnings = sources._replace(digests=True), dict[str, None]()
         self._feedback = Feedback(warn=self._warnings.setdefault)
-        self._inputs = load_for_check(sources, self._feedback, _names(namespaces))
+        self._inputs = load_for_check(self._sources, self._feedback, _names(namespaces))
 
     @classmethod
     def from_snapshot(

@@ -1,6 +1,9 @@
 """`--apply`: the rollouts that manifests start, and the findings that they bring."""
 
+import json
+
 import pytest
+import yaml
 
 from tests.checks.scenes import APART, as_written, budget, found, nodes, pace, quota, written
 from tests.checks.test_findings import mid_rollout
@@ -8,6 +11,7 @@ from tests.support import builders as make
 from tests.support import devices
 from tests.support.builders import manifest, pod, workload
 from tests.support.workloads import deployment
+from tests.support.workloads import rollout as argo_rollout
 
 WEB = [nodes(), deployment("web", "n1 n2")]
 ONE_A_NODE = [nodes(2), deployment("web", "n1 n2", affinity=APART)]
@@ -184,9 +188,65 @@ def test_what_a_change_brings(cli, objects, manifests, brings, ends):
     assert cli.json(f"simulate {applying(cli, manifests)}", objects)["rollouts"] == [rollout]
 
 
-def test_an_old_stall_that_an_unseen_change_would_start_is_named(cli):
-    report = cli.json(f"check {applying(cli, [written(affinity=APART)])}", ONE_A_NODE)
-    assert [each["code"] for each in report["warnings"]] == ["OldStall"]
+def with_env(value, kind="Deployment", **fields):
+    [app] = make.pod_spec()["containers"]
+    return written(kind, containers=[app | {"env": [{"name": "KEY", "value": value}]}], **fields)
+
+
+@pytest.mark.parametrize("form", ["json", "yaml", "snapshot"])
+def test_a_change_to_env_alone_starts_a_rollout(cli, tmp_path, form):
+    pod_fields = with_env("hunter2", affinity=APART)["spec"]["template"]["spec"]
+    dump = {"kind": "List", "items": [*nodes(2), *deployment("web", "n1 n2", **pod_fields)]}
+    text = yaml.safe_dump(json.loads(json.dumps(dump))) if form == "yaml" else json.dumps(dump)
+    if form == "snapshot":
+        text = cli.run(f"snapshot --snapshot {cli.file('whole', dump)}")
+        assert "hunter2" not in text
+    (tmp_path / "dump").write_text(text)
+    for value, brings in (("hunter2", []), ("hunter3", ["RolloutWouldStall web"])):
+        change = applying(cli, [with_env(value, affinity=APART)])
+        report = cli.json(f"check {change} --snapshot {tmp_path}/dump")
+        assert (found(report), report["warnings"]) == (brings, [])
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+def test_env_starts_the_rollout_of_other_workloads_too(cli, kind):
+    live = manifest(kind, "web", spec=with_env("old", kind)["spec"])
+    objects = [nodes(1), workload("web", "n1", kind=kind)[0], live]
+    for value in ("old", "new"):
+        report = cli.json(f"check {applying(cli, [with_env(value, kind)])}", objects)
+        assert report["rollouts"][0]["newTemplate"] == (value == "new")
+
+
+def test_a_snapshot_without_digests_gives_no_all_clear(cli):
+    old = cli.json("snapshot", ONE_A_NODE)
+    del old["items"][0]["templateDigests"]
+    change = applying(cli, [written(affinity=APART)])
+    report = cli.json(f"check {change} --snapshot {cli.file('old.json', old)}")
+    assert found(report) == ["RolloutWouldStall web"]
+    assert [each["code"] for each in report["warnings"]] == ["TemplateUnknown"]
+
+
+def test_leaving_on_delete_replaces_the_pods_that_are_behind(cli):
+    stale = {"controller-revision-hash": "one"}
+    pod, _ = workload("db", "n1", kind="StatefulSet", labels=stale)
+    spec = written("StatefulSet", "db")["spec"] | {"updateStrategy": {"type": "OnDelete"}}
+    live = manifest("StatefulSet", "db", spec=spec, status={"updateRevision": "two"})
+    change = applying(cli, [written("StatefulSet", "db")])
+    assert cli.json(f"simulate {change}", [nodes(1), pod, live])["summary"]["outage"] == 1
+
+
+@pytest.mark.parametrize("command", ["check --fail-on error", "simulate --fail-on blocked"])
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (as_written(AUTOSCALER), "the scaling of shop/Deployment/api to 3"),
+        (as_written(argo_rollout("api", "n1")[-1]), "the rollout of shop/Rollout/api"),
+        (written(volumes=make.mounting("data")), "where the pods of shop/Deployment/web"),
+    ],
+)
+def test_what_can_not_be_played_passes_no_gate(cli, command, change, named):
+    objects = [WEB, deployment("api", "n1")]
+    assert named in cli.run(f"{command} {applying(cli, [change])}", objects, status=3)
 
 
 def test_a_change_that_can_not_be_judged_passes_no_gate(cli):

@@ -77,6 +77,48 @@ def test_a_rollout_stalls_as_foretold_and_is_then_found(cluster):
     assert finding["message"] == report["findings"][0]["message"]
 
 
+TERSE_POD = """
+serviceAccount: web
+hostNetwork: false
+nodeSelector: {}
+tolerations: []
+initContainers: [{name: first, image: "example.com:5000/tool", securityContext: {}}]
+containers:
+- name: app
+  image: example.com/app:1
+  ports: [{containerPort: 80}]
+  resources: {requests: {cpu: 0.1, memory: 1024Mi}, limits: {}}
+  livenessProbe: {httpGet: {port: 80}, initialDelaySeconds: 0}
+  readinessProbe: {grpc: {port: 81}}
+  volumeMounts: [{name: config, mountPath: /config, readOnly: false}]
+  env:
+  - {name: EMPTY, value: ""}
+  - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  - {name: CPU, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}
+volumes:
+- {name: config, configMap: {name: web}}
+- {name: host, hostPath: {path: /tmp}}
+- {name: scratch, emptyDir: {sizeLimit: 0.5Gi}}
+- {name: token, projected: {sources: [{serviceAccountToken: {path: token}}]}}
+"""
+
+
+def test_the_servers_defaults_are_no_change_to_a_template_but_env_is(cluster):
+    cluster.stage(nodes(1), manifest("Namespace", NAMESPACE))
+    change = written()
+    change["spec"]["template"]["spec"] = spec = yaml.safe_load(TERSE_POD)
+    cluster.api.create({"kind": "ServiceAccount", "metadata": change["metadata"]})
+    live = json.loads(json.dumps(change))
+    restarted = {"kubectl.kubernetes.io/restartedAt": "2026-12-01T12:00:00Z"}
+    live["spec"]["template"]["metadata"]["annotations"] = restarted
+    cluster.api.create(live)
+    eventually(cluster.pods, "the Deployment's pod")
+    for is_new in (False, True):
+        report = check(cluster.kubeconfig, "--apply=-", stdin=json.dumps(change))
+        assert [each["newTemplate"] for each in report["rollouts"]] == [is_new]
+        spec["containers"][0]["env"].pop()
+
+
 def test_a_teams_own_role_is_told_what_was_not_judged(cluster):
     cluster.stage(nodes(), deployment("web", "n1 n1"), pod("big", cpu="9"), budget(minAvailable=2))
     rules = [rule("", "pods"), rule("apps", "deployments replicasets")]

@@ -22,6 +22,7 @@ class Sources(NamedTuple):
     context: str | None = None
     policy_file: str | None = None
     scheduler_config: str | None = None
+    digests: bool = False  # Also digest the pod templates, which `--apply` compares manifests with.
 
 
 class Feedback(NamedTuple):

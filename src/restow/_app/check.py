@@ -137,6 +137,7 @@ def check(
     )
     asked = {each.namespace for each in manifests} - {""} if manifests else set(namespaces)
     gaps = [*_unread(state, asked), *_doubts(verdict)]
+    gaps += map(Gap, verdict.applied.not_played if verdict.applied else ())
     return CheckResult(findings, gaps, verdict.applied, namespaces, cluster)
 
 

@@ -23,6 +23,7 @@ from restow._config.documents import as_yaml
 from restow._policy.reading import parse_policy
 from restow._policy.v1alpha2 import API_VERSION, KIND
 from restow._scheduler_model.profiles import Schedulers
+from restow._snapshots.templates import DIGESTED_KINDS, TemplateDigests
 from restow._snapshots.writing import SnapshotWriter
 from restow._strategies import STRATEGIES
 
@@ -256,6 +257,8 @@ def demo(scene: str, save_to: Path | None) -> Inputs:
         kind, raw = KINDS[manifest["kind"]], msgspec.json.encode(manifest)
         state.put(kind.name, read_object(kind, raw))
         writer.add(kind, raw)
+        if kind.name in DIGESTED_KINDS:
+            state.attached(TemplateDigests).note(kind.name, raw, {})
     if save_to is not None:
         snapshot = io.BytesIO()
         writer.write(snapshot, state, NOW, yaml=False)

@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 from restow._app import Feedback, Sources
 from restow._base.clock import format_time
 from restow._base.phrases import series
+from restow._cluster.kinds import KINDS
 from restow._cluster.load.reading import STALE_SECONDS
 from restow._cluster.load.source import KUBERNETES, Source
 from restow._cluster.state import ClusterState
@@ -20,6 +21,7 @@ from restow._policy.settings import Settings
 from restow._scheduler_model.config import load_schedulers
 from restow._scheduler_model.profiles import Schedulers
 from restow._snapshots.reading import read_snapshots
+from restow._snapshots.templates import DIGESTED_KINDS, TemplateDigests
 from restow._snapshots.writing import SnapshotWriter
 from restow._stored.config_map import journal_of
 from restow._strategies import STRATEGIES
@@ -53,7 +55,7 @@ def load_inputs(
     schedulers = load_schedulers(sources.scheduler_config)
     loads = load_sources(policy, schedulers) or usual_load
     if sources.snapshots:
-        state, taken_at = _read_dumps(sources.snapshots, writer, feedback)
+        state, taken_at = _read_dumps(sources, writer, feedback)
     else:
         state, taken_at = _list_cluster(sources, loads, policy, writer, feedback)
     # Whole seconds, as a snapshot records them.
@@ -84,16 +86,19 @@ def with_policy(inputs: Inputs, sources: Sources, feedback: Feedback) -> Inputs:
 def write_snapshot(sources: Sources, out: BinaryIO, feedback: Feedback, *, yaml: bool) -> None:
     """Write what the planner needs to `out`, as a v1 List."""
     writer = SnapshotWriter()
-    state, now, *_ = load_inputs(sources, feedback, writer=writer)
+    state, now, *_ = load_inputs(sources._replace(digests=True), feedback, writer=writer)
     writer.write(out, state, now, yaml=yaml)
 
 
 def _read_dumps(
-    paths: Sequence[str], writer: SnapshotWriter | None, feedback: Feedback
+    sources: Sources, writer: SnapshotWriter | None, feedback: Feedback
 ) -> tuple[ClusterState, float | None]:
     with feedback.progress("Reading") as show:
         snapshot = read_snapshots(
-            paths, lambda count: show(f"{count:,} objects"), writer.add if writer else None
+            sources.snapshots,
+            lambda count: show(f"{count:,} objects"),
+            writer.add if writer else None,
+            digests=sources.digests,
         )
     state = snapshot.state
     if snapshot.passed_over:
@@ -129,7 +134,7 @@ def _list_cluster(
 ) -> tuple[ClusterState, float]:
     from restow._kube.client import ServerClock, connect
     from restow._kube.journal import JournalStore
-    from restow._kube.listing import capture, load_state
+    from restow._kube.listing import capture, list_pages, load_state
     from restow._kube.releasing import unpatchable
     from restow._usage.fetch import fetch
     from restow._usage.saving import save_reading
@@ -144,6 +149,10 @@ def _list_cluster(
 
         state = capture(client, writer, report) if writer else load_state(client, report)
         state.unpatchable = unpatchable(client, state) if not writer else frozenset()
+        for kind in (it for it in DIGESTED_KINDS if sources.digests and it not in state.unread):
+            for page in list_pages(client, KINDS[kind].path):
+                for item in page.items:
+                    state.attached(TemplateDigests).note(kind, memoryview(item), {})
         clock = ServerClock(client)
         state.attach(JournalStore(client, clock).load())
         for source in loads:

@@ -1,6 +1,6 @@
 """Try a change on a model of the cluster, or the loss of each zone or node in turn."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from restow._app import MOST_CYCLES, Feedback
@@ -31,8 +31,15 @@ class SimulationResult(NamedTuple):
     other_pending: Sequence[tuple[str, LeftPending]] = ()
     needs: Sequence[Need] = ()  # the nodes to add for the pods that the worst leaves Pending
 
-    def failures(self, conditions: Iterable[str]) -> Iterator[str]:
+    def failures(self, conditions: Sequence[str]) -> Iterator[str]:
         """Describe each of these conditions that is met, after any loss and not just the worst."""
+        if conditions and (applied := self.simulation.applied):
+            unsure = (it.workload for it in applied.rollouts if it.unsure)
+            unjudged = (
+                *applied.not_played,
+                *(f"where the pods of {it} would land" for it in unsure),
+            )
+            yield from (f"what was not judged: {each}" for each in unjudged)
         if not self.losses:
             yield from failures(self.breaches, conditions)
         for name in conditions:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from restow._base.phrases import series
 from restow._checks import budgets, losses, own_rules, pods
 from restow._checks.findings import Code, Finding, one_for_each_cause
 from restow._checks.inspection import Inspection
@@ -12,11 +11,9 @@ from restow._checks.room import with_room
 from restow._cluster.columns import Vector
 from restow._cluster.state import ClusterState
 from restow._manifests.reading import Manifests
-from restow._planning.plan import Notice
 from restow._planning.planner import requested
 from restow._scheduler_model.profiles import Schedulers
 from restow._simulation.applying.merge import Applied, apply
-from restow._simulation.pods import SimulatedCluster
 
 _Check = Callable[[Inspection], Iterator[Finding]]
 _Progress = Callable[[str], None]
@@ -79,11 +76,11 @@ class Checker:
         state = self.state
         with state.trial():
             self._come_to_rest()
-            old = list(self._present(self._inspect(lambda key: True)))
+            old = list(self._present(self._inspect()))
             with state.trial():
                 self.progress("the rollouts")
-                applied = apply(self._simulated(), manifests)
-                seen, changed = self._inspect(lambda key: True), set(applied.objects)
+                applied = apply(self._inspect().simulated(), manifests)
+                seen, changed = self._inspect(), set(applied.objects)
                 started = {each.workload for each in applied.rollouts if each.new_template}
                 # The stall of a rollout that the change starts is its own, whatever stalled before.
                 old = [it for it in old if not (it.under_way and it.object in started)]
@@ -94,28 +91,17 @@ class Checker:
             before = self._inspect(suspects.__contains__)
             old += self._latent(before, {each.code for each in latent})
         found = one_for_each_cause([*present, *_new(latent, old)])
-        unchanged = (it for it in latent if it.code is Code.ROLLOUT_WOULD_STALL and it not in found)
-        unsure = sorted({it.object for it in unchanged} & changed - {it.object for it in found})
-        if unsure:
-            message = (
-                f"the next rollout of {series(unsure)} would stall, as it would have before; "
-                "a change to only its environment, command or annotations starts one unseen"
-            )
-            applied = replace(applied, notices=(*applied.notices, Notice("OldStall", message)))
         if not self.sees_all:
             unproven = tuple(each._replace(unsure=True) for each in applied.rollouts)
             applied = replace(applied, rollouts=unproven)
         doubts = {key: why for key, why in seen.doubts.items() if key in changed}
         return Verdict(found, doubts, after, applied)
 
-    def _simulated(self) -> SimulatedCluster:
-        return SimulatedCluster(self.state, self.schedulers, self.now, counts=False)
-
     def _come_to_rest(self) -> None:
         if self.sees_all:
-            self._simulated().come_to_rest()
+            self._inspect().simulated().come_to_rest()
 
-    def _inspect(self, wanted: Callable[[str], bool]) -> Inspection:
+    def _inspect(self, wanted: Callable[[str], bool] = lambda key: True) -> Inspection:
         return Inspection(self.state, self.schedulers, self.now, wanted, sees_all=self.sees_all)
 
     def _present(self, seen: Inspection) -> Iterator[Finding]:

@@ -50,7 +50,7 @@ def check(
         raise click.UsageError("With --apply, give -n only once.")
     manifests = manifests_of(paths, next(iter(namespaces), None), sources)
     needed = {each.namespace for each in manifests} - {""} if manifests else namespaces
-    inputs = load_for_check(sources, ON_STDERR, needed)
+    inputs = load_for_check(sources._replace(digests=bool(paths)), ON_STDERR, needed)
     if severity:
         inputs.state.require_every_pod("Whether --fail-on passes")
     result = check(inputs, ON_STDERR, namespaces, manifests)

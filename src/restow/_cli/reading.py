@@ -268,7 +268,7 @@ def simulate(
     scenario = replace(Scenario(additions, tuple(edits), *removals), manifests=manifests)
     if scenario == Scenario() and not unit and sources.policy_file is None:
         raise click.UsageError("Give a change to try, such as --drain NODE, or a policy to run.")
-    inputs = load_inputs(sources, ON_STDERR)
+    inputs = load_inputs(sources._replace(digests=bool(manifests)), ON_STDERR)
     unseen = blind_spots(inputs.state) if conditions else []
     result = simulate(inputs, scenario, ON_STDERR, lose_each=unit, most_cycles=max_cycles)
     print_simulation(result, output)

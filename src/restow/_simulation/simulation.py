@@ -98,6 +98,7 @@ def simulate(
     if applied:
         changes.descriptions.insert(0, f"apply {series(applied.objects) or 'the manifests'}")
         changes.notices += applied.notices
+        changes.notices += (Notice("NotPlayed", f"left out: {it}") for it in applied.not_played)
     progress("placing displaced pods")
     cluster.follow(changes)
     cycles = _Cycles(state, cluster, schedulers, now)

@@ -25,6 +25,7 @@ from restow._snapshots.completeness import PodCensus
 from restow._snapshots.fitting import fit
 from restow._snapshots.items import DumpError, DumpItem, Head, KindlessError, Unpacker
 from restow._snapshots.json_reader import read_json
+from restow._snapshots.templates import DIGESTED_KINDS, TemplateDigests, WholeWorkload
 from restow._snapshots.writing import RECORD_KIND, RECORD_VERSION, STORED_KINDS, SnapshotRecord
 from restow._stored.config_map import stored_in, stored_of
 
@@ -69,13 +70,18 @@ class Snapshot:
 
 
 def read_snapshots(
-    paths: Iterable[FilePath], progress: Callable[[int], None] | None = None, tap: Tap | None = None
+    paths: Iterable[FilePath],
+    progress: Callable[[int], None] | None = None,
+    tap: Tap | None = None,
+    *,
+    digests: bool = False,
 ) -> Snapshot:
-    """A path is a file or a folder. Where files overlap, the later one's object wins.
+    """Read files and folders into one state. Where files overlap, the later one's object wins.
 
     `progress` gets the count of objects so far, and `tap` the JSON of each one that is kept.
+    With `digests`, the state also gets its `TemplateDigests`.
     """
-    collector, names = _Collector(tap, progress), []
+    collector, names = _Collector(tap, progress, digests), []
     for path in paths:
         names.append(display_name(path))
         in_folder = path != STANDARD_INPUT and os.path.isdir(expanded(path))  # noqa: PTH112
@@ -91,7 +97,9 @@ def _read_dump(file: FilePath, collector: "_Collector", *, in_folder: bool) -> N
         first += chunk
     kept, unpacker = collector.kept, Unpacker(collector)
     try:
-        _parse(first, filter(None, _without_logs(chain([first], chunks))), unpacker)
+        _parse(
+            first, filter(None, _without_logs(chain([first], chunks))), unpacker, collector.digests
+        )
     except DumpError as error:
         # A support bundle lists some kinds without naming them, and then only the path tells.
         if isinstance(error, KindlessError):
@@ -106,14 +114,14 @@ def _read_dump(file: FilePath, collector: "_Collector", *, in_folder: bool) -> N
             raise RestowError(f"{name}{f':{error.line}' if error.line else ''}: {error}") from None
 
 
-def _parse(start: bytes, chunks: Iterator[bytes], unpacker: Unpacker) -> None:
+def _parse(start: bytes, chunks: Iterator[bytes], unpacker: Unpacker, whole: bool) -> None:
     try:
         if _JSON_START.match(start) and start.strip():
             read_json(chunks, unpacker)
         else:
             from restow._snapshots.yaml_reader import read_yaml
 
-            read_yaml(chunks, unpacker)
+            read_yaml(chunks, unpacker, whole=whole)
     except RecursionError:
         raise DumpError(items.TOO_DEEP) from None
     if unpacker.is_empty:
@@ -130,10 +138,13 @@ def _what_it_is_instead(start: bytes) -> str | None:
 
 
 class _Collector:
-    def __init__(self, tap: Tap | None, progress: Callable[[int], None] | None) -> None:
+    def __init__(
+        self, tap: Tap | None, progress: Callable[[int], None] | None, digests: bool
+    ) -> None:
         self.count = self.kept = 0
         self.passed_over: list[str] = []
-        self._tap, self._progress = tap, progress
+        self._tap, self._progress, self.digests = tap, progress, digests
+        self._saved_digests: dict[str, str] = {}  # from the record of the snapshot being read
         self._state = ClusterState()
         self._census = PodCensus()
         self._read: set[str] = set()
@@ -171,6 +182,9 @@ class _Collector:
                 self._state.put(kind.name, found)
             if self._tap:
                 self._tap(kind, raw)
+            if self.digests and kind.name in DIGESTED_KINDS:
+                whole = item.json(WholeWorkload)
+                self._state.attached(TemplateDigests).note(kind.name, whole, self._saved_digests)
         elif head.kind == "ConfigMap":
             self._state.attach(stored_in(bytes(item.json(dict))) or stored_of(self._state))
         elif head.kind == RECORD_KIND and head.api_version.startswith("restow/"):
@@ -214,6 +228,7 @@ class _Collector:
         except ValueError as error:
             raise DumpError(f"the snapshot's own record is damaged: {error}") from None
         self._state.incomplete = found.incomplete or self._state.incomplete
+        self._saved_digests = found.template_digests
         self._read.update(found.read)
         self._forbidden.update(found.forbidden)
         if self._taken_at is None or taken_at >= self._taken_at:

@@ -16,6 +16,7 @@ from restow._cluster.load.metrics_api import NODE_METRICS, POD_METRICS
 from restow._cluster.state import ClusterState, Unread
 from restow._config.documents import as_yaml
 from restow._snapshots.fitting import fit
+from restow._snapshots.templates import TemplateDigests
 from restow._stored.config_map import config_map, journal_of, stored_of
 from restow._stored.journal import Journal
 
@@ -39,6 +40,7 @@ class SnapshotRecord(msgspec.Struct, rename="camel", kw_only=True):
     read: list[str] = []
     forbidden: list[str] = []
     incomplete: str | msgspec.UnsetType = msgspec.UNSET  # of a copy of a dump that lacks pods
+    template_digests: dict[str, str] = {}
 
 
 class SnapshotWriter:
@@ -63,13 +65,14 @@ class SnapshotWriter:
         self._pending.pop(kind.name, None)
 
     def write(self, out: IO[bytes], about: ClusterState, taken_at: float, *, yaml: bool) -> None:
-        """`about` gives the version, the unread kinds and the journal, but no object."""
+        """Write the snapshot. `about` gives what its record says, and the journal."""
         record = SnapshotRecord(
             taken_at=format_time(taken_at),
             kubernetes_version="{}.{}".format(*about.version),
             read=[name for name in KINDS if name not in about.unread],
             forbidden=[name for name in KINDS if about.unread.get(name) is Unread.FORBIDDEN],
             incomplete=about.incomplete or msgspec.UNSET,
+            template_digests=dict(sorted(about.attached(TemplateDigests).items())),
         )
         own: list[Any] = [record]
         if stored_of(about).backoffs or stored_of(about).rolls or journal_of(about) != Journal():

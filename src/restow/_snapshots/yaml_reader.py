@@ -21,8 +21,8 @@ from restow._snapshots.items import DumpError, Unpacker
 from restow._snapshots.yaml_objects import YamlObjects
 
 _MAY_BE_CUT = re.compile("end of stream|not find expected")
-# Nothing reads these lists and mappings, which are over half of a dump's text. So those that hold
-# no anchor become blank lines, which cost no events and keep the line numbers right.
+# Only a template's digest needs these fields, which are over half of a dump's text. So those that
+# hold no anchor become blank lines, which cost no events and keep the line numbers right.
 UNREAD_FIELDS = "managedFields|env|args|command|volumeMounts|livenessProbe|readinessProbe|projected"
 _UNREAD_BLOCK = re.compile(
     rb"\n( ++)(?:%b):(?=\n *+(?:- |\w+:))(?:\n\1(?:- | )[^\n&]*+)++(?=\n(?!\1[ -]) *\w)"
@@ -52,9 +52,9 @@ def _as_text(block: re.Match[bytes]) -> bytes:
     return marked if len(lines) <= _BLOCK_BYTES else block[0]
 
 
-def read_yaml(chunks: Iterator[bytes], unpacker: Unpacker) -> None:
-    """Read any run of documents, each an object, a List or a sequence of those."""
-    reader = _YamlReader(chunks, YamlObjects(unpacker))
+def read_yaml(chunks: Iterator[bytes], unpacker: Unpacker, *, whole: bool) -> None:
+    """Read any run of objects, Lists and sequences. Only if `whole` are `UNREAD_FIELDS` kept."""
+    reader = _YamlReader(chunks, YamlObjects(unpacker), whole)
     try:
         reader.read_documents()
     except DumpError as error:
@@ -72,11 +72,11 @@ def read_yaml(chunks: Iterator[bytes], unpacker: Unpacker) -> None:
 
 
 class _YamlReader:
-    def __init__(self, chunks: Iterator[bytes], objects: YamlObjects) -> None:
+    def __init__(self, chunks: Iterator[bytes], objects: YamlObjects, whole: bool) -> None:
         self.line = 1  # where the object in hand starts
         self.lines_before_block = 0  # while a repeated block is parsed
         self._blocks = Recent(_BLOCKS_KEPT)
-        self._chunks, self._objects = chunks, objects
+        self._chunks, self._objects, self._whole = chunks, objects, whole
         self._ends_mid_line = False
         self._bytes = self._values = 0  # of the object in hand
         self._anchors: dict[str, Any] = {}
@@ -90,7 +90,8 @@ class _YamlReader:
         self._bytes += len(chunk)
         if self._bytes > items.OBJECT_BYTES:
             raise DumpError(items.TOO_LARGE)
-        return _REPEATED_BLOCK.sub(_as_text, _UNREAD_BLOCK.sub(_blanked, chunk))
+        needed = chunk if self._whole else _UNREAD_BLOCK.sub(_blanked, chunk)
+        return _REPEATED_BLOCK.sub(_as_text, needed)
 
     def read_documents(self) -> None:
         for event in self._events:

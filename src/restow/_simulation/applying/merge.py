@@ -34,7 +34,6 @@ from restow._planning.workloads import workload_key
 from restow._simulation.applying import rollouts
 from restow._simulation.applying.claims import create_claim
 from restow._simulation.applying.revisions import (
-    Revision,
     active_replica_sets,
     new_replica_set,
     owner_named,
@@ -44,6 +43,7 @@ from restow._simulation.applying.rollouts import Rollout, WorkloadController
 from restow._simulation.applying.templates import NEW, REVISION, TEMPLATE_HASH, Template, new_pod
 from restow._simulation.budgets import recounted
 from restow._simulation.pods import SimulatedCluster
+from restow._snapshots.templates import TemplateDigests
 
 _R = TypeVar("_R")
 _CONTROLLERS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
@@ -68,6 +68,7 @@ class Applied:
     passed_over: Mapping[str, int]  # by kind
     rollouts: tuple[Rollout, ...]
     notices: tuple[Notice, ...]
+    not_played: tuple[str, ...]  # what the manifests would start, and the model can't play
 
 
 def apply(cluster: SimulatedCluster, manifests: Manifests) -> Applied:
@@ -75,6 +76,7 @@ def apply(cluster: SimulatedCluster, manifests: Manifests) -> Applied:
     state = cluster.state
     if faults := [fault for each in manifests for fault in _faults(each, state)]:
         raise InvalidFileError(*faults[:_MOST_FAULTS])
+    not_played = tuple(_not_played(manifests, state))
     cluster.come_to_rest()
     # A claim needs its class and its volume to be there.
     for manifest in sorted(manifests, key=lambda each: each.kind == "PersistentVolumeClaim"):
@@ -84,12 +86,40 @@ def apply(cluster: SimulatedCluster, manifests: Manifests) -> Applied:
     notices += _namespace_notices(manifests, state)
     workloads = _Workloads(cluster, manifests)
     controllers = [workloads.merge(each) for each in manifests if each.kind in _WORKLOADS]
+    if workloads.without_digest:
+        message = (
+            f"the template of {series(sorted(workloads.without_digest))} is taken to have changed, "
+            "since the live one was not read whole; take a new snapshot to compare them"
+        )
+        notices.append(Notice("TemplateUnknown", message))
     played = rollouts.play(cluster, [each for each in controllers if each])
     touched = {each.namespace for each in manifests}
     budgets = (it for it in state.all("PodDisruptionBudget", Budget) if it.namespace in touched)
     cluster.take_budgets([recounted(budget, state) for budget in budgets])
     passed_over = dict(sorted(manifests.passed_over.items()))
-    return Applied(tuple(manifests.objects), passed_over, tuple(played), tuple(notices))
+    return Applied(tuple(manifests.objects), passed_over, tuple(played), tuple(notices), not_played)
+
+
+def _not_played(manifests: Manifests, state: ClusterState) -> Iterator[str]:
+    for each in manifests:
+        if each.kind == "Rollout":
+            yield f"the rollout of {each.key}, whose steps only Argo Rollouts knows"
+    for key, (least, most) in _autoscaler_bounds(manifests).items():
+        namespace, kind, name = key.split("/", 2)
+        live = state.get(kind, Controller, namespace, name) if kind in _CONTROLLERS else None
+        count = live.replicas if live and key not in manifests.objects else 0
+        if count and (scaled := min(max(count, least), most)) != count:
+            yield f"the scaling of {key} to {scaled:,} by its HPA; apply its manifest too"
+
+
+def _autoscaler_bounds(manifests: Manifests) -> dict[str, tuple[int, int]]:
+    """Return each HPA's least and most replicas, by the key of the workload that it scales."""
+    bounds = {}
+    for each in (each for each in manifests if each.kind == AUTOSCALER):
+        spec = each.body["spec"]
+        key = "{}/{kind}/{name}".format(each.namespace, **spec["scaleTargetRef"])
+        bounds[key] = spec.get("minReplicas", 1), spec["maxReplicas"]
+    return bounds
 
 
 def _record(kind: str, body: Mapping[str, Any]) -> Record:
@@ -169,11 +199,8 @@ class _Workloads:
         for cohort in self._state.cohorts.find(PodMatch(EVERYTHING, spaces)):
             key = workload_key(self._state, cohort.shape)
             self._pods[key] += (pod for pod in cohort.pods if pod.live)
-        self._bounds = {}
-        for each in (each for each in manifests if each.kind == AUTOSCALER):
-            spec = each.body["spec"]
-            key = "{}/{kind}/{name}".format(each.namespace, **spec["scaleTargetRef"])
-            self._bounds[key] = spec.get("minReplicas", 1), spec["maxReplicas"]
+        self._bounds = _autoscaler_bounds(manifests)
+        self.without_digest: set[str] = set()  # workloads whose template may be unchanged
 
     def merge(self, manifest: Manifest) -> WorkloadController | None:
         pods = sorted(self._pods[manifest.key], key=lambda pod: (-pod.created, pod.name))
@@ -191,6 +218,19 @@ class _Workloads:
     def _template(self, manifest: Manifest, pods: list[Pod]) -> Template:
         written = manifest.body["spec"]["template"]
         return Template(written, manifest.namespace, self._state, next(iter(pods), None))
+
+    def _is_live_template(
+        self, template: Template, manifest: Manifest, pods: list[Pod], controller: Controller | None
+    ) -> bool:
+        """Whether the template is surely that of a live controller, and so starts no rollout."""
+        if not template.looks_like(next(iter(pods), None), controller):
+            return False
+        key = manifest.key
+        if manifest.kind == "Deployment" and controller:
+            key = f"{controller.namespace}/ReplicaSet/{controller.name}"
+        if (digest := self._state.attached(TemplateDigests).get(key)) is None:
+            self.without_digest.add(manifest.key)
+        return digest == template.digest
 
     def _live(self, manifest: Manifest) -> Controller | None:
         return self._state.get(manifest.kind, Controller, manifest.namespace, manifest.name)
@@ -224,7 +264,10 @@ class _Workloads:
                 pods += (it for it in others if as_replica_set.selector.matches(it.shape.labels))
         known = revisions(pods, self._replica_sets.get(manifest.key, ()), state)
         template = self._template(manifest, pods)
-        same = next((it for it in known if template.made(_first(it), it.record)), None)
+        alike = (
+            it for it in known if self._is_live_template(template, manifest, it.pods, it.record)
+        )
+        same = next(alike, None)
         record = self._put(manifest, running := sum(each.replicas for each in known))
         if record.strategy.paused and not (same := next(iter(known), None)):
             return None
@@ -253,7 +296,7 @@ class _Workloads:
     def _replica_set(self, manifest: Manifest, pods: list[Pod]) -> WorkloadController:
         """Model an applied ReplicaSet. It keeps its pods, and only new ones get its template."""
         template, live = self._template(manifest, pods), self._live(manifest)
-        changed = bool(pods) and not template.made(pods[0], live)
+        changed = bool(pods) and not template.looks_like(pods[0], live)
         owner = (pods and pods[0].shape.owner) or owner_named(manifest.kind, manifest.name)
         return rollouts.ReplicaSetController(
             cluster=self._cluster,
@@ -266,7 +309,7 @@ class _Workloads:
     def _stateful_set(self, manifest: Manifest, pods: list[Pod]) -> WorkloadController:
         spec, live = manifest.body["spec"], self._live(manifest)
         template, strategy = self._template(manifest, pods), spec.get("updateStrategy", {})
-        changed = not template.made(next(iter(pods), None), live)
+        changed = not self._is_live_template(template, manifest, pods, live)
         record = self._put(manifest, len(pods), NEW * changed)
         owner = (pods and pods[0].shape.owner) or owner_named(manifest.kind, manifest.name)
         first = spec.get("ordinals", {}).get("start", 0)
@@ -289,7 +332,8 @@ class _Workloads:
             labels["apps.kubernetes.io/pod-index"] = str(ordinal)
             return template.pod(name, self._now, owner, labels, claims)
 
-        replaces = strategy.get("type") != "OnDelete" and (changed or bool(live and live.rolling))
+        behind = any(it.shape.labels.get(REVISION) not in (None, record.revision) for it in pods)
+        replaces = strategy.get("type") != "OnDelete" and (changed or behind)
         return rollouts.StatefulSetController(
             cluster=self._cluster,
             workload=manifest.key,
@@ -305,7 +349,7 @@ class _Workloads:
 
     def _daemon_set(self, manifest: Manifest, pods: list[Pod]) -> WorkloadController:
         template, nodes = self._template(manifest, pods), self._state.nodes.unfenced
-        changed = not template.made(next(iter(pods), None), None)
+        changed = not self._is_live_template(template, manifest, pods, None)
         owner = (pods and pods[0].shape.owner) or owner_named(manifest.kind, manifest.name)
         model = template.pod(NEW, self._now, owner, {REVISION: NEW})
         shape = replace(model.shape, tolerations=(*model.shape.tolerations, *_DAEMONS_TOLERATE))
@@ -340,10 +384,6 @@ class _Workloads:
         return rollouts.LonePod(
             cluster=self._cluster, workload=manifest.key, owner=owner, replicas=1, model=model
         )
-
-
-def _first(revision: Revision) -> Pod | None:
-    return next(iter(revision.pods), None)
 
 
 def _with_one_replica(manifest: Manifest) -> dict[str, Any]:

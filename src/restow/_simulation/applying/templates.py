@@ -21,6 +21,7 @@ from restow._planning.landing.admission import with_defaults
 from restow._planning.landing.replacement import planned_like, template_edited
 from restow._policy.evictor import SYSTEM_CRITICAL_PRIORITY
 from restow._simulation.daemons import pinned
+from restow._snapshots.templates import digest_of
 
 TEMPLATE_HASH = "pod-template-hash"
 REVISION = "controller-revision-hash"
@@ -48,6 +49,7 @@ class Template:
     ) -> None:
         self._meta, self._spec = written.get("metadata", {}), written["spec"]
         self._namespace, self._state, self._like = namespace, state, like
+        self.digest = digest_of(written)
         controller = state.controller_of(like.shape) if like else None
         is_current = like and controller and not template_edited(like, controller)
         self._live = template_shape(controller) if controller and is_current else None
@@ -66,11 +68,8 @@ class Template:
         shape = with_defaults(pinned(shape, read.node) if read.node else shape, self._state)
         return new_pod(read, name, shape, now)
 
-    def made(self, pod: Pod | None, controller: Controller | None) -> bool:
-        """Whether this looks like the template of a controller, and of its pod if it has one.
-
-        A snapshot holds no environment, command or annotation, so a change to those goes unseen.
-        """
+    def looks_like(self, pod: Pod | None, controller: Controller | None) -> bool:
+        """Whether this is a controller's template, and its pod's, in all that the model keeps."""
         own = self._read(None, {}, {}).shape
         if pod and not _could_give(own, pod.shape):
             return False
