@@ -10,7 +10,7 @@ from tests.scheduler_model.differential_devices import compare
 from tests.scheduler_model.random_devices import scenario
 from tests.support import devices as d
 from tests.support.api import node_of
-from tests.support.builders import NAMESPACE, node, node_term
+from tests.support.builders import NAMESPACE, node, node_term, pod
 from tests.support.plans import policy_document
 from tests.support.runs import run_once
 
@@ -18,10 +18,16 @@ CONTROLLER = "resourceclaim-controller"
 
 
 def test_the_model_allocates_as_kube_scheduler_does(cluster_without_scheduler):
-    tally = Tally()
+    tally, made = Tally(), scenario(1, incoming=40)
+    # Whether a random pod's devices can be compared depends on the node that the scheduler draws
+    # among ties. So five pods go first that have one node, on which they can.
+    made.objects.extend([node("plain", zone="plain"), d.offer("plain", 5)])
+    for name in (f"sure-{at}" for at in range(5)):
+        made.objects.append(d.claim(name, 1))
+        made.incoming.insert(0, pod(name, nodeSelector={ZONE: "plain"}, **d.named(name)))
     with cluster_without_scheduler.kubelet.paused():
-        compare(cluster_without_scheduler, scenario(1, incoming=40), tally)
-    assert (tally.disagreements, tally.pods) == ([], 40)
+        compare(cluster_without_scheduler, made, tally)
+    assert (tally.disagreements, tally.pods) == ([], 45)
     assert min(tally.device_choices, tally.refusing["DynamicResources"]) >= 5
 
 
