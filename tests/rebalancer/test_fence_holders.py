@@ -47,12 +47,32 @@ def test_a_move_fence_is_renewed_while_it_is_needed_and_expires_soon_after_a_kil
     assert 60 < min(left) < max(left) <= 120
 
 
+def test_a_fence_that_another_has_just_raised_is_not_lifted_in_place_of_an_expired_one():
+    world = ImaginedCluster(nodes(1), fenced("n2", Purpose.MOVE, lasts=-1))
+    theirs = json.dumps(fenced("n2", Purpose.MOVE, **THEIRS))
+    expired = fence_of(record(world.nodes["n2"]))
+    # The server has the new fence, and the cache still shows the old one.
+    world.nodes["n2"] = json.loads(theirs.replace(expired.id, "newer"))
+    world.cycle(TAINTS)
+    assert fence_of(record(world.nodes["n2"])).id == "newer"
+
+
+def test_a_dead_process_s_fence_stands_for_as_long_as_a_move_relies_on_it():
+    dead = fenced("n3", Purpose.MOVE, lasts=100, **THEIRS)
+    world = ImaginedCluster(
+        nodes(2), load("n2", "2"), dead, workload("db", "n1", kind="StatefulSet")
+    )
+    world.stop_seconds = 300
+    assert drain(world).ended == "emptied"
+    assert (world.state.pod("shop", "db-0").node, standing(world)) == ("n2", {})
+
+
 @pytest.mark.parametrize(("left", "took"), [({"lasts": 4000}, 0), ({"lasts": 100} | THEIRS, 100)])
 def test_a_drain_outlasts_a_move_fence_that_was_left_behind(left, took, capsys):
     objects = [node("old"), fenced("spare", Purpose.MOVE, **left), workload("db", "old")]
     request = DrainRequest(nodes=("old",))
     assert not rehearse(request, cluster(objects), Schedulers.default(), NOW).stuck
-    outcome = drain(ImaginedCluster(objects), "old")
+    outcome = drain(ImaginedCluster(objects), "old", probation=0)
     assert outcome.ended == "emptied"
     assert took <= outcome.seconds < took + 30
     said = capsys.readouterr().out

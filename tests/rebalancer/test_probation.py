@@ -10,6 +10,7 @@ from restow._app.status import status
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of, stored_of
 from restow._stored.journal import Fate
+from restow._stored.roll import Roll, RolledNode, Stage
 from tests.planning.scenes import TAINTS
 from tests.rebalancer.imagined import ImaginedCluster
 from tests.rebalancer.test_drain import drain
@@ -108,6 +109,36 @@ def test_a_drain_stops_at_three_too():
     world.starts = crashing_after(60)
     outcome = drain(world, "old")
     assert (outcome.ended, world.most_down, len(outcome.left)) == ("stuck", 3, 5)
+
+
+@pytest.mark.parametrize(
+    ("crash_after", "asked", "ended", "seconds"),
+    [
+        (100, {}, "unavailable", 100),
+        (200, {}, "emptied", 120),
+        (100, {"timeout": 60}, "emptied", 60),
+    ],
+)
+def test_a_drain_waits_out_its_last_probation(crash_after, asked, ended, seconds):
+    world = ImaginedCluster(RETIRING, singles(2))
+    world.starts = crashing_after(crash_after)
+    outcome = drain(world, "old", **asked)
+    assert outcome.ended == ended
+    assert seconds <= outcome.seconds < seconds + 15
+
+
+def test_a_drain_counts_probation_in_the_time_that_is_left(capsys):
+    drain(ImaginedCluster(RETIRING, singles(4)), "old")
+    lines = [it for it in capsys.readouterr().out.splitlines() if "probation of 2m" in it]
+    assert "about 4m left" in lines[0]
+
+
+def test_status_tells_of_a_roll_that_was_stopped_in_its_last_probation():
+    world = ImaginedCluster(RETIRING, singles(1))
+    roll = Roll(began=NOW, nodes=(RolledNode("gone", "uid", Stage.DONE),), has_command=True)
+    stored_of(world.state).rolls = {"pool=old": replace(roll, process="killed", seen_at=NOW)}
+    assert "it reported 1 of 1 node done 45s ago" in status_of(world, 45).unseen[-1]
+    assert "did not end well; run it again" in status_of(world, 120).trouble[0]
 
 
 def test_a_miss_voids_the_passes_of_the_moves_before_it():

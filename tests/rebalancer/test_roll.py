@@ -1,18 +1,24 @@
 """A drain of many nodes: whose turn it is, where the pods go, and which nodes to add."""
 
 import json
+import shlex
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
+from restow._drain.command import NodeCommand
+from restow._drain.live import Drainer
 from restow._drain.returning import LifeSigns
 from restow._kube.machine import Machine
 from restow._stored.config_map import stored_of
 from restow._stored.fence import Purpose
+from restow._stored.roll import RolledNode
 from tests.planning.test_fences import fenced
 from tests.rebalancer.imagined import ImaginedCluster
 from tests.rebalancer.test_drain import drain
 from tests.support.builders import NOW, node, pod, workload
+from tests.support.waiting import eventually
 from tests.support.zonal import zonal_stateful_set
 
 OLD = {"pool": "old"}
@@ -145,6 +151,38 @@ def test_no_node_is_begun_while_a_replacement_fails():
     world = ImaginedCluster(pool("a1", "a2", pods=1), node("spare"))
     world.starts = lambda app, node: [(2, "no-image")]
     assert (drain(world, "pool=old", batch=1).ended, cordoned(world)) == ("unavailable", ["a1"])
+
+
+def test_it_fails_if_someone_opens_a_node_that_it_emptied_earlier():
+    world = ImaginedCluster(pool("a1", "a2", pods=1), node("spare"))
+    world.starts = lambda app, node: [(100, "ready")]
+    world.later(150, world.put, node("a1", zone="a", labels=OLD))
+    assert drain(world, "pool=old", batch=1, probation=0).ended == "uncordoned"
+
+
+def test_a_roll_that_is_given_up_during_its_command_uncordons_no_node(monkeypatch):
+    world = ImaginedCluster(pool("a1", pods=0), node("spare"))
+
+    def given_up(_, nodes):
+        del world.config_map["data"]["rolls.json"]
+        world.nodes["a1"]["status"]["nodeInfo"] = {"bootID": "second"}
+        return nodes
+
+    world.nodes["a1"]["status"]["nodeInfo"] = {"bootID": "first"}
+    monkeypatch.setattr(Drainer, "run_commands", given_up)
+    assert (drain(world, "a1", then="true", uncordon=True).ended, cordoned(world)) == (
+        "given up",
+        ["a1"],
+    )
+
+
+def test_a_command_that_is_stopped_may_clean_up_after_its_shell_has_died(tmp_path):
+    cleans = f"trap 'sleep 0.3; touch {tmp_path}/clean; exit' TERM"
+    tool = f"{cleans}; echo began; while :; do sleep 0.1; done"
+    command = NodeCommand(f"sh -c {shlex.quote(tool)}; true", RolledNode("a1", "uid"))
+    with closing(command):
+        eventually(command.new_lines)
+    assert (tmp_path / "clean").exists()
 
 
 def test_a_long_wait_is_mentioned_with_the_progress(capsys):

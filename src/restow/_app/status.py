@@ -18,7 +18,7 @@ from restow._stored.config_map import Backoff, stored_of
 from restow._stored.fence import Fence, fences_of
 from restow._stored.journal import ADVICE, Brake, CycleRecord, MoveRecord
 from restow._stored.release import released_pods
-from restow._stored.roll import unfinished_drains
+from restow._stored.roll import running_drains, unfinished_drains
 
 _SHORT_KINDS = {
     "deploy": "deployment",
@@ -92,7 +92,7 @@ def status(inputs: Inputs) -> Status:
             *unfinished_drains(stored.rolls, state, now),
             *trouble.blind_spots(state),
         ],
-        unseen=list(trouble.unseen(state)),
+        unseen=[*trouble.unseen(state), *running_drains(stored.rolls, now)],
     )
 
 

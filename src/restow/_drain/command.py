@@ -65,15 +65,19 @@ class NodeCommand:
             lines, self._unended = [*lines, self._unended], b""
         return [line.decode(errors="replace").rstrip() for line in lines]
 
-    def stop(self) -> None:
+    def close(self) -> None:
         """Ask the command to end, and kill what is left of it after a grace period."""
-        for number in () if self.has_ended else (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, number)
+        if not self.has_ended:
+            self._signal(signal.SIGTERM)
+            # The shell dies at once, but the output ends only when the programs that it ran have.
+            with suppress(subprocess.TimeoutExpired):
+                self._process.communicate(timeout=_GRACE_SECONDS)
+            self._signal(signal.SIGKILL)
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_GRACE_SECONDS)
-
-    def close(self) -> None:
-        self.stop()
         self._watchdog.kill()
         self._output.close()
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)

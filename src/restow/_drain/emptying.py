@@ -1,10 +1,12 @@
 """Empty the nodes of one turn in a live cluster: cordon them, and run cycles while that helps."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 from msgspec.structs import replace
 
+from restow._base.clock import format_duration
 from restow._base.errors import RestowError
 from restow._base.phrases import series
 from restow._cluster.node import Node
@@ -18,6 +20,7 @@ from restow._drain.turns import Turn
 from restow._drain.waiting import Waiter
 from restow._kube.steering import cordon, set_fence
 from restow._planning.plan import Hold
+from restow._planning.workloads import is_available
 from restow._rebalancer.cycle import CycleOptions, run_cycle
 from restow._rebalancer.run import Run
 from restow._scheduler_model.profiles import Schedulers
@@ -64,6 +67,28 @@ class Emptier:
         self._drain = replace(self._drain, nodes=())
         self._settle()
 
+    def await_probation(self) -> None:
+        """Wait until no workload rests wholly on new pods that may still crash.
+
+        `--timeout` ends this wait without failing the drain, since every replacement is available.
+        """
+        probation = format_duration(self._request.probation)
+        while pods := self._unproven():
+            what = f"{series(pods)} to stay Ready for the probation of {probation}"
+            if not self._waiter.wait_for(what, lambda: self._unproven() != pods, math.inf):
+                self._watcher.did(f"Stopped waiting for {what}")
+                return self.await_replacements()
+            self.await_replacements()
+        return None
+
+    def _unproven(self) -> list[str]:
+        """List the replacements that are available, and whose workloads are still on probation."""
+        state, now, seconds = self._state, self._run.clock.now(), self._request.probation
+        new = (it.replacement for it in self._moves_of_roll() if it.on_probation)
+        pods = filter(None, map(state.current, filter(None, new)))
+        available = (it for it in pods if is_available(state, it))
+        return [it.key for it in available if not is_available(state, it, now, seconds)]
+
     def _settle(self, opened: Sequence[str] = ()) -> list[Remaining]:
         """Run cycles until the pods have working replacements, or waiting can't help."""
         idle_cycles = 0
@@ -107,11 +132,16 @@ class Emptier:
         ]
 
     def unavailable(self) -> list[Unavailable]:
-        """Judge the moves of the whole roll, also those that an earlier process made."""
+        """List the pods that the roll has moved, and whose replacements don't work now."""
+        now, allowed = self._run.clock.now(), self._request.allow_pending
+        return unavailable(self._state, self._moves_of_roll(), now, allow_pending=allowed)
+
+    def _moves_of_roll(self) -> Iterator[MoveRecord]:
+        """Yield the roll's moves from the journal, also those that an earlier process made."""
         moves = (it for it in journal_of(self._state).moves if it.at >= self._since)
-        own = (it for it in moves if it.pod.node in self._names and it.strategy == self._drain.name)
-        allowed = self._request.allow_pending
-        return unavailable(self._state, own, self._run.clock.now(), allow_pending=allowed)
+        return (
+            it for it in moves if it.pod.node in self._names and it.strategy == self._drain.name
+        )
 
     def report_moves(self) -> None:
         for record in journal_of(self._state).moves:
@@ -136,15 +166,16 @@ class Emptier:
     def _open(self, names: Sequence[str]) -> None:
         """Lift the fences that keep these nodes empty. Consolidate may have raised one again."""
 
-        def fenced() -> list[str]:
+        def fenced() -> dict[str, str]:
             nodes = filter(None, (self._state.get("Node", Node, "", name) for name in names))
-            return [it.name for it in nodes if (of := fence_of(it)) and of.purpose is Purpose.EMPTY]
+            fences = ((node.name, fence_of(node)) for node in nodes)
+            return {name: it.id for name, it in fences if it and it.purpose is Purpose.EMPTY}
 
         if closed := fenced():
-            for name in closed:
-                set_fence(self._run.client, name, None, self._run.may_act)
+            for name, fence_id in closed.items():
+                set_fence(self._run.client, name, None, self._run.may_act, replacing=[fence_id])
             self._waiter.wait_for("the fences to go", lambda: not fenced(), _SEEN_WITHIN_SECONDS)
-            self._watcher.did(f"Opened {series(closed)}, which Consolidate had fenced")
+            self._watcher.did(f"Opened {series(list(closed))}, which Consolidate had fenced")
 
     def _is_uncordoned(self) -> bool:
         nodes = (self._state.get("Node", Node, "", name) for name in self._drain.nodes)

@@ -114,20 +114,32 @@ class Drainer:
         self._waiter.begin_step()
         self.save(self._roller.roll)
         self._roller.run()
-        return "emptied" if self._roller.is_complete else "stuck"
+        if not self._roller.is_complete:
+            return "stuck"
+        self._waiter.begin_step()
+        self._emptier.await_probation()
+        # Without a command, the user goes on to work on the nodes, so all must still be empty.
+        emptied = self._nodes_to_stay_empty()
+        if not all(node.is_cordoned(self._state) for node in emptied):
+            return "uncordoned"
+        return "stuck" if self._emptier.left([node.name for node in emptied]) else "emptied"
+
+    def _nodes_to_stay_empty(self) -> list[RolledNode]:
+        roll = self._roller.roll
+        nodes = roll.at(Stage.DRAINING, *[Stage.DONE] * (not roll.has_command))
+        return [node for node in nodes if node.find(self._state)]
 
     def _close(self, ended: str, why: str) -> DrainOutcome:
         run, state, roll = self._run, self._state, self._roller.roll
         self._emptier.report_moves()
-        begun = [node.name for node in roll.at(Stage.DRAINING)]
+        begun = [node.name for node in self._nodes_to_stay_empty()]
         left = sorted([*self._emptier.left(begun), *self._roller.left_waiting()])
         unfinished = {each.node for each in left} | {it.name for it in roll.at(Stage.WAITING)}
         emptied = tuple(node.name for node in roll.nodes if node.name not in unfinished)
         if not roll.has_command:
-            done = (
-                replace(it, stage=Stage.DONE) if it.name in emptied else it for it in roll.nodes
-            )
-            roll = replace(roll, nodes=tuple(done))
+            stages = dict.fromkeys(begun, Stage.DRAINING) | dict.fromkeys(emptied, Stage.DONE)
+            nodes = (replace(it, stage=stages.get(it.name, it.stage)) for it in roll.nodes)
+            roll = replace(roll, nodes=tuple(nodes))
         self._keeper.close(roll, complete=ended == "emptied")
         asked = self._request, roll, state, self._schedulers, run.clock.now(), run.own_pod
         return DrainOutcome(
@@ -150,6 +162,7 @@ class Drainer:
         """A roll with a command goes on only once it is stored, and a node may host the server."""
         for _ in self._polls("the API server, to store the drain's progress"):
             if self._keeper.save(roll):
+                self._waiter.heed_loss()
                 self._show_progress("")
                 return
         raise RestowError("the drain's progress can't be stored, so it can't go on")
@@ -270,5 +283,13 @@ class Drainer:
             shares.append((done - len(at_first.at(Stage.DONE))) / (nodes or 1))
         share = sum(shares) / len(shares)
         batch = tuple(it.name for it in roll.at(Stage.DRAINING, Stage.COMMAND, Stage.RETURNING))
-        left = seconds * (1 - share) / share if 0 < share < 1 else None
-        self._watcher.progressed(Progress(done, len(roll.nodes), batch, waits_for, seconds, left))
+        left = share and seconds * max(0, 1 - share) / share + self._probation_seconds_left()
+        progress = Progress(done, len(roll.nodes), batch, waits_for, seconds, left or None)
+        self._watcher.progressed(progress)
+
+    def _probation_seconds_left(self) -> float:
+        """Add up the rest of the present probation, and one more if later moves will start one."""
+        probation, moves = self._request.probation, self._emptier.moves.values()
+        began = [it.ended_at for it in moves if it.on_probation and not it.in_flight]
+        more_to_come = len(began) < sum(it.on_probation for it in self._rehearsal.moves)
+        return max(0, max(began, default=0) + probation - self.now()) + probation * more_to_come

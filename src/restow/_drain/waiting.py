@@ -31,10 +31,15 @@ class Waiter:
     def is_called_off(self) -> bool:
         return bool(self._keeper.lost)
 
-    def heed_end(self) -> None:
-        self._run.heed_stop()
+    def heed_loss(self) -> None:
+        """Raise if another process has taken the roll over, or given it up."""
         if self._keeper.lost:
             raise RollEndedError(self._keeper.lost)
+
+    def heed_end(self) -> None:
+        """Raise after a signal, the loss of the roll, or `--timeout`."""
+        self._run.heed_stop()
+        self.heed_loss()
         if self.time_is_up:
             raise RollEndedError("timed out")
 
@@ -54,6 +59,8 @@ class Waiter:
             if watching:
                 self._run.catch_up()
             self.look(what)
+            if watching:
+                self.heed_loss()
 
         ends_at = min(self.deadline, self._run.clock.monotonic() + seconds)
         return self._run.wait_for(what, done, ends_at, look)

@@ -3,7 +3,7 @@
 Each changes what is ours and leaves the rest as it is.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Final
 from urllib.parse import quote
 
@@ -73,9 +73,26 @@ def set_steered(client: Client, name: str, steered: bool, wanted: Wanted = alway
     return _edit_node(client, name, lambda node: node.steering(steered), wanted)
 
 
-def set_fence(client: Client, name: str, fence: Fence | None, wanted: Wanted = always) -> bool:
-    """The taint and the annotation change in one write."""
-    return _edit_node(client, name, lambda node: node.fencing(fence), wanted)
+def set_fence(
+    client: Client,
+    name: str,
+    fence: Fence | None,
+    wanted: Wanted = always,
+    *,
+    replacing: Collection[str] | None = None,
+) -> bool:
+    """Write a node's fence, or lift it for None, and say whether that changed anything.
+
+    With `replacing`, a node is left alone if its fence has none of those IDs: another process has
+    raised it since the caller last saw the node.
+    """
+
+    def patch(node: _Steered) -> Patch:
+        ids = [it.get("value") for it in node.spec.taints or () if it.get("key") == FENCE_KEY]
+        is_unknown = replacing is not None and any(ids) and set(ids).isdisjoint(replacing)
+        return {} if is_unknown else node.fencing(fence)
+
+    return _edit_node(client, name, patch, wanted)
 
 
 def cordon(client: Client, name: str, wanted: Wanted = always, *, closed: bool = True) -> bool:

@@ -36,10 +36,7 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
         if number := received.get():
             stop.set()
             log.info("Stopping", signal=signal.Signals(number).name)
-            # When a terminal closes, both the shell and the kernel may send SIGHUP.
-            while (number := received.get()) == signal.SIGHUP:
-                pass
-            if number:
+            if number := received.get():
                 log.warning(_AT_ONCE)
                 os._exit(128 + number)
 
@@ -57,8 +54,8 @@ def _handled_by(handle: Callable[[int], None]) -> Iterator[None]:
     heeded = (it for it in _STOP_SIGNALS if not (under_nohup and it is signal.SIGHUP))
 
     def catch(number: int, _: object) -> None:
-        if number == signal.SIGHUP:  # Its twin may come as late as the exit.
-            signal.signal(number, signal.SIG_IGN)
+        # A closing terminal may send SIGHUP twice, or after Ctrl-C. That must not force an exit.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
         handle(number)
 
     previous = {it: signal.signal(it, catch) for it in heeded}

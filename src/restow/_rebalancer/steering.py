@@ -32,6 +32,8 @@ _LINGER_SECONDS: Final = 30.0
 # A Move fence is renewed for this long at a time, so that it soon expires if its process dies.
 _LEASE_SECONDS: Final = 120
 _RENEW_WITH_SECONDS_LEFT: Final = 80
+# A holder that is alive renews long before this, so another process may take the fence over.
+_ADOPT_WITH_SECONDS_LEFT: Final = 40
 
 
 @dataclass
@@ -125,7 +127,8 @@ class FenceKeeper(_NodeWriter):
         self.drain_holder = DRAIN  # A drain adds what tells it from a drain of other nodes.
         self.left: list[str] = []  # the nodes whose fences the last cycle could not lift
         self._relied_on: dict[str, frozenset[str]] = {}  # by the UID of a pod that was moved
-        self._unseen: set[str] = set()  # raised, perhaps, and not yet in the cache
+        # By node, the ID of a fence that may have been written, and that the cache doesn't show.
+        self._unseen: dict[str, str] = {}
         self._due: float | None = None  # when to look again; None with no fence in sight
 
     @property
@@ -201,8 +204,9 @@ class FenceKeeper(_NodeWriter):
         return standing.id != change.fence.id and standing.expires > self._clock.now()
 
     def _renewals(self, state: ClusterState) -> dict[str, FenceChange]:
-        fading = ((at, it) for at, it in fences_of(state.nodes).items() if self._is_fading(it))
-        return {state.nodes.names[at]: FenceChange(it, "its moves go on") for at, it in fading}
+        fences = ((state.nodes.names[at], it) for at, it in fences_of(state.nodes).items())
+        due = ((name, it) for name, it in fences if self._needs_renewal(name, it))
+        return {name: FenceChange(it, "its moves go on") for name, it in due}
 
     def _signed(
         self, state: ClusterState, changes: Mapping[str, FenceChange]
@@ -215,16 +219,22 @@ class FenceKeeper(_NodeWriter):
                 continue
             if fence.purpose is not Purpose.MOVE:
                 fence = replace(fence, holder=fence.holder or self._holder)
-            elif standing and standing.id == fence.id and not self._is_fading(standing):
+            elif standing and standing.id == fence.id and not self._needs_renewal(name, standing):
                 fence = standing
             else:
                 fence = replace(fence, holder=self._holder, until=instant(now + _LEASE_SECONDS))
             signed[name] = change._replace(fence=fence)
         return signed
 
-    def _is_fading(self, fence: Fence) -> bool:
-        is_leased = fence.purpose is Purpose.MOVE and fence.holder == self._holder
-        return is_leased and fence.expires < self._clock.now() + _RENEW_WITH_SECONDS_LEFT
+    def _needs_renewal(self, name: str, fence: Fence) -> bool:
+        """Whether a Move fence expires soon, and is either ours or one that our moves rely on."""
+        if fence.purpose is not Purpose.MOVE:
+            return False
+        seconds_left = fence.expires - self._clock.now()
+        if fence.holder == self._holder:
+            return seconds_left < _RENEW_WITH_SECONDS_LEFT
+        is_relied_on = self._cycle is not None and name in self._cycle.memory.fences_in_use
+        return is_relied_on and 0 < seconds_left < _ADOPT_WITH_SECONDS_LEFT
 
     def _apply(self, cache: WatchCache, changes: Mapping[str, FenceChange]) -> str:
         """Write the changes, wait until the cache shows them, and return what went wrong."""
@@ -238,7 +248,9 @@ class FenceKeeper(_NodeWriter):
                 "fences to show",
                 lambda: all(_shows(state, n, it.fence) for n, it in changes.items()),
             ):
-                self._unseen.difference_update(changes)
+                self._unseen = {
+                    name: it for name, it in self._unseen.items() if name not in changes
+                }
             else:
                 problem = "a fence was written, and the node does not show it"
         if problem or any(fence.effect for fence in fences_of(state.nodes).values()):
@@ -252,24 +264,30 @@ class FenceKeeper(_NodeWriter):
             fence, why, _ = changes[name]
             if fence and (pod := waiting_for(state, fence)):
                 tolerate(self._client, pod, fence.toleration, wanted)
-            was_unseen, standing = name in self._unseen, _fence_on(state, name)
-            renews = fence and standing and standing.id == fence.id and self._is_fading(standing)
+            unseen, standing = self._unseen.get(name), _fence_on(state, name)
+            known = {it.id for it in (standing, fence) if it} | {unseen or ""}
             if fence:
-                self._unseen.add(name)
+                self._unseen[name] = fence.id
             try:
-                changed = set_fence(self._client, name, fence, wanted)
+                changed = set_fence(self._client, name, fence, wanted, replacing=known)
             except NoPermissionError:
-                if not was_unseen:
-                    self._unseen.discard(name)
+                if unseen is None:
+                    self._unseen.pop(name, None)
                 raise
-            if changed and renews:
+            if (
+                changed
+                and fence
+                and fence.purpose is Purpose.MOVE
+                and standing
+                and standing.id == fence.id
+            ):
                 log.info("Renewed a fence", v=3, node=name)
             elif changed and fence and fence.effect:
                 log.info("Fenced a node", node=name, purpose=fence.purpose, until=fence.until)
             elif changed:
                 log.info("Lifted a fence", node=name, reason=why)
             if not fence:
-                self._unseen.discard(name)
+                self._unseen.pop(name, None)
 
         return self._each(sorted(changes), write, "Unable to change a fence")
 

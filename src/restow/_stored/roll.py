@@ -9,6 +9,7 @@ from typing import Final
 
 import msgspec
 
+from restow._base.clock import format_duration
 from restow._base.phrases import count, series
 from restow._cluster.node import Node
 from restow._cluster.state import ClusterState
@@ -77,8 +78,22 @@ def unfinished_drains(rolls: Mapping[str, Roll], state: ClusterState, now: float
     for name, roll in sorted(rolls.items()):
         half_done = roll.half_done(state)
         waiting = [node for node in roll.at(Stage.WAITING) if node.find(state)]
-        if roll.has_left_a_mark(state) and (half_done or waiting) and not roll.is_running(now):
-            parts = [f"{series(half_done, most=10)} half done"] if half_done else []
-            parts += [f"{count(len(waiting), 'node')} not begun"] if waiting else []
-            advice = "run it again, or give it up with restow undo and kubectl uncordon"
-            yield f"the drain of {name} has left {' and '.join(parts)}; {advice}"
+        if roll.is_running(now) or not roll.has_left_a_mark(state):
+            continue
+        parts = [f"{series(half_done, most=10)} half done"] if half_done else []
+        parts += [f"{count(len(waiting), 'node')} not begun"] if waiting else []
+        advice = "run it again, or give it up with restow undo"
+        if left := " and ".join(parts):
+            yield f"the drain of {name} has left {left}; {advice} and kubectl uncordon"
+        elif roll.has_command:
+            # While this roll is stored, the same command goes on with it, and rolls no node anew.
+            yield f"the drain of {name} has no node left to do, but did not end well; {advice}"
+
+
+def running_drains(rolls: Mapping[str, Roll], now: float) -> Iterator[str]:
+    """Name each drain that seems to be running. One that was killed does so for two minutes."""
+    for name, roll in sorted(rolls.items()):
+        if roll.is_running(now):
+            ago = format_duration(max(0, round(now - roll.seen_at)))
+            done = f"{len(roll.at(Stage.DONE))} of {count(len(roll.nodes), 'node')} done"
+            yield f"whether the drain of {name} still runs; it reported {done} {ago} ago"
