@@ -37,6 +37,14 @@ class Pool:
         then = f"--then=exec sh {self._folder / 'command.sh'}"
         return start_restow("drain", "pool=old", then, "--probation=0", self.connection, *flags)
 
+    def fail_first_command(self):
+        """Empty n1 with no hurry, so that a later run's short timeout meets no pod's move."""
+        with self.start() as child:
+            assert self.await_command(child) == "n1"
+            self.end_command(7)
+            assert child.wait() == 1
+        return child.output()
+
     def await_command(self, child):
         child.wait_until((call := self._folder / "call").exists, "the command")
         pid, *told = call.read_text().splitlines()

@@ -22,6 +22,15 @@ def cordoned(cluster):
     return {it["metadata"]["name"] for it in nodes if it["spec"].get("unschedulable")}
 
 
+def timed_out(*arguments, after):
+    """Run a drain to its timeout. On a slow machine, give it more time until it prints `after`."""
+    for seconds in (2, 10, 50):
+        said = run_restow("drain", *arguments, f"--timeout={seconds}s", status=3)
+        if after in said.stdout + said.stderr:
+            return said
+    pytest.fail(said.stdout + said.stderr)
+
+
 def test_it_empties_a_node_that_kubectl_cannot_and_nothing_goes_down(cluster):
     spec = {"selector": selecting("web"), "minAvailable": 1}
     cluster.stage(
@@ -69,24 +78,25 @@ def test_a_role_that_cannot_cordon_moves_nothing(cluster):
 
 
 @pytest.mark.parametrize(
-    ("fault", "timeout", "ended", "detail"),
+    ("fault", "ended", "detail"),
     [
-        ("no-image", "1h", "unavailable", "its replacement can't pull its image"),
-        ("never-ready", "3s", "timed out", "its replacement is not available yet"),
-        ("unscheduled", "3s", "timed out", "its replacement is not available yet"),
+        ("no-image", "unavailable", "its replacement can't pull its image"),
+        ("never-ready", "timed out", "its replacement is not available yet"),
+        ("unscheduled", "timed out", "its replacement is not available yet"),
     ],
 )
-def test_an_empty_node_is_no_success_while_a_workload_is_down(
-    cluster, fault, timeout, ended, detail
-):
+def test_an_empty_node_is_no_success_while_a_workload_is_down(cluster, fault, ended, detail):
     cluster.stage(POOL, workload("web", "old-1"))
     cluster.kubelet.termination_seconds = 0.1
     if fault == "unscheduled":
         cluster.scheduler.stop()
     else:
         cluster.kubelet.behave(fault)
-    connection = f"--kubeconfig={cluster.kubeconfig}"
-    said = run_restow("drain", "old-1", f"--timeout={timeout}", "-ojson", connection, status=3)
+    words = "old-1", "-ojson", f"--kubeconfig={cluster.kubeconfig}"
+    if ended == "timed out":
+        said = timed_out(*words, after="is down")
+    else:
+        said = run_restow("drain", *words, status=3)
     shown = json.loads(said.stdout)
     down = {"pod": "shop/web-0", "workload": "shop/ReplicaSet/web", "down": True, "detail": detail}
     assert (shown["ended"], shown["unavailable"]) == (ended, [down])
@@ -97,10 +107,8 @@ def test_the_timeout_puts_back_a_released_pod_and_status_names_the_node(cluster)
     cluster.stage(POOL, deployment("web", "old-1"))
     cluster.kubelet.behave("never-ready")
     connection = f"--kubeconfig={cluster.kubeconfig}"
-    assert (
-        "The time is up"
-        in run_restow("drain", "old-1", "--timeout=3s", connection, status=3).stdout
-    )
+    said = timed_out("old-1", connection, after="it is back in its ReplicaSet")
+    assert "The time is up" in said.stdout
     eventually(lambda: [it["metadata"]["name"] for it in cluster.pods(app="web")] == ["web-0"])
     assert "pod-template-hash" in cluster.pods(app="web")[0]["metadata"]["labels"]
     assert "has left old-1 half done" in run_restow("status", connection, status=3).stdout

@@ -5,6 +5,7 @@ import json
 import threading
 from contextlib import contextmanager
 
+from tests.live.releases import moving
 from tests.live.scenes import TAINTS, causes, cycle, one_cycle, running, stage_tainted
 from tests.support.admission import refuse_evictions
 from tests.support.api import is_terminating
@@ -104,8 +105,11 @@ def test_a_namesake_is_awaited_and_one_that_never_comes_is_a_miss(cluster):
     served, orphaned = (operated(app, FOREIGN_STATEFUL_SET, "n1 n1 n1") for app in ("db", "lost"))
     stage_tainted(cluster, served, orphaned)
     with operator(cluster, served), Availability(cluster) as seen:
-        report = one_cycle(cluster.kubeconfig, restow={"settleTimeout": "4s"})
-    assert (report.evicted, report.landed, report.missed) == (4, 3, 1)
+        reports = [
+            one_cycle(cluster.kubeconfig, **moving(app, settleTimeout=patience))
+            for app, patience in (("db", "60s"), ("lost", "1s"))
+        ]
+    assert [(it.evicted, it.landed, it.missed) for it in reports] == [(3, 3, 0), (1, 0, 1)]
     assert seen.lowest == {"db": 2, "lost": 2}
 
 

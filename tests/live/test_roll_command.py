@@ -2,13 +2,14 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 
 import pytest
 
 from tests.live.rolling import machine, watched_pool
-from tests.live.test_drain import cordoned
+from tests.live.test_drain import cordoned, timed_out
 from tests.support.commands import run_restow, script
 from tests.support.processes import clean_environment
 from tests.support.workloads import deployment
@@ -17,20 +18,17 @@ pool = pytest.fixture(watched_pool)
 
 
 def test_a_command_that_fails_hangs_or_is_killed_stops_the_roll(pool):
-    with pool.start() as child:
-        pool.await_command(child)
-        pool.end_command(7)
-        assert child.wait() == 1
-    assert "n1 | ends with 7" in child.output()
-    assert "the command for n1 exited with 7" in child.output()
+    said = pool.fail_first_command()
+    assert "n1 | ends with 7" in said
+    assert "the command for n1 exited with 7" in said
     with pool.start() as child:
         pool.await_command(child)
         os.kill(pool.pid, signal.SIGKILL)
         assert child.wait() == 1
-    with pool.start("--timeout=2s") as child:
-        assert child.wait() == 3
-        pool.await_command(child)
-    assert "the command for n1 was stopped" in child.output()
+    hangs = "--then=echo hangs as $$; exec sleep 600"
+    said = timed_out("pool=old", hangs, pool.connection, after="n1 | hangs as").stdout
+    assert "the command for n1 was stopped" in said
+    pool.pid = int(re.search(r"hangs as (\d+)", said)[1])
     assert pool.command_has_ended()
     assert cordoned(pool.cluster) == {"n1"}
     said = run_restow("status", pool.connection, status=3).stdout
@@ -40,22 +38,17 @@ def test_a_command_that_fails_hangs_or_is_killed_stops_the_roll(pool):
 
 
 def test_on_a_terminal_it_asks_before_an_outage(cluster):
-    cluster.kubelet.stop_slowly(30)
-    recreated = deployment("web", "n1", spec={"strategy": {"type": "Recreate"}})
+    cluster.kubelet.stop_slowly(600)
+    recreated = deployment(
+        "web", "n1", spec={"strategy": {"type": "Recreate"}}, terminationGracePeriodSeconds=600
+    )
     cluster.stage(machine("n1"), machine("n2"), recreated)
 
     def on_terminal(typed, *flags):
         ours, its = pty.openpty()
         os.write(ours, typed)
-        words = [
-            script(),
-            "drain",
-            "n1",
-            f"--kubeconfig={cluster.kubeconfig}",
-            "--timeout=20s",
-            *flags,
-        ]
-        ended = subprocess.run(words, stdin=its, stdout=its, env=clean_environment(), timeout=60)
+        words = [script(), "drain", "n1", f"--kubeconfig={cluster.kubeconfig}", *flags]
+        ended = subprocess.run(words, stdin=its, stdout=its, env=clean_environment(), timeout=120)
         shown = os.read(ours, 1 << 16).decode()
         os.close(ours), os.close(its)
         return ended.returncode, shown
