@@ -8,15 +8,17 @@ from benchmarks.consolidate.scenario import scenario
 from benchmarks.tables import print_table, share
 from restow._scheduler_model.profiles import Schedulers
 from restow._simulation.scenario import Scenario
-from restow._simulation.simulation import lose_each, simulate
+from restow._simulation.simulation import losable, simulate, with_loss
 from tests.support import builders as make
 
 
 def pending_after_losses(made):
     """For each workload, the most pods that `simulate --lose-each` leaves Pending."""
     state, worst = make.cluster(made.manifests()), Counter()
-    for _, loss in lose_each(state, Scenario(), "zone"):
-        played = simulate(state, loss, None, Schedulers.default(), make.NOW, most_cycles=1)
+    for zone in losable(state, Scenario(), "zone"):
+        loss = with_loss(Scenario(), "zone", zone)
+        with state.trial():
+            played = simulate(state, loss, None, Schedulers.default(), make.NOW, most_cycles=1)
         worst |= Counter(each.workload for each in played.plan.pending)
     return worst
 

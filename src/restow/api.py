@@ -1,94 +1,309 @@
 """Ask Restow's questions from Python. docs/reference/python.md is the reference.
 
-Nothing here writes to a cluster or prints. Bad input raises `Error`.
+Nothing here writes to a cluster or prints. Bad input raises `Error`. Each result is built from the
+fields of the command's JSON, with their names in snake case, so the two can't disagree.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, Self
+from functools import cache
+from typing import Literal, Self, TypeVar
+
+import msgspec
 
 from restow._app import MOST_CYCLES, Feedback, Sources
 from restow._app.check import check, load_for_check, require_whole_cluster
+from restow._app.conditions import summary
 from restow._app.explain import WorkloadExplanation, explain
 from restow._app.inputs import Inputs, with_policy
 from restow._app.plan import plan
 from restow._app.simulate import simulate
 from restow._app.status import Subject
-from restow._base.errors import RestowError as Error
+from restow._base.errors import RestowError
 from restow._manifests.reading import Manifests, read_manifests
 from restow._reports.check_report import check_fields
 from restow._reports.documents import plan_fields
 from restow._reports.explanation_report import explanation_fields
-from restow._reports.results import (
-    Check,
-    CheckSummary,
-    Displaced,
-    Emptied,
-    Eviction,
-    Explanation,
-    Finding,
-    Held,
-    Kept,
-    Landing,
-    Loss,
-    Need,
-    NodeVerdict,
-    Notice,
-    Obstacle,
-    PastMove,
-    Pending,
-    Plan,
-    PlanSummary,
-    PodOnNode,
-    Replicas,
-    Rollout,
-    Room,
-    Saving,
-    Simulation,
-    WorstZone,
-    ZoneLoss,
-    result_of,
-)
 from restow._reports.simulation_report import simulation_fields
 from restow._simulation.scenario import Addition, CordonEdit, Edit, LabelEdit, Scenario, TaintEdit
 
-__all__ = [
-    "Check",
-    "CheckSummary",
-    "Cluster",
-    "Displaced",
-    "Emptied",
-    "Error",
-    "Eviction",
-    "Explanation",
-    "Finding",
-    "Held",
-    "Kept",
-    "Landing",
-    "Loss",
-    "Need",
-    "NodeVerdict",
-    "Notice",
-    "Obstacle",
-    "PastMove",
-    "Pending",
-    "Plan",
-    "PlanSummary",
-    "PodOnNode",
-    "Replicas",
-    "Rollout",
-    "Room",
-    "Saving",
-    "Simulation",
-    "WorstZone",
-    "ZoneLoss",
-]
+Error = RestowError
 
+_Result = TypeVar("_Result")
 _Path = str | os.PathLike[str]
 _Paths = _Path | Iterable[_Path]
 _Names = str | Iterable[str]
 _Pairs = Mapping[str, str] | Iterable[tuple[str, str]]
+_NAMES_AS_KEYS = ("scores", "passedOver")  # Their keys are data, and so keep their spelling.
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Landing:
+    node: str
+    chance: float | None
+
+
+@dataclass(frozen=True)
+class _Complaint:
+    pod: str
+    uid: str
+    node: str
+    workload: str | None
+    profile: str
+    strategy: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Eviction(_Complaint):
+    wave: int
+    how: str
+    start_first_declined: str | None
+    outage: bool
+    only_replica: bool
+    booked_on: str | None
+    landing: tuple[Landing, ...]
+    cycle: int = 1
+
+
+@dataclass(frozen=True)
+class Held(_Complaint):
+    cause: str
+    detail: str
+    standing: bool
+
+
+@dataclass(frozen=True)
+class Emptied:
+    node: str
+    price: float | None
+
+
+@dataclass(frozen=True)
+class Kept:
+    node: str
+    pod: str | None
+    detail: str
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class PodOnNode:
+    pod: str
+    node: str
+
+
+@dataclass(frozen=True)
+class Pending:
+    pod: str
+    workload: str | None
+    reason: str
+    already: bool
+
+
+@dataclass(frozen=True)
+class PlanSummary:
+    moves: int
+    held: int
+    pending: int
+    blocked: int
+    outage: int
+    unsettled: int | None = None  # only a simulation plays the later cycles
+
+
+@dataclass(frozen=True)
+class Saving:
+    nodes: int
+    unpriced: int
+    per_hour: float | None
+    per_month: float | None
+    share: float
+
+
+@dataclass(frozen=True)
+class WorstZone:
+    zone: str
+    pending: int
+    estimated: bool
+
+
+@dataclass(frozen=True)
+class ZoneLoss:
+    before: WorstZone
+    after: WorstZone
+
+
+@dataclass(frozen=True)
+class Need:
+    like: str
+    zone: str | None
+    count: int
+
+
+@dataclass(frozen=True)
+class _Report:
+    as_of: str
+    assumptions: tuple[str, ...]
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class Plan(_Report):
+    summary: PlanSummary
+    evictions: tuple[Eviction, ...]
+    held: tuple[Held, ...]
+    emptied: tuple[Emptied, ...]
+    kept: tuple[Kept, ...]
+    placed: tuple[PodOnNode, ...]
+    fenced: tuple[str, ...]
+    pending: tuple[Pending, ...]
+    saving: Saving | None = None
+    zone_loss: ZoneLoss | None = None
+
+
+@dataclass(frozen=True)
+class Rollout:
+    workload: str
+    new_template: bool
+    finishes: bool | None
+    replicas: int
+    old: int
+    waiting: int
+    refused: str | None
+
+
+@dataclass(frozen=True)
+class Replicas:
+    workload: str
+    before: int
+    worst: int
+    after: int
+    outage: bool
+
+
+@dataclass(frozen=True)
+class Displaced:
+    pod: str
+    uid: str
+    node: str
+    workload: str
+    cause: str
+    outcome: str
+    detail: str
+    landing: tuple[Landing, ...]
+
+
+@dataclass(frozen=True)
+class Loss:
+    lost: str
+    summary: PlanSummary
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation(Plan):
+    changes: tuple[str, ...]
+    workloads: tuple[Replicas, ...]
+    displaced: tuple[Displaced, ...]
+    losses: tuple[Loss, ...]
+    applied: tuple[str, ...]
+    passed_over: Mapping[str, int]
+    rollouts: tuple[Rollout, ...]
+    cycles: int
+    settled: bool
+    fighting: tuple[str, ...]
+    needs: tuple[Need, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: str
+    object: str
+    message: str
+    fix: str
+    nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CheckSummary:
+    error: int
+    warning: int
+    note: int
+
+
+@dataclass(frozen=True)
+class Check(_Report):
+    summary: CheckSummary
+    findings: tuple[Finding, ...]
+    not_judged: tuple[str, ...]
+    applied: tuple[str, ...]
+    passed_over: Mapping[str, int]
+    rollouts: tuple[Rollout, ...]
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    cause: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class PastMove:
+    at: str
+    pod: str
+    workload: str | None
+    node: str
+    booked_on: str | None
+    landed_on: str | None
+    replacement: str | None
+    profile: str
+    strategy: str
+    reason: str
+    how: str
+    result: str
+    outage: bool
+    down_seconds: float | None
+
+
+@dataclass(frozen=True)
+class Room:
+    node: str
+    evictions: tuple[Eviction, ...]
+    planned: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class NodeVerdict:
+    node: str
+    feasible: bool
+    reasons: tuple[str, ...]
+    scores: Mapping[str, int]
+    total: int | None
+
+
+@dataclass(frozen=True)
+class Explanation(_Report):
+    pod: str
+    node: str
+    message: str
+    landing: tuple[Landing, ...]
+    victims: tuple[PodOnNode, ...]
+    eviction: Eviction | None
+    held: Held | None
+    obstacles: tuple[Obstacle, ...]
+    moves: tuple[PastMove, ...]
+    room: Room | None
+    nodes: tuple[NodeVerdict, ...]
 
 
 class Cluster:
@@ -121,7 +336,7 @@ class Cluster:
         scheduler_config: _Path | None = None,
         namespace: _Names = (),
     ) -> Self:
-        """List a live cluster once. `namespace` is read instead if the role forbids the whole."""
+        """Read a live cluster once. If the role can't list all of it, read only `namespace`."""
         config = _path(scheduler_config)
         return cls(Sources((), None, _path(path), context, scheduler_config=config), namespace)
 
@@ -137,13 +352,12 @@ class Cluster:
             raise Error("with apply, give only one namespace")
         manifests = _manifests(apply, next(iter(namespaces), None))
         result = check(self._inputs, self._feedback, namespaces, manifests)
-        return result_of(check_fields(result), Check)
+        return _result_of(check_fields(result), Check)
 
     def plan(self, policy: _Path | None = None, *, consolidate: bool = False) -> Plan:
         """Plan one cycle of a policy. With `consolidate`, the policy may be left out."""
         made, breaches = plan(self._with(policy), self._feedback, consolidate=consolidate)
-        summary = {condition: len(found) for condition, found in breaches.items()}
-        return result_of(plan_fields(made, summary), Plan)
+        return _result_of(plan_fields(made, summary(breaches)), Plan)
 
     def explain(self, pod: str, policy: _Path | None = None) -> Explanation:
         """Say why each node takes or refuses a pod, which is named as `namespace/name`."""
@@ -153,7 +367,7 @@ class Cluster:
         found = explain(self._with(policy), Subject(namespace, "", name), self._feedback)
         if isinstance(found, WorkloadExplanation):
             raise Error(f"the cluster has no pod {pod}")
-        return result_of(explanation_fields(found), Explanation)
+        return _result_of(explanation_fields(found), Explanation)
 
     def simulate(
         self,
@@ -200,7 +414,7 @@ class Cluster:
             result = simulate(
                 inputs, scenario, self._feedback, lose_each=lose_each, most_cycles=max_cycles
             )
-            return result_of(simulation_fields(result), Simulation)
+            return _result_of(simulation_fields(result), Simulation)
 
     def _with(self, policy: _Path | None) -> Inputs:
         require_whole_cluster(self._inputs.state)
@@ -228,3 +442,23 @@ def _manifests(paths: _Paths | None, namespace: str | None) -> Manifests | None:
     if not (listed := [paths] if isinstance(paths, str | os.PathLike) else list(paths)):
         raise Error("apply names no file")
     return read_manifests(listed, namespace)
+
+
+def _result_of(fields: Mapping[str, object], result_type: type[_Result]) -> _Result:
+    return msgspec.convert(_in_snake_case(fields), result_type)
+
+
+def _in_snake_case(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {
+            _snake(key): dict(each) if key in _NAMES_AS_KEYS else _in_snake_case(each)
+            for key, each in value.items()
+        }
+    if isinstance(value, Iterator | list | tuple):
+        return list(map(_in_snake_case, value))
+    return str(value) if isinstance(value, str) else value
+
+
+@cache
+def _snake(name: str) -> str:
+    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)

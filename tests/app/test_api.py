@@ -34,7 +34,7 @@ def assert_alike(result, document):
     if dataclasses.is_dataclass(result):
         for key in document.keys() - {"apiVersion", "kind"}:
             name = re.sub("([A-Z])", r"_\1", key).lower()
-            assert hasattr(result, name), f"add {name} to {type(result).__name__} in results.py"
+            assert hasattr(result, name), f"add {name} to {type(result).__name__} in api.py"
             assert_alike(getattr(result, name), document[key])
     elif isinstance(document, list):
         assert isinstance(result, tuple)

@@ -226,6 +226,12 @@ def test_a_snapshot_without_digests_gives_no_all_clear(cli):
     assert [each["code"] for each in report["warnings"]] == ["TemplateUnknown"]
 
 
+def test_a_slip_in_the_kind_of_a_snapshots_record_is_named(cli):
+    edited = cli.json("snapshot", WEB)
+    edited["items"][0]["kind"] = "snapshot"
+    assert "write Snapshot" in cli.run(f"check --snapshot {cli.file('e.json', edited)}", status=1)
+
+
 def test_leaving_on_delete_replaces_the_pods_that_are_behind(cli):
     stale = {"controller-revision-hash": "one"}
     pod, _ = workload("db", "n1", kind="StatefulSet", labels=stale)

@@ -165,6 +165,26 @@ def test_what_was_not_read_is_no_all_clear(cli):
     assert "shop/odd" in cli.run("check --fail-on error", [nodes(), broken], status=3)
 
 
+def test_a_budget_is_not_blamed_for_pods_that_can_not_be_read(cli):
+    objects = [nodes(), workload("web", "n1", cpu="lots"), budget(maxUnavailable=1)]
+    assert found(cli.json("check -n shop", objects)) == []
+
+
+def test_a_pod_that_waits_for_no_reason_that_the_model_knows_passes_no_gate(cli):
+    stuck = pod("stuck", age=600)
+    stuck["status"]["conditions"] = [
+        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    ]
+    said = cli.run("check --fail-on error", [nodes(), stuck], status=3)
+    assert "the scheduler finds no node for stuck" in said
+
+
+def test_every_spare_node_is_counted(cli):
+    objects = [nodes(15), [workload(f"app{at}", f"n{at} n{at + 1}") for at in range(1, 15, 2)]]
+    [note] = [it for it in cli.json("check", objects)["findings"] if it["severity"] == "note"]
+    assert len(note["nodes"]) == len(cli.json("plan --consolidate", objects)["emptied"]) > 10
+
+
 def test_the_demo_shows_each_kind_of_error_worst_first(cli):
     report = cli.json("demo check")
     assert found(report)[:3] == ["PodWaits train", "WouldNotComeBack db", "RolloutWouldStall cache"]

@@ -9,9 +9,10 @@ from restow._manifests.fields import fields_of
 from tests.checks.refused import EDITS, SOUND
 from tests.checks.scenes import APART, as_written, budget, found, nodes, written
 from tests.support.access import rule
-from tests.support.api import ApiError, node_of
+from tests.support.api import ApiError
 from tests.support.builders import NAMESPACE, manifest, pod
-from tests.support.commands import run_restow
+from tests.support.commands import run, run_restow
+from tests.support.programs import program
 from tests.support.waiting import eventually
 from tests.support.workloads import deployment
 
@@ -21,6 +22,13 @@ LATER_FIELDS = {"workloadRef", "schedulingGroup", "bindMountOptions"}
 def check(kubeconfig, *flags, **options):
     result = run_restow("check", "--kubeconfig", kubeconfig, "-o", "json", *flags, **options)
     return json.loads(result.stdout)
+
+
+def wait_for_a_refused_pod(cluster):
+    eventually(
+        lambda: [it for it in cluster.pods() if "Unschedulable" in str(it["status"])],
+        "the scheduler to refuse a pod",
+    )
 
 
 def test_the_server_refuses_what_restow_refuses(cluster):
@@ -69,10 +77,7 @@ def test_a_rollout_stalls_as_foretold_and_is_then_found(cluster):
     assert cluster.apiserver.writes() == []
 
     cluster.api.patch("Deployment", "web", json.loads(change), NAMESPACE)
-    eventually(
-        lambda: [it for it in cluster.pods() if not node_of(it) and it["status"].get("conditions")],
-        "the scheduler to refuse the new pod",
-    )
+    wait_for_a_refused_pod(cluster)
     [finding] = check(cluster.kubeconfig, "-n", NAMESPACE)["findings"]
     assert finding["message"] == report["findings"][0]["message"]
 
@@ -131,8 +136,10 @@ def test_a_teams_own_role_is_told_what_was_not_judged(cluster):
         "subjects": [{"kind": "ServiceAccount", **meta}],
     }
     cluster.api.create({"kind": "RoleBinding", "metadata": meta, **binding})
-    cluster.scheduler.catch_up()
     kubeconfig = cluster.kubeconfig_of("team", NAMESPACE)
+    asking = [program("kubectl"), f"--kubeconfig={kubeconfig}", "get", "pods", "-n", NAMESPACE]
+    eventually(lambda: run(asking).returncode == 0, "the role to take effect")
+    wait_for_a_refused_pod(cluster)
 
     report = check(kubeconfig, "-n", NAMESPACE, "-n", "pay")
     assert found(report) == ["PodWaits big", "BudgetAllowsNothing web", "OneNodeTakesItDown web"]

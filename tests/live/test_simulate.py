@@ -1,4 +1,4 @@
-"""What `restow simulate` says is what then happens. Replicas are counted, so ties don't matter."""
+"""What `restow simulate` says is what then happens. No scene leaves the layout to a tie."""
 
 import json
 from collections import Counter
@@ -82,6 +82,8 @@ def test_a_drain_goes_as_simulated(cluster):
     report, promised = simulate(cluster, "--drain", "old")
     outcomes = Counter(each["outcome"] for each in report["displaced"])
     assert outcomes == {"Placed": 6, "Pending": 1, "Blocked": 1, "NotReplaced": 1}
+    # With a tie, the scheduler's random choice could give another layout than the one promised.
+    assert {it["chance"] for each in report["displaced"] for it in each["landing"]} == {1}
 
     flags = ["--kubeconfig", cluster.kubeconfig, "--ignore-daemonsets", "--force"]
     with Child([program("kubectl"), "drain", "old", *flags]) as drain:

@@ -54,11 +54,7 @@ class Browser:
         self._call("Emulation.setEmulatedMedia", media=media, features=features)
         self._call("Emulation.setFocusEmulationEnabled", enabled=True)
         self._events.clear()
-        self._call("Page.navigate", url=path.as_uri())
-        loaded = (
-            f"location.href == {json.dumps(path.as_uri())} && document.readyState == 'complete'"
-        )
-        eventually(lambda: self.evaluate(loaded), "the page to load")
+        self._load("Page.navigate", url=path.as_uri())
 
     def evaluate(self, expression):
         answer = self._call("Runtime.evaluate", expression=expression, returnByValue=True)
@@ -84,10 +80,14 @@ class Browser:
         self._call("Input.dispatchKeyEvent", type="keyUp", **event)
 
     def reload(self):
+        self._load("Page.reload")
+
+    def _load(self, method, **params):
+        """Mark the old document first, since it may have the same address as the new one."""
         self.evaluate("window.stale = true")
-        self._call("Page.reload")
+        self._call(method, **params)
         loaded = "!window.stale && document.readyState == 'complete'"
-        eventually(lambda: self.evaluate(loaded), "the page to load again")
+        eventually(lambda: self.evaluate(loaded), "the page to load")
 
     def pdf(self, inches):
         size = dict(zip(("paperWidth", "paperHeight"), inches, strict=True))

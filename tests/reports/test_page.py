@@ -377,7 +377,7 @@ def test_paper_gets_every_row_and_names_the_filter(show, paper):
     rows, headline = page.evaluate("window.printed")
     assert (rows, headline[:18]) == (150, "Filtered by “shop”")
     assert sheets >= 5
-    assert len(page.texts("td.pod")) == on_screen < 150
+    eventually(lambda: len(page.texts("td.pod")) == on_screen < 150, "the screen's rows again")
 
 
 IN_SIGHT = """{
@@ -405,4 +405,4 @@ def test_the_keyboards_focus_stays_in_sight(show):
     assert page.evaluate("document.activeElement.closest('section').id") == "moves"
     page.evaluate("history.back()")
     eventually(lambda: page.evaluate("location.hash") == "", "the earlier filter")
-    assert page.evaluate(IN_SIGHT)
+    eventually(lambda: page.evaluate(IN_SIGHT), "the focus to be in sight")

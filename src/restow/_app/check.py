@@ -10,8 +10,9 @@ from restow._app.inputs import Inputs, load_inputs
 from restow._app.plan import consolidate_only
 from restow._base.errors import RestowError
 from restow._base.phrases import count, quoted, series, suggest
-from restow._checks.check import Checker, Verdict
+from restow._checks.check import Verdict, check_change, check_cluster
 from restow._checks.findings import SEVERITIES, Code, Finding
+from restow._checks.inspection import Inspection
 from restow._cluster.kinds import KINDS
 from restow._cluster.state import ClusterState, Unread
 from restow._manifests.reading import Manifests
@@ -27,8 +28,9 @@ from restow._simulation.applying.merge import Applied
 _ROOM = "whether pods fit a node, rollouts, the loss of a node, and the pods' own rules"
 _ASSUMED = "every pod that gets a node becomes Ready, and no autoscaler adds a node"
 _MOST_DOUBTS = 20
-# To find every spare node of a large cluster takes far longer than all the other checks.
-_ENOUGH_SPARE_NODES = 10
+# Consolidate's search finds every spare node at once, but rehearsing all of their moves would take
+# far longer than the other checks together.
+_MOST_NODES_REHEARSED = 10
 _NEEDED_FOR = {
     "Node": _ROOM,
     "PodDisruptionBudget": "budgets",
@@ -75,7 +77,7 @@ class _ReadOnlyIn:
 
 
 def load_for_check(sources: Sources, feedback: Feedback, namespaces: Collection[str]) -> Inputs:
-    """Load as any command does. If the role forbids that, read what it allows in `namespaces`."""
+    """Load the whole cluster or, if the role forbids that, what it allows in `namespaces`."""
     if sources.snapshots:
         return load_inputs(sources, feedback)
     from restow._kube.client import ServerClock, connect
@@ -95,7 +97,7 @@ def load_for_check(sources: Sources, feedback: Feedback, namespaces: Collection[
 
 
 def require_whole_cluster(state: ClusterState) -> None:
-    """Refuse a state that `load_for_check` could read only in part, for any other question."""
+    """Raise an error if `load_for_check` read part of the cluster, which suits only a check."""
     if state.attached(_ReadOnlyIn).namespaces or "Node" in state.unread:
         raise RestowError("only a check can do without the right to list every node and pod")
 
@@ -106,17 +108,18 @@ def check(
     namespaces: Sequence[str] = (),
     manifests: Manifests | None = None,
 ) -> CheckResult:
-    """With manifests, report what they would bring, in whichever namespace."""
+    """Find the faults in `namespaces`, or those that `manifests` would bring in any namespace."""
     state, now, _, schedulers = inputs
     partly_read = state.incomplete or state.attached(_ReadOnlyIn).namespaces
     sees_all = not (partly_read or state.unread.keys() & {"Node", "Pod"})
     if manifests is None and sees_all:
         _refuse_unknown(namespaces, state)
     with feedback.progress("Checking") as show:
-        checker = Checker(state, schedulers, now, sees_all, show)
-        verdict = (
-            checker.check_change(manifests) if manifests else checker.check_cluster(namespaces)
-        )
+        seen = Inspection(state, schedulers, now, sees_all)
+        if manifests:
+            verdict = check_change(seen, manifests, show)
+        else:
+            verdict = check_cluster(seen, namespaces, show)
     findings = verdict.findings
     if sees_all and not (namespaces or manifests):
         findings += _spare_nodes(inputs, feedback)
@@ -142,7 +145,7 @@ def check(
 
 
 def _refuse_unknown(namespaces: Sequence[str], state: ClusterState) -> None:
-    """A misspelt namespace would otherwise pass every check."""
+    """Refuse a namespace that does not exist, since a misspelt one would pass every check."""
     known = {space for kind in KINDS for space, _ in state.keys(kind) if space}
     known |= {name for _, name in state.keys("Namespace")}
     for name in (name for name in namespaces if name not in known):
@@ -151,14 +154,14 @@ def _refuse_unknown(namespaces: Sequence[str], state: ClusterState) -> None:
 
 
 def _spare_nodes(inputs: Inputs, feedback: Feedback) -> Iterator[Finding]:
-    policy = consolidate_only(Policy(), MaxUnavailable(_ENOUGH_SPARE_NODES))
+    policy = consolidate_only(Policy(), MaxUnavailable(_MOST_NODES_REHEARSED))
     with feedback.progress("Looking for nodes to spare") as show:
         options = PlanOptions(progress=show)
         made = make_plan(inputs.state, policy, inputs.schedulers, inputs.now, options)
-    if nodes := tuple(sorted(each.node for each in made.emptied)):
-        least = "at least " * (len(nodes) == _ENOUGH_SPARE_NODES)
+    unrehearsed = made.outlook.later if made.outlook else ()
+    if nodes := tuple(sorted(each.node for each in (*made.emptied, *unrehearsed))):
         message = (
-            f"Consolidate could free {least}{len(nodes)} of "
+            f"Consolidate could free {'about ' * bool(unrehearsed)}{len(nodes):,} of "
             f"{count(len(made.nodes), 'node')}: {series(nodes, most=MOST_NAMED)}."
         )
         fix = "restow plan --consolidate shows them all, with the moves."
@@ -201,6 +204,4 @@ def _doubts(verdict: Verdict) -> Iterator[Gap]:
         is_listed = why in by_reason or len(by_reason) < _MOST_DOUBTS
         by_reason[why if is_listed else "restow explain gives the reason for each"].append(key)
     for why, keys in by_reason.items():
-        # A change to a workload that can't be judged has not been shown to be safe.
-        message = f"where the pods of {series(keys, most=MOST_NAMED)} would land: {why}"
-        yield Gap(message, fails_a_gate=verdict.applied is not None)
+        yield Gap(f"where the pods of {series(keys, most=MOST_NAMED)} would land: {why}")

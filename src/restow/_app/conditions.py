@@ -64,7 +64,7 @@ def simulation_breaches(simulation: Simulation) -> Breaches:
 
 
 def loss_breaches(loss: Loss) -> Breaches:
-    """The same as `simulation_breaches`, for a loss with no policy and no drain."""
+    """Return what `simulation_breaches` would, for a loss with no policy and no drain."""
     return {
         "moves": [],
         "held": [],
@@ -80,7 +80,7 @@ def _newly_pending(pending: Iterable[LeftPending]) -> list[str]:
 
 
 def blind_spots(state: ClusterState) -> list[str]:
-    """Describe what keeps any condition from being checked. An incomplete dump raises."""
+    """Name the unreadable pods and nodes, which fail any gate. An incomplete dump is an error."""
     state.require_every_pod("Whether --fail-on passes")
     pods = (
         f"{pod.key} ({pod.problem})" for pod in state.pods() if pod.problem and not pod.finished
@@ -129,13 +129,13 @@ def settling(simulation: Simulation) -> str:
 
 
 def evictions(moves: Sequence[Move]) -> str:
-    """`6 evictions`, or `12 evictions of 6 pods` where some move more than once."""
+    """Write `6 evictions`, or `12 evictions of 6 pods` where some pods move more than once."""
     pods = len({move.pod.key for move in moves})
     return count(len(moves), "eviction") + (f" of {count(pods, 'pod')}" * (pods < len(moves)))
 
 
 def workload_name(key: str | None) -> str:
-    """`shop/web` for `shop/Deployment/web`."""
+    """Shorten `shop/Deployment/web` to `shop/web`."""
     return "/".join(key.split("/", 2)[::2]) if key else ""
 
 

@@ -1,6 +1,6 @@
 """The demo's clusters: one shop, in several kinds of trouble.
 
-Only the trouble is written down here. What to do about it is the planner's own finding.
+This file only describes the clusters. The moves and findings come from the real planner.
 """
 
 import hashlib
@@ -88,9 +88,7 @@ def _fragmented() -> Iterator[Manifest]:
     yield from _deployment("ml/notebook", "c2", _spec("2", "8Gi", {_GPU: "2"}))
     yield from _deployment("pay/fraud", "b2 c1", _spec("1", "6Gi", {_GPU: "1"}))
     for name in ("ml/train", "ml/tune", "ml/vision"):
-        *controllers, pod = _deployment(name, "nowhere", _spec("8", "32Gi", {_GPU: "4"}))
-        del pod["spec"]["nodeName"]
-        yield from (*controllers, pod | {"status": {"phase": "Pending"}})
+        yield from _pending_deployment(name, _spec("8", "32Gi", {_GPU: "4"}))
 
 
 def _neglected() -> Iterator[Manifest]:
@@ -105,9 +103,12 @@ def _neglected() -> Iterator[Manifest]:
     yield from _deployment("pay/ledger", "b2 c2", _spec("2", "4Gi"))
     yield _budget("pay/ledger", replicas=2, needed=2)
     yield from _database("shop/db", "a2", _spec("2", "10Gi"))
-    *controllers, pod = _deployment("ml/train", "nowhere", _spec("7", "16Gi"))
-    del pod["spec"]["nodeName"]
-    yield from (*controllers, pod | {"status": {"phase": "Pending"}})
+    yield from _pending_deployment("ml/train", _spec("7", "16Gi"))
+
+
+def _pending_deployment(key: str, spec: Manifest) -> list[Manifest]:
+    *controllers, pod = _deployment(key, "nowhere", spec)
+    return [*controllers, pod | {"spec": spec, "status": {"phase": "Pending"}}]
 
 
 _DRIFT = {

@@ -31,7 +31,7 @@ class WorkloadExplanation:
 def explain(
     inputs: Inputs, subject: Subject, feedback: Feedback
 ) -> explanation.Explanation | WorkloadExplanation:
-    """A pod that has been moved away is explained by its workload."""
+    """Explain a pod or a workload. For a pod that was moved away, explain its workload."""
     state, now, policy, schedulers = inputs
     if subject.kind:
         return _explain_workload(inputs, _find_workload(state, subject), None, feedback)

@@ -44,7 +44,7 @@ def load_inputs(
 ) -> Inputs:
     """Read the sources. With a writer, the objects go there and the state may lack them.
 
-    `usual_load` is read where neither the policy nor a scheduler names a source of load.
+    `usual_load` names the metrics to read if neither the policy nor a scheduler names any.
     """
     # The small files come first, so that a typo doesn't wait for a large cluster.
     policy = None

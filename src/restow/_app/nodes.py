@@ -1,4 +1,4 @@
-"""What each node has, what its pods ask of it, and what could make it fall over unseen.
+"""What each node has, what its pods ask of it, and what puts it at risk of overload.
 
 Requests and limits are those of `kubectl describe node`: the specs of all pods that have not
 finished, terminating ones included. Pod-level resources count, though kubectl 1.34 misses them.
@@ -89,7 +89,7 @@ def nodes(inputs: Inputs, feedback: Feedback) -> NodeReport:
 def inventories(
     state: ClusterState, bands: Sequence[Band], used: Mapping[str, Mapping[str, int]]
 ) -> Iterator[NodeInventory]:
-    """Take stock of each node. `used` is real use by node and resource, where it is known."""
+    """Sum up each node's resources and risks. `used` is real use, by node and resource."""
     for at, node in enumerate(state.nodes.records):
         pods = [pod for pod in state.pods_on(node.name) if not pod.finished]
         footprints = [pod.shape.footprint for pod in pods]

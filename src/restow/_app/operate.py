@@ -1,6 +1,6 @@
 """Change a live cluster: pause, resume, undo and untaint.
 
-`tell` hears of each step as it is taken, since a later step may fail.
+`tell` is called for each step as it is taken, since a later step may fail.
 """
 
 from restow._app import Say, Sources

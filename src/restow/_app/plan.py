@@ -40,7 +40,7 @@ def plan(
 ) -> PlanResult:
     """Plan a cycle. With `settle`, also simulate later ones, to see if the policy comes to rest.
 
-    Without `keep_state`, the inputs' state is of no use afterwards, which saves time and memory.
+    Without `keep_state`, the planned moves are left in the state, which saves time and memory.
     """
     state, now, policy, schedulers = inputs
     if consolidate:

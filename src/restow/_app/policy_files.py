@@ -44,7 +44,7 @@ def convert(path: str, feedback: Feedback) -> dict[str, object]:
     """Return the policy as a plain v1alpha2 document, whatever version or wrapper it came in."""
     checker = Checker(display_name(path))
     reading = read_policy(read_documents(path), STRATEGIES, checker)
-    if checker.error_count:  # A lost restraint is only warned of, since nothing runs here.
+    if checker.error_count:  # A misspelt limit is only a warning here, since nothing runs.
         checker.raise_errors()
     for finding in reading.policy.warnings:
         feedback.warn(str(finding))

@@ -122,7 +122,7 @@ class Subject(NamedTuple):
 def history(
     sources: Sources, subject: Subject, since_seconds: float | None, feedback: Feedback
 ) -> list[MoveRecord]:
-    """The subject's moves, oldest first. Of a live cluster only the journal is read."""
+    """List the subject's moves, oldest first. From a live cluster, only the journal is read."""
     if sources.snapshots:
         state, now, *_ = load_inputs(sources, feedback)
         stored = stored_of(state)

@@ -1,4 +1,4 @@
-"""Judge from the cluster itself what Restow's moves and fences have left that needs a person.
+"""Find what Restow's moves and fences have left in the cluster that needs a person.
 
 The journal alone can't tell, since the process that wrote it may have died long ago.
 """
@@ -36,7 +36,7 @@ _JUDGED_BY: Final = {
 
 
 def blind_spots(state: ClusterState) -> Iterator[str]:
-    """Say what could not be seen, and is so essential that nothing can be called well."""
+    """Describe unread data without which `status` can give no all-clear."""
     stored = stored_of(state)
     others = (why for key, why in stored.unreadable.items() if key != JOURNAL_KEY)
     for why in filter(None, (stored.doubt, *others)):
@@ -46,7 +46,7 @@ def blind_spots(state: ClusterState) -> Iterator[str]:
 
 
 def unseen(state: ClusterState) -> Iterator[str]:
-    """Say what else could not be seen."""
+    """Describe unread data that leaves only one question open, and so needs no person."""
     for kind, question in _JUDGED_BY.items():
         if kind in state.unread:
             yield f"{question}, since {_why_unread(state, kind)}"

@@ -30,12 +30,15 @@ def overlapping_budgets(seen: Inspection) -> Iterator[Finding]:
 
 def useless_budgets(seen: Inspection) -> Iterator[Finding]:
     state = seen.state
+    unreadable_in = {pod.namespace for pod in state.pods() if pod.problem and pod.live}
     for budget in state.all(_KIND, Budget):
         if not seen.wanted(key := f"{budget.namespace}/{_KIND}/{budget.name}"):
             continue
         pods = guarded_by(budget, state)
         if not seen.sees_all and len(pods) < budget.healthy:
-            continue  # it counts pods that were not read
+            continue  # Its status counts pods that were not read.
+        if budget.namespace in unreadable_in and not pods:
+            continue  # It may select the pods whose labels could not be read.
         if not pods:
             message = "Its selector matches no pod, so a drain evicts what it was meant to guard."
             fix = "Give it the labels of its workload's pods, or delete it."

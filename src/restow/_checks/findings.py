@@ -1,4 +1,4 @@
-"""What a check can find, and which finding stands for a cause that several would describe."""
+"""The findings of a check, and the rule that one cause gives only one finding."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ SEVERITIES = ("error", "warning", "note")  # the worst first
 
 
 class Code(StrEnum):
-    """In the order of a report: what is wrong now comes before what would go wrong."""
+    """The kinds of finding, in the order of a report: what is wrong now comes first."""
 
     POD_WAITS = "PodWaits"
     WOULD_NOT_COME_BACK = "WouldNotComeBack"
@@ -42,10 +42,10 @@ class Finding:
     object: str  # namespace/Kind/name of the workload or budget that has the fault
     message: str  # what would happen
     fix: str
-    nodes: tuple[str, ...] = ()  # those that it concerns
-    size: int = 1  # how many pods it concerns, where a change can make it worse
-    under_way: bool = False  # the rollout that stalls is a real one, and not the next
-    waiting: tuple[Pod, ...] = ()  # the pods for which the fix is still to find room
+    nodes: tuple[str, ...] = ()  # the nodes that it concerns
+    size: int = 1  # how many pods it concerns; a change that raises this makes it worse
+    under_way: bool = False  # it is about a rollout in progress, and not a future one
+    waiting: tuple[Pod, ...] = ()  # the Pending pods that `with_room` should find room for
 
     @property
     def severity(self) -> str:
@@ -65,7 +65,7 @@ def one_for_each_cause(findings: Iterable[Finding]) -> list[Finding]:
     def stands(finding: Finding) -> bool:
         cause = causes.get(finding.object, finding)
         if finding.code in _PLACEMENT_WARNINGS:
-            # That the next rollout would stall is no reason why the pods are badly placed now.
+            # A future rollout's stall does not explain why the pods are badly placed now.
             return cause is finding or (
                 cause.code is Code.ROLLOUT_WOULD_STALL and not cause.under_way
             )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,39 +40,36 @@ class NoNode(NamedTuple):
 
 
 def _remedies(judgement: Judgement) -> str:
-    """Name what would help, by the filters that refuse the nodes."""
+    """Suggest what would let the pod fit, given the scheduler filters that refuse it."""
     plugins = {each.plugin for each in judgement.refusals}
     if judgement.rejection and "VolumeBinding" in plugins:
         return _UNUSABLE_CLAIM
     if judgement.rejection and "DynamicResources" in plugins:
         return "make sure that its resource claims, their templates and their classes exist"
-    # A taint or a label hides whatever else would refuse its node, so those come last.
+    # Prefer advice about the nodes that the pod may use to advice about taints and labels.
     for remedies in (_FOR_ELIGIBLE_NODES, _FOR_NO_ELIGIBLE_NODE):
         if found := dict.fromkeys(it for name, it in remedies.items() if name in plugins):
             return either(found)
     return "add a node that it fits"
 
 
+@dataclass
 class Inspection:
-    """One look at a state, which must not change while it lasts except inside a trial.
+    """A view of the cluster that caches its answers, so the state may change only inside a trial.
 
-    `wanted` says, for the key of a workload or a budget, whether to judge it. Without
-    `sees_all`, some pods or the nodes were not read, so nothing can be said about room.
+    After any other change, `dataclasses.replace` gives a fresh one.
     """
 
-    def __init__(
-        self,
-        state: ClusterState,
-        schedulers: Schedulers,
-        now: float,
-        wanted: Callable[[str], bool],
-        *,
-        sees_all: bool,
-    ) -> None:
-        self.state, self.schedulers, self.now = state, schedulers, now
-        self.placer, self.wanted, self.sees_all = Placer(schedulers), wanted, sees_all
+    state: ClusterState
+    schedulers: Schedulers
+    now: float
+    sees_all: bool  # Every node and pod was read. Otherwise nothing can be said about room.
+    wanted: Callable[[str], bool] = lambda key: True  # whether to judge a workload or a budget
+
+    def __post_init__(self) -> None:
+        self.placer = Placer(self.schedulers)
         self.doubts: dict[str, str] = {}  # by workload, why it could not be judged
-        self.sure_places = SurePlaces(state, schedulers, now).of
+        self.sure_places = SurePlaces(self.state, self.schedulers, self.now).of
 
     @cached_property
     def workloads(self) -> dict[str, list[Pod]]:
@@ -79,10 +77,10 @@ class Inspection:
         found: defaultdict[str, list[Pod]] = defaultdict(list)
         for cohort in self.state.cohorts:
             pods = [pod for pod in cohort.pods if pod.live and not pod.problem]
-            for alike in (
-                ([pods] if cohort.shape.owner else [[pod] for pod in pods]) if pods else ()
-            ):
-                found[workload_of(self.state, alike[0])] += alike
+            if pods and cohort.shape.owner:
+                found[workload_of(self.state, pods[0])] += pods
+            else:
+                found.update((workload_of(self.state, pod), [pod]) for pod in pods)
         return {
             key: sorted(found[key], key=lambda pod: (-pod.created, pod.name))
             for key in sorted(filter(self.wanted, found))

@@ -38,14 +38,17 @@ def single_points(seen: Inspection) -> Iterator[Finding]:
 
 
 def losses_without_room(seen: Inspection) -> Iterator[Finding]:
-    """Lose each node in turn, as `simulate --lose-each node` does, unless room is certain."""
+    """Find the workloads that the loss of one node would leave with Pending pods.
+
+    A loss is simulated only if `SurePlaces` can't show that every displaced pod has room.
+    """
     state = seen.state
     left: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by workload, then by lost node
     reasons: dict[str, NoNode] = {}
     lowest = min((priority_of(pods[0]) for pods in seen.workloads.values()), default=0)
     for name in list(compress(state.nodes.names, state.nodes.ready)):
         displaced = list(filter(_is_replaced_at_once, state.pods_on(name)))
-        # The lost node may be one of a pod's places, and so may that of each other pod.
+        # The lost node and each other displaced pod can each take away one of a pod's places.
         at_risk = (pod for pod in displaced if seen.sure_places(pod) <= len(displaced))
         # A pod that is not judged matters if it can push out one that is.
         if not any(seen.wanted(workload_of(state, p)) or priority_of(p) > lowest for p in at_risk):
@@ -66,6 +69,6 @@ def losses_without_room(seen: Inspection) -> Iterator[Finding]:
 
 
 def _is_replaced_at_once(pod: Pod) -> bool:
-    """A pod that is replaced only once it has gone stays Terminating on a lost node."""
+    """Whether a pod on a lost node gets a replacement. A StatefulSet's pod, for one, does not."""
     has_owner = pod.live and pod.shape.owner is not None
     return has_owner and not (pod.shape.goes_with_node or replaced_once_gone(pod))

@@ -1,4 +1,4 @@
-"""Pods whose own hard rules no longer hold where they run. The strategies for those say which."""
+"""Find pods whose own hard rules no longer hold where they run, mostly by asking the strategies."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -57,9 +57,8 @@ def _complaints(seen: Inspection) -> Iterator[tuple[Pod, str, str]]:
     profile = PolicyProfile("check", deschedule=strategies)
     facts = Facts(seen.state, Policy((profile,)), seen.schedulers, seen.now)
     for strategy in strategies:
-        for each in ActiveStrategy(
-            facts, Memory(seen.state), profile, strategy
-        ).survey.complaints():
+        active = ActiveStrategy(facts, Memory(seen.state), profile, strategy)
+        for each in active.survey.complaints():
             if isinstance(each, Complaint) and not each.too_soon:
                 yield each.pod, each.reason, strategy.name
 

@@ -32,15 +32,18 @@ def waiting_pods(seen: Inspection) -> Iterator[Finding]:
 
 
 def workloads_without_pods(seen: Inspection) -> Iterator[Finding]:
-    """Find the controllers whose every pod is refused, which no pod would lead to."""
+    """Find the controllers that have no pod at all, because admission refuses each one."""
     state = seen.state
     for kind in ("ReplicaSet", "StatefulSet", "ReplicationController"):
-        for each in (
-            it for it in state.all(kind, Controller) if it.replicas and not it.terminating
-        ):
+        for each in state.all(kind, Controller):
             top = each.owner if kind != "StatefulSet" else None
             key = f"{each.namespace}/{top.kind if top else kind}/{(top or each).name}"
-            if seen.wanted(key) and key not in seen.workloads:
+            if (
+                each.replicas
+                and not each.terminating
+                and seen.wanted(key)
+                and key not in seen.workloads
+            ):
                 shape = template_shape(each)
                 why = shape and why_refused(None, with_defaults(shape, state), state)
                 if why or each.cannot_create:
@@ -48,7 +51,7 @@ def workloads_without_pods(seen: Inspection) -> Iterator[Finding]:
 
 
 def reported_unschedulable(seen: Inspection) -> Iterator[Finding]:
-    """Take the scheduler's own word, for a cluster of which too little was read to judge."""
+    """Report the pods that the scheduler marked Unschedulable, where the model can't judge room."""
     for key, pods in seen.workloads.items():
         if waiting := [pod for pod in pods if is_unschedulable(pod)]:
             message = f"The scheduler has found no node for {_named(waiting)}."
@@ -62,7 +65,7 @@ def is_unschedulable(pod: Pod) -> bool:
 
 def lost_replacements(seen: Inspection) -> Iterator[Finding]:
     for key, pods in seen.running():
-        judged = ((pod, _why_not_back(seen, pod)) for pod in _worth_asking(seen, pods))
+        judged = ((pod, _why_not_back(seen, pod)) for pod in _pods_at_risk(seen, pods))
         if lost := [(pod, why) for pod, why in judged if why]:
             (pod, (why, fix)), some = lost[0], [pod for pod, _ in lost]
             which = pod.lineage.partition("/")[2] if len(lost) == 1 else f"any of {_named(some)}"
@@ -72,7 +75,7 @@ def lost_replacements(seen: Inspection) -> Iterator[Finding]:
 
 
 def stalling_rollouts(seen: Inspection, *, under_way: bool) -> Iterator[Finding]:
-    """Play on each Deployment's rollout that is `under_way`, or else the next one of the others."""
+    """Find the Deployments whose rollout stalls: the current one if `under_way`, else the next."""
     state, replica_sets = seen.state, active_replica_sets(seen.state)
     for key, pods in seen.workloads.items():
         namespace, kind, name = key.split("/", 2)
@@ -85,7 +88,7 @@ def stalling_rollouts(seen: Inspection, *, under_way: bool) -> Iterator[Finding]
         with state.trial():
             cluster = seen.simulated()
             [rollout] = play(cluster, [next_rollout(cluster, top, known)])
-            finding = stall(seen, rollout, under_way=under_way) if rollout.old else None
+            finding = _stall(seen, rollout, under_way=under_way) if rollout.old else None
         # The API server fills in both, but the snapshots of 0.1.0 kept only maxSurge.
         if finding and top.strategy.max_surge is not None and top.strategy.max_unavailable is None:
             seen.doubts.setdefault(key, "the snapshot lacks its maxUnavailable; take a new one")
@@ -96,13 +99,13 @@ def stalling_rollouts(seen: Inspection, *, under_way: bool) -> Iterator[Finding]
 def unfinished(seen: Inspection, rollouts: Iterable[Rollout]) -> Iterator[Finding]:
     """Report the applied rollouts that stall or are refused. `waiting_pods` finds the rest."""
     for rollout in rollouts:
-        if rollout.old and (finding := stall(seen, rollout, under_way=True)):
+        if rollout.old and (finding := _stall(seen, rollout, under_way=True)):
             yield finding
         elif rollout.missing and rollout.refusal:
             yield _refused(rollout.workload, rollout.missing, rollout.refusal)
 
 
-def stall(seen: Inspection, rollout: Rollout, *, under_way: bool) -> Finding | None:
+def _stall(seen: Inspection, rollout: Rollout, *, under_way: bool) -> Finding | None:
     is_deployment = "/Deployment/" in rollout.workload
     looser = "Raise maxUnavailable, so that an old pod can go first, or "
     if rollout.waiting:
@@ -136,6 +139,7 @@ def _fits_alone(seen: Inspection, rollout: Rollout) -> bool:
 
 
 def _surely_rolls(seen: Inspection, deployment: Controller, pods: list[Pod]) -> bool:
+    """Whether every new pod has a node to itself and no quota, so no simulation is needed."""
     if seen.state.in_namespace("ResourceQuota", Quota, deployment.namespace):
         return False
     return seen.sure_places(pods[0]) >= deployment.replicas
@@ -155,7 +159,7 @@ def _refused(key: str, missing: int, why: str) -> Finding:
 
 
 def _refused_replicas(seen: Inspection, pods: list[Pod]) -> tuple[int, str] | None:
-    """How many pods a controller lacks and can't create, and why."""
+    """Return how many pods a controller lacks and can't create, and why."""
     state, newest = seen.state, pods[0]
     controller = state.controller_of(newest.shape)
     if controller is None or (missing := controller.replicas - len(pods)) <= 0:
@@ -166,8 +170,8 @@ def _refused_replicas(seen: Inspection, pods: list[Pod]) -> tuple[int, str] | No
     return None
 
 
-def _worth_asking(seen: Inspection, pods: list[Pod]) -> Iterator[Pod]:
-    """Pass over the pods whose shape is admitted, and has room wherever the old pod was."""
+def _pods_at_risk(seen: Inspection, pods: list[Pod]) -> Iterator[Pod]:
+    """Yield the pods whose replacement may be refused or lack room, to be simulated one by one."""
     state, safe = seen.state, {}
     for pod in pods:
         if pod.shape not in safe:

@@ -10,17 +10,14 @@ from restow._planning.options import USUAL_OPTIONS
 from restow._planning.room import room_for
 from restow._simulation.needs import advice, needs_of_pending
 
-# Each search is a plan of its own, and nobody reads on past so many findings of one kind.
+# Each search costs about as much as a plan, so later findings keep their general fix.
 _MOST_SEARCHES = 20
 
 
 def with_room(seen: Inspection, findings: Sequence[Finding]) -> list[Finding]:
+    """Give the findings about Pending pods a fix that names the moves or the nodes to add."""
     searched = [each for each in findings if each.waiting][:_MOST_SEARCHES]
-    fixes = {each.object: _fix(seen, each) for each in searched}
-    return [
-        replace(each, fix=fixes.get(each.object, each.fix)) if each.waiting else each
-        for each in findings
-    ]
+    return [replace(it, fix=_fix(seen, it)) if it in searched else it for it in findings]
 
 
 def _fix(seen: Inspection, finding: Finding) -> str:

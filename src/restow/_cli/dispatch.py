@@ -83,7 +83,7 @@ def dispatch(name: str | None, arguments: list[str], program: str) -> int:
 
 
 def output_failure(error: OSError) -> int:
-    """The exit status after a closed pipe, which needs no message, or a full disk, which does."""
+    """Return the exit status for a failed write. A closed pipe is silent; a full disk is not."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -61,7 +61,7 @@ def _start(command: str | None, arguments: list[str], program: str) -> int:
     # start-up time and memory that count against the pod's limits.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
-    # Nearly all that is allocated stays, or is freed by its count, so frequent searches are wasted.
+    # Restow makes few reference cycles, so frequent garbage collections would be wasted.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)  # or the cluster would be taken apart, record by record, at exit
     try:

@@ -86,7 +86,6 @@ APPLY_OPTION = click.option(
 def manifests_of(
     paths: Sequence[str], namespace: str | None, sources: Sources
 ) -> "Manifests | None":
-    """Read what `--apply` names, if anything."""
     from restow._manifests.reading import read_manifests
 
     if [*paths, *sources.snapshots, sources.policy_file, sources.scheduler_config].count("-") > 1:

@@ -69,7 +69,7 @@ def _option(name: str, meaning: str, *aliases: str, **attributes: Any) -> Decora
     return click.option(name, *aliases, help=meaning, show_default=True, **attributes)
 
 
-def _always_so(name: str) -> Decorator:
+def _redundant_flag(name: str) -> Decorator:
     meaning = "Accepted, since this is always so."
     return click.option(name, help=meaning, is_flag=True, hidden=True, expose_value=False)
 
@@ -159,8 +159,8 @@ def _serving_options(port: int) -> list[Decorator]:
             multiple=True,
             metavar="LIST",
         ),
-        _always_so("--permit-address-sharing"),
-        _always_so("--disable-http2-serving"),
+        _redundant_flag("--permit-address-sharing"),
+        _redundant_flag("--disable-http2-serving"),
         ignored_option("--cert-dir", "the self-signed certificate is held in memory"),
         ignored_option("--enable-http2", _NO_HTTP2, is_flag=True),
         ignored_option("--http2-max-streams-per-connection", _NO_HTTP2, type=int),

@@ -1,7 +1,6 @@
 """The commands that only read a cluster. Each imports what it needs when it runs."""
 
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -261,11 +260,13 @@ def simulate(
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint=f"--{flag}") from None
     additions = tuple(map(Addition, changes["numbers"], changes["models"]))
-    removals = (changes[flag] for flag in ("drain", "remove", "lose_zone", "lose_node"))
+    drain, remove, zones, lost = (
+        changes[flag] for flag in ("drain", "remove", "lose_zone", "lose_node")
+    )
     if changes["namespace"] and not changes["paths"]:
         raise click.UsageError("-n only says where --apply puts manifests; give --apply too.")
     manifests = manifests_of(changes["paths"], changes["namespace"], sources)
-    scenario = replace(Scenario(additions, tuple(edits), *removals), manifests=manifests)
+    scenario = Scenario(additions, tuple(edits), drain, remove, zones, lost, manifests)
     if scenario == Scenario() and not unit and sources.policy_file is None:
         raise click.UsageError("Give a change to try, such as --drain NODE, or a policy to run.")
     inputs = load_inputs(sources._replace(digests=bool(manifests)), ON_STDERR)

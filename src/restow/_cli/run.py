@@ -28,7 +28,7 @@ _NO_TRACING = "traces are not exported"
 
 
 def default_election(program: str) -> Election:
-    """The Lease of the program that we are called as, so that a rolling swap has one leader."""
+    """Use the Lease of the descheduler that Restow replaces, so the two never lead at once."""
     if PurePath(program).name == "vc-descheduler":
         return Election("volcano-system", "vc-descheduler", 137, 107, 26)
     return Election("kube-system", "descheduler", 137, 107, 26)

@@ -113,6 +113,6 @@ class Field(NamedTuple):
 
 @cache
 def fields_of(type_name: str) -> dict[str, Field]:
-    """The fields of a mapping by name. It is empty for any other type."""
+    """Return the fields of a mapping type by name, or nothing for a list or a scalar type."""
     entries = (word.partition(":") for word in _FIELDS.get(type_name, "").split())
     return {name.rstrip("!"): Field(of, name.endswith("!")) for name, _, of in entries}

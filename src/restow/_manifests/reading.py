@@ -29,9 +29,9 @@ from restow._config.problems import Finding, InvalidFileError
 from restow._snapshots.reading import files_in
 
 AUTOSCALER = "HorizontalPodAutoscaler"
-# Nodes and drivers write these for themselves, or they only decide how a pod may be moved.
-_NO_PART = ("Node", "CSINode", "VolumeAttachment", "NetworkPolicy")
-_VERSIONS = {name: kind.api_version for name, kind in KINDS.items() if name not in _NO_PART}
+# These kinds are passed over: no team applies the first three, and the last places no pod.
+_PASSED_OVER = ("Node", "CSINode", "VolumeAttachment", "NetworkPolicy")
+_VERSIONS = {name: kind.api_version for name, kind in KINDS.items() if name not in _PASSED_OVER}
 _VERSIONS["DaemonSet"] = "apps/v1"
 _MOST_BYTES = 64 * MEBIBYTE
 _SEPARATOR = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
@@ -92,7 +92,7 @@ def read_manifests(paths: Iterable[FilePath], namespace: str | None = None) -> M
 
 
 def _objects(text: str, file: str) -> Iterator[Located]:
-    """Parse a document at a time, since a chart's CRDs together can pass the parser's limits."""
+    """Yield each object. Documents are parsed singly, or a chart's CRDs could exceed the limits."""
     line = 1
     for document in _SEPARATOR.split(text):
         try:
@@ -138,7 +138,7 @@ def _add(manifests: Manifests, tree: Located, file: str, namespace: str) -> None
 
 
 def _fault_of_kind(kind: str, version: str) -> tuple[str, str] | None:
-    """Find a slip that would make an object that matters pass for one that doesn't."""
+    """Find a typo in `kind` or `apiVersion` by which a workload would be silently passed over."""
     group = version.rpartition("/")[0]
     if "." in group or (kind == AUTOSCALER and version == "autoscaling/v1"):
         return None  # a custom resource, or a group that serves several versions

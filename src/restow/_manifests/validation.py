@@ -80,7 +80,7 @@ def _mapping_faults(node: Located, of: str, path: str, strict: bool) -> _Faults:
 
 
 def _scalar_fault(node: Located, of: str) -> str | None:
-    """A value that should be text is never quoted, since it may be a password."""
+    """Say what is wrong with a scalar. Text is never repeated, since it may be a password."""
     value = node.value
     if of == "text":
         fix = "" if isinstance(value, dict | list) else "; put it in quotes"
@@ -206,7 +206,7 @@ def _toleration(toleration: _Body) -> _Faults:
         yield "effect", "must be NoExecute with tolerationSeconds"
 
 
-def _above_all(shares: _Body, *keys: str) -> _Faults:
+def _at_most_100_percent(shares: _Body, *keys: str) -> _Faults:
     for key in keys:
         if isinstance(share := shares.get(key), str) and int(share[:-1]) > 100:
             yield key, "must not be above 100%"
@@ -224,7 +224,7 @@ def _budget(spec: _Body) -> _Faults:
     keys = ("minAvailable", "maxUnavailable")
     if spec.keys() >= set(keys):
         yield "maxUnavailable", f"set {either(keys)}, not both"
-    yield from _above_all(spec, *keys)
+    yield from _at_most_100_percent(spec, *keys)
 
 
 _RULES: dict[str, Callable[[_Body], _Faults]] = {
@@ -243,6 +243,6 @@ _RULES: dict[str, Callable[[_Body], _Faults]] = {
     "Toleration": _toleration,
     "DeploymentStrategy": _strategy,
     "DaemonSetStrategy": lambda strategy: _strategy(strategy, usual_surge=0),
-    "Pace": lambda pace: _above_all(pace, "maxUnavailable"),
+    "Pace": lambda pace: _at_most_100_percent(pace, "maxUnavailable"),
     "BudgetSpec": _budget,
 }

@@ -94,7 +94,7 @@ def _print_table(terminal: Terminal, result: CheckResult) -> None:
 
 
 def _markdown(result: CheckResult) -> Iterator[str]:
-    """Yield blocks. No line starts with a cluster's text, so none of it can start a block."""
+    """Yield the Markdown blocks. No line starts with cluster text, which could pass for markup."""
     prose = markdown.prose
     yield f"### {_verdict(result)}"
     yield prose(_subject(result))

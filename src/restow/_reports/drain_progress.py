@@ -1,4 +1,4 @@
-"""A real drain as it goes: a line for each step and, on a terminal, one that is kept up to date."""
+"""Print a running drain: a line for each step and, on a terminal, a live status line."""
 
 import os
 import select
@@ -29,7 +29,7 @@ _ERASE: Final = "\r\x1b[K"
 
 
 class DrainPrinter:
-    """With JSON, standard output has only the document at the end, and the rest is on stderr."""
+    """Prints a drain's progress. With JSON, that goes to stderr and only the result to stdout."""
 
     def __init__(self, output: str, *, asks: bool = False) -> None:
         self._as_json = output == "json"

@@ -34,7 +34,7 @@ _ENDINGS = {
 
 
 def print_rehearsal(rehearsal: Rehearsal, output: str) -> None:
-    """For a dry run. `output` is `table` or `json`."""
+    """Print the result of a dry run, as a `table` or as `json`."""
     if output == "json":
         fields = {
             "dryRun": True,
@@ -141,7 +141,7 @@ def _print_needs(terminal: Terminal, needs: Sequence[Need]) -> None:
 
 
 def _print_left(terminal: Terminal, title: str, note: str, pods: Sequence[Remaining]) -> None:
-    """The pods that only wait for their node's turn may be thousands, so they are counted."""
+    """List the pods that stay. Those that only wait for their node's turn are just counted."""
     _print_pods(terminal, title, note, [each for each in pods if each.cause != WAITING])
     if nodes := sorted({each.node for each in pods if each.cause == WAITING}):
         waiting = count(sum(each.cause == WAITING for each in pods), "more pod")

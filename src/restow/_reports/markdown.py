@@ -1,4 +1,4 @@
-"""Text for a comment on a pull request, in which other people's words stay words."""
+"""Text for a comment on a pull request, in which names from a cluster never become markup."""
 
 import re
 
@@ -10,7 +10,7 @@ _PARTS = re.compile(r"(\(?)(.*?)([.,:;)]*)")
 
 
 def code(text: str) -> str:
-    """A code span, inside which GitHub and GitLab give no character a meaning."""
+    """Wrap text in a code span, inside which GitHub and GitLab interpret nothing."""
     text = printable(text)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     padding = " " * (len(fence) > 1)
@@ -18,7 +18,7 @@ def code(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """Sentences that hold names from a cluster. A backslash would not stop a mention or a link."""
+    """Put each unusual word in a code span, since a backslash does not stop a mention or a link."""
     return " ".join(map(_word, printable(text).split(" ")))
 
 

@@ -64,7 +64,7 @@ def render_page(
 
 
 def _spelt_out(value: object) -> object:
-    """Spell out control and direction characters in every string, as the table does."""
+    """Escape control and right-to-left characters in every string, as the table does."""
     if isinstance(value, dict):
         return {key: _spelt_out(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

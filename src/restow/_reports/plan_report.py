@@ -19,8 +19,8 @@ from restow._reports.words import grouped
 
 _T = TypeVar("_T")
 
-# A list longer than this is no longer read, so each of its groups shows only its first rows.
 _ROOM_FOR_MARKS = 80  # columns; with fewer, a column of marks would break the pods' names
+# In a list that is longer than these limits, each group shows only its first rows.
 _MOST_MOVES = 200
 _MOST_ROWS = 30
 _MOST_WARNINGS = 20
@@ -28,7 +28,6 @@ _ROWS_A_GROUP = 5
 
 
 def print_plan(result: PlanResult, output: str) -> None:
-    """Print the plan. `output` is `table`, `json` or `html`."""
     plan, breaches = result
     if output == "json":
         write_document("Plan", plan_fields(plan, summary(breaches)))

@@ -54,7 +54,7 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def _ending_at_once(last_words: bytes) -> Iterator[None]:
-    """Let Ctrl-C end the process, which has changed nothing yet, unless a command handles it.
+    """Make Ctrl-C exit at once, unless the command has its own handler. Nothing is written yet.
 
     A KeyboardInterrupt would first undo every planned move, and could strike in mid-change.
     """

@@ -30,13 +30,13 @@ class Listing(NamedTuple):
     items: Sequence[Item]
     note: str = ""
     figure: str = ""  # the caption under its count, at the top of the page
-    bad: bool = False
+    bad: bool = False  # its items are bad news, and are drawn so
     by: str = ""  # the column that a terminal groups by
     whole: bool = False  # about the whole cluster, so no filter narrows it
 
 
 def freed(plan: Plan) -> Iterator[Listing]:
-    """The nodes that are emptied, and those that can't be."""
+    """Yield two lists: the nodes that are emptied, and those that can't be."""
     items = []
     for node, price in plan.emptied:
         cells = [node, words.instance_type(plan, node), words.saving([price])]
@@ -80,7 +80,7 @@ def placed(plan: Plan) -> Listing:
 
 
 def decisions(plan: Plan, moments: Iterable[str]) -> Iterator[Listing]:
-    """Moves, holds and warnings, for the page. `moments` says when each move is made."""
+    """List the page's moves, holds and warnings. `moments` says when each move is made."""
     moves, holds = [], []
     for move, moment in zip(plan.moves, moments, strict=True):
         target = places(words.booked_first(move)) or [words.destination(move)]

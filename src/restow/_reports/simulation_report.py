@@ -165,7 +165,7 @@ def _listings(simulation: Simulation, losses: dict[str, conditions.Breaches]) ->
 
 
 def _of_every_loss(result: SimulationResult) -> list[Listing]:
-    """List the outages and Pending pods of all losses, or a filter would miss most of them."""
+    """List the outages and Pending pods of every loss, so that the page's filter finds them all."""
     simulation, worst = result.simulation, next(iter(result.losses))
     down = [*((worst, it) for it in simulation.workloads if it.outage), *result.other_outages]
     left = [

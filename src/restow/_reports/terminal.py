@@ -13,7 +13,7 @@ from restow._base.phrases import printable
 
 
 class Style(StrEnum):
-    """The values are SGR codes of the basic palette, which every theme makes readable."""
+    """Text styles, as ANSI codes of the basic palette, which is readable in every theme."""
 
     PLAIN = ""
     STRONG = "1"
@@ -112,7 +112,7 @@ class Terminal:
         self.out.write("\n")
 
     def say(self, *parts: str | Span, indent: int = 0, hang: int = 0) -> None:
-        """A paragraph. Lines after the first are indented by `hang` more."""
+        """Print a wrapped paragraph. Lines after the first are indented by `hang` more."""
         for number, line in enumerate(wrapped(to_line(parts), self.width - indent - hang)):
             self.write([Span(" " * (indent + (hang if number else 0))), *line])
 
@@ -122,7 +122,7 @@ class Terminal:
         self.say(Span(title, Style.STRONG), "  " if quiet else "", *quiet, hang=2)
 
     def write(self, line: Line) -> None:
-        """One line that `to_line` has made safe, and that fits."""
+        """Print one line, which the caller has escaped with `to_line` and wrapped."""
         if self.colour:
             text = "".join(f"\x1b[{style}m{text}\x1b[0m" if style else text for text, style in line)
         else:

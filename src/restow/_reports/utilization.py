@@ -37,7 +37,7 @@ class NodeMeter:
 
 
 def node_meters(plan: Plan, *, every: bool = False) -> list[NodeMeter]:
-    """Measure requests, then load: of cpu, memory and what has a threshold, or `every` resource."""
+    """Build the meters for cpu, memory and any resource with a threshold, or for `every` one."""
     by_requests = [band for band in plan.bands if band.measure != "load"]
     judged = {resource for band in by_requests for resource in thresholded_resources(band)}
     if every:
@@ -55,7 +55,7 @@ def node_meters(plan: Plan, *, every: bool = False) -> list[NodeMeter]:
 
 
 def thresholded_resources(band: Band) -> list[str]:
-    """The resources with a threshold. One that a policy leaves out stands at 100%."""
+    """List the resources that have a threshold. 100% means that the policy set none."""
     names = {**band.low, **band.target}
     below_full = (n for n in names if min(band.low.get(n, 100), band.target.get(n, 100)) < 100)
     return sorted({*below_full, *(names.keys() & band.counted)})
@@ -79,7 +79,7 @@ def pod_counts(plan: Plan) -> tuple[Vector, Vector]:
 
 
 def node_conditions(plan: Plan, changes: Mapping[str, str]) -> list[str]:
-    """For each node, the one word that most sets it apart, or none."""
+    """Return a tag for each node, such as `cordoned` or `emptied`, or "" for an ordinary one."""
     changes = {**{each.node: "emptied" for each in plan.emptied}, **changes}
     words = []
     for node, closed in zip(plan.nodes.records, plan.nodes.closed, strict=True):

@@ -91,7 +91,7 @@ def _evictions(plan: Plan) -> str:
 
 
 def saving(prices: Sequence[float | None]) -> str:
-    """Write the monthly saving from hourly prices. They have no currency, so neither has it."""
+    """Write the monthly saving, given hourly prices. No currency is known, so none is shown."""
     known = [price for price in prices if price is not None]
     least = "at least " if len(known) < len(prices) else ""
     return f"{least}{sum(known) * HOURS_A_MONTH:,.2f} a month" if known else ""
@@ -122,7 +122,7 @@ def subject(plan: Plan, added_nodes: int = 0) -> str:
 
 
 def node_and_chance(landing: Sequence[Place]) -> tuple[str, str]:
-    """The first node of a landing, and its chance unless it is certain."""
+    """Return the first of these nodes, and its chance as text, which is empty if it is certain."""
     node, chance = landing[0]
     return node, "" if chance >= 0.995 else percent(chance)
 
@@ -135,7 +135,7 @@ def percent(chance: float) -> str:
 
 
 def booked_first(move: Move) -> list[Place]:
-    """The move's landing, led by the node that later moves were planned on."""
+    """List the nodes where the replacement may land, with the booked one first."""
     places = dict(move.landing)
     if places and move.booked_on:
         places = {move.booked_on: math.nan} | places

@@ -68,7 +68,7 @@ class Availability:
             self._available[workload] += 1
 
     def changed(self) -> list[Replicas]:
-        """List the workloads whose count changed: outages first, then by the share lost."""
+        """List the workloads whose count changed, the worst hit first."""
         found = []
         for workload in self.before | self._available:
             before, after = self.before[workload], self._available[workload]
@@ -80,12 +80,13 @@ class Availability:
 
 
 def is_replica(pod: Pod) -> bool:
-    """Whether the pod serves its workload. A pod that runs once or serves one node doesn't."""
+    """Whether the pod counts towards availability. A Job's or a DaemonSet's pod does not."""
     usual = usual_comeback(pod.shape)
     runs_once = usual.runs_once if pod.shape.owner else pod.shape.runs_once
     return not (pod.shape.goes_with_node or usual.pinned or runs_once)
 
 
 def severity(each: Replicas) -> tuple[bool, float, float, str]:
+    """Return a sort key that puts outages first, and then the largest share lost."""
     after, worst = (min(n / each.before, 1) if each.before else 1 for n in (each.after, each.worst))
     return not each.outage, after, worst, each.workload

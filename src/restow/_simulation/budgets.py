@@ -45,7 +45,7 @@ def recounted(budget: Budget, state: ClusterState) -> Budget:
 
 
 def _needed(budget: Budget, pods: list[Pod], state: ClusterState) -> int | None:
-    """How many pods must stay Ready. None where the controller can't tell, and allows nothing."""
+    """Return how many pods must stay Ready, or None if unknown, which allows no eviction."""
     if isinstance(budget.min_available, int):
         return budget.min_available
     owners = {pod.shape.controller.built_in_kind for pod in pods if pod.shape.controller}
@@ -58,7 +58,7 @@ def _needed(budget: Budget, pods: list[Pod], state: ClusterState) -> int | None:
 
 
 def _replicas(pods: list[Pod], state: ClusterState) -> Counter[str]:
-    """For each workload of these pods, the replicas that it asks for, or else those it has."""
+    """Count each workload's desired replicas, or its pods if its controller was not read."""
     replicas = Counter(workload_key(state, pod.shape) or "" for pod in pods)
     for key in filter(None, replicas):
         namespace, kind, name = key.split("/", 2)

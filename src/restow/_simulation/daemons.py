@@ -29,6 +29,7 @@ class DaemonSet:
         return f"{self.newest.namespace}/{self.name}"
 
     def open_to(self, nodes: NodeColumns) -> Mask:
+        """Mark the nodes that its nodeSelector and tolerations allow."""
         shape = self.newest.shape
         return nodes.selected(shape.node_rule.selector) & nodes.tolerated_by(shape.tolerations)
 
@@ -65,5 +66,6 @@ def node_of(pod: Pod) -> str:
 
 
 def pinned(shape: Shape, node: str) -> Shape:
+    """Tie the shape to one node by node affinity, as the DaemonSet controller does."""
     term = NodeTerm(names=(Requirement("metadata.name", "In", (node,)),))
     return replace(shape, node_rule=NodeRule(shape.node_rule.selector, (term,)))

@@ -77,14 +77,14 @@ class NodeLosses:
         pods = [it for it in state.pods_on(name) if it.live and not it.shape.goes_with_node]
         # A pod that is replaced only once it has gone stays Terminating on a lost node.
         pods = [pod for pod in pods if not replaced_once_gone(pod)]
-        # The lost node may be one of a pod's places, and so may that of each other pod.
+        # The lost node and each other displaced pod can each take away one of a pod's places.
         return not state.pods_on("") and all(
-            self._is_plain(next_shape(pod, state)) and self._sure.of(pod) > len(pods)
+            self._is_easy_to_place(next_shape(pod, state)) and self._sure.of(pod) > len(pods)
             for pod in pods
         )
 
-    def _is_plain(self, shape: Shape) -> bool:
-        """Whether the pod needs nothing that nodes share, and keeps off those that are down."""
+    def _is_easy_to_place(self, shape: Shape) -> bool:
+        """Whether the pod has no volume or device claim, and tolerates no node that is down."""
         nodes = self._state.nodes
         if shape.volumes.claims or shape.volumes.ephemeral or shape.device_claims:
             return False

@@ -24,7 +24,9 @@ from restow._simulation.scenario import Addition, Scenario
 
 _MOST_ROUNDS: Final = 12
 _USUAL_TRIES: Final = 24
-_MOST_TRADED: Final = 2  # so many nodes of other kinds may take the place of one more than that
+_MOST_TRADED: Final = (
+    2  # The search may swap up to this many nodes, plus one, for this many others.
+)
 
 _Added = Counter[str]  # how many nodes are added, by the name of their model
 
@@ -41,7 +43,7 @@ class Need:
 
 
 def advice(needs: Sequence[Need]) -> str:
-    """Word the needs, as in `add 1 node like n7 in eu-1a`."""
+    """Describe the nodes to add, as in `add 1 node like n7 in eu-1a`."""
     return f"add {series([str(each) for each in needs], most=len(needs))}"
 
 
@@ -104,7 +106,7 @@ def _add(state: ClusterState, added: _Added) -> dict[str, str]:
 
 
 def _models(state: ClusterState, pods: Sequence[Pod], leaving: Container[str]) -> list[str]:
-    """Pick one node of each kind that these pods can tell apart, the smallest kinds first."""
+    """Pick one node to copy from each group that looks alike to these pods, the smallest first."""
     nodes = state.nodes
     admitted = [nodes.admitting(rule) for rule in {pod.shape.node_rule for pod in pods}]
     devices = [supply(state, it) for it in {kind for pod in pods for kind in kinds_for(state, pod)}]
@@ -119,7 +121,7 @@ def _models(state: ClusterState, pods: Sequence[Pod], leaving: Container[str]) -
 
 
 def _size(node: Node) -> tuple[tuple[str, float], ...]:
-    """Round to two digits, since machines of one type differ by a few kilobytes."""
+    """Round the allocatable to two digits, since machines of one type differ by a few kilobytes."""
     return tuple((name, float(f"{it:.2g}")) for name, it in sorted(node.allocatable.items()))
 
 
@@ -148,7 +150,7 @@ def _pack(
                 taken.append(pod)
         return taken
 
-    # A pod that few kinds of node take goes first, and weighs more.
+    # A pod that fits few kinds of node is packed first, and counts more in choosing a kind.
     weight = {pod: share(pod) / len(kinds_of[pod]) for pod in pods if kinds_of[pod]}
     left = sorted(weight, key=lambda pod: (len(kinds_of[pod]), -weight[pod]))
     while left:
@@ -182,13 +184,12 @@ def _probe(
 
 
 def _one_fewer(added: _Added, models: Sequence[str]) -> Iterator[_Added]:
-    """Yield the choices of one node less, those that differ least and the largest nodes first."""
+    """Yield sets with one node fewer than `added`: the most similar and the largest first."""
     seen: set[tuple[str, ...]] = {()}
     for traded in range(_MOST_TRADED + 1):
         for dropped in map(Counter, combinations_with_replacement(added, traded + 1)):
-            for taken in (
-                combinations_with_replacement(models[::-1], traded) if dropped <= added else ()
-            ):
+            others = combinations_with_replacement(models[::-1], traded)
+            for taken in others if dropped <= added else ():
                 fewer = added - dropped + Counter(taken)
                 if (key := tuple(sorted(fewer.elements()))) not in seen:
                     seen.add(key)

@@ -26,7 +26,7 @@ from restow._simulation.scenario import Addition, CordonEdit, LabelEdit, Scenari
 UNREACHABLE = tuple(
     Taint("node.kubernetes.io/unreachable", "", effect) for effect in ("NoSchedule", "NoExecute")
 )
-# Controllers set these for what has happened to one node, so a new node like it has none of them.
+# These taints describe one node's passing state, so a copy of the node does not get them.
 TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
@@ -52,7 +52,7 @@ class NodeChanges:
     fates: dict[str, NodeFate] = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)  # the real node that a new one is like
     relabelled: set[str] = field(default_factory=set)
-    lost_alone: set[str] = field(default_factory=set)  # not with their zone
+    lost_alone: set[str] = field(default_factory=set)  # lost by name, and not as part of a zone
     notices: list[Notice] = field(default_factory=list)
 
     def having(self, fate: NodeFate) -> list[str]:
@@ -138,7 +138,7 @@ def _add(state: ClusterState, addition: Addition, changes: NodeChanges) -> None:
 
 
 def _models(pool: list[Node], number: int) -> Iterator[tuple[Node, int]]:
-    """Pick a node to copy in each zone, and share out the copies: one each, then by size."""
+    """Pick a node to copy in each zone. Each zone gets one copy, then more by its node count."""
     zones: defaultdict[str, list[Node]] = defaultdict(list)
     for node in pool:
         if not node.problem:
@@ -170,7 +170,7 @@ def _add_copy(state: ClusterState, model: Node, residents: list[Pod], name: str)
         offer = replace(each, name=f"{each.name}@{name}", pool=f"{each.pool}@{name}")
         state.put(SLICE, replace(offer, reach=Reach(name)))
     for load in state.loads.attached.values():
-        if name not in load.index:  # an undone trial leaves it there, idle again
+        if name not in load.index:  # An earlier trial may have added it already.
             load.add_idle_node(name)
     for pod in residents:
         copy = f"{pod.name}@{name}"

@@ -65,15 +65,14 @@ class Displacement:
 class SimulatedCluster:
     """Plays the controllers, the scheduler and `kubectl drain` on the working state.
 
-    Create it before the nodes change, since it compares them with how they were. With
-    `counts` off it follows no replica count, budget or DaemonSet, and so costs nothing to create.
+    Create it before the nodes change, since it compares them with how they were. With `counts`
+    off, it tracks no replica count, budget or DaemonSet, and so is cheap to create.
     """
 
     def __init__(
         self, state: ClusterState, schedulers: Schedulers, now: float, *, counts: bool = True
     ) -> None:
-        self._state, self._placer, self._now = state, Placer(schedulers), now
-        self.state, self.now, self.schedule = state, now, self._schedule
+        self.state, self._placer, self.now = state, Placer(schedulers), now
         counted = state if counts else ClusterState()
         self.displacements: list[Displacement] = []
         self.stranded: list[str] = []  # evicted by a drain, on a node with no kubelet
@@ -90,8 +89,8 @@ class SimulatedCluster:
         self._lost_daemons: dict[str, list[str]] = {}  # for each DaemonSet, the nodes
 
     def follow(self, changes: NodeChanges) -> None:
-        """Play out what follows from the changes to the nodes, and then drain."""
-        state = self._state
+        """Stop and replace the pods that the node changes displace, and then run the drains."""
+        state = self.state
         # A DaemonSet's Pending pod goes with the node that it waits for.
         for pod in [pod for pod in state.pods_on("") if pod.shape.is_daemon]:
             if changes.fates.get(node_of(pod)) is NodeFate.REMOVED:
@@ -116,13 +115,13 @@ class SimulatedCluster:
 
     def settle(self) -> None:
         """Run the scheduler while the old pods are terminating, and again once they have gone."""
-        self._schedule()
-        while stopping := list(filter(self._is_stopping, self._state.terminating)):
+        self.schedule()
+        while stopping := list(filter(self._is_stopping, self.state.terminating)):
             for pod in stopping:
-                self._state.delete("Pod", pod.namespace, pod.name)
+                self.state.delete("Pod", pod.namespace, pod.name)
             while self._replaced_later:
                 self._replace(self._replaced_later.pop(0))
-            self._schedule()
+            self.schedule()
         self._recount_budgets()
         self.availability.recount()
         self._starting.clear()
@@ -130,27 +129,27 @@ class SimulatedCluster:
     def come_to_rest(self) -> None:
         """Let the pods that are terminating go, and place those that wait."""
         self._note_waiting()
-        for pod in list(self._state.pods()):
+        for pod in list(self.state.pods()):
             if self._is_stopping(pod) and not pod.finished:
-                recount_quotas(self._state, pod.shape, None)
+                recount_quotas(self.state, pod.shape, None)
         self.settle()
 
     def lose_node(self, name: str) -> None:
         """Make one node unreachable, and queue the replacements of its pods."""
-        nodes = self._state.nodes
-        self._state.put("Node", unreachable(nodes.records[nodes.index[name]]))
+        nodes = self.state.nodes
+        self.state.put("Node", unreachable(nodes.records[nodes.index[name]]))
         self._lose(name, DisplacementCause.NODE_LOST)
 
     def left_without_node(self, lost: str) -> list[Pod]:
         """Lose one node, and return the replacements that then get no node."""
         self.lose_node(lost)
-        self._schedule()
-        return [pod for key in self._waiting if (pod := self._state.pod(*key.split("/", 1)))]
+        self.schedule()
+        return [pod for key in self._waiting if (pod := self._pod(key))]
 
     def create(self, pod: Pod) -> None:
         """Add a controller's new pod to the scheduler's queue."""
-        self._state.put("Pod", pod)
-        recount_quotas(self._state, None, pod.shape)
+        self.state.put("Pod", pod)
+        recount_quotas(self.state, None, pod.shape)
         self._created[pod.key] = self._waiting[pod.key] = self._note(pod, DisplacementCause.APPLIED)
 
     def stop(self, pod: Pod) -> None:
@@ -161,10 +160,10 @@ class SimulatedCluster:
             self.availability.stop(pod)
         self._starting.discard(pod.key)
         self._waiting.pop(pod.key, None)
-        self._state.set_terminating(pod)
+        self.state.set_terminating(pod)
         if not pod.node:
-            self._state.delete("Pod", pod.namespace, pod.name)
-            recount_quotas(self._state, pod.shape, None)
+            self.state.delete("Pod", pod.namespace, pod.name)
+            recount_quotas(self.state, pod.shape, None)
         elif not self._is_stranded(pod):
             self._stopped.append(pod)
 
@@ -173,26 +172,26 @@ class SimulatedCluster:
 
     def waits_in_doubt(self, pod: Pod) -> bool:
         """Whether a pod was left without a node only because its landing can't be known."""
-        if why_not_tried(pod) or unmodelled(pod, self._state):
+        if why_not_tried(pod) or unmodelled(pod, self.state):
             return True
-        return bool(self._placer.try_place(pod, self._state).feasible.any())
+        return bool(self._placer.try_place(pod, self.state).feasible.any())
 
     def end_round(self) -> list[Pod]:
-        """Let the pods go that `stop` deleted, and return the pods that become Ready."""
-        for pod in filter(self._state.current, self._stopped):
-            self._state.delete("Pod", pod.namespace, pod.name)
-            recount_quotas(self._state, pod.shape, None)
+        """End a round of a rollout: remove the stopped pods, and return those that become Ready."""
+        for pod in filter(self.state.current, self._stopped):
+            self.state.delete("Pod", pod.namespace, pod.name)
+            recount_quotas(self.state, pod.shape, None)
         self._stopped.clear()
-        self._schedule()
-        found = (self._state.pod(*key.split("/", 1)) for key in sorted(self._starting))
+        self.schedule()
+        found = (self._pod(key) for key in sorted(self._starting))
         self._starting.clear()
         started = [pod for pod in found if pod]
         for pod in started:
-            self.availability.gain(workload_of(self._state, pod))
+            self.availability.gain(workload_of(self.state, pod))
         return started
 
     def take_budgets(self, budgets: Iterable[Budget]) -> None:
-        """Store budgets whose status is right for the pods as they are, and count from there."""
+        """Store freshly counted budgets, and track later changes in Ready pods from there."""
         fresh = {(each.namespace, each.name): each for each in budgets}
         counts = self._ready_at_first.items()
         kept = {it: ready for it, ready in counts if (it.namespace, it.name) not in fresh}
@@ -202,7 +201,7 @@ class SimulatedCluster:
     def start_booked(self) -> None:
         """Start the waiting pods that a cycle of the policy has given a node."""
         for key in list(self._waiting):
-            if (pod := self._state.pod(*key.split("/", 1))) and pod.node:
+            if (pod := self._pod(key)) and pod.node:
                 known = self._placer.schedulers.profile(pod.shape.scheduler_name).known
                 self._start(pod, (Place(pod.node, 1.0 if known else math.nan),))
 
@@ -214,36 +213,39 @@ class SimulatedCluster:
                 displacement.detail = each.reason
 
     def _note_waiting(self) -> None:
-        for pod in in_queue_order(pod for pod in self._state.pods_on("") if pod.live):
+        for pod in in_queue_order(pod for pod in self.state.pods_on("") if pod.live):
             if pod.key not in self._waiting:
                 self._waiting[pod.key] = self._note(pod, DisplacementCause.WAS_PENDING)
 
+    def _pod(self, key: str) -> Pod | None:
+        return self.state.pod(*key.split("/", 1))
+
     def _pods_on(self, node: str) -> list[Pod]:
-        return in_queue_order(self._state.pods_on(node))
+        return in_queue_order(self.state.pods_on(node))
 
     def _remove(self, node: str) -> None:
         for pod in self._pods_on(node):
             self.availability.stop(pod)
-            self._state.delete("Pod", pod.namespace, pod.name)
+            self.state.delete("Pod", pod.namespace, pod.name)
             if not pod.shape.goes_with_node and (pod.live or self._is_awaited(pod)):
                 self._replace(self._note(pod, DisplacementCause.NODE_REMOVED))
 
     def _is_awaited(self, pod: Pod) -> bool:
-        """Whether a StatefulSet needs the name of this terminating pod, to make it again."""
+        """Whether a StatefulSet will make this terminating pod again once its name is free."""
         owner = pod.shape.controller
         if owner is None or pod.finished or not comeback.replaced_once_gone(pod):
             return False
-        controller = self._state.controller_of(pod.shape)
-        live = sum(each.live for each in self._state.matching(owner))
+        controller = self.state.controller_of(pod.shape)
+        live = sum(each.live for each in self.state.matching(owner))
         return controller is None or live < controller.replicas
 
     def _lose(self, node: str, cause: DisplacementCause) -> None:
         """Stop the pods of a lost node. No kubelet confirms it, so they stay Terminating."""
-        taints = self._state.nodes.records[self._state.nodes.index[node]].taints
+        taints = self.state.nodes.records[self.state.nodes.index[node]].taints
         for pod in filter(lambda pod: pod.live, self._pods_on(node)):
             self.availability.stop(pod)
             expelled = _expelled_by(pod, taints) and not pod.shape.goes_with_node
-            self._state.put("Pod", replace(pod, ready=False, terminating=expelled))
+            self.state.put("Pod", replace(pod, ready=False, terminating=expelled))
             if pod.shape.goes_with_node:
                 continue
             displacement = self._note(pod, cause)
@@ -254,7 +256,7 @@ class SimulatedCluster:
                 displacement.detail = _STUCK if expelled else _STAYS
 
     def _enforce_rules(self, name: str) -> None:
-        node = self._state.nodes.records[self._state.nodes.index[name]]
+        node = self.state.nodes.records[self.state.nodes.index[name]]
         for pod in self._pods_on(name):
             if not pod.live or pod.shape.is_static:
                 continue
@@ -263,12 +265,12 @@ class SimulatedCluster:
                 if expelled:
                     self._evict(self._note(pod, DisplacementCause.NO_EXECUTE))
             elif expelled or not pod.shape.node_rule.selector.matches(node.labels):
-                self._state.set_terminating(pod)
+                self.state.set_terminating(pod)
                 key = f"{pod.namespace}/{daemon_set_name(pod)}"
                 self._lost_daemons.setdefault(key, []).append(name)
 
     def _start_daemons(self, changed: list[str], changes: NodeChanges) -> None:
-        first, nodes = self._first_nodes, self._state.nodes
+        first, nodes = self._first_nodes, self.state.nodes
         for daemon_set in self._daemon_sets:
             was_open, is_open = daemon_set.open_to(first), daemon_set.open_to(nodes)
             fit = [name for name in changed if is_open[nodes.index[name]]]
@@ -280,8 +282,8 @@ class SimulatedCluster:
             ]
             if not daemon_set.hides_a_rule(first):
                 for name in opened:
-                    pod = daemon_set.pod_for(name, self._now)
-                    self._state.put("Pod", pod)
+                    pod = daemon_set.pod_for(name, self.now)
+                    self.state.put("Pod", pod)
                     self._waiting[pod.key] = self._note(pod, DisplacementCause.NODE_OPENED)
             elif unsure := sorted({*opened, *changes.relabelled.intersection(fit)}):
                 message = (
@@ -295,7 +297,7 @@ class SimulatedCluster:
 
         Returns the nodes whose drain never ends.
         """
-        state = self._state
+        state = self.state
         pods = [it for name in nodes for it in self._pods_on(name) if not it.shape.goes_with_node]
         for pod in (pod for pod in pods if pod.finished):
             state.delete("Pod", pod.namespace, pod.name)
@@ -327,7 +329,7 @@ class SimulatedCluster:
             left = [pod for pod in refused if state.current(pod)]
 
     def _note_stranded(self, pods: list[Pod]) -> list[str]:
-        """Report the pods whose end no kubelet will confirm to a drain, and return their nodes."""
+        """Report the pods that hang a drain since no kubelet answers, and return their nodes."""
         noted = {each.pod.key for each in self.displacements}
         self.stranded = [pod.key for pod in pods if pod.live or pod.key in noted]
         for pod in (pod for pod in pods if not (pod.live or pod.key in noted)):
@@ -338,16 +340,16 @@ class SimulatedCluster:
         return stuck
 
     def _migrates(self, pod: Pod) -> bool:
-        return comeback.usual_comeback(pod.shape).order is Order.BEFORE and not self._is_stranded(
-            pod
-        )
+        """Whether the pod is a VM that a drain migrates live."""
+        order = comeback.usual_comeback(pod.shape).order
+        return order is Order.BEFORE and not self._is_stranded(pod)
 
     def _why_no_migration(self, pod: Pod) -> str:
-        """Why a VM can't leave its node. It runs on there until its second pod has a node."""
+        """Say why a VM can't be migrated, or return "". It stays until its new pod has a node."""
         if not self._migrates(pod):
             return ""
-        self._schedule()
-        state, target = self._state, replacement_of(pod, self._state, self._now)
+        self.schedule()
+        state, target = self.state, replacement_of(pod, self.state, self.now)
         if obstacle := comeback.comeback_of(pod, state).obstacle:
             return f"it can't be migrated: {obstacle}"
         placement = self._placer.try_place(target, state)
@@ -369,7 +371,7 @@ class SimulatedCluster:
                 self.notices.append(Notice("DrainNeedsFlag", message))
 
     def _note(self, pod: Pod, cause: DisplacementCause) -> Displacement:
-        self.displacements.append(Displacement(pod, workload_of(self._state, pod), cause))
+        self.displacements.append(Displacement(pod, workload_of(self.state, pod), cause))
         return self.displacements[-1]
 
     def _note_blocked(self, pod: Pod, detail: str) -> None:
@@ -381,7 +383,7 @@ class SimulatedCluster:
         stranded = self._is_stranded(pod)
         if not (displacement.cause is DisplacementCause.DRAINED and self._migrates(pod)):
             self.availability.stop(pod)
-        self._state.set_terminating(pod)
+        self.state.set_terminating(pod)
         if not comeback.replaced_once_gone(pod):
             self._replace(displacement)
         elif stranded:
@@ -393,29 +395,31 @@ class SimulatedCluster:
         return pod.terminating and not self._is_stranded(pod)
 
     def _is_stranded(self, pod: Pod) -> bool:
-        nodes = self._state.nodes
+        """Whether the pod is on an unreachable node, where it would stay Terminating."""
+        nodes = self.state.nodes
         at = nodes.index.get(pod.node)
         return at is not None and not pod.finished and is_unreachable(nodes.records[at])
 
     def _replace(self, displacement: Displacement) -> None:
         pod = displacement.pod
-        if why := comeback.why_not_replaced(pod, self._state):
+        if why := comeback.why_not_replaced(pod, self.state):
             displacement.outcome, displacement.detail = PodOutcome.NOT_REPLACED, why
-            comeback.settle_comeback(self._state, pod, None)
+            comeback.settle_comeback(self.state, pod, None)
             return
-        replacement = replacement_of(pod, self._state, self._now)
-        # To the policy it is a pod like any other, for which MakeRoom may make room.
+        replacement = replacement_of(pod, self.state, self.now)
+        # The policy must see the replacement as a real pod, so that MakeRoom can serve it.
         replacement.planned, replacement.uid = False, replacement.key
-        comeback.settle_comeback(self._state, pod, replacement)
+        comeback.settle_comeback(self.state, pod, replacement)
         if pod.shape.is_daemon:
             replacement.shape = pinned(replacement.shape, pod.node)
-        self._state.put("Pod", replacement)
+        self.state.put("Pod", replacement)
         self._waiting[replacement.key] = displacement
 
-    def _schedule(self) -> None:
-        while scheduled := self._placer.run_queue(self._state):
+    def schedule(self) -> None:
+        """Place every waiting pod that fits, and replace the pods that this preempts."""
+        while scheduled := self._placer.run_queue(self.state):
             for pod, odds, victims in scheduled:
-                self._start(pod, tuple(Places(self._state.nodes.names, *odds)))
+                self._start(pod, tuple(Places(self.state.nodes.names, *odds)))
                 for victim in victims:
                     if victim.key not in self._starting:
                         self.availability.stop(victim)
@@ -423,28 +427,28 @@ class SimulatedCluster:
                         self._replace(self._note(victim, DisplacementCause.PREEMPTED))
 
     def _start(self, pod: Pod, landing: tuple[Place, ...]) -> None:
-        """Do the kubelet's part for a pod that has just been bound."""
+        """Mark a newly bound pod as Running and Ready, as its kubelet would."""
         self._starting.add(pod.key)
         self.started.add(pod.key)
         if displacement := self._waiting.pop(pod.key, None):
             displacement.outcome, displacement.landing = PodOutcome.PLACED, landing
-        if self._state.current(pod):  # a later pod of the queue may have preempted it
+        if self.state.current(pod):  # a later pod of the queue may have preempted it
             status = replace(pod.status, nominated_node="", conditions=())
             pod = replace(pod, uid=pod.uid or pod.key, planned=False, status=status)
-            pod = replace(pod, phase="Running", ready=True, started=self._now, condition_times=b"")
-            self._state.put("Pod", pod)
+            pod = replace(pod, phase="Running", ready=True, started=self.now, condition_times=b"")
+            self.state.put("Pod", pod)
 
     def _recount_budgets(self) -> None:
-        """Do the disruption controller's part, given the Ready pods won and lost."""
+        """Update each budget's status by the Ready pods gained or lost, as its controller does."""
         for budget, ready in self._ready_at_first.items():
             gained = self._ready(budget) - ready
             spare = budget.allowed - max(0, budget.desired_healthy - budget.healthy) + gained
             allowed = max(0, spare) if gained else budget.allowed
             recounted = replace(budget, healthy=budget.healthy + gained, allowed=allowed)
-            self._state.put(_BUDGET, recounted)
+            self.state.put(_BUDGET, recounted)
 
     def _ready(self, budget: Budget) -> int:
-        pods = self._state.matching(PodMatch(budget.selector, (budget.namespace,)))
+        pods = self.state.matching(PodMatch(budget.selector, (budget.namespace,)))
         return sum(pod.ready and pod.live for pod in pods)
 
 

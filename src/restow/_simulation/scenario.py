@@ -108,4 +108,5 @@ class Scenario:
 
 
 def _check_label(key: str, value: str) -> None:
+    """Raise a ValueError if Kubernetes would refuse the key or the value."""
     Requirement.of(Expression(key, "In", [value]))

@@ -1,11 +1,11 @@
-"""What if: change the nodes, place what that displaces, then run cycles until nothing moves.
+"""Play a what-if: change the nodes, place what that displaces, then run cycles until nothing moves.
 
-The clock stands still, so no pod ages into a complaint. But each cycle finds the last one's
-replacements grown up: otherwise the back-off for young pods would hide a policy that fights.
+The clock stands still, so no pod ages into a complaint. Only the replacements of each cycle are
+made older before the next, or the back-off for young pods would hide strategies that fight.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import TypeVar
@@ -115,7 +115,7 @@ def simulate(
         *(Notice(*each) for each in schedulers.warnings_for(state)),
         *cluster_notices(state),
     ]
-    # That a lost node is not Ready goes without saying.
+    # A node that the scenario loses needs no warning that it is not Ready.
     lost = set(changes.having(NodeFate.LOST))
     warnings = [
         notice
@@ -165,13 +165,6 @@ def simulate(
     )
 
 
-def lose_each(state: ClusterState, scenario: Scenario, unit: str) -> Iterator[tuple[str, Scenario]]:
-    """Yield the scenario with each `zone` or `node` lost too, restoring the state after each."""
-    for name in losable(state, scenario, unit):
-        with state.trial():
-            yield name, with_loss(scenario, unit, name)
-
-
 def losable(state: ClusterState, scenario: Scenario, unit: str) -> list[str]:
     """List the zones, or the nodes, that there are once the scenario has changed the nodes."""
     with state.trial():
@@ -214,7 +207,7 @@ class _Cycles:
             options = PlanOptions(
                 progress=lambda it: progress(f"cycle {len(self.plans) + 1}, {it}")
             )
-            # The planner's result is taken as it is, so that a cycle ends as `plan` says it would.
+            # The planner changes the state itself, so a cycle ends as `plan` says it would.
             plan = play_cycle(self._state, policy, self._schedulers, self._now, options)
             self.plans.append(plan)
             self._count_waves(plan.moves)
@@ -250,7 +243,7 @@ class _Cycles:
                     availability.gain(workload)
 
     def _age_replacements(self) -> Hashable:
-        """Age the replacements, and return what tells this layout from every other."""
+        """Make the replacements too old for the back-off, and return a key for the pods' layout."""
         born = self._now - YOUNG_SECONDS
         pods = list(self._state.pods())
         replacements = [pod for pod in pods if pod.origin]

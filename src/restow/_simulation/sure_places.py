@@ -1,4 +1,4 @@
-"""Tell without playing a step that a replacement is sure to find a node."""
+"""A cheap lower bound on the nodes that fit a replacement, which spares most simulations."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,17 +16,17 @@ from restow._scheduler_model.unknowns import why_unknown
 
 
 class SurePlaces:
-    """Remembers its answers, so the state must be the same whenever it is asked."""
+    """Caches its bounds by pod shape, so the state must be the same at every call."""
 
     def __init__(self, state: ClusterState, schedulers: Schedulers, now: float) -> None:
         self._state, self._placer, self._now = state, Placer(schedulers), now
         self._counts: dict[Shape, int] = {}
 
     def of(self, pod: Pod) -> int:
-        """A lower bound on the nodes that take this pod's replacement, wherever other pods land.
+        """Count the nodes that surely fit this pod's replacement.
 
-        Each other pod that arrives can use up one of them at most. So a step with fewer arrivals
-        than this need not be played. It is 0 where a rule reaches beyond one node.
+        Each other pod that is placed can use up at most one of them, so the replacement has room
+        if fewer pods than this are placed with it. The count is 0 if a rule spans several nodes.
         """
         if pod.shape not in self._counts:
             self._counts[pod.shape] = self._count(replacement_of(pod, self._state, self._now))
@@ -49,9 +49,8 @@ class SurePlaces:
             return int(self._placer.try_place(pod, state).feasible.sum())
         # A spread always lets a pod into its emptiest domain, so every domain must have room.
         soft = tuple(each for each in shape.spread if not each.hard)
-        feasible = self._placer.try_place(
-            replace(pod, shape=replace(shape, spread=soft)), state
-        ).feasible
+        unspread = replace(pod, shape=replace(shape, spread=soft))
+        feasible = self._placer.try_place(unspread, state).feasible
         domains = state.nodes.domains(hard[0].topology_key)
         eligible = eligible_nodes(state.nodes, shape, hard[0])
         counts = domains.total((feasible & eligible).astype(np.int64))[domains.present(eligible)]

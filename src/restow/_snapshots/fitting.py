@@ -1,4 +1,4 @@
-"""Fit plain data to a wire type: keep the fields that it names, and let it settle bare scalars."""
+"""Fit parsed data to a wire type: keep only its fields, and type unquoted YAML scalars by them."""
 
 import re
 from functools import cache
@@ -8,7 +8,7 @@ from msgspec import inspect
 
 from restow._config.documents import resolve_bare
 
-_NO_ZONE = re.compile(r"[\d-]{10}[T ][\d:.]+")  # which to YAML means UTC
+_NO_ZONE = re.compile(r"[\d-]{10}[T ][\d:.]+")  # a time with no zone, which YAML takes as UTC
 _NUMBERS = {inspect.IntType, inspect.FloatType}
 
 
@@ -27,7 +27,7 @@ def fit(value: Any, wire_type: type) -> Any:
 
 
 class _WireField:
-    """What a field of one type, or of a union, takes."""
+    """Fits values to one field of a wire type, which may be a union."""
 
     def __init__(self, info: inspect.Type) -> None:
         choices = info.types if isinstance(info, inspect.UnionType) else (info,)

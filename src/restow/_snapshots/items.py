@@ -7,7 +7,7 @@ from typing import IO, NamedTuple, Protocol
 
 from restow._base.textfile import MEBIBYTE, size_text
 
-# What a dump may cost, set far above what real clusters bring.
+# These limits bound the time and memory that a dump can take. Real clusters are far below them.
 FILE_BYTES = 16 * 1024 * MEBIBYTE
 FILE_OBJECTS = 5_000_000
 # etcd stores at most 1.5 MiB an object, which indentation can multiply.
@@ -38,7 +38,7 @@ class KindlessError(DumpError):
 
 
 class Head(NamedTuple):
-    """What an object says of itself. Each part is empty where it says nothing."""
+    """The top-level fields that identify an object or a List. A missing field is empty."""
 
     api_version: str = ""
     kind: str = ""
@@ -48,7 +48,7 @@ class Head(NamedTuple):
 
     @property
     def of_members(self) -> "Head":
-        """The head that the items of a typed list, such as a PodList, leave out."""
+        """The `apiVersion` and `kind` that the items of a typed list, such as a PodList, omit."""
         kind = self.kind.removesuffix("List")
         return Head(self.api_version, kind) if kind != self.kind else Head()
 
@@ -59,7 +59,7 @@ class DumpItem(Protocol):
     def head(self) -> Head: ...
 
     def members(self) -> Iterator["DumpItem"]:
-        """The `items` of a List."""
+        """Yield the `items` of a List."""
 
     def json(self, wire_type: type) -> bytes | memoryview:
         """The object as JSON, with every field of `wire_type` that it has."""
@@ -69,11 +69,11 @@ class Receiver(Protocol):
     def take(self, head: Head, item: DumpItem) -> None: ...
 
     def listed(self, head: Head) -> None:
-        """A typed list of this kind ended, so the kind was read even if it had no item."""
+        """Note that a typed list has ended, so its kind counts as read even with no items."""
 
 
 class Unpacker:
-    """Is told of one file's objects and lists as they pass, and hands the objects on."""
+    """Takes a file's objects out of their Lists, and passes each to the receiver with its kind."""
 
     def __init__(self, receiver: Receiver) -> None:
         self._receiver = receiver
@@ -83,7 +83,7 @@ class Unpacker:
         self.is_empty = True
 
     def open_list(self, head: Head) -> None:
-        """Items follow. `head` is what came before them, which may lack the kind."""
+        """Start a List. `head` holds the fields before its items, and so may lack the kind."""
         self._list = head
         self.is_empty = False
 

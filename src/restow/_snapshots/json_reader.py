@@ -91,7 +91,7 @@ class _Cursor:
         return self._counted_line
 
     def _line_of(self, at: int) -> int:
-        """Of a place that is not before the last one whose `line` was asked for."""
+        """Return the line number of an offset, which must not lie before the last one counted."""
         # Several times faster than bytes.count, and every byte of the file passes here.
         passed = np.frombuffer(self._text, np.uint8)[self._counted_to : at]
         return self._counted_line + int(np.count_nonzero(passed == ord("\n")))
@@ -114,7 +114,7 @@ class _Cursor:
         return True
 
     def peek(self, skipping: re.Pattern[bytes] = _SPACE) -> bytes:
-        """The next character that matters, or nothing at the end."""
+        """Skip white space, and return the next character without taking it, or b"" at the end."""
         while True:
             skipped = skipping.match(self._text, self._at)
             assert skipped
@@ -135,14 +135,14 @@ class _Cursor:
         return found
 
     def value(self) -> memoryview:
-        """The next value, with the space around it."""
+        """Take the next JSON value, with the white space around it."""
         while (value := self.value_in_window()) is None:
             if not self._fill():
                 raise self._cut_short()
         return value
 
     def value_in_window(self) -> memoryview | None:
-        """The next value, if the window holds all of it and something after it."""
+        """Take the next JSON value, or return None if it may go on past the window."""
         rest = memoryview(self._text)[self._at :]
         try:
             _skip_value(rest)

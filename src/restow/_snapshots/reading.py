@@ -35,7 +35,7 @@ Tap = Callable[[Kind, bytes | memoryview], None]
 _JSON_START = re.compile(rb'[\s\[]*+(\{\s*+(["}/]|$)|[]/]|$)')
 # Tools other than kubectl write null for a field that is left out, and 1.0 for a whole number.
 _MENDABLE = re.compile("got `(null|float)`")
-_TELLING_BYTES = 200  # of a file's start, to know its form
+_START_BYTES = 200  # enough of a file to recognise its format
 _VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})")
 _REDO = "use `restow snapshot`, or kubectl get with -o json"
 # How files start that are given in place of a dump.
@@ -93,7 +93,7 @@ def read_snapshots(
 def _read_dump(file: FilePath, collector: "_Collector", *, in_folder: bool) -> None:
     name, chunks = display_name(file), collector.reporting(read_chunks(file, items.FILE_BYTES))
     first = b""
-    while len(first) < _TELLING_BYTES and (chunk := next(chunks, b"")):
+    while len(first) < _START_BYTES and (chunk := next(chunks, b"")):
         first += chunk
     kept, unpacker = collector.kept, Unpacker(collector)
     try:
@@ -129,7 +129,7 @@ def _parse(start: bytes, chunks: Iterator[bytes], unpacker: Unpacker, whole: boo
 
 
 def _what_it_is_instead(start: bytes) -> str | None:
-    """A parser's complaint about such a file is true, but leads away from the cause."""
+    """Recognise a file that is often given in place of a dump, such as kubectl's table."""
     start = start.lstrip()
     if message := _MESSAGE.match(start):
         line = quoted(message[0].decode(errors="replace"))
@@ -242,19 +242,20 @@ def _parse_version(text: str) -> tuple[int, int] | None:
 
 @lru_cache(maxsize=256)
 def _stored_kind(api_version: str, name: str) -> Kind | None:
-    """None also for a custom resource of the same name, such as Knative's Service."""
+    """Look up a kind that Restow reads. A custom kind of the same name gives None."""
     if kind := STORED_KINDS.get(name):
         same_group = api_version.rpartition("/")[0] == kind.api_version.rpartition("/")[0]
         return kind if same_group or not api_version else None
     # Other kinds are passed over, so a slip in an edited dump would lose an object unseen.
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name))).lower()
-    if meant := next((each for each in STORED_KINDS if each.lower() == letters), None):
+    known = [RECORD_KIND] if api_version == RECORD_VERSION else STORED_KINDS
+    if meant := next((each for each in known if each.lower() == letters and each != name), None):
         raise DumpError(f'"{name}" is not a kind; write {meant}')
     return None
 
 
 def files_in(folder: Path) -> list[Path]:
-    """The JSON and YAML files at any depth, by name."""
+    """List a folder's JSON and YAML files at any depth, sorted by path."""
 
     def refuse(error: OSError) -> None:
         raise RestowError(f"{error.filename}: {str(error.strerror).lower()}")
@@ -283,7 +284,7 @@ def _without_logs(chunks: Iterator[bytes]) -> Iterator[bytes]:
                 text, end = text[start.end() :], b"==== END" + start[1]
             else:
                 break
-        # The chunk's edge may split a mark. That of a log's end need not start a line.
+        # Hold back the tail, where a START or END marker may be split. END may be in mid-line.
         if end:
             yield b"\n" * text[:-_LONGEST_MARK].count(b"\n")
             text = text[-_LONGEST_MARK:]

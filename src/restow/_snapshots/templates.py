@@ -16,7 +16,8 @@ import msgspec
 from restow._cluster import wire
 from restow._cluster.quantity import parse_millis
 
-DIGESTED_KINDS = ("ReplicaSet", "StatefulSet", "DaemonSet")  # a Deployment's is in its ReplicaSets
+# A Deployment's template is compared with those of its ReplicaSets, as its controller does.
+DIGESTED_KINDS = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController")
 
 _STRING_MAPS = {"labels", "annotations", "nodeSelector", "matchLabels"}
 _QUANTITY_MAPS = {"requests", "limits", "overhead"}
@@ -53,7 +54,8 @@ _DEFAULTS: dict[str, object] = {
 
 class _Spec(wire.Wire):
     replicas: int = 1
-    template: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    template: dict[str, Any] = msgspec.field(default_factory=dict)
+    update_strategy: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
 class WholeWorkload(wire.Wire):
@@ -70,8 +72,12 @@ class TemplateDigests(dict[str, str]):
             found = msgspec.json.decode(raw, type=WholeWorkload)
             key = f"{found.metadata.namespace or 'default'}/{kind}/{found.metadata.name}"
             self.pop(key, None)
+            if kind == "DaemonSet" and found.spec.update_strategy.get("type") == "OnDelete":
+                self[key] = "OnDelete"  # No digest equals this: its pods may be of any template.
             # A whole template has labels, which a snapshot leaves out.
-            if "metadata" in found.spec.template and (found.spec.replicas or kind != "ReplicaSet"):
+            elif "metadata" in found.spec.template and (
+                found.spec.replicas or kind != "ReplicaSet"
+            ):
                 self[key] = digest_of(found.spec.template)
             elif key in saved:
                 self[key] = saved[key]

@@ -13,7 +13,7 @@ from restow._snapshots.fitting import fit
 from restow._snapshots.items import CUT_SHORT, DumpError, Head, Unpacker
 
 _ALWAYS_THERE = {"Pod": "spec.containers", "Node": "status"}
-# What the API server puts in every status of a kind, so that a dump has it in all or in none.
+# The API server always writes these status fields, so a last object that alone lacks one is cut.
 _SERVED = ("phase", "allocatable", "replicas", "disruptionsAllowed", "expectedPods")
 
 
@@ -40,7 +40,7 @@ class YamlItem:
 
 
 class YamlObjects:
-    """Passes a file's objects on, and remembers enough of them to judge the last."""
+    """Passes a file's objects on, and compares the last with the others to see if it is cut off."""
 
     def __init__(self, unpacker: Unpacker) -> None:
         self._unpacker = unpacker
@@ -60,7 +60,7 @@ class YamlObjects:
         self._last_kind = str(tree.get("kind") or (self._list or Head()).of_members.kind)
 
     def mark_closed(self) -> None:
-        """More text follows the last object, so it is whole."""
+        """Note that more text follows the last object, which therefore is whole."""
         if self._last is not None:
             self._peers.setdefault(self._last_kind, _Peers()).note(self._last)
             self._last = None
@@ -105,7 +105,7 @@ class _Peers:
             self._endings[path] = text
 
     def end_like(self, tree: dict[str, Any]) -> bool:
-        """Whether a peer ends with the same field, and with no longer form of its value."""
+        """Whether this object ends as a whole one does: in the same field, with a whole value."""
         path, text = _ending(tree)
         usual = self._endings.get(path)
         return usual is not None and (usual == text or not usual.startswith(text))
@@ -118,7 +118,7 @@ def _find(value: Any, path: str) -> Any:
 
 
 def _ending(value: Any) -> tuple[tuple[str, ...], str]:
-    """The path and the text of the last scalar."""
+    """Return the path and the text of an object's last scalar."""
     path = []
     while value and isinstance(value, dict | list):
         if isinstance(value, dict):

@@ -42,7 +42,7 @@ _BYTES_A_VALUE = items.OBJECT_BYTES // items.OBJECT_VALUES
 
 
 def _blanked(block: re.Match[bytes]) -> bytes:
-    """A mount's bind options, which few pods have, do decide where a pod fits."""
+    """Replace a block with blank lines, unless it has bind options, which affect placement."""
     return block[0] if b"bindMountOptions" in block[0] else b"\n" * block[0].count(b"\n")
 
 
@@ -53,7 +53,7 @@ def _as_text(block: re.Match[bytes]) -> bytes:
 
 
 def read_yaml(chunks: Iterator[bytes], unpacker: Unpacker, *, whole: bool) -> None:
-    """Read any run of objects, Lists and sequences. Only if `whole` are `UNREAD_FIELDS` kept."""
+    """Read any run of objects, Lists and sequences. Skip `UNREAD_FIELDS` unless `whole`."""
     reader = _YamlReader(chunks, YamlObjects(unpacker), whole)
     try:
         reader.read_documents()
@@ -84,7 +84,7 @@ class _YamlReader:
         self._events: Iterator[Any] = iter(LOADER(self).get_event, None)
 
     def read(self, size: int = -1, /) -> bytes:
-        """This is libyaml's file, which refuses to feed it one endless scalar."""
+        """Give libyaml the next chunk, as a file would. An object that is too large is an error."""
         if chunk := next(self._chunks, b""):
             self._ends_mid_line = not chunk.endswith(b"\n")
         self._bytes += len(chunk)
@@ -113,7 +113,7 @@ class _YamlReader:
             self._objects.add(self._object(event))
 
     def _read_mapping(self, event: Any) -> Any:
-        """One object or List, whose items alone may be of any size. Returns the event after it."""
+        """Read one top-level object, or stream a List's items. Return the event that follows."""
         pairs: list[Any] = []
         is_list = False
         self._start_object(event)
@@ -166,7 +166,7 @@ class _YamlReader:
         return value
 
     def _parse_block(self, marked: Any, depth: int) -> tuple[Any, int]:
-        """Its value, and how many values that holds."""
+        """Parse a block that `_as_text` marked. Return it with its count of values."""
         outer = self._events, self._values, self.lines_before_block
         self.lines_before_block += _line(marked)
         self._events, self._values = iter(LOADER(marked.value).get_event, None), 0
@@ -177,7 +177,7 @@ class _YamlReader:
         return parsed
 
     def _members(self, depth: int) -> list[Any]:
-        """Of a sequence, or a mapping's keys and values in turn. Nearly all the time goes here."""
+        """Read a sequence's items, or a mapping's keys and values in turn. This is the hot loop."""
         members: list[Any] = []
         for event in islice(self._events, items.OBJECT_VALUES + 1):
             kind = type(event)
@@ -195,7 +195,7 @@ class _YamlReader:
         return members
 
     def _count_alias(self, value: Any, depth: int) -> None:
-        """An alias shares its value, but whoever walks the object pays for every use."""
+        """Count an alias's whole value against the limits, since every use is walked later."""
         size = 1 + len(value) // _BYTES_A_VALUE if isinstance(value, str) else 1
         self._values += size
         self._alias_allowance -= size
@@ -234,7 +234,7 @@ def _mapping(members: list[Any]) -> dict[str, Any]:
 
 
 def _is_new_key(event: Any, keys: list[str]) -> bool:
-    """False where the first key comes again: dumps that were joined with >> have no `---`."""
+    """Whether the key continues this object. In joined dumps, its first key starts the next."""
     if not isinstance(event, ScalarEvent):
         raise DumpError("a key must be text, not a list or a mapping", _line(event))
     if event.value in keys[1:]:

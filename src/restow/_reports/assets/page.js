@@ -34,7 +34,7 @@ function shape(tag, attributes) {
   return element;
 }
 
-/** Puts the first entries into `holder`, and returns the button that adds more. Paper gets all. */
+/** Puts the first entries into `holder`, and returns the button that adds more. Printing shows all. */
 function inParts(holder, entries, draw, first) {
   const button = make("button", "more");
   let shown = 0;
@@ -105,7 +105,7 @@ function drawNode(node) {
     details.checked && make("ul", "name quiet", ...facts()));
 }
 
-/** Every node of a zone side by side, the fullest first. */
+/** Draws every node of a zone side by side, the fullest first. */
 function drawSkyline(meter, members) {
   const nodes = members.filter((node) => has(meter, node));
   if (!nodes.length) return null;
@@ -206,7 +206,7 @@ function drawList(list, rows) {
 
 // Filtering
 
-/** What a workload's key, such as shop/Deployment/web, or a pod's, such as shop/web-1, answers to. */
+/** Returns the names by which the filter finds a key such as shop/Deployment/web or shop/web-1. */
 function namesOf(key) {
   const [namespace, ...rest] = key.split("/");
   return [rest.length > 1 && rest[0], rest.at(-1), rest.length && `${namespace}/${rest.at(-1)}`];
@@ -252,15 +252,15 @@ function prepareList(list) {
   if (list.grouped) list.rows.sort((a, b) => (a.order > b.order) - (a.order < b.order));
 }
 
-/** A namespace means only that, and another whole name only that name. Any other word is text. */
+/** A word that is a namespace or a known name must match whole. Any other word may match part of the text. */
 function matches(entry, word) {
   if (namespaces.has(word)) return entry.spaces ? entry.spaces.includes(word) : entry.name === word;
-  // So does a numbered pod that has no row, or shop/db-1 would show shop/db-10.
+  // A numbered pod with no row must match whole too, or shop/db-1 would show shop/db-10.
   const numbered = word.includes("/") && known.has(word.replace(/-\d+$/, ""));
   return (known.has(word) || numbered ? entry.names : entry.text).includes(word);
 }
 
-/** Each word must hold for the row or for one of its nodes. The nodes are those named, or touched. */
+/** Keeps the rows where each word matches the row or one of its nodes, and the nodes that are named or in those rows. */
 function narrow(asked) {
   const words = known.has(asked) ? [asked] : asked.split(/[\s,]+/).filter(Boolean);
   const nodesFor = words.map((word) => new Set(report.nodes.filter((node) => matches(node, word))));
@@ -272,7 +272,7 @@ function narrow(asked) {
   return [lists, named.length ? named : report.nodes.filter((node) => touched.has(node))];
 }
 
-/** Each as [value, title, whether it is bad news]. */
+/** Returns the figures at the top of the page, each as [value, title, whether it is bad news]. */
 function figuresOf(lists, nodes) {
   const figures = lists.filter(([list]) => list.figure).flatMap(([list, rows]) => {
     const size = sizeOf(list, rows);
@@ -307,7 +307,7 @@ function draw() {
   if (focused && !focused.isConnected) filter.focus();
 }
 
-// The address holds the filter after a #, which no server sees and no signed link minds.
+// The filter is kept in the URL's fragment, which reaches no server and breaks no signed link.
 
 let typing = false;
 
@@ -349,7 +349,7 @@ report.nodes.forEach(prepareNode);
 report.lists.forEach(prepareList);
 drawFrame();
 restore();
-// One spell of typing is one step back.
+// A run of keystrokes makes one entry in the browser's history.
 filter.oninput = () => {
   save(!typing);
   typing = true;

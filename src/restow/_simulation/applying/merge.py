@@ -24,6 +24,7 @@ from restow._cluster.selectors import EVERYTHING
 from restow._cluster.state import ClusterState
 from restow._cluster.storage import Claim, PersistentVolume
 from restow._cluster.values import FrozenMap
+from restow._cluster.wire import Owner
 from restow._config.problems import Finding, InvalidFileError
 from restow._manifests.reading import AUTOSCALER, Manifest, Manifests
 from restow._manifests.validation import faults_of
@@ -43,12 +44,12 @@ from restow._simulation.applying.rollouts import Rollout, WorkloadController
 from restow._simulation.applying.templates import NEW, REVISION, TEMPLATE_HASH, Template, new_pod
 from restow._simulation.budgets import recounted
 from restow._simulation.pods import SimulatedCluster
-from restow._snapshots.templates import TemplateDigests
+from restow._snapshots.templates import TemplateDigests, digest_of
 
 _R = TypeVar("_R")
 _CONTROLLERS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _WORKLOADS = (*_CONTROLLERS, "DaemonSet", "Job", "Pod")
-# Controllers write what matters of these once they exist, so a live one stays as it is.
+# Controllers fill in the fields that matter in these kinds, so a live object is left as it is.
 _KEPT_IF_LIVE = ("PersistentVolume", "ResourceClaim")
 _MOST_FAULTS = 50
 _MOST_REPLICAS = 20_000
@@ -64,7 +65,7 @@ _DAEMONS_TOLERATE = tuple(
 
 @dataclass(frozen=True, slots=True)
 class Applied:
-    objects: tuple[str, ...]  # the keys of those that play a part
+    objects: tuple[str, ...]  # the keys of the manifests that bear on where pods run
     passed_over: Mapping[str, int]  # by kind
     rollouts: tuple[Rollout, ...]
     notices: tuple[Notice, ...]
@@ -72,7 +73,7 @@ class Applied:
 
 
 def apply(cluster: SimulatedCluster, manifests: Manifests) -> Applied:
-    """Leave the state as it will be once every rollout has finished or stalled."""
+    """Apply the manifests, and play every rollout until it has finished or stalled."""
     state = cluster.state
     if faults := [fault for each in manifests for fault in _faults(each, state)]:
         raise InvalidFileError(*faults[:_MOST_FAULTS])
@@ -137,7 +138,7 @@ def _faults(manifest: Manifest, state: ClusterState) -> Iterator[Finding]:
     if faults := faults_of(manifest, state.version):
         yield from faults
         return
-    # Read as a ReplicaSet, every workload's template is decoded.
+    # These two kinds drop their template when read, so read them as a ReplicaSet to check it.
     kind = "ReplicaSet" if manifest.kind in ("Deployment", "DaemonSet") else manifest.kind
     record = _record(kind, manifest.body)
     if problem := getattr(record, "problem", ""):
@@ -219,24 +220,18 @@ class _Workloads:
         written = manifest.body["spec"]["template"]
         return Template(written, manifest.namespace, self._state, next(iter(pods), None))
 
-    def _is_live_template(
-        self, template: Template, manifest: Manifest, pods: list[Pod], controller: Controller | None
-    ) -> bool:
-        """Whether the template is surely that of a live controller, and so starts no rollout."""
-        if not template.looks_like(next(iter(pods), None), controller):
-            return False
-        key = manifest.key
-        if manifest.kind == "Deployment" and controller:
-            key = f"{controller.namespace}/ReplicaSet/{controller.name}"
-        if (digest := self._state.attached(TemplateDigests).get(key)) is None:
+    def _has_template_of(self, manifest: Manifest, key: str) -> bool:
+        """Whether the live controller `key` surely has the manifest's pod template."""
+        digest = self._state.attached(TemplateDigests).get(key)
+        if digest is None and self._pods[manifest.key]:
             self.without_digest.add(manifest.key)
-        return digest == template.digest
+        return digest == digest_of(manifest.body["spec"]["template"])
 
     def _live(self, manifest: Manifest) -> Controller | None:
         return self._state.get(manifest.kind, Controller, manifest.namespace, manifest.name)
 
     def _put(self, manifest: Manifest, running: int, revision: str = "") -> Controller:
-        """Store the workload's record. `running` is its count, should its record be unread."""
+        """Store the workload's record. `running` stands in for the live count if that is unread."""
         live, spec = self._live(manifest), manifest.body["spec"]
         replicas = spec.get("replicas", live.replicas if live else running or 1)
         if replicas and (bounds := self._bounds.get(manifest.key)):
@@ -258,15 +253,13 @@ class _Workloads:
     def _deployment(self, manifest: Manifest, pods: list[Pod]) -> WorkloadController | None:
         state, live = self._state, self._live(manifest)
         as_replica_set = _read("ReplicaSet", Controller, _with_one_replica(manifest))
-        # It adopts the ReplicaSets that it selects and that have no owner.
+        # A Deployment adopts the ReplicaSets that it selects and that have no owner.
         for key, others in self._pods.items():
             if key and key.startswith(f"{manifest.namespace}/ReplicaSet/"):
                 pods += (it for it in others if as_replica_set.selector.matches(it.shape.labels))
         known = revisions(pods, self._replica_sets.get(manifest.key, ()), state)
-        template = self._template(manifest, pods)
-        alike = (
-            it for it in known if self._is_live_template(template, manifest, it.pods, it.record)
-        )
+        template, prefix = self._template(manifest, pods), f"{manifest.namespace}/ReplicaSet/"
+        alike = (it for it in known if self._has_template_of(manifest, prefix + it.owner.name))
         same = next(alike, None)
         record = self._put(manifest, running := sum(each.replicas for each in known))
         if record.strategy.paused and not (same := next(iter(known), None)):
@@ -295,9 +288,9 @@ class _Workloads:
 
     def _replica_set(self, manifest: Manifest, pods: list[Pod]) -> WorkloadController:
         """Model an applied ReplicaSet. It keeps its pods, and only new ones get its template."""
-        template, live = self._template(manifest, pods), self._live(manifest)
-        changed = bool(pods) and not template.looks_like(pods[0], live)
-        owner = (pods and pods[0].shape.owner) or owner_named(manifest.kind, manifest.name)
+        template = self._template(manifest, pods)
+        changed = bool(pods) and not self._has_template_of(manifest, manifest.key)
+        owner = _owner(manifest, pods)
         return rollouts.ReplicaSetController(
             cluster=self._cluster,
             workload=manifest.key,
@@ -307,11 +300,11 @@ class _Workloads:
         )
 
     def _stateful_set(self, manifest: Manifest, pods: list[Pod]) -> WorkloadController:
-        spec, live = manifest.body["spec"], self._live(manifest)
+        spec = manifest.body["spec"]
         template, strategy = self._template(manifest, pods), spec.get("updateStrategy", {})
-        changed = not self._is_live_template(template, manifest, pods, live)
+        changed = not self._has_template_of(manifest, manifest.key)
         record = self._put(manifest, len(pods), NEW * changed)
-        owner = (pods and pods[0].shape.owner) or owner_named(manifest.kind, manifest.name)
+        owner = _owner(manifest, pods)
         first = spec.get("ordinals", {}).get("start", 0)
         partition = strategy.get("rollingUpdate", {}).get("partition", 0)
 
@@ -323,10 +316,9 @@ class _Workloads:
                 meta = {"name": claims[volume], "namespace": manifest.namespace}
                 meta = written.get("metadata", {}) | meta
                 claim = _read("PersistentVolumeClaim", Claim, written | {"metadata": meta})
-                # An unread claim of a pod that has run is still there, and can't be made up.
-                if "PersistentVolumeClaim" not in self._state.unread or ordinal - first >= len(
-                    pods
-                ):
+                # A pod that has run has its claim already, even if claims were not read.
+                is_new_pod = ordinal - first >= len(pods)
+                if is_new_pod or "PersistentVolumeClaim" not in self._state.unread:
                     create_claim(self._state, claim)
             labels = {"statefulset.kubernetes.io/pod-name": name, REVISION: record.revision}
             labels["apps.kubernetes.io/pod-index"] = str(ordinal)
@@ -349,8 +341,8 @@ class _Workloads:
 
     def _daemon_set(self, manifest: Manifest, pods: list[Pod]) -> WorkloadController:
         template, nodes = self._template(manifest, pods), self._state.nodes.unfenced
-        changed = not self._is_live_template(template, manifest, pods, None)
-        owner = (pods and pods[0].shape.owner) or owner_named(manifest.kind, manifest.name)
+        changed = not self._has_template_of(manifest, manifest.key)
+        owner = _owner(manifest, pods)
         model = template.pod(NEW, self._now, owner, {REVISION: NEW})
         shape = replace(model.shape, tolerations=(*model.shape.tolerations, *_DAEMONS_TOLERATE))
         admitted = nodes.admitting(shape.node_rule)
@@ -386,6 +378,10 @@ class _Workloads:
         )
 
 
+def _owner(manifest: Manifest, pods: list[Pod]) -> Owner:
+    return (pods and pods[0].shape.owner) or owner_named(manifest.kind, manifest.name)
+
+
 def _with_one_replica(manifest: Manifest) -> dict[str, Any]:
-    """The record of a controller with no replicas keeps no template."""
+    """Return the body with one replica, since a record with none would keep no template."""
     return manifest.body | {"spec": manifest.body["spec"] | {"replicas": 1}}

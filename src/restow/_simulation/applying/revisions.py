@@ -1,4 +1,4 @@
-"""A Deployment's ReplicaSets: which is the newest, and the rollout that goes on from there."""
+"""Order a Deployment's ReplicaSets by age, and build its current or next rollout from them."""
 
 import math
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ def active_replica_sets(state: ClusterState) -> dict[str, list[Controller]]:
 def revisions(
     pods: Sequence[Pod], records: Sequence[Controller], state: ClusterState
 ) -> list[Revision]:
-    """List the newest first. That is the one whose first pod came last, or that has none yet."""
+    """List the ReplicaSets, newest first by their oldest pod. One with no pod is the newest."""
     found = {
         it.name: Revision(owner_named("ReplicaSet", it.name, it.uid), it, []) for it in records
     }

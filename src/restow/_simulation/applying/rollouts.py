@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class Rollout(NamedTuple):
     refusal: str  # why the API server refuses the next pod, if it does
     pace: str  # the settings that keep it from stopping another old pod
     new_template: bool
-    unsure: bool  # where its pods land can't be known
+    unsure: bool  # the model can't tell where its pods land
 
     @property
     def finishes(self) -> bool | None:
@@ -64,10 +64,11 @@ class WorkloadController(ABC):
         """Take the next step, and say whether there was one to take."""
 
     def outdated(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Those of the pods that the controller means to replace."""
+        """Return the pods that the controller means to replace."""
         return []
 
     def pace(self) -> str:
+        """Name the setting that keeps the controller from stopping another old pod."""
         return ""
 
     def pods(self) -> list[Pod]:
@@ -101,7 +102,7 @@ class WorkloadController(ABC):
         return bool(pods)
 
     def serves(self, pod: Pod) -> bool:
-        """Whether the pod has a node and has had its time to start. Every such pod is Ready."""
+        """Whether the pod counts as available: it got its node before this round."""
         return bool(pod.node) and not self.cluster.is_starting(pod)
 
 
@@ -179,7 +180,7 @@ class DeploymentController(ReplicaSetController):
         self.wanted = min(max(self.wanted, self.replicas + surge - len(old)), self.replicas)
         if self.scale(new, self.wanted, self.model):
             return True
-        # An old pod that is not Ready goes first, and counts as if it were.
+        # Old pods all count as available here. Those that are not Ready are stopped first.
         spare = len(old) + sum(map(self.serves, new)) - (self.replicas - unavailable)
         return self.stop(self.by_deletion_order(old)[: max(spare, 0)])
 
@@ -192,7 +193,7 @@ class DeploymentController(ReplicaSetController):
         return f"maxUnavailable is {written or USUAL_PACE} of {self.replicas}, so {unavailable}"
 
     def finish(self) -> Rollout:
-        """Also leave each ReplicaSet with the count that the Deployment has given it."""
+        """Write each ReplicaSet's final count into the state, and report on the rollout."""
         state, namespace = self.cluster.state, self.model.namespace
         left = Counter(pod.shape.owner for pod in self.pods())
         for owner in {self.owner, *self.earlier}:
@@ -215,8 +216,8 @@ class DeploymentController(ReplicaSetController):
 
 @dataclass(eq=False, kw_only=True)
 class StatefulSetController(WorkloadController):
-    make: Callable[[int], Pod]  # given an ordinal; it also creates the pod's claims
-    revision: str  # that of the new pods. Empty where no pod is to be replaced
+    make: Callable[[int], Pod]  # builds the pod of an ordinal, and creates its claims
+    revision: str  # the new pods' revision label; empty if no pod is to be replaced
     first: int = 0
     partition: int = 0
     parallel: bool = False
@@ -233,10 +234,10 @@ class StatefulSetController(WorkloadController):
         pods = {_ordinal(pod): pod for pod in self.pods()}
         ordinals = range(self.first, self.first + self.replicas)
         stopping = set(map(_ordinal, self.stopping([self.owner])))
-        for ordinal in ordinals:
-            if not (ordinal in pods or ordinal in stopping) and self.create(self.make(ordinal)):
+        for at in ordinals:
+            if not (at in pods or at in stopping) and self.create(self.make(at)):
                 return True
-            if not (self.parallel or (ordinal in pods and self.serves(pods[ordinal]))):
+            if not (self.parallel or (at in pods and self.serves(pods[at]))):
                 return False
         if surplus := [pods[at] for at in sorted(pods, reverse=True) if at not in ordinals]:
             return self.stop(surplus if self.parallel else [] if stopping else surplus[:1])
@@ -260,10 +261,10 @@ def _ordinal(pod: Pod) -> int:
 @dataclass(eq=False, kw_only=True)
 class DaemonSetController(WorkloadController):
     model: Pod
-    revision: str  # that of the new pods. Empty where no pod is to be replaced
+    revision: str  # the new pods' revision label; empty if no pod is to be replaced
     strategy: UpdateStrategy
-    nodes: Sequence[str]  # where it is to run
-    leaves: frozenset[str] = field(default_factory=frozenset)  # where it may run no longer
+    nodes: Sequence[str]  # the nodes that should have a pod
+    leaves: frozenset[str]  # nodes that it no longer selects
 
     def outdated(self, pods: Iterable[Pod]) -> list[Pod]:
         nodes = set(self.nodes if self.revision else ())
@@ -305,7 +306,7 @@ class DaemonSetController(WorkloadController):
 
 @dataclass(eq=False, kw_only=True)
 class LonePod(WorkloadController):
-    """A pod with no owner, or a Job's first. A Job goes on as long as one of its pods can run."""
+    """Starts a bare pod, or a Job's first pod. If that one can run, so can the Job's others."""
 
     model: Pod
 

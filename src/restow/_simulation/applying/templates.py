@@ -21,7 +21,6 @@ from restow._planning.landing.admission import with_defaults
 from restow._planning.landing.replacement import planned_like, template_edited
 from restow._policy.evictor import SYSTEM_CRITICAL_PRIORITY
 from restow._simulation.daemons import pinned
-from restow._snapshots.templates import digest_of
 
 TEMPLATE_HASH = "pod-template-hash"
 REVISION = "controller-revision-hash"
@@ -49,7 +48,6 @@ class Template:
     ) -> None:
         self._meta, self._spec = written.get("metadata", {}), written["spec"]
         self._namespace, self._state, self._like = namespace, state, like
-        self.digest = digest_of(written)
         controller = state.controller_of(like.shape) if like else None
         is_current = like and controller and not template_edited(like, controller)
         self._live = template_shape(controller) if controller and is_current else None
@@ -67,18 +65,6 @@ class Template:
         shape = _with_priority(self._with_injected(read.shape), self._state, self._like)
         shape = with_defaults(pinned(shape, read.node) if read.node else shape, self._state)
         return new_pod(read, name, shape, now)
-
-    def looks_like(self, pod: Pod | None, controller: Controller | None) -> bool:
-        """Whether this is a controller's template, and its pod's, in all that the model keeps."""
-        own = self._read(None, {}, {}).shape
-        if pod and not _could_give(own, pod.shape):
-            return False
-        if controller and (live := template_shape(controller, own.labels)):
-            unpacked = tuple(replace(each, image="") for each in own.containers)
-            return live == replace(
-                own, containers=unpacked, volumes=live.volumes, annotations=live.annotations
-            )
-        return pod is not None and _asks_the_same(with_defaults(own, self._state), pod.shape)
 
     def _read(
         self, owner: wire.Owner | None, labels: Mapping[str, str], claims: Mapping[str, str]
@@ -127,7 +113,7 @@ class Template:
 
 
 def new_pod(like: Pod, name: str, shape: Shape, now: float) -> Pod:
-    """Build a pod with no node that replaces no other, and that a policy may move like any."""
+    """Build a Pending pod that replaces no other pod, and that a policy treats as a real one."""
     pod = planned_like(like, name, shape, now)
     return replace(pod, planned=False, origin=name, uid=f"{pod.key}@new", problem=like.problem)
 
@@ -177,42 +163,11 @@ def template_shape(controller: Controller, labels: Mapping[str, str] | None = No
 
 def _with_priority(shape: Shape, state: ClusterState, like: Pod | None) -> Shape:
     classes = _SYSTEM_CLASSES | {it.name: it for it in state.all("PriorityClass", PriorityClass)}
-    usual = min((it for it in classes.values() if it.is_default), key=_value, default=None)
+    defaults = (each for each in classes.values() if each.is_default)
+    usual = min(defaults, key=lambda each: each.value, default=None)
     if found := classes.get(shape.priority_class) if shape.priority_class else usual:
         values = {"priority": found.value, "may_preempt": found.may_preempt}
         return replace(shape, priority_class=found.name, **values)
     if like and like.shape.priority_class == shape.priority_class:  # the class was not read
         return replace(shape, priority=like.shape.priority, may_preempt=like.shape.may_preempt)
     return replace(shape, priority=0)
-
-
-def _value(priority_class: PriorityClass) -> int:
-    return priority_class.value
-
-
-def _could_give(template: Shape, pod: Shape) -> bool:
-    """Compare what only a pod shows of its template: the images, the labels and the volumes."""
-    # Admission may put a mirror before an image's name, or a digest after it.
-    images = {each.name: f"/{each.image}@" for each in pod.containers}
-    return (
-        all(f"/{it.image}@" in images.get(it.name, "") for it in template.containers)
-        and template.labels.items() <= pod.labels.items()
-        and set(template.volumes.claims) <= set(pod.volumes.claims)
-        and set(template.volumes.local) <= set(pod.volumes.local)
-    )
-
-
-def _asks_the_same(template: Shape, pod: Shape) -> bool:
-    """Whether a template asks the scheduler for the same as a running pod does.
-
-    This serves for pods whose own template was not read, such as a DaemonSet's.
-    """
-    needs = {each.name: each.needs for each in pod.containers}
-    return (
-        all(needs.get(each.name) == each.needs for each in template.containers)
-        and template.node_rule.selector == pod.node_rule.selector
-        and (pod.is_daemon or template.node_rule == pod.node_rule)
-        and set(template.tolerations) <= set(pod.tolerations)
-        and (template.terms, template.spread) == (pod.terms, pod.spread)
-        and template.host_ports == pod.host_ports
-    )
