@@ -21,20 +21,31 @@ from restow._policy.evictor import with_filters
 from restow._policy.schema import policy_schema
 from restow._policy.settings import Settings
 from restow._policy.v1alpha2 import PolicyFile
+from restow._scheduler_model import registry
+from restow._scheduler_model.config import legacy
 from restow._strategies import STRATEGIES
 
 DOCS = Path(__file__).parents[1] / "docs"
 SCHEMA = policy_schema(STRATEGIES)
 
 _PART = re.compile(r"(<!-- made: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-_SOURCE_FLAGS = (
+_SHARED_FLAGS = (
     "--snapshot",
     "--now",
     "--kubeconfig",
     "--context",
     "--policy-config-file",
     "--scheduler-config",
+    "--apply",
 )
+# A flag is of the first topic that has the start of its name.
+_TOPICS = {
+    "Connection": ("--kubeconfig", "--client-connection"),
+    "Leader election": ("--leader-elect",),
+    "Logging": ("--v", "--log"),
+    "Serving": ("--",),
+}
+_IGNORED = "Accepted, with no effect"
 _SCOPE_KEYS = ("namespaces", "evictableNamespaces", "labelSelector")
 _SECTIONS = {"PolicyFile": PolicyFile, "Settings": Settings, **with_filters(STRATEGIES)}
 
@@ -61,6 +72,10 @@ def options(name: str) -> dict[str, click.Option]:
     return {next(flag for flag in it.opts if flag.startswith("--")): it for it in found}
 
 
+def has_default(option: click.Option) -> bool:
+    return isinstance(option.default, str | int | float) and option.default not in ("", "0", 0)
+
+
 def flag_row(option: click.Option) -> tuple[str, str]:
     value = option.metavar or ""
     if isinstance(option.type, click.Choice) and not value:
@@ -68,9 +83,8 @@ def flag_row(option: click.Option) -> tuple[str, str]:
     *aliases, last = sorted(option.opts, key=len)
     flags = [*aliases, f"{last} {value}".strip()]
     meaning = re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"`\g<0>`", option.help or "")
-    default = option.default
-    if isinstance(default, str | int | float) and default not in ("", "0", 0):
-        meaning += "" if "Default" in meaning else f" Default: `{default}`."
+    if has_default(option) and "Default" not in meaning:
+        meaning += f" Default: `{option.default}`."
     return ", ".join(f"`{flag}`" for flag in flags), meaning
 
 
@@ -84,25 +98,39 @@ def commands() -> str:
     return table(("Command", "What it does", "`-o`, `--output`"), rows)
 
 
-def source_flags() -> str:
-    rows = []
-    for flag in _SOURCE_FLAGS:
-        takers = [name for name in COMMANDS if flag in options(name)]
-        rows.append((*flag_row(options("plan")[flag]), ", ".join(takers)))
-    return table(("Flag", "Meaning", "Taken by"), rows)
+def shared_flags() -> str:
+    return table(("Flag", "Meaning"), (flag_row(options("simulate")[it]) for it in _SHARED_FLAGS))
 
 
 def own_options(name: str) -> list[click.Option]:
-    shared = (*_SOURCE_FLAGS, "--output")
-    return [it for flag, it in options(name).items() if name == "run" or flag not in shared]
+    """A command's options, but for those that another table of the page has."""
+    elsewhere = {*_SHARED_FLAGS, "--output", *(process_options() if name == "run" else ())}
+    return [it for flag, it in options(name).items() if flag not in elsewhere]
 
 
 def flags(*names: str) -> str:
-    """The flags of these commands, but for those in the tables of commands and of sources."""
     if len(names) == 1:
         return table(("Flag", "Meaning"), map(flag_row, own_options(names[0])))
     rows = ((f"`{name}`", *flag_row(it)) for name in names for it in own_options(name))
     return table(("Command", "Flag", "Meaning"), rows)
+
+
+def process_options() -> dict[str, click.Option]:
+    """The options of `run` that any Kubernetes component has, and those that it only accepts."""
+    common = options("schedule").keys() - {"--context", "--scheduler-config"}
+    return {flag: it for flag, it in options("run").items() if flag in common or it.hidden}
+
+
+def process_flags() -> str:
+    """Name those options by topic, with their defaults. `restow run --help` explains them."""
+    topics: dict[str, list[str]] = {topic: [] for topic in (*_TOPICS, _IGNORED)}
+    for flag, option in process_options().items():
+        topic = next(name for name, starts in _TOPICS.items() if flag.startswith(starts))
+        default = f"={option.default}" if has_default(option) else ""
+        *aliases, last = sorted(option.opts, key=len)
+        spellings = (f"`{it}`" for it in (*aliases, last + default))
+        topics[topic if option.expose_value else _IGNORED] += spellings
+    return table(("Topic", "Flags"), ((name, ", ".join(it)) for name, it in topics.items()))
 
 
 def schedule_flags() -> str:
@@ -117,9 +145,9 @@ def schedule_flags() -> str:
 
 
 def shown(value: Any) -> str:
-    """A default as a policy would spell it, or nothing if it is 0 or empty."""
-    if isinstance(value, bool):
-        return str(value).lower()
+    """A default as a policy would spell it, or nothing if it is false, 0 or empty."""
+    if value is True:
+        return "true"
     if isinstance(value, tuple):
         return f"[{', '.join(value)}]" if value else ""
     if isinstance(value, dict):
@@ -131,27 +159,57 @@ def shown(value: Any) -> str:
 
 
 def keys(name: str) -> str:
-    """The keys of a part of a policy. A strategy's scope is described once, for all of them."""
-    section, strategy = _SECTIONS[name], STRATEGIES.get(name)
+    """The keys of a part of a policy. Those that narrow a strategy are in `strategies`."""
+    section = _SECTIONS[name]
     properties = SCHEMA["definitions"].get(name, SCHEMA)["properties"]
-    rows, scope = [], []
+    left_out = ("apiVersion", "kind", *(_SCOPE_KEYS if name in STRATEGIES else ()))
+    rows = []
     for field in msgspec.structs.fields(section):
-        key = field.encode_name
-        if strategy and key in _SCOPE_KEYS:
-            scope.append(f"`{key}`")
-        elif key not in ("apiVersion", "kind"):
+        if (key := field.encode_name) not in left_out:
             assert "description" in properties[key], f"describe {name}.{field.name} in the code"
-            default = shown(getattr(section(), field.name))
-            rows.append((f"`{key}`", default and f"`{default}`", properties[key]["description"]))
-    parts = [table(("Key", "Default", "Meaning"), rows)] if rows else []
-    if strategy:
-        taken = f", and takes {series(scope)}" if scope else ""
-        parts.insert(0, f"It goes under `{strategy.extension_point}`{taken}.")
-    return "\n\n".join(parts)
+            meaning = properties[key]["description"]
+            if default := shown(getattr(section(), field.name)):
+                meaning += f" Default: `{default}`."
+            rows.append((f"`{key}`", meaning))
+    return table(("Key", "Meaning"), rows)
+
+
+def strategies() -> str:
+    rows = []
+    for name, strategy in STRATEGIES.items():
+        taken = {field.encode_name for field in msgspec.structs.fields(strategy)}
+        scope = ", ".join(f"`{key}`" for key in _SCOPE_KEYS if key in taken)
+        rows.append((name, f"`{strategy.extension_point}`", scope))
+    return table(("Strategy", "Goes under", "Is narrowed by"), sorted(rows, key=lambda it: it[1:]))
+
+
+def scheduler_plugins() -> str:
+    def with_arguments(plugin: type) -> str:
+        taken = ", ".join(f"`{it.encode_name}`" for it in msgspec.structs.fields(plugin))
+        return plugin.__name__ + (taken and f" ({taken})")
+
+    priorities = (*legacy.RESOURCE_PRIORITIES, *legacy.PRIORITIES, legacy.CONSTANT_PRIORITY)
+    rows = (
+        ("Default plugins", ", ".join(map(with_arguments, registry.DEFAULTS))),
+        ("Plugins that a profile may enable", ", ".join(it.__name__ for it in registry.OPTIONAL)),
+        ("Predicates of a legacy `Policy`", ", ".join(legacy.PREDICATES)),
+        ("Its priorities", ", ".join(priorities)),
+    )
+    return table(("Kind", "Names"), rows)
 
 
 PARTS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (commands, source_flags, flags, schedule_flags, keys)
+    each.__name__: each
+    for each in (
+        commands,
+        shared_flags,
+        flags,
+        process_flags,
+        schedule_flags,
+        keys,
+        strategies,
+        scheduler_plugins,
+    )
 }
 
 

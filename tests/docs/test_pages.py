@@ -43,7 +43,7 @@ def test_every_link_resolves(page):
 def test_every_flag_has_a_row():
     page = (DOCS / "reference/commands.md").read_text()
     flags = {flag for name in COMMANDS for it in options(name).values() for flag in it.opts}
-    assert {flag for flag in flags if not re.search(rf"\| .*`{flag}[` ]", page)} == set()
+    assert {flag for flag in flags if not re.search(rf"\| .*`{flag}[` =]", page)} == set()
 
 
 def test_every_strategy_has_a_section():
