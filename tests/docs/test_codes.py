@@ -93,9 +93,9 @@ def test_the_page_has_every_series():
     # These exist only in a running process, or after a dry run.
     process, dry_run = (
         (SOURCE / "restow" / name).read_text()
-        for name in ("_process/process.py", "_rebalancer/dry_run_metrics.py")
+        for name in ("_process/process.py", "_rebalancer/metrics.py")
     )
     served |= set(re.findall(r'"(restow_\w+)"', process))
-    served |= {f"restow_dry_run_{it}" for it in re.findall(r'_gauge\(\s*"(\w+)"', dry_run)}
+    served |= {f"restow_dry_run_{it}" for it in re.findall(r'\bgauge\(\s*"(\w+)"', dry_run)}
     listed = re.findall(r"`((?:restow|descheduler|scheduler)_\w+)`", section("Metrics"))
     assert set(listed) == {it for it in served if not it.startswith("process_")}

@@ -162,7 +162,7 @@ def test_crashing_replacements_trip_the_brake_and_the_next_run_knows(cluster, ca
     stage_tainted(cluster, apps=12)
     cluster.kubelet.behave("crashing")
     first, second = (one_cycle(cluster.kubeconfig) for _ in range(2))
-    assert (first.braked, first.missed, len(cluster.evicted())) == (True, 2, 2)
+    assert (first.ended, first.missed, len(cluster.evicted())) == ("braked", 2, 2)
     assert set(causes(second).values()) == {"Braked"}
     assert re.search("brake ends this cycle.*read the replacements' logs", capsys.readouterr().err)
     (event,) = cluster.api.list("Event", "kube-system", fieldSelector="reason=Braked")
@@ -173,7 +173,7 @@ def test_one_pending_replacement_rests_its_workload_and_a_live_plan_knows(cluste
     stage_tainted(cluster, workload("web", "n1 n1 n1"))
     cluster.scheduler.stop()
     report = one_cycle(cluster.kubeconfig, restow={"settleTimeout": "3s"})
-    assert (report.braked, report.missed, len(cluster.evicted())) == (False, 1, 1)
+    assert (report.ended, report.missed, len(cluster.evicted())) == ("settled", 1, 1)
     assert len(causes(report)) == 2
     cluster.scheduler.start()
     cluster.wait_for_ready(3)
@@ -196,7 +196,7 @@ def test_an_operator_pauses_resumes_and_asks_what_happened(cluster):
     }
     restow("resume", "-n", "shop")
     cluster.kubelet.behave("no-image")
-    assert one_cycle(cluster.kubeconfig).braked
+    assert one_cycle(cluster.kubeconfig).ended == "braked"
     assert "The brake is on" in restow("status", status=3)
     assert "The brake is lifted." in restow("resume")
     cluster.kubelet.behave("ready")

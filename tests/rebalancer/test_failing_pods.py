@@ -84,7 +84,7 @@ def test_when_no_image_can_be_pulled_two_pods_are_lost_and_then_one_after_each_r
 def test_the_brake_lifts_once_a_trial_ends_well():
     world = ImaginedCluster(RETIRING, triples(6))
     world.admits = lambda app: False
-    assert runs(world, 1, apart=0)[0].braked
+    assert runs(world, 1, apart=0)[0].ended == "braked"
     world.admits = lambda app: True
     world.idle(660)
     assert (world.cycle(TAINTS).ended, len(world.evicted)) == ("settled", 6 * 3)
@@ -220,7 +220,11 @@ def test_a_crash_soon_after_a_move_has_ended_well_is_a_miss_for_the_next_run_too
     world = ImaginedCluster(RETIRING, singles(2))
     world.starts = lambda app, node: [(2, "ready"), (60, "crashing")]
     reports = runs(world, 3)
-    assert [(it.missed, it.braked) for it in reports] == [(0, False), (2, True), (0, True)]
+    assert [(it.missed, it.ended) for it in reports] == [
+        (0, "settled"),
+        (2, "braked"),
+        (0, "braked"),
+    ]
     assert [it.is_open for it in journal_of(world.state).moves] == [True, True]
 
 

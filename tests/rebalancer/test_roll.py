@@ -9,7 +9,7 @@ import pytest
 
 from restow._drain.command import NodeCommand
 from restow._drain.live import Drainer
-from restow._drain.returning import LifeSigns
+from restow._drain.returning import NodeLiveness
 from restow._kube.machine import Machine
 from restow._stored.config_map import stored_of
 from restow._stored.fence import Purpose
@@ -207,11 +207,11 @@ READINGS = {
 
 @pytest.mark.parametrize(("readings", "alive_at"), READINGS.values(), ids=list(READINGS))
 def test_a_node_must_show_that_it_is_alive(readings, alive_at):
-    signs = LifeSigns("old")
+    signs = NodeLiveness("old")
     alive = (
         at
         for at, ready, boot_id, renewal in readings
-        if signs.show_life(Machine("uid", "", boot_id, ready), renewal, at)
+        if signs.is_alive(Machine("uid", "", boot_id, ready), renewal, at)
     )
     assert next(alive, None) == alive_at
 

@@ -1,4 +1,4 @@
-"""Run `--then` for one node. What a cluster says of the node is never part of the command."""
+"""Run `--then` for one node. The node's details go in its environment, never in its text."""
 
 import os
 import signal
@@ -20,7 +20,7 @@ class NodeCommand:
 
     def __init__(self, command: str, node: RolledNode) -> None:
         self.node, self._unended = node, b""
-        told = {
+        variables = {
             "RESTOW_NODE": node.name,
             "RESTOW_ZONE": node.zone,
             "RESTOW_PROVIDER_ID": node.provider_id,
@@ -28,7 +28,7 @@ class NodeCommand:
         self._process = subprocess.Popen(
             command,
             shell=True,
-            env=os.environ | told,
+            env=os.environ | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -1,6 +1,8 @@
 """Empty the nodes of one turn in a live cluster: cordon them, and run cycles while that helps."""
 
+import hashlib
 import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Final
 
@@ -15,7 +17,7 @@ from restow._drain.progress import DrainWatcher
 from restow._drain.remaining import Remaining, remaining
 from restow._drain.replacements import Unavailable, unavailable
 from restow._drain.roll import RollEndedError
-from restow._drain.strategy import MOVING, RUNNING, DrainRequest
+from restow._drain.strategy import MOVING, RUNNING, Drain, DrainRequest
 from restow._drain.turns import Turn
 from restow._drain.waiting import Waiter
 from restow._kube.steering import cordon, set_fence
@@ -25,7 +27,7 @@ from restow._rebalancer.cycle import CycleOptions, run_cycle
 from restow._rebalancer.run import Run
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of
-from restow._stored.fence import Purpose, fence_of
+from restow._stored.fence import DRAIN, Purpose, fence_of
 from restow._stored.journal import Fate, MoveRecord
 from restow._stored.roll import Roll
 
@@ -49,14 +51,16 @@ class Emptier:
         self._run, self._request, self._schedulers = run, request, schedulers
         self._state, self._watcher, self._waiter = run.cache.state, watcher, waiter
         self._since, self._names = roll.began, {node.name for node in roll.nodes}
-        self._drain = request.strategy(run.own_pod)
+        self._drain = Drain(request=request)
+        # A second run of the same drain has the same name, and so lifts a killed one's fences.
+        self._holder = DRAIN + hashlib.blake2s(os.fsencode(request.name), digest_size=4).hexdigest()
         self._rehearsed: dict[PodRef, str] = {}
         self._holds: dict[str, Hold] = {}
         self._earlier = {record.id for record in journal_of(self._state).moves}
         self.moves: dict[str, MoveRecord] = {}  # those of this process, by their IDs
 
     def empty(self, turn: Turn) -> list[Remaining]:
-        """Have the real moves follow the rehearsal's order, and leave each other its room."""
+        """Cordon the turn's nodes, move their pods as rehearsed, and return the pods that stay."""
         self._rehearsed = turn.booked
         order = tuple(move.pod.key for move in turn.plan.moves)
         self._drain = replace(turn.drain, rehearsed_order=order)
@@ -75,11 +79,11 @@ class Emptier:
         probation = format_duration(self._request.probation)
         while pods := self._unproven():
             what = f"{series(pods)} to stay Ready for the probation of {probation}"
-            if not self._waiter.wait_for(what, lambda: self._unproven() != pods, math.inf):
-                self._watcher.did(f"Stopped waiting for {what}")
-                return self.await_replacements()
+            has_changed = self._waiter.wait_for(what, lambda: self._unproven() != pods, math.inf)
             self.await_replacements()
-        return None
+            if not has_changed:
+                self._watcher.did(f"Stopped waiting for {what}")
+                break
 
     def _unproven(self) -> list[str]:
         """List the replacements that are available, and whose workloads are still on probation."""
@@ -95,7 +99,7 @@ class Emptier:
         while not self._is_uncordoned() and (self.left() or self.unavailable()):
             if self._waiter.time_is_up and self._force_last_pods():
                 break
-            self._waiter.heed_end()
+            self._waiter.raise_if_ended()
             self._open(opened)
             if self._cycle(self._waiter.deadline):
                 idle_cycles = 0
@@ -156,10 +160,8 @@ class Emptier:
         run = self._run
         for name in self._drain.nodes:
             cordon(run.client, name, run.may_act)
-        ends_at = run.clock.monotonic() + _SEEN_WITHIN_SECONDS
-        if not run.wait_for(
-            "the cordons to show", lambda: not self._is_uncordoned(), ends_at, run.catch_up
-        ):
+        what, ends_at = "the cordons to show", run.clock.monotonic() + _SEEN_WITHIN_SECONDS
+        if not run.wait_for(what, lambda: not self._is_uncordoned(), ends_at, run.catch_up):
             raise RestowError("the nodes don't stay cordoned; something else opens them again")
         self._watcher.did(f"Cordoned {series(self._drain.nodes)}")
 
@@ -182,7 +184,7 @@ class Emptier:
         return any(node and not node.unschedulable for node in nodes)
 
     def _force_last_pods(self) -> bool:
-        """With --force, evict the pods that run once, and say whether that has done the job."""
+        """With --force, evict the pods that run once. Return True if the nodes are then done."""
         if not (self._request.force and any(it.cause == RUNNING for it in self.left())):
             return False
         self._drain = replace(self._drain, time_is_up=True)
@@ -193,20 +195,18 @@ class Emptier:
         """Run one cycle, and say whether it moved anything."""
         run = self._run
         seconds = min(deadline - run.clock.monotonic(), _LONGEST_CYCLE_SECONDS)
-        # A person asked for these moves, and an installation may be at work beside them.
         options = CycleOptions(
-            planning=self._request.options(rehearsed=self._rehearsed),
-            records_cycle=False,
+            planning=self._request.options(self._rehearsed, self._holder),
+            records_cycle=False,  # The last cycle on record is that of `restow run`.
             began=self._since,
-            reconfigured=lambda: self._is_uncordoned() or self._waiter.is_called_off,
+            reconfigured=lambda: self._is_uncordoned() or self._waiter.is_lost,
             on_look=self._look,
             deadline=deadline,
         )
-        report = run_cycle(
-            run, self._request.policy(self._drain, seconds), self._schedulers, options
-        )
+        policy = self._request.policy(self._drain, seconds)
+        report = run_cycle(run, policy, self._schedulers, options)
         self._holds |= {hold.pod.key: hold for hold in report.holds}
-        run.heed_stop()
+        run.raise_if_stopped()
         if run.clock.monotonic() >= deadline:
             run.catch_up(max_age=0)  # to see the pods that the cycle has just put back
         self.report_moves()

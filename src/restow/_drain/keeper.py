@@ -15,17 +15,17 @@ _LAST_WRITE_SECONDS: Final = 5.0
 
 
 class RollKeeper:
-    """`name` is the nodes as a person asked for them, by which a second run finds the roll."""
+    """Keeps one roll in the ConfigMap under `name`, where a second run of the drain finds it."""
 
     def __init__(self, run: Run, name: str) -> None:
         self._run, self._journal, self._name = run, run.journal, name
         self._process = uuid.uuid4().hex[:12]
         self._saved: Roll | None = None
         self._beat_at = run.clock.monotonic() + HEARTBEAT_SECONDS
-        self.lost = ""  # why this process must not go on
+        self.lost = ""  # "taken over" or "given up", once the roll is no longer this process's
 
     def save(self, roll: Roll) -> bool:
-        """Store the roll, and return False if it has a command and must be stored again."""
+        """Store the roll. Return False if that failed and it has a command, and so must wait."""
         try:
             if self._saved:
                 self._journal.load()
@@ -44,7 +44,7 @@ class RollKeeper:
             raise RestowError(f"--then must store which nodes are done, but {why}")
         return True
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         """Show `restow status` that the drain is still running. Call this often."""
         self._check()
         if self._saved and (now := self._run.clock.monotonic()) >= self._beat_at:
@@ -52,7 +52,7 @@ class RollKeeper:
             self.save(self._saved)
 
     def close(self, roll: Roll, *, complete: bool) -> None:
-        """Forget the roll if nothing is left of it, and strike its finished nodes off others."""
+        """Store or forget the roll at its end, and remove its finished nodes from stopped rolls."""
         if self.lost or not self._saved:
             return
         state, now = self._run.cache.state, self._run.clock.now()
@@ -63,11 +63,11 @@ class RollKeeper:
             if roll.has_command or not other.has_command:
                 nodes = tuple(node for node in other.nodes if node.uid not in done)
                 other = replace(other, nodes=nodes)
-            if not other.has_left_a_mark(state):
+            if not other.has_progress(state):
                 self._journal.keep_roll(name, None)
             elif other != self._journal.stored.rolls[name]:
                 self._journal.keep_roll(name, other)
-        stays = not complete and roll.has_left_a_mark(state)
+        stays = not complete and roll.has_progress(state)
         self._journal.keep_roll(self._name, replace(roll, process="") if stays else None)
         self._journal.try_sync(self._run.even_after_stop(_LAST_WRITE_SECONDS))
 

@@ -1,8 +1,7 @@
 """`restow drain` on a live cluster: rehearse, and then do for real what each turn asks."""
 
-import hashlib
+import dataclasses
 import math
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -21,7 +20,7 @@ from restow._drain.keeper import RollKeeper
 from restow._drain.progress import DrainOutcome, DrainWatcher, Progress
 from restow._drain.rehearsal import needs_of, rehearse
 from restow._drain.remaining import Remaining
-from restow._drain.returning import LifeSigns
+from restow._drain.returning import NodeLiveness
 from restow._drain.roll import RollEndedError, Roller
 from restow._drain.strategy import DrainRequest
 from restow._drain.turns import Turn
@@ -35,11 +34,9 @@ from restow._process.signals import stop_on_signals
 from restow._rebalancer.metrics import CycleMetrics
 from restow._rebalancer.run import Run, RunOptions
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.fence import DRAIN
 from restow._stored.roll import Roll, RolledNode, Stage
 
 _POLL_SECONDS: Final = 1.0
-_SEEN_WITHIN_SECONDS: Final = 30.0
 
 
 def drain_cluster(
@@ -65,31 +62,24 @@ def drain_cluster(
 
 
 class Drainer:
-    """The executor of a real drain."""
+    """The executor of a real drain: it moves pods, runs `--then`, and uncordons nodes."""
 
-    is_imagined = False
+    is_dry_run = False
 
     def __init__(
         self, run: Run, request: DrainRequest, schedulers: Schedulers, watcher: DrainWatcher
     ) -> None:
-        self._run, self._request, self._schedulers, self._watcher = (
-            run,
-            request,
-            schedulers,
-            watcher,
-        )
+        self._request = request = dataclasses.replace(request, own_pod=run.own_pod)
+        self._run, self._schedulers, self._watcher = run, schedulers, watcher
         self._state = state = run.opening_state()
         check_right_to_evict(run.client, state.pods(), run.may_act)
-        self._rehearsal = rehearse(request, state, schedulers, run.clock.now(), run.own_pod)
+        self._rehearsal = rehearse(request, state, schedulers, run.clock.now())
         roll, self._began = self._rehearsal.roll, run.clock.monotonic()
-        # A second run lifts at once the fences that a killed one has left.
-        digest = hashlib.blake2s(os.fsencode(request.name), digest_size=4).hexdigest()
-        run.fences.drain_holder = f"{DRAIN}{digest}"
         self._keeper = RollKeeper(run, request.name)
         self._waiter = Waiter(run, self._keeper, request, self._show_progress)
         self._emptier = Emptier(run, request, schedulers, roll, watcher, self._waiter)
-        self._roller = Roller(request, roll, state, schedulers, self, run.own_pod)
-        self._commands: list[NodeCommand] = []  # What one leaves running may still print.
+        self._roller = Roller(request, roll, state, schedulers, self)
+        self._commands: list[NodeCommand] = []  # An ended one's background jobs may still print.
         self._stack = ExitStack()
 
     def drain(self) -> DrainOutcome:
@@ -141,7 +131,7 @@ class Drainer:
             nodes = (replace(it, stage=stages.get(it.name, it.stage)) for it in roll.nodes)
             roll = replace(roll, nodes=tuple(nodes))
         self._keeper.close(roll, complete=ended == "emptied")
-        asked = self._request, roll, state, self._schedulers, run.clock.now(), run.own_pod
+        asked = self._request, roll, state, self._schedulers, run.clock.now()
         return DrainOutcome(
             roll=roll,
             ended=ended,
@@ -159,17 +149,17 @@ class Drainer:
         return self._run.clock.now()
 
     def save(self, roll: Roll) -> None:
-        """A roll with a command goes on only once it is stored, and a node may host the server."""
+        """Store the roll, and wait for an API server that the command may have rebooted."""
         for _ in self._polls("the API server, to store the drain's progress"):
             if self._keeper.save(roll):
-                self._waiter.heed_loss()
+                self._waiter.raise_if_lost()
                 self._show_progress("")
                 return
         raise RestowError("the drain's progress can't be stored, so it can't go on")
 
     def empty(self, turn: Turn) -> Sequence[Remaining]:
         self._waiter.begin_step()
-        self._waiter.heed_end()
+        self._waiter.raise_if_ended()
         return self._emptier.empty(turn)
 
     def await_replacements(self) -> None:
@@ -185,7 +175,7 @@ class Drainer:
 
     def run_commands(self, nodes: Sequence[RolledNode]) -> Iterator[RolledNode]:
         self._waiter.begin_step()
-        self._waiter.heed_end()
+        self._waiter.raise_if_ended()
         running, failures = [self._start_command(node) for node in nodes], []
         while running:
             what = f"the command for {series([each.node.name for each in running])}"
@@ -207,7 +197,7 @@ class Drainer:
         self._catch_up()
 
     def reopen(self, nodes: Sequence[RolledNode]) -> Iterator[RolledNode]:
-        away = {node: LifeSigns(node.boot_id) for node in nodes}
+        away = {node: NodeLiveness(node.boot_id) for node in nodes}
         for _ in self._polls(f"a sign of life from {series([it.name for it in nodes])}"):
             for node in [it for it, signs in away.items() if self._try_to_reopen(it, signs)]:
                 del away[node]
@@ -215,16 +205,14 @@ class Drainer:
             if not away:
                 self._catch_up()
                 return
-        names, patience = (
-            series([it.name for it in away]),
-            format_duration(self._request.start_timeout),
-        )
+        names = series([it.name for it in away])
+        patience = format_duration(self._request.start_timeout)
         raise RollEndedError("not back", f"{names} has shown no sign of life in {patience}")
 
     def wait_for(self, what: str, done: Callable[[], bool]) -> bool:
         if self._waiter.wait_for(what, done, self._request.start_timeout):
             return True
-        self._waiter.heed_end()
+        self._waiter.raise_if_ended()
         self._watcher.did(f"Stopped waiting for {what}")
         return False
 
@@ -242,15 +230,15 @@ class Drainer:
             for line in command.new_lines():
                 self._watcher.did(f"{command.node.name} | {line}")
 
-    def _try_to_reopen(self, node: RolledNode, signs: LifeSigns) -> bool:
-        """Say whether nothing is left to do for the node. A failed request is tried again later."""
+    def _try_to_reopen(self, node: RolledNode, signs: NodeLiveness) -> bool:
+        """Uncordon the node if it is alive, and return True if it is now open or gone."""
         client, wanted = self._run.client, self._run.may_act
         with suppress(RestowError):
             machine = read_machine(client, node.name, wanted)
             if machine is None or machine.uid != node.uid:
                 return True
             renewal = lease_renewal(client, node.name, wanted)
-            if signs.show_life(machine, renewal, self._run.clock.monotonic()):
+            if signs.is_alive(machine, renewal, self._run.clock.monotonic()):
                 cordon(client, node.name, wanted, closed=False)
                 self._watcher.did(f"Uncordoned {node.name}")
                 return True
@@ -262,11 +250,11 @@ class Drainer:
         yield
         while self._run.clock.monotonic() < ends_at:
             self._waiter.wait_for(what, lambda: False, _POLL_SECONDS, watching=False)
-            self._waiter.heed_end()
+            self._waiter.raise_if_ended()
             yield
 
     def _catch_up(self) -> None:
-        """See what a command or an uncordon has done, before the next turn is chosen."""
+        """Bring the cache up to date after a command or an uncordon, retrying while that fails."""
         for _ in self._polls("the API server"):
             with suppress(RestowError):
                 return self._run.catch_up(max_age=0)
@@ -276,7 +264,7 @@ class Drainer:
         self._relay_output()
         roll, at_first = self._roller.roll, self._rehearsal.roll
         done, seconds = len(roll.at(Stage.DONE)), self._run.clock.monotonic() - self._began
-        # Where there is a command, it is taken to last as long as the moves off its node.
+        # The estimate assumes that a node's command takes as long as emptying that node.
         moves, nodes = len(self._rehearsal.moves), len(roll.nodes) - len(at_first.at(Stage.DONE))
         shares = [sum(not it.in_flight for it in self._emptier.moves.values()) / (moves or 1)]
         if roll.has_command:

@@ -1,9 +1,10 @@
-"""Find a node for each of a turn's pods, where the scheduler's own choices leave one without.
+"""Pack a turn's pods tightly, for when the scheduler's own choices leave one without a node.
 
 The scheduler spreads pods, which breaks the room up into gaps that are too small. This is
 best-fit decreasing with backtracking, and it gives up after a fixed number of steps.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Final
 
@@ -38,50 +39,43 @@ def pack(
         usable = np.any(list(fits.values()), axis=0)
         whole = _free(state)[:, usable].sum(axis=1).clip(min=1)
         order = sorted(pods, key=lambda pod: (-(_asked(new[pod]) / whole).max(), fits[pod].sum()))
-        found = _Search(state, placer, [new[pod] for pod in order], usable, whole).place(0)
+        found = _search(state, placer, [new[pod] for pod in order], usable, whole)
     return None if found is None else dict(zip(map(PodRef.of, order), found, strict=True))
 
 
-class _Search:
-    def __init__(
-        self, state: ClusterState, placer: Placer, pods: list[Pod], usable: Mask, whole: np.ndarray
-    ) -> None:
-        self._state, self._placer, self._pods = state, placer, pods
-        self._usable, self._whole = usable, whole
-        self._asked = np.array([_asked(pod) for pod in pods])
-        self._steps_left = len(pods) + _SPARE_STEPS
+def _search(
+    state: ClusterState, placer: Placer, pods: list[Pod], usable: Mask, whole: np.ndarray
+) -> list[str] | None:
+    """Return a node for each pod, in order. `whole` is the free room of all `usable` nodes."""
+    requests, steps = np.array([_asked(pod) for pod in pods]), itertools.count()
 
-    def place(self, first: int) -> list[str] | None:
-        """Return a node for each pod from this one on."""
-        if first == len(self._pods):
+    def place_from(first: int) -> list[str] | None:
+        if first == len(pods):
             return []
-        for name in self._candidates(first):
-            if (steps := self._steps_left) <= 0:
+        for name in candidates(pods[first], requests[first:]):
+            if next(steps) >= len(pods) + _SPARE_STEPS:
                 break
-            self._steps_left = steps - 1
-            with self._state.trial():
-                self._placer.bind(self._pods[first], name, self._state)
-                if (rest := self.place(first + 1)) is not None:
+            with state.trial():
+                placer.bind(pods[first], name, state)
+                if (rest := place_from(first + 1)) is not None:
                     return [name, *rest]
         return None
 
-    def _candidates(self, first: int) -> Iterator[str]:
-        """Yield the nodes that take the pod, the fullest first, and one of each set of equals."""
-        nodes, free, asked = self._state.nodes, _free(self._state), self._asked[first:]
+    def candidates(pod: Pod, unplaced: np.ndarray) -> Iterator[str]:
+        """Yield the nodes that fit the pod, fullest first. Of equal nodes only one is tried."""
+        nodes, free = state.nodes, _free(state)
         # A gap that even the smallest pod doesn't fit is lost.
-        open_still = self._usable & (free >= asked.min(axis=0)[:, None]).all(axis=0)
-        if (free[:, open_still].sum(axis=1) < asked.sum(axis=0)).any():
+        open_still = usable & (free >= unplaced.min(axis=0)[:, None]).all(axis=0)
+        if (free[:, open_still].sum(axis=1) < unplaced.sum(axis=0)).any():
             return
-        feasible = self._placer.try_place(self._pods[first], self._state).feasible & open_still
-        room, zones, seen = (
-            (free / self._whole[:, None]).sum(axis=0),
-            nodes.domains(ZONE).code,
-            set(),
-        )
+        feasible = placer.try_place(pod, state).feasible & open_still
+        room, zones, seen = (free / whole[:, None]).sum(axis=0), nodes.domains(ZONE).code, set()
         for at in sorted(feasible.nonzero()[0].tolist(), key=room.__getitem__):
             if (kind := (zones[at], *free[:, at])) not in seen:
                 seen.add(kind)
                 yield nodes.names[at]
+
+    return place_from(0)
 
 
 def _asked(pod: Pod) -> np.ndarray:

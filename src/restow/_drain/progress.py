@@ -1,4 +1,4 @@
-"""What a real drain tells of itself: its progress, and how it has ended."""
+"""The values in which a real drain reports its progress and its outcome."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ class Progress(NamedTuple):
     batch: tuple[str, ...]
     waits_for: str
     seconds: float  # since the drain began
-    seconds_left: float | None  # None until there is something to judge by
+    seconds_left: float | None  # None until a move or a node is done
 
 
 @dataclass(frozen=True, slots=True)
 class DrainOutcome:
     roll: Roll
     ended: str  # `emptied`, or else why the drain has not succeeded
-    why: str  # what `ended` can't say
+    why: str  # details, such as the command's exit status
     emptied: tuple[str, ...]
     half_done: tuple[str, ...]
     left: tuple[Remaining, ...]
@@ -48,4 +48,4 @@ class DrainWatcher(Protocol):
     def waits(self, pods: Sequence[Remaining | Unavailable]) -> None: ...
 
     def progressed(self, progress: Progress) -> None:
-        """This is called several times a second."""
+        """Show the progress. This is called several times a second."""

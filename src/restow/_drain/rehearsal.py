@@ -54,30 +54,28 @@ def rehearse(
     state: ClusterState,
     schedulers: Schedulers,
     now: float,
-    own_pod: str | None = None,
     additions: Sequence[Addition] = (),
     progress: Callable[[str], None] = lambda how_far: None,
 ) -> Rehearsal:
     """Rehearse the drain, with the `additions` as new nodes. The state is left as it was."""
     state.require_every_pod("A drain's rehearsal")
     roll, notices = open_roll(request, state, now)
-    everything = replace(request.strategy(own_pod), nodes=tuple(it.name for it in roll.nodes))
+    everything = Drain(request=request, nodes=tuple(it.name for it in roll.nodes))
     with state.trial():
         change_nodes(state, Scenario(tuple(additions)))
         with state.trial():
-            total = len(roll.nodes)
-            executor = _Imagined(
-                state, schedulers, now, lambda n: progress(f"{n:,} of {total:,} nodes")
-            )
-            roller = Roller(request, roll, state, schedulers, executor, own_pod)
+            total = f"of {len(roll.nodes):,} nodes"
+            executor = _DryRun(state, schedulers, now, lambda n: progress(f"{n:,} {total}"))
+            roller = Roller(request, roll, state, schedulers, executor)
             roller.run()
             waiting = roller.left_waiting()
         turns, needs = executor.turns, tuple[Need, ...]()
         if any(turn.roomless for turn in turns) or (waiting and roller.chooser.refused):
-            needs = needs_of(request, roll, state, schedulers, now, own_pod)
+            needs = needs_of(request, roll, state, schedulers, now)
     plan = in_sequence([turn.plan for turn in turns]) if turns else None
     left = [each for turn in turns for each in turn.left]
     stuck = sorted([*(each for each in left if not each.goes_by_itself), *waiting])
+    assumptions = turns[0].plan.assumptions if turns else ()
     return Rehearsal(
         roll=roll,
         turns=tuple(turns),
@@ -86,29 +84,25 @@ def rehearse(
         awaited=tuple(each for each in left if each.goes_by_itself),
         stuck=tuple(stuck),
         needs=needs,
-        assumptions=(
-            *(turns[0].plan.assumptions if turns else ()),
-            *[_ROOM_RETURNS] * roll.has_command,
+        assumptions=(*assumptions, *[_ROOM_RETURNS] * roll.has_command),
+        warnings=(
+            *notices,
+            *_ignored_restraints(everything, state, now),
+            *(plan.warnings if plan else ()),
         ),
-        warnings=(*notices, *_overruled(everything, state, now), *(plan.warnings if plan else ())),
     )
 
 
 def needs_of(
-    request: DrainRequest,
-    roll: Roll,
-    state: ClusterState,
-    schedulers: Schedulers,
-    now: float,
-    own_pod: str | None = None,
+    request: DrainRequest, roll: Roll, state: ClusterState, schedulers: Schedulers, now: float
 ) -> tuple[Need, ...]:
     """Return the fewest nodes with which the rest of the roll would find room."""
     request = dataclasses.replace(request, allow_pending=False)
     names = [it.name for it in roll.at(Stage.WAITING, Stage.DRAINING) if it.find(state)]
 
     def roomless() -> list[Pod]:
-        executor = _Imagined(state, schedulers, now)
-        roller = Roller(request, roll, state, schedulers, executor, own_pod)
+        executor = _DryRun(state, schedulers, now)
+        roller = Roller(request, roll, state, schedulers, executor)
         if not (request.batch or request.then):
             return list(roller.chooser.roomless_at_once(names))
         roller.run()
@@ -125,10 +119,10 @@ def needs_of(
     return fewest_nodes(state, schedulers, roomless, tries, set(names)) if names else ()
 
 
-class _Imagined:
+class _DryRun:
     """The executor of a dry run. Each command succeeds, and gives its node's room back."""
 
-    is_imagined = True
+    is_dry_run = True
 
     def __init__(
         self,
@@ -178,22 +172,19 @@ class _Imagined:
 
 
 def _with_real_name(move: Move) -> Move:
-    """A pod that moves for the second time is shown under the name that it has today."""
-    pod = move.pod
-    return (
-        dataclasses.replace(move, pod=replace(pod, name=pod.origin, uid="")) if pod.origin else move
-    )
+    """Name a pod that moves a second time by its real name, and not by its replacement's."""
+    if not move.pod.origin:
+        return move
+    return dataclasses.replace(move, pod=replace(move.pod, name=move.pod.origin, uid=""))
 
 
-def _overruled(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice]:
+def _ignored_restraints(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice]:
     """Warn of the pauses and windows that would stop the rebalancer, but don't stop this drain."""
-    namespaces = sorted({pod.namespace for pod in drain.pods(state) if drain.disrupt})
+    namespaces = sorted({pod.namespace for pod in drain.pods(state) if drain.request.disrupt})
     pauses = (pause_or_window(state, Settings(), now, each) for each in namespaces)
     for pause in dict.fromkeys(filter(None, pauses)):
         yield Notice(Cause.PAUSED, f"{pause.detail}; a drain goes ahead all the same")
     last = journal_of(state).last_cycle
     if last and last.window_opens and last.window_opens > now:
-        opens = format_time(last.window_opens)
-        yield Notice(
-            Cause.WINDOW, f"no window opens until {opens}; a drain goes ahead all the same"
-        )
+        closed = f"no window opens until {format_time(last.window_opens)}"
+        yield Notice(Cause.WINDOW, f"{closed}; a drain goes ahead all the same")

@@ -1,4 +1,4 @@
-"""The pods that are still on drained nodes, each with why, and with the flag that would move it."""
+"""List the pods that are still on drained nodes, why each stays, and which flag would move it."""
 
 from collections.abc import Iterable
 from typing import Final, NamedTuple
@@ -19,7 +19,7 @@ from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import BACKOFF_KEY, PLACE, journal_of
 from restow._stored.release import release_of
 
-# Causes of a pod that is left, besides those of a hold.
+# These are why a pod stays, besides the causes that the planner gives.
 STOPPING: Final = "Stopping"
 NODE_NOT_READY: Final = "NodeNotReady"
 WAITING: Final = "NodeNotBegun"
@@ -53,7 +53,6 @@ class Remaining(NamedTuple):
 def remaining(
     drain: Drain, state: ClusterState, holds: Iterable[Hold], schedulers: Schedulers, now: float
 ) -> list[Remaining]:
-    """List the pods that are still on the drained nodes, each with the reason."""
     held, workloads = {hold.pod.key: hold for hold in holds}, Workloads(state)
 
     def fits_only_later_nodes(pod: Pod) -> bool:
@@ -84,7 +83,8 @@ def remaining(
                 flag = "a workload's only pod may wait for a node only if it starts first"
             if hold.cause is Cause.WOULD_RETURN and tolerated(_CORDON, pod.shape.tolerations):
                 flag = "it tolerates a cordon"
-            detail = f"{hold.detail}; {flag}" if flag and pod.key != drain.own_pod else hold.detail
+            helps = flag and pod.key != drain.request.own_pod
+            detail = f"{hold.detail}; {flag}" if helps else hold.detail
             return hold.cause, detail, _may_pass(hold, pod, state, workloads)
         return MOVING, "its move has not been made yet", True
 

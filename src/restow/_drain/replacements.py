@@ -1,4 +1,4 @@
-"""Which of a drain's replacements don't work. While one doesn't, the drain has not succeeded."""
+"""Find a drain's replacements that don't work. While there is one, the drain has not succeeded."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

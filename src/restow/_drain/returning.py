@@ -13,15 +13,15 @@ ALIVE_SECONDS: Final = 30.0
 _LONGEST_GAP_SECONDS: Final = 15.0
 
 
-class LifeSigns:
-    """Make one when the node's command has succeeded, and show it each reading since."""
+class NodeLiveness:
+    """Judges from the readings taken after a node's command whether the node is alive."""
 
     def __init__(self, boot_id: str) -> None:
         self._boot_id = boot_id  # from before the command
         self._renewal: str | None = None
-        self._first = self._last = -_LONGEST_GAP_SECONDS  # when unbroken renewals were seen
+        self._first = self._last = -_LONGEST_GAP_SECONDS  # the span of renewals without a gap
 
-    def show_life(self, machine: Machine, renewal: str | None, now: float) -> bool:
+    def is_alive(self, machine: Machine, renewal: str | None, now: float) -> bool:
         if machine.ready and self._boot_id and machine.boot_id not in ("", self._boot_id):
             return True
         renewed = self._renewal is not None and renewal not in (None, self._renewal)

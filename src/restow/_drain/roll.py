@@ -1,4 +1,4 @@
-"""A drain from its first node to its last: whose turn it is, and what follows once a node is empty.
+"""Take a drain's nodes in turn: empty a batch, run the command for it, and choose the next.
 
 A dry run and a real drain both run `Roller`, and differ only in their executor.
 """
@@ -6,7 +6,7 @@ A dry run and a real drain both run `Roller`, and differ only in their executor.
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from restow._base.phrases import count, series
 from restow._cluster.node import Node
 from restow._cluster.state import ClusterState
 from restow._drain.remaining import WAITING, Remaining, remaining
-from restow._drain.strategy import DrainRequest
+from restow._drain.strategy import Drain, DrainRequest
 from restow._drain.turns import Turn, TurnChooser
 from restow._planning.plan import Cause, Notice
 from restow._planning.workloads import workload_key
@@ -26,7 +26,7 @@ from restow._stored.roll import Roll, RolledNode, Stage
 
 
 class RollEndedError(Exception):
-    """An executor can't go on. `ended` is the word for that, and `why` adds what it can't say."""
+    """The drain must stop. `ended` is the value for the JSON's field, and `why` has the details."""
 
     def __init__(self, ended: str, why: str = "") -> None:
         super().__init__(why or ended)
@@ -34,9 +34,9 @@ class RollEndedError(Exception):
 
 
 class Executor(Protocol):
-    """Any method may raise RollEndedError."""
+    """Carries out a roll's steps, for real or on the model. Any method may raise RollEndedError."""
 
-    is_imagined: bool  # The rehearsal of a turn stays in the state, and is all that happens.
+    is_dry_run: bool  # If so, each turn's rehearsal stays in the state, in place of real moves.
 
     def now(self) -> float: ...
 
@@ -49,7 +49,7 @@ class Executor(Protocol):
         """Return once the replacement of every pod that the roll has moved is available."""
 
     def identify(self, node: RolledNode) -> RolledNode:
-        """Add what the command needs to know of a node, and what will show that it has rebooted."""
+        """Return the node with its zone, provider ID and boot ID filled in."""
 
     def run_commands(self, nodes: Sequence[RolledNode]) -> Iterable[RolledNode]:
         """Run the command for all these nodes at once, and yield each for which it succeeds."""
@@ -61,19 +61,14 @@ class Executor(Protocol):
         """Wait for the cluster to change, and return False if `--start-timeout` passes first."""
 
 
-class Opening(NamedTuple):
-    roll: Roll
-    notices: tuple[Notice, ...]
-
-
-def open_roll(request: DrainRequest, state: ClusterState, now: float) -> Opening:
-    """Return the stored roll of these nodes as the cluster now bears it out, or else a new one."""
+def open_roll(request: DrainRequest, state: ClusterState, now: float) -> tuple[Roll, list[Notice]]:
+    """Resume the stored roll of these nodes, checked against the cluster, or begin a new one."""
     stored = stored_of(state).rolls.get(request.name)
-    if stored is None or not stored.has_left_a_mark(state):
+    if stored is None or not stored.has_progress(state):
         records = (state.nodes.records[state.nodes.index[it]] for it in request.named(state))
         nodes = tuple(RolledNode(node.name, node.uid) for node in records)
         roll = Roll(began=int(now), nodes=nodes, has_command=bool(request.then))
-        return Opening(replace(roll, usable_nodes=_usable_nodes(roll, state)), ())
+        return replace(roll, usable_nodes=_usable_nodes(roll, state)), []
     if stored.has_command and not request.then:
         advice = "give --then again, or give that drain up with restow undo"
         raise RestowError(f"an unfinished drain of {request.name} has a command; {advice}")
@@ -87,11 +82,11 @@ def open_roll(request: DrainRequest, state: ClusterState, now: float) -> Opening
         if later := sorted(set(request.named(state)) - {it.name for it in nodes if it.find(state)}):
             message = f"nodes that joined after it began are not drained: {series(later)}"
             notices.append(Notice("NodesJoinedLater", message))
-    return Opening(roll, tuple(notices))
+    return roll, notices
 
 
 def _stage_now(node: RolledNode, stored: Roll, state: ClusterState) -> Stage:
-    """A node may have been opened and filled since, so it is emptied again before any command."""
+    """Return the stage at which a node resumes. It may have new pods, so it is emptied again."""
     if stored.has_command and node.stage in (Stage.RETURNING, Stage.DONE):
         return node.stage
     if found := node.find(state):
@@ -120,13 +115,12 @@ class Roller:
         state: ClusterState,
         schedulers: Schedulers,
         executor: Executor,
-        own_pod: str | None = None,
     ) -> None:
         self.roll, self._request, self._state, self._executor = roll, request, state, executor
-        self._schedulers, self._own_pod = schedulers, own_pod
-        self.chooser = TurnChooser(request, state, schedulers, executor.now, own_pod)
+        self._schedulers = schedulers
+        self.chooser = TurnChooser(request, state, schedulers, executor.now)
         self._tried: set[str] = set()  # the nodes that have had their turn in this process
-        self._written_off = 0  # so many nodes have not come back, and are not waited for again
+        self._nodes_given_up = 0  # so many nodes have not come back, and are not waited for again
         earlier = (it for it in journal_of(state).moves if it.at >= roll.began)
         self._moved: set[str | None] = {move.workload for move in earlier}
 
@@ -136,41 +130,38 @@ class Roller:
 
     def run(self) -> None:
         """Take turns until every node is done, or no other can be begun."""
-        self._serve()
+        self._run_commands()
         while turn := self._next_turn():
             self._tried.update(turn.nodes)
             self._moved.update(move.workload for move in turn.plan.moves if move.workload)
             self._advance(self._named(turn.nodes), Stage.DRAINING)
             stayed = self._executor.empty(turn)
-            self._strike_gone()
+            self._skip_removed_nodes()
             emptied = self._named(set(turn.nodes) - {each.node for each in stayed})
             if self._request.then:
                 self._advance(map(self._executor.identify, emptied), Stage.COMMAND)
-                self._serve()
+                self._run_commands()
             else:
                 self._advance(emptied, Stage.DONE)
 
     def left_waiting(self) -> list[Remaining]:
         """List the pods of the nodes that were never begun, each with the reason."""
         names = tuple(it.name for it in self.roll.at(Stage.WAITING) if it.find(self._state))
-        drain = replace(self._request.strategy(self._own_pod), nodes=names)
+        drain = Drain(request=self._request, nodes=names)
         refused = {name: turn for name, turn in self.chooser.refused.items() if name in names}
         known = {each.pod: each for turn in refused.values() for each in turn.stuck}
 
         def explained(each: Remaining) -> Remaining:
             if each.pod in known or each.cause == Cause.PROTECTED:
                 return known.get(each.pod, each)._replace(node=each.node)
-            why = (
-                "there is no room for all its pods"
-                if each.node in refused
-                else "its turn had not come"
-            )
+            lacks_room = each.node in refused
+            why = "there is no room for all its pods" if lacks_room else "its turn had not come"
             return Remaining(each.pod, each.node, WAITING, f"{each.node} is not begun, since {why}")
 
         now = self._executor.now()
         return list(map(explained, remaining(drain, self._state, (), self._schedulers, now)))
 
-    def _serve(self) -> None:
+    def _run_commands(self) -> None:
         """Run the command for the emptied nodes, and open them again if that is asked for."""
         after = Stage.RETURNING if self._request.uncordon else Stage.DONE
         if due := self.roll.at(Stage.COMMAND):
@@ -184,41 +175,45 @@ class Roller:
         while True:
             if self._tried.issuperset(it.name for it in self.roll.at(Stage.DRAINING)):
                 self._executor.await_replacements()
-            self._strike_gone()
+            self._skip_removed_nodes()
             begun = [it.name for it in self.roll.at(Stage.DRAINING)]
             waiting = [it.name for it in self.roll.at(Stage.WAITING)]
             batch = self._request.batch or (1 if self._request.then else None)
             slots = None if batch is None else batch - len(begun)
             if resumed := [name for name in begun if name not in self._tried]:
                 if self._request.allow_pending:
-                    return self._insist(resumed[0], waiting)
-                return self._decide(partial(self.chooser.insist, resumed[:batch], waiting))
+                    return self._force_turn(resumed[0], waiting)
+                return self._rehearse(partial(self.chooser.force_turn, resumed[:batch], waiting))
             if not waiting or (slots is not None and slots <= 0):
                 return None
             if len(self.roll.nodes) == 1:
-                return self._insist(waiting[0], ())
+                return self._force_turn(waiting[0], ())
             usable = _usable_nodes(self.roll, self._state)
-            make_do = not self._request.then or usable + self._written_off >= self.roll.usable_nodes
-            if turn := self._decide(partial(self.chooser.choose, waiting, slots, make_do=make_do)):
+            make_do = (
+                not self._request.then or usable + self._nodes_given_up >= self.roll.usable_nodes
+            )
+            if turn := self._rehearse(
+                partial(self.chooser.choose, waiting, slots, make_do=make_do)
+            ):
                 return turn
             if not make_do:
                 self._await_room(usable)
             elif not self._request.allow_pending:
                 return None
             elif not self._pods_wait():
-                return self._insist(self.chooser.in_order(waiting)[0], waiting)
+                return self._force_turn(self.chooser.in_order(waiting)[0], waiting)
             elif not self._await_pending_pods():
                 return None
 
-    def _insist(self, name: str, waiting: Sequence[str]) -> Turn | None:
+    def _force_turn(self, name: str, waiting: Sequence[str]) -> Turn | None:
         """Begin one node with or without room, but not while another's pods are Pending."""
         if len(self.roll.nodes) > 1 and not self._await_pending_pods():
             return None
-        return self._decide(partial(self.chooser.insist, [name], waiting))
+        return self._rehearse(partial(self.chooser.force_turn, [name], waiting))
 
-    def _decide(self, choose: Callable[[], Turn | None]) -> Turn | None:
+    def _rehearse(self, choose: Callable[[], Turn | None]) -> Turn | None:
         with self._state.trial() as trial:
-            trial.keep = self._executor.is_imagined
+            trial.keep = self._executor.is_dry_run
             return choose()
 
     def _await_room(self, usable: int) -> None:
@@ -226,7 +221,7 @@ class Roller:
             return _usable_nodes(self.roll, self._state) > usable
 
         if not self._executor.wait_for("the room of the finished nodes to come back", has_grown):
-            self._written_off = self.roll.usable_nodes - _usable_nodes(self.roll, self._state)
+            self._nodes_given_up = self.roll.usable_nodes - _usable_nodes(self.roll, self._state)
 
     def _pods_wait(self) -> bool:
         state = self._state
@@ -235,8 +230,8 @@ class Roller:
     def _await_pending_pods(self) -> bool:
         return self._executor.wait_for("a node for the Pending pods", lambda: not self._pods_wait())
 
-    def _strike_gone(self) -> None:
-        """A node that someone else has removed needs no command, and its room won't come back."""
+    def _skip_removed_nodes(self) -> None:
+        """Mark as done the nodes that someone else has removed, and don't wait for their room."""
         unfinished = self.roll.at(Stage.WAITING, Stage.DRAINING)
         if gone := [node for node in unfinished if not node.find(self._state)]:
             lost = sum(node.name not in self._state.nodes.index for node in gone)
@@ -249,7 +244,6 @@ class Roller:
 
     def _advance(self, nodes: Iterable[RolledNode], stage: Stage) -> None:
         if changed := {node.name: replace(node, stage=stage) for node in nodes}:
-            self.roll = replace(
-                self.roll, nodes=tuple(changed.get(it.name, it) for it in self.roll.nodes)
-            )
+            updated = tuple(changed.get(it.name, it) for it in self.roll.nodes)
+            self.roll = replace(self.roll, nodes=updated)
             self._executor.save(self.roll)

@@ -38,21 +38,16 @@ _FEW_PLACES: Final = 10
 
 
 class Drain(Strategy, frozen=True, kw_only=True):
-    """Move every pod off these nodes. Each is a move of its own: a node half emptied is a gain."""
+    """The strategy that moves every pod off these nodes, even if some pods of a node must stay."""
 
     extension_point = "deschedule"
 
+    request: "DrainRequest"
     nodes: tuple[str, ...] = ()
     later: tuple[str, ...] = ()  # the nodes whose turn is still to come
     may_detour: bool = False  # a pod that fits no other node may go to one of those
     may_pend: bool = False  # a pod that fits no node may wait for one
-    pod_selector: str = ""
-    skip_deleted_after: float = 0
-    force: bool = False
-    disrupt: bool = False
-    delete_emptydir_data: bool = False
-    time_is_up: bool = False  # the timeout has passed, so `force` evicts pods that run once
-    own_pod: str | None = None
+    time_is_up: bool = False  # the timeout has passed, so --force evicts pods that run once
     rehearsed_order: tuple[str, ...] = ()  # the keys of the pods that the rehearsal moved
 
     def start(self, view: View) -> Survey:
@@ -61,30 +56,32 @@ class Drain(Strategy, frozen=True, kw_only=True):
     def pods(self, state: ClusterState) -> Iterator[Pod]:
         """Yield the pods that would be lost with their node. A finished pod has nothing to lose."""
         pods = (pod for name in self.nodes for pod in state.pods_on(name) if not pod.finished)
-        if self.pod_selector:
-            selector = parse_selector(self.pod_selector)
+        if self.request.pod_selector:
+            selector = parse_selector(self.request.pod_selector)
             pods = (pod for pod in pods if selector.matches(pod.shape.labels))
         return (pod for pod in pods if not returns_despite_cordon(pod.shape))
 
     def gives_up_on(self, pod: Pod, now: float) -> bool:
         """Whether the pod should have stopped so long ago that it is no longer waited for."""
         due = pod.status.deleted_at
-        return due is not None and 0 < self.skip_deleted_after < now - due
+        return due is not None and 0 < self.request.skip_deleted_after < now - due
 
     def spares(self, pod: Pod, state: ClusterState, now: float) -> tuple[str, str] | None:
-        """Return the cause and the reason for which a pod is not even offered to the gates."""
-        migrates = moved_by_webhook(pod, state)
+        """Return the cause and the detail if the drain must not try to move this pod."""
+        asked, migrates = self.request, moved_by_webhook(pod, state)
         # Some operators never restart a container, but keep a pod running all the same.
         ends = pod.shape.runs_once and not usual_comeback(pod.shape).same_name
         runs_once = not migrates and (ends or comeback_of(pod, state).runs_once)
-        keeps_data = pod.shape.volumes.has_empty_dir and not (self.delete_emptydir_data or migrates)
+        keeps_data = pod.shape.volumes.has_empty_dir and not (
+            asked.delete_emptydir_data or migrates
+        )
         marked, age = pod.shape.annotations.get(DO_NOT_DISRUPT), now - (pod.started or now)
-        undisturbed = not self.disrupt and marked is not None and is_undisturbed(marked, age)
-        if runs_once and (keeps_data or undisturbed or not (self.force and self.time_is_up)):
+        undisturbed = not asked.disrupt and marked is not None and is_undisturbed(marked, age)
+        if runs_once and (keeps_data or undisturbed or not (asked.force and self.time_is_up)):
             return RUNNING, "it runs once, and has not finished"
         if undisturbed:
             return Cause.PROTECTED, "it is annotated do-not-disrupt; --disrupt moves it"
-        if not (self.force or pod.shape.controller or pod.problem or release_of(pod)):
+        if not (asked.force or pod.shape.controller or pod.problem or release_of(pod)):
             return Cause.PROTECTED, "it has no controller to recreate it; --force evicts it"
         if self.time_is_up and not runs_once:
             return MOVING, "its move has not been made yet"
@@ -113,7 +110,7 @@ class _DrainSurvey(Survey):
                     Concern.HARD_RULE,
                     cured_on=others & ~later if avoids else others,
                     uncured="which is being drained too",
-                    needs_fit=drain.force and is_recreated(pod, state),
+                    needs_fit=drain.request.force and is_recreated(pod, state),
                     keeps_room=self._count_places(pod) <= _FEW_PLACES,
                     may_fence=later if avoids else False,
                     sure=avoids,
@@ -131,11 +128,9 @@ class _DrainSurvey(Survey):
             return not (view.feasible(view.replacement(pod)) & direct).any()
 
     def _in_order(self) -> list[Pod]:
-        """Keep to the rehearsal, or else sort by the fewest places and then by the largest pod."""
-        view, rehearsed = (
-            self._view,
-            {key: at for at, key in enumerate(self._drain.rehearsed_order)},
-        )
+        """Sort the pods as rehearsed, then those that fit the fewest nodes, then the largest."""
+        view = self._view
+        rehearsed = {key: at for at, key in enumerate(self._drain.rehearsed_order)}
 
         def turn(pod: Pod) -> tuple[float, ...]:
             places = min(self._count_places(pod), _FEW_PLACES + 1)
@@ -181,10 +176,11 @@ class DrainRequest:
     start_timeout: float = Settings().start_timeout
     grace_period: int | None = None
     skip_deleted_after: float = 0
+    own_pod: str | None = None  # the pod in which the drain itself runs
 
     @property
     def name(self) -> str:
-        """The nodes as they were asked for, in one spelling, by which a stored roll is found."""
+        """The key under which the roll is stored: the selector, or the sorted node names."""
         words = (it if set(it) & set("=!()") else it.replace(",", " ") for it in self.nodes)
         names = sorted({it.removeprefix("node/") for it in " ".join(words).split()})
         return self.selector or " ".join(names)
@@ -193,17 +189,6 @@ class DrainRequest:
         if self.selector:
             return nodes_selected(state.nodes, self.selector)
         return all_named(state.nodes, self.nodes)
-
-    def strategy(self, own_pod: str | None = None) -> Drain:
-        """Build the strategy, as yet for no node."""
-        return Drain(
-            pod_selector=self.pod_selector,
-            skip_deleted_after=self.skip_deleted_after,
-            force=self.force,
-            disrupt=self.disrupt,
-            delete_emptydir_data=self.delete_emptydir_data,
-            own_pod=own_pod,
-        )
 
     def policy(self, drain: Drain, seconds: float = 600) -> Policy[Strategy]:
         """Build the policy. As with kubectl, no namespace, priority or autoscaler hint protects."""
@@ -223,15 +208,14 @@ class DrainRequest:
         profile = PolicyProfile("drain", evictor, deschedule=(drain,))
         return Policy((profile,), grace_period_seconds=self.grace_period, settings=settings)
 
-    def options(
-        self, own_pod: str | None = None, rehearsed: Mapping[PodRef, str] | None = None
-    ) -> PlanOptions:
-        """Build the planner's options. A person asked, so no limit on waves stops a move."""
+    def options(self, rehearsed: Mapping[PodRef, str], holder: str = "") -> PlanOptions:
+        """Build the planner's options. A drain has no limit on waves, and its flags skip gates."""
         lifted: set[order.Gate] = {order.pauses_and_windows} if self.disrupt else set()
         if self.force:
             lifted |= {order.protections, order.comeback}
         return PlanOptions(
-            own_pod=own_pod,
+            own_pod=self.own_pod,
+            holder=holder,
             gates=tuple(gate for gate in order.GATES if gate not in lifted),
             most_waves=None,
             least_ready_nodes=0,
@@ -239,5 +223,5 @@ class DrainRequest:
             moves_unpredictable=self.force,
             any_platform=self.any_platform,
             shuts_down_vms=self.force,
-            rehearsed=rehearsed or {},
+            rehearsed=rehearsed,
         )

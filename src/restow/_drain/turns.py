@@ -30,8 +30,8 @@ from restow._stored.fence import Purpose, fences_of, set_fences
 
 _LIFTED_BY_TIME: Final = (Cause.PACE, Cause.DISRUPTION_BUDGET)
 _ABOUT_ROOM: Final = (Cause.NO_ROOM, Cause.NO_GAIN, Cause.WOULD_PREEMPT)
-_FOR_EVER_SECONDS: Final = 1e9  # a drain runs cycle after cycle, so none is too short
-# If the lightest nodes of a zone need the room of later ones, the heavier will hardly do without.
+_FOR_EVER_SECONDS: Final = 1e9  # a cycleTimeout that no rehearsal reaches
+# Only so many more nodes than a batch holds are tried: if light nodes don't fit, heavy ones won't.
 _SPARE_CANDIDATES: Final = 3
 
 
@@ -71,17 +71,18 @@ class TurnChooser:
         state: ClusterState,
         schedulers: Schedulers,
         clock: Callable[[], float],
-        own_pod: str | None,
     ) -> None:
         self._request, self._state, self._schedulers = request, state, schedulers
-        self._clock, self._own_pod = clock, own_pod
+        self._clock = clock
         self._waiting: Sequence[str] = ()
-        self._hindered: set[str] = set()  # nodes with a pod that stays, however much room there is
+        self._with_stuck_pods: set[str] = (
+            set()
+        )  # nodes with a pod that stays, however much room there is
         self._zone: str | None = None  # that of the last turn
         self.refused: dict[str, Turn] = {}  # by node, its last rehearsal, if that lacked room
 
-    def insist(self, nodes: Sequence[str], waiting: Sequence[str]) -> Turn:
-        """Play these nodes' turn, whether or not there is room."""
+    def force_turn(self, nodes: Sequence[str], waiting: Sequence[str]) -> Turn:
+        """Rehearse the draining of these nodes, whether or not their pods have room."""
         request = self._request
         self._zone = self._zone_of(nodes[0])
         # Behind fences on the later nodes, a pod would be Pending although there is room for it.
@@ -98,22 +99,21 @@ class TurnChooser:
         return self._play(self._drain(nodes, may_detour=False)).roomless
 
     def choose(self, waiting: Sequence[str], slots: int | None, *, make_do: bool) -> Turn | None:
-        """Choose at most `slots` nodes that there is room for.
+        """Choose at most `slots` nodes whose pods all have room elsewhere.
 
-        Unless it is to `make_do`, it takes only nodes that can be emptied whole, and whose pods
-        need no node whose turn is still to come.
+        Only with `make_do` may a node keep a pod, or send one to a node that is drained later.
         """
         self._waiting, order = waiting, self.in_order(waiting)
         if slots is None:
-            return self._fill(order, len(order), _has_room, may_detour=False)
+            return self._largest_batch(order, len(order), _has_room, may_detour=False)
         may_detour = bool(self._request.then)
         zones = [list(names) for _, names in groupby(order, self._zone_of)]
         # A node that can't be emptied keeps its place in the batch for good, so it goes last.
         for test in (_is_direct, _is_whole, _has_room) if make_do else (_is_direct,):
             for zone in zones:
-                names = [it for it in zone if (it in self._hindered) == (test is _has_room)]
+                names = [it for it in zone if (it in self._with_stuck_pods) == (test is _has_room)]
                 names = names[: slots + _SPARE_CANDIDATES] if test is _is_direct else names
-                if turn := self._fill(names, slots, test, may_detour=may_detour):
+                if turn := self._largest_batch(names, slots, test, may_detour=may_detour):
                     self._zone = self._zone_of(turn.nodes[0])
                     return turn
         return None
@@ -132,8 +132,10 @@ class TurnChooser:
         nodes = self._state.nodes
         return nodes.records[nodes.index[name]].labels.get(ZONE, "")
 
-    def _fill(self, names: list[str], slots: int, test: _Test, *, may_detour: bool) -> Turn | None:
-        """Play as many of these nodes as pass the test together, trying the first ones first."""
+    def _largest_batch(
+        self, names: list[str], slots: int, test: _Test, *, may_detour: bool
+    ) -> Turn | None:
+        """Rehearse the largest batch of these nodes that passes the test. Earlier names win."""
 
         def attempt(nodes: Sequence[str]) -> Turn | None:
             with self._state.trial() as trial:
@@ -144,7 +146,7 @@ class TurnChooser:
                 if turn.roomless:
                     self.refused[nodes[0]] = turn
                 elif turn.stuck:
-                    self._hindered.add(nodes[0])
+                    self._with_stuck_pods.add(nodes[0])
             return turn if trial.keep else None
 
         if slots == 1 or len(names) <= 1:
@@ -162,22 +164,17 @@ class TurnChooser:
         return turn
 
     def _drain(self, nodes: Sequence[str], *, may_detour: bool) -> Drain:
-        return replace(
-            self._request.strategy(self._own_pod),
-            nodes=tuple(sorted(nodes)),
-            later=tuple(sorted(set(self._waiting).difference(nodes))),
-            may_detour=may_detour,
-        )
+        later = tuple(sorted(set(self._waiting).difference(nodes)))
+        own = tuple(sorted(nodes))
+        return Drain(request=self._request, nodes=own, later=later, may_detour=may_detour)
 
     def _play(self, drain: Drain) -> Turn:
-        """Play a turn, and again with more of Consolidate's nodes open while that helps."""
+        """Rehearse a turn, and open the nodes that Consolidate has fenced while room is short."""
         opened: tuple[str, ...] = ()
         # A fence for another process's moves is soon gone, and a real drain waits for that.
         names, fences = self._state.nodes.names, fences_of(self._state.nodes)
-        set_fences(
-            self._state,
-            {names[at]: None for at, it in fences.items() if it.purpose is Purpose.MOVE},
-        )
+        for_moves = (names[at] for at, it in fences.items() if it.purpose is Purpose.MOVE)
+        set_fences(self._state, dict.fromkeys(for_moves))
         while True:
             with self._state.trial() as trial:
                 set_fences(self._state, dict.fromkeys(opened))
@@ -192,11 +189,9 @@ class TurnChooser:
     def _worth_opening(self, turn: Turn) -> str | None:
         """Name the node, fenced to stay empty, that would take most of the pods that lack room."""
         state, short = self._state, (*turn.roomless, *turn.detours)
-        fences = fences_of(state.nodes) if short else {}
-        kept_empty = (
-            state.nodes.names[at] for at, it in fences.items() if it.purpose is Purpose.EMPTY
-        )
-        if not (names := sorted(set(kept_empty) - {*turn.nodes, *turn.drain.later})):
+        fences = fences_of(state.nodes).items() if short else ()
+        kept_empty = {state.nodes.names[at] for at, it in fences if it.purpose is Purpose.EMPTY}
+        if not (names := sorted(kept_empty - {*turn.nodes, *turn.drain.later})):
             return None
         with state.trial():
             set_fences(state, dict.fromkeys(names))
@@ -207,7 +202,7 @@ class TurnChooser:
         return max(names, key=takes.__getitem__) if any(takes.values()) else None
 
     def _play_tightly(self, drain: Drain) -> Turn:
-        """Play a turn as the scheduler would have it or, if room is then short, as it is packed.
+        """Rehearse a turn with the scheduler's choices. If a pod has no room, try a tight packing.
 
         A turn that still lacks room is returned, but only its cordons stay in the state.
         """
@@ -219,9 +214,8 @@ class TurnChooser:
             trial.keep = not turn.roomless
         if not turn.roomless:
             return turn
-        moving = {it.lineage for it in turn.roomless} | {
-            move.pod.lineage for move in turn.plan.moves if move.recreated
-        }
+        moving = {it.lineage for it in turn.roomless}
+        moving |= {move.pod.lineage for move in turn.plan.moves if move.recreated}
         pods = [pod for pod in drain.pods(state) if pod.lineage in moving]
         closed = state.nodes.named(drain.nodes if drain.may_detour else drain.nodes + drain.later)
         placer = Placer(self._schedulers)
@@ -251,10 +245,10 @@ class TurnChooser:
         return Turn(drain, plan, tuple(left), replacements(held + pending), replacements(detours))
 
     def _play_cycles(self, drain: Drain, booked: dict[PodRef, str], now: float) -> Plan:
-        """Play cycles as one plan while they achieve anything, since some pods move one a cycle."""
+        """Rehearse cycles until nothing more moves, since some workloads allow one move a cycle."""
         state, schedulers = self._state, self._schedulers
         policy = self._request.policy(drain, _FOR_EVER_SECONDS)
-        options = self._request.options(self._own_pod, booked)
+        options = self._request.options(booked)
         plans = [play_cycle(state, policy, schedulers, now, options)]
         while any(it.standing and it.cause in _LIFTED_BY_TIME for it in plans[-1].holds):
             awaited = Reservations(Facts(state, policy, schedulers, now))

@@ -10,7 +10,7 @@ from restow._rebalancer.run import Run
 
 
 class Waiter:
-    """`show` is called at each look, with what is waited for."""
+    """While it waits, it sends the roll's heartbeat and tells `show` what it waits for."""
 
     def __init__(
         self, run: Run, keeper: RollKeeper, request: DrainRequest, show: Callable[[str], None]
@@ -19,7 +19,7 @@ class Waiter:
         self.deadline = math.inf
 
     def begin_step(self) -> None:
-        """Start the clock, or start it again if each step has its own time."""
+        """Start `--timeout`, or start it again if it applies to each step of a roll."""
         if self._request.timeout_is_per_step or self.deadline == math.inf:
             self.deadline = self._run.clock.monotonic() + (self._request.timeout or math.inf)
 
@@ -28,39 +28,38 @@ class Waiter:
         return self._run.clock.monotonic() >= self.deadline
 
     @property
-    def is_called_off(self) -> bool:
+    def is_lost(self) -> bool:
         return bool(self._keeper.lost)
 
-    def heed_loss(self) -> None:
+    def raise_if_lost(self) -> None:
         """Raise if another process has taken the roll over, or given it up."""
         if self._keeper.lost:
             raise RollEndedError(self._keeper.lost)
 
-    def heed_end(self) -> None:
+    def raise_if_ended(self) -> None:
         """Raise after a signal, the loss of the roll, or `--timeout`."""
-        self._run.heed_stop()
-        self.heed_loss()
+        self._run.raise_if_stopped()
+        self.raise_if_lost()
         if self.time_is_up:
             raise RollEndedError("timed out")
 
     def look(self, what: str) -> None:
-        self._keeper.beat()
+        self._keeper.heartbeat()
         self._show(what)
 
     def wait_for(
         self, what: str, done: Callable[[], bool], seconds: float, *, watching: bool = True
     ) -> bool:
-        """Return False after so many seconds, or at the deadline.
+        """Wait until `done`, and return False if `seconds` or `--timeout` pass first.
 
-        Unless it is `watching`, it bears with an API server that is away, as when its node reboots.
+        With `watching` off, it tolerates an API server that is away, as when its node reboots.
         """
 
         def look() -> None:
             if watching:
                 self._run.catch_up()
+                self.raise_if_lost()
             self.look(what)
-            if watching:
-                self.heed_loss()
 
         ends_at = min(self.deadline, self._run.clock.monotonic() + seconds)
         return self._run.wait_for(what, done, ends_at, look)

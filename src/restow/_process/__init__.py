@@ -1,1 +1,1 @@
-"""The life of a long-running process: serving, certificates, signals, timetable, leadership."""
+"""What a long-running process needs: an HTTPS server, signals, a timetable and leader election."""

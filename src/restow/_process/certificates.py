@@ -15,7 +15,7 @@ from restow._kube.connection.tls import load_key_pair
 from restow._process.self_signed import self_signed_pair_from_child
 from restow._process.settings import KeyPair, Tls
 
-# Go's ids for OpenSSL's curves, the most widely spoken first. `ssl` can name only one.
+# Go's IDs for OpenSSL's curves, the best supported first. `ssl` can name only one.
 _CURVES = {23: "prime256v1", 24: "secp384r1", 25: "secp521r1", 29: "X25519"}
 _TLS13_SUITE = re.compile(r"TLS_(AES_128_GCM_SHA256|AES_256_GCM_SHA384|CHACHA20_POLY1305_SHA256)")
 _TLS12_SUITE = re.compile(

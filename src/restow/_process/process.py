@@ -1,4 +1,4 @@
-"""The life of a process that writes to a cluster: connect, serve, lead, work, stop on a signal."""
+"""Run a process that writes to a cluster: connect, serve, win the Lease, and stop on a signal."""
 
 import contextlib
 import threading
@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 from prometheus_client import CollectorRegistry, Gauge
 
 from restow._base import log
-from restow._base.clock import SYSTEM_CLOCK, Clock
 from restow._kube.client import Client, connect
 from restow._kube.errors import StoppedError
 from restow._kube.lease import LeaderElector
@@ -20,18 +19,12 @@ from restow._process.signals import stop_on_signals
 @dataclass(frozen=True, slots=True)
 class Process:
     client: Client
-    # Set by a signal or the loss of the Lease: wind up and return.
-    stop: threading.Event
-    # Ask before every write. Always true without leader election.
-    leading: Callable[[], bool]
-    clock: Clock = SYSTEM_CLOCK
+    stop: threading.Event  # A signal or the loss of the Lease sets it, and the work must end.
+    leading: Callable[[], bool]  # Ask before each write. Without leader election it is true.
 
 
 def run_process(
-    settings: ProcessSettings,
-    registry: CollectorRegistry,
-    work: Callable[[Process], None],
-    clock: Clock = SYSTEM_CLOCK,
+    settings: ProcessSettings, registry: CollectorRegistry, work: Callable[[Process], None]
 ) -> None:
     """Call `work` once this process leads. The Lease is released after it ends, however it does."""
     stop = threading.Event()
@@ -43,13 +36,12 @@ def run_process(
         if settings.serving:
             port = stack.enter_context(serve(settings.serving, lambda: exposition(registry)))
             log.info("Serving securely", address=settings.serving.address, port=port)
-        process = Process(client, stop, lambda: True, clock)
+        process = Process(client, stop, lambda: True)
         if settings.election:
-            election = asdict(settings.election)
-            elector = LeaderElector(client, **election, on_lost=stop.set, clock=clock)
+            elector = LeaderElector(client, **asdict(settings.election), on_lost=stop.set)
             stack.enter_context(elector)
             if not elector.wait_until_leading(stop):
                 return
-            process = Process(client, stop, lambda: elector.leading, clock)
+            process = Process(client, stop, lambda: elector.leading)
         leader.set(1)
         work(process)

@@ -1,7 +1,7 @@
-"""A self-signed certificate, made in memory.
+"""Make a self-signed certificate in memory.
 
-A server has it made by a short-lived process that runs this file. `cryptography` takes 12 MiB that
-a process never gives back, and the largest cluster needs them to stay within its limit.
+The server runs this file as a short-lived child process. Importing `cryptography` takes 12 MiB for
+good, which would take Restow over its memory limit on the largest cluster.
 """
 
 import subprocess
@@ -23,7 +23,7 @@ def self_signed_pair_from_child(*, rsa_key: bool) -> tuple[bytes, bytes]:
 
 
 def self_signed_pair(name: str = "localhost", *, rsa_key: bool = False) -> tuple[bytes, bytes]:
-    """A new certificate and its key, in PEM."""
+    """Return a new certificate and its key, in PEM."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec, rsa

@@ -34,7 +34,7 @@ _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 @contextlib.contextmanager
 def serve(serving: Serving, render_metrics: Callable[[], bytes]) -> Iterator[int]:
-    """Answer in the background while the block runs. Yields the port."""
+    """Serve in the background while the block runs, and yield the port."""
     try:
         server = _Server(serving, render_metrics)
     except OSError as error:
@@ -51,7 +51,7 @@ def serve(serving: Serving, render_metrics: Callable[[], bytes]) -> Iterator[int
 
 
 def listening_address(address: str, *, has_dual_stack: bool) -> tuple[socket.AddressFamily, str]:
-    """As in Go, an unspecified address means every interface, in both IP families."""
+    """Return the family and host to bind. As in Go, 0.0.0.0 and :: both mean IPv4 and IPv6."""
     parsed = ipaddress.ip_address(address)
     if parsed.is_unspecified:
         return (socket.AF_INET6, "::") if has_dual_stack else (socket.AF_INET, "0.0.0.0")
@@ -82,11 +82,11 @@ class _Server(socketserver.ThreadingTCPServer):
     def finish_request(self, request: Any, client_address: Any) -> None:
         request.settimeout(_SILENCE_SECONDS)
         with self._admitted(request):
-            if request.recv(1, socket.MSG_PEEK).isalpha():  # A handshake begins with no letter.
+            if request.recv(1, socket.MSG_PEEK).isalpha():  # Only plain HTTP starts so.
                 _request_line(request)
                 request.sendall(_response(HTTPStatus.BAD_REQUEST, _NOT_TLS))
                 return
-            # TLS takes over the socket that it wraps; the original stays, to cut the connection by.
+            # TLS takes over the socket that it wraps, and `_admitted` needs one to shut down.
             with (
                 request.dup() as plain,
                 self._contexts.current().wrap_socket(plain, server_side=True) as connection,
@@ -128,7 +128,7 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 def _request_line(connection: socket.socket) -> bytes:
-    """Read a request's head, and return its first line; nothing if it is cut off or too long."""
+    """Read a request's head, and return its first line, or b"" if it is cut off or too long."""
     head = b""
     while b"\r\n\r\n" not in head:
         received = connection.recv(4096)
@@ -151,8 +151,8 @@ def _response(status: HTTPStatus, body: bytes = b"", content_type: str = _PLAIN_
 OLD_EVICTIONS = "descheduler_pods_evicted"
 
 
-class _GoSpeltRegistry(CollectorRegistry):
-    """Go writes the bound `le="1"`, and Prometheus 2 takes `le="1.0"` for another series."""
+class _GoStyleRegistry(CollectorRegistry):
+    """Writes bucket bounds as Go does, since to Prometheus 2 "1" and "1.0" are different series."""
 
     def collect(self) -> Iterator[Metric]:
         for metric in super().collect():
@@ -163,14 +163,14 @@ class _GoSpeltRegistry(CollectorRegistry):
 
 
 def process_registry() -> CollectorRegistry:
-    """A registry with the process's own series: CPU, memory, open files."""
+    """Return a registry that has the process's own series: CPU, memory and open files."""
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-    registry = _GoSpeltRegistry()
+    registry = _GoStyleRegistry()
     ProcessCollector(registry=registry)
     return registry
 
 
 def exposition(registry: CollectorRegistry) -> bytes:
-    """The page at /metrics. Agents drop an untyped series, or take it for a gauge."""
+    """Render /metrics. The old eviction counter gets its type, since agents drop untyped series."""
     declared = f"# TYPE {OLD_EVICTIONS} ".encode()
     return generate_latest(registry).replace(declared + b"untyped", declared + b"counter")

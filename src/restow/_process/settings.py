@@ -1,4 +1,4 @@
-"""What the flags of a long-running command amount to. Plain values, cheap to import."""
+"""The parsed flags of a long-running command, as plain values that are cheap to import."""
 
 from dataclasses import dataclass
 
@@ -15,14 +15,12 @@ class Connection:
 class KeyPair:
     certificate_file: str
     key_file: str
-    # The server names that choose this pair; if none, those in its certificate.
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # the SNI names that select it; by default, its certificate's
 
 
 @dataclass(frozen=True, slots=True)
 class Tls:
-    # None: a self-signed certificate, held in memory.
-    key_pair: KeyPair | None = None
+    key_pair: KeyPair | None = None  # None means a self-signed certificate, held in memory.
     named_key_pairs: tuple[KeyPair, ...] = ()
     only_tls13: bool = False
     cipher_suites: tuple[str, ...] = ()

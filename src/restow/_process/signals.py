@@ -17,7 +17,7 @@ _AT_ONCE = (
 
 
 def exit_on_signals() -> AbstractContextManager[None]:
-    """For start-up, when there is nothing to wind up.
+    """Exit at once on a signal. This is for start-up, when there is nothing to clean up.
 
     A container's first process ignores a signal that it has no handler for, and would go on to
     evict until it was killed.

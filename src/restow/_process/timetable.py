@@ -1,4 +1,4 @@
-"""When cycles start.
+"""Decide when cycles start, by an interval or a cron expression.
 
 A timetable is an iterator of waits, in seconds, each asked for after the last cycle has ended. So
 cycles can't overlap, and the starts that a long cycle missed are dropped, not made up for.
@@ -13,7 +13,7 @@ Timetable = Iterator[float]
 
 
 def every(seconds: float, *, first_wait: float = 0.0, clock: Clock = SYSTEM_CLOCK) -> Timetable:
-    """From the start of one cycle to the start of the next."""
+    """Start a cycle every so many seconds, counted from the start of the one before."""
     wait = first_wait
     while True:
         start = clock.monotonic() + wait
@@ -22,7 +22,7 @@ def every(seconds: float, *, first_wait: float = 0.0, clock: Clock = SYSTEM_CLOC
 
 
 def on_cron(expression: str, clock: Clock = SYSTEM_CLOCK) -> Timetable:
-    """The first cycle waits for the first match. A wrong expression is a ValueError, at once."""
+    """Start a cycle at each match of the expression. A wrong one raises ValueError at once."""
     zone, text = split_zone(expression)
     if text.startswith("@every "):
         # robfig/cron counts in whole seconds, one at least.

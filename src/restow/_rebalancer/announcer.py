@@ -86,7 +86,7 @@ class Announcer:
 
     def landing(self, tracked: TrackedMove, backoff: Backoff | None) -> None:
         record, move, pod, fate = tracked.record, tracked.move, tracked.replacement, tracked.fate
-        fields = _landing_fields(tracked)
+        fields, meter = _landing_fields(tracked), self._run.meter
         result = "predicted" if tracked.predicted else "elsewhere"
         if fate.missed:
             result, why = "missed", f"the replacement {MISSES[fate]}"
@@ -101,11 +101,9 @@ class Announcer:
         requested = record.how == How.REQUEST and record.in_flight
         if requested and not (record.unsure and fate is Fate.CALLED_OFF):
             ended, old = "success" if record.gone_at else "error", record.pod
-            self._run.meter.eviction(
-                ended, record.strategy, record.profile, old.namespace, old.node
-            )
+            meter.eviction(ended, record.strategy, record.profile, old.namespace, old.node)
         if fate.missed or (move and move.landing and pod and pod.node):
-            self._run.meter.landings.labels(result, record.strategy, record.profile).inc()
+            meter.landings.labels(result, record.strategy, record.profile).inc()
 
     def brake(self, brake: Brake) -> None:
         cause, why, until = brake.cause, brake.why, format_time(brake.until)
@@ -118,7 +116,7 @@ class Announcer:
     def opening(
         self, assumptions: Iterable[str], bands: Iterable[Band], nodes: Sequence[str]
     ) -> None:
-        for assumption in filter(self._is_news, assumptions):
+        for assumption in filter(self._is_first_mention, assumptions):
             log.info("Assuming", v=1, that=assumption)
         for band in bands:
             for at in (band.under | band.over).nonzero()[0].tolist():
@@ -132,7 +130,7 @@ class Announcer:
                 )
 
     def warnings(self, notices: Iterable[Notice]) -> None:
-        for notice in filter(self._is_news, notices):
+        for notice in filter(self._is_first_mention, notices):
             log.warning(notice.message, code=notice.code)
 
     def summary(self, holds: Sequence[Hold], seconds: Mapping[Author, float]) -> None:
@@ -165,17 +163,14 @@ class Announcer:
     def _limits_reached(self, holds: Iterable[Hold]) -> None:
         """Report each limit once for each strategy, since a large cluster has many such holds."""
         limits, seen = self._policy.limits, set()
-        for hold in (hold for hold in holds if hold.cause is Cause.LIMIT):
-            pod = hold.pod
-            if hold.setting == PER_NODE:
-                scope, per, limit, place = "node", "node", limits.per_node, {"node": pod.node}
-            elif hold.setting == PER_NAMESPACE:
-                scope, per, limit = "namespace", "namespace", limits.per_namespace
-                place = {"namespace": pod.namespace}
-            elif hold.setting == TOTAL:
-                scope, per, limit, place = "total", "a descheduling cycle", limits.total, {}
-            else:
-                continue
+        scopes = {
+            PER_NODE: ("node", "node", limits.per_node),
+            PER_NAMESPACE: ("namespace", "namespace", limits.per_namespace),
+            TOTAL: ("total", "a descheduling cycle", limits.total),
+        }
+        for hold in (it for it in holds if it.cause is Cause.LIMIT and it.setting in scopes):
+            pod, (scope, per, limit) = hold.pod, scopes[hold.setting]
+            place = {} if hold.setting == TOTAL else {scope: getattr(pod, scope)}
             if (key := (hold.profile, hold.strategy, scope, *place.values())) in seen:
                 continue
             seen.add(key)
@@ -184,8 +179,8 @@ class Announcer:
             self._count(hold, result)
             self._failure_event(hold, f"{scope} eviction limit exceeded ({limit})")
 
-    def _is_news(self, remark: str | Notice) -> bool:
-        """Whether this process has yet to log the remark. It is not repeated in every cycle."""
+    def _is_first_mention(self, remark: str | Notice) -> bool:
+        """Return True once for each remark, so that the log doesn't repeat it in every cycle."""
         said = self._run.already_logged
         if remark in said:
             return False

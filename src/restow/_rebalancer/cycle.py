@@ -64,7 +64,7 @@ _DEFAULT_OPTIONS: Final = CycleOptions()
 
 @dataclass(frozen=True, slots=True)
 class CycleReport:
-    """`ended` is `settled`, `braked`, `timed out`, `reconfigured` or `stopped`."""
+    """A cycle's counts, and how it `ended`: settled, braked, timed out, reconfigured or stopped."""
 
     ended: str
     evicted: int = 0
@@ -73,10 +73,6 @@ class CycleReport:
     missed: int = 0
     holds: Sequence[Hold] = ()
     plan: Plan | None = None  # only from a dry run
-
-    @property
-    def braked(self) -> bool:
-        return self.ended == "braked"
 
     @property
     def complaints_by_cause(self) -> Counter[str]:
@@ -96,13 +92,13 @@ def run_cycle(
         planning = replace(
             options.planning,
             own_pod=run.own_pod,
-            holder=run.holder() if is_installation else run.fences.drain_holder,
-            progress=lambda _: run.heed_stop(),
+            holder=run.holder() if is_installation else options.planning.holder,
+            progress=lambda _: run.raise_if_stopped(),
         )
         options = replace(options, planning=planning)
         if not run.options.dry_run:
             run.fences.open(run.cache, schedulers, planning.holder)
-        # These are worked out now, since only the first move shows if the journal can be written.
+        # Infer misses now, in case the first move shows that the journal can't be written.
         _infer_misses(state, policy, now := run.clock.now())
         open_load(run, state, policy, schedulers)
         if not run.options.dry_run:
@@ -290,7 +286,7 @@ class LiveExecutor:
         probation, held = self._probation, self._cycle.waits_for_probation
         probation.forget()
         if at_first := under_way():
-            # One slow pod must not keep the moves waiting that other workloads' passes allow.
+            # Wake when a probation ends too, or one slow move would hold up those that it allows.
             self._wait_for(
                 self._moves_to_end(),
                 lambda: under_way() < at_first or (held and probation.has_news()),
@@ -306,7 +302,7 @@ class LiveExecutor:
             self._wait_for(what, lambda: not probation.is_pending(), self._deadline)
         else:
             return False
-        probation.take_note()
+        probation.tell_planner()
         return True
 
     def _moves_to_end(self) -> str:
@@ -314,7 +310,7 @@ class LiveExecutor:
         return f"{pods} to be replaced" if pods else "the old pods to stop"
 
     def _await_released_pods(self) -> None:
-        """Wait even past `cycleTimeout`, since a released pod would outlive a rollout."""
+        """Wait for released pods, even past `cycleTimeout`, since they would outlive a rollout."""
 
         def wait_for(what: str) -> None:
             uids = self._half_moved()
@@ -326,7 +322,7 @@ class LiveExecutor:
             log.error("A move is left half made", err=problem, advice="run `restow undo`")
 
     def _room_unclaimed(self) -> bool:
-        """Whether a pod that moves were made for fits now, and is still in the queue."""
+        """Whether a Pending pod that this cycle made room for fits now, but has no node yet."""
         profile, keys = self._cycle.facts.schedulers.profile, self._room_made_for
         pods = (it for it in queued(self._state) if it.key in keys) if keys else ()
         return any(profile(it.shape.scheduler_name).feasible(it, self._state).any() for it in pods)
@@ -369,7 +365,7 @@ class LiveExecutor:
                 self._announcer.brake(brake)
 
     def _steer(self) -> None:
-        """Taint the hot nodes. Between batches, lifting a taint would draw the pods back."""
+        """Taint just the hot nodes. This is not done between batches, or pods would move back."""
         if self._options.planning.tends_taints:
             paused = pause_of(self._state, NAMESPACE, self._clock.now())
             hot = set() if paused else self._cycle.nodes_to_steer_from()
@@ -377,7 +373,7 @@ class LiveExecutor:
             self._run.steering.follow(self._run.cache, hot, enabled=enabled)
 
     def _next_due(self, now: float) -> float | None:
-        """Allow twice the time since the last cycle, since a CronJob's schedule is not known."""
+        """Guess by when the next cycle ends: in twice the last gap, for want of a timetable."""
         last = journal_of(self._state).last_cycle
         gap = min(now - last.at, _LONGEST_GAP_SECONDS) if last else None
         return None if gap is None else int(now + 2 * gap + self._policy.settings.longest_cycle)

@@ -38,7 +38,7 @@ class ConfigurationFiles:
         self._load()
 
     def read_again(self) -> None:
-        """Open the files again by name, since the kubelet swaps a mounted ConfigMap's links."""
+        """Open the files again by name, since the kubelet swaps the links of a ConfigMap volume."""
         if self._can_change:
             self._load()
 
@@ -80,14 +80,8 @@ class Daemon:
         self._start_series()
 
     def work(self, process: Process) -> None:
-        with Run(
-            process.client,
-            self._options,
-            process.stop,
-            leading=process.leading,
-            meter=self._metrics,
-            clock=process.clock,
-        ) as run:
+        client, stop, leading = process.client, process.stop, process.leading
+        with Run(client, self._options, stop, leading=leading, meter=self._metrics) as run:
             run.installation = self._files.policy_path
             if self._timetable is None:
                 self._cycle(run)
@@ -113,7 +107,7 @@ class Daemon:
             self._began_at = int(run.clock.now())
             if self._reconfigure(run):
                 self._try_cycle(run)
-                # A cycle's parts refer to each other, and would else add to the next one's peak.
+                # A cycle leaves reference cycles, which would add to the next one's peak memory.
                 gc.collect()
 
     def _expect_cycle(self, run: Run, wait: float) -> None:
@@ -121,7 +115,7 @@ class Daemon:
         due = run.clock.now() + wait + self._files.policy.settings.longest_cycle
         self._metrics.next_cycle_due.set(due)
         last = run.journal.stored.journal.last_cycle
-        # Only a cycle that was recorded moves the time on, and a good guess saves a write.
+        # Write only after a cycle that was recorded, and only if its own guess is too far off.
         is_new = last and last.at >= self._began_at and run.may_act() and not self._options.dry_run
         if last and is_new and not due <= (last.next_due or 0) <= due + wait + HOUR:
             run.journal.update(last_cycle=replace(last, next_due=int(due)))

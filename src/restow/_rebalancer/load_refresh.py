@@ -1,4 +1,4 @@
-"""Keep the state's load current through the cycles of `restow run`."""
+"""Read the nodes' real usage at the start of each cycle, and again when the reading is old."""
 
 from typing import Final
 
@@ -12,7 +12,7 @@ from restow._stored.config_map import journal_of
 from restow._strategies.framework.strategy import Strategy
 from restow._usage.estimate import estimate
 
-# A reading that is younger than this, adjusted for our moves, says more than a new one would.
+# Metrics lag, so a reading younger than this, adjusted for our moves, is better than a new one.
 REREAD_SECONDS: Final = 60.0
 
 

@@ -1,19 +1,20 @@
 """Define what /metrics shows: upstream's series under their names and labels, and Restow's own."""
 
+import collections
 import platform
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Final, Literal, get_args
 
 from prometheus_client import Counter, Gauge, Histogram, Metric
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from restow import __version__
+from restow._planning.plan import Plan
 from restow._process.server import OLD_EVICTIONS, process_registry
-from restow._rebalancer.dry_run_metrics import DryRunMetrics
 
 MOST_EVICTION_SERIES: Final = 2000
 SERIES_IDLE_SECONDS: Final = 3600.0
@@ -41,7 +42,7 @@ class _EvictionCounter(Collector):
         self._clock = clock
         self._lock = threading.Lock()
         # This maps labels to their count and the time of its last change, longest idle first.
-        self._series: OrderedDict[tuple[str, ...], tuple[int, float]] = OrderedDict()
+        self._series: dict[tuple[str, ...], tuple[int, float]] = {}
 
     def add(self, labels: tuple[str, ...]) -> None:
         now = self._clock()
@@ -53,10 +54,10 @@ class _EvictionCounter(Collector):
 
     def _make_room(self, now: float) -> bool:
         while len(self._series) >= MOST_EVICTION_SERIES:
-            _, changed = next(iter(self._series.values()))
+            labels, (_, changed) = next(iter(self._series.items()))
             if now - changed < SERIES_IDLE_SECONDS:
                 return False
-            self._series.popitem(last=False)
+            del self._series[labels]
         return True
 
     def collect(self) -> Iterator[Metric]:
@@ -73,6 +74,34 @@ class _EvictionCounter(Collector):
         yield from (current, old)
 
 
+class _DryRunMetrics(Collector):
+    """What a dry run's last cycle would have done. A process that acts has no such series."""
+
+    def __init__(self) -> None:
+        self._families: list[GaugeMetricFamily] = []
+
+    def show(self, plan: Plan) -> None:
+        def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"restow_dry_run_{name}", meaning, labels=labels)
+
+        moves = gauge("moves", "Moves that the last cycle would have made.", "strategy", "profile")
+        counts = collections.Counter(move.author for move in plan.moves)
+        for author in dict.fromkeys([*plan.strategy_seconds, *counts]):
+            moves.add_metric([author.strategy, author.profile], counts[author])
+        families = [moves]
+        if plan.outlook:
+            nodes = gauge("freed_nodes", "Nodes that Consolidate would free.", "cycle")
+            saving = gauge("saving_per_hour", "The known prices of those nodes.", "cycle")
+            for cycle, freed in (("next", plan.emptied), ("later", plan.outlook.later)):
+                nodes.add_metric([cycle], len(freed))
+                saving.add_metric([cycle], sum(each.price or 0 for each in freed))
+            families += nodes, saving
+        self._families = families  # in one step, since another thread scrapes
+
+    def collect(self) -> Iterator[Metric]:
+        return iter(self._families)
+
+
 class CycleMetrics:
     """The series of `restow run`. Any thread may record or scrape."""
 
@@ -81,7 +110,7 @@ class CycleMetrics:
         self._clock = clock
         self._evictions = _EvictionCounter(clock)
         self.registry.register(self._evictions)
-        self.dry_run = DryRunMetrics()
+        self.dry_run = _DryRunMetrics()
         self.registry.register(self.dry_run)
         self._loop_seconds = self._histograms("loop", (), _LOOP_BUCKETS)
         self._strategy_seconds = self._histograms(
@@ -96,8 +125,8 @@ class CycleMetrics:
         self.next_cycle_due = self._gauge(
             "next_cycle_due_timestamp_seconds", "By when the next cycle should have ended, or 0."
         )
-        # Upstream's series, one for each node and namespace, mostly count just once, and rate()
-        # sees nothing of a series' first value.
+        # Upstream's counter has a series for each node and namespace. Most never pass 1, and rate()
+        # misses a series' first value, so alerts need this sum.
         self._eviction_sums = self._counter(
             "evictions", "Evictions tried, in all namespaces.", "result", "strategy", "profile"
         )
@@ -111,7 +140,7 @@ class CycleMetrics:
             "oldest_release_timestamp_seconds", "Since when a pod has been released, or 0."
         )
         self._policy_failures = self._counter("policy_load_failures", "Failed policy reads.")
-        # A series born at 1 shows no increase, so an alert would sleep through the first failure.
+        # A series that starts at 1 shows no increase, so an alert would miss the first failure.
         for result in get_args(CycleResult):
             self._cycles.labels(result)
 
@@ -128,7 +157,7 @@ class CycleMetrics:
             self.landings.labels(result, strategy, profile)
 
     def holds(self, pods_by_cause: Mapping[str, int]) -> None:
-        """Record what a cycle leaves behind: each held pod is a complaint that still stands."""
+        """Export how many pods the last cycle held back, by cause and in all."""
         self._held_causes.update(pods_by_cause)
         for cause in self._held_causes:
             self._held.labels(cause).set(pods_by_cause.get(cause, 0))

@@ -59,7 +59,7 @@ class Attempt(NamedTuple):
 
     outcome: Outcome
     message: str = ""
-    tracked: TrackedMove | None = None  # None means that the pod surely stays where it is.
+    tracked: TrackedMove | None = None  # None if the request certainly moved nothing.
     no_release_in: str | None = None  # The namespace or workload whose pods can't start first.
 
 

@@ -11,7 +11,7 @@ _LOOK_SECONDS: Final = 1.0  # Without a journal, each look goes through every po
 
 
 class ProbationWatch:
-    """Passes count from `since`, which is when the cycle or the drain began."""
+    """Counts the probations that end after `since`, when the cycle or the drain began."""
 
     def __init__(self, run: Run, settings: Settings, probation: Probation, since: float) -> None:
         self._state = run.cache.state
@@ -19,26 +19,26 @@ class ProbationWatch:
         self._since = since
         self._read_at = -math.inf
         self._read: tuple[dict[str, Standing], frozenset[str]] = {}, frozenset()
-        self.take_note()
+        self.tell_planner()
 
     def is_pending(self) -> bool:
         """Whether some workload needs only time in order to pass."""
         return Standing.UNPROVEN in self._look()[0].values()
 
     def has_news(self) -> bool:
-        """Whether all that needed only time are decided, and `take_note` would change anything."""
+        """Whether every running probation has ended, and the planner has not been told yet."""
         (standings, passed), probation = self._look(), self._probation
         changed = not probation.begun <= standings.keys() or passed != probation.passed
         return changed and not self.is_pending()
 
-    def take_note(self) -> None:
+    def tell_planner(self) -> None:
         self.forget()
         probation, (standings, passed) = self._probation, self._look()
         probation.begun = probation.begun.intersection(standings)
         probation.passed, probation.holds_a_move = passed, False
 
     def forget(self) -> None:
-        """Have the next question answered from the cluster as it is then."""
+        """Drop the cached reading, so that the next call reads the cluster again."""
         self._read_at = -math.inf
 
     def _look(self) -> tuple[dict[str, Standing], frozenset[str]]:

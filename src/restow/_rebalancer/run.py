@@ -37,7 +37,7 @@ _PATIENCE_IN_TIMEOUTS: Final = 4
 _POLL_SECONDS: Final = 0.1
 _SILENT_SECONDS: Final = 5.0  # A longer wait says what it waits for.
 _REPEAT_SECONDS: Final = 60.0
-# The journal must fit its ConfigMap. The age of any other stays unknown, so its pods are held.
+# The journal dates only so many taints, to fit its ConfigMap. Pods under any other are held.
 _MOST_TAINTS: Final = 300
 
 
@@ -71,7 +71,7 @@ class Run:
         self.own_pod = _own_pod(client)
         self.already_logged: set[object] = set()
         self.waits_for = ""  # what the latest wait is for
-        self.installation = ""  # what tells it from another one, where it has no pod
+        self.installation = ""  # the policy's path, which names a process outside a cluster
         self.left_released: list[str] = []  # the pods whose moves the last cycle could not end
         self._last_said = "", -math.inf
         self._stop = stop
@@ -95,7 +95,7 @@ class Run:
         ends_at = self.clock.monotonic() + seconds
         return lambda: self.may_act() or (self._leading() and self.clock.monotonic() < ends_at)
 
-    def heed_stop(self) -> None:
+    def raise_if_stopped(self) -> None:
         if not self.may_act():
             raise StoppedError
 
@@ -121,7 +121,7 @@ class Run:
             if not quietly and self.clock.monotonic() >= silent_until:
                 self._say(what)
             self.cache.idle(_POLL_SECONDS)
-            self.heed_stop()
+            self.raise_if_stopped()
             self.waits_for = what
             look()
             if done():
@@ -136,16 +136,16 @@ class Run:
             log.info("Still waiting", v=0, **{"for": what})
 
     def half_done(self) -> list[str]:
-        """Say what this process could not end. After the loss of the Lease, its successor does."""
+        """Describe the releases and fences that are left, unless the next leader will end them."""
         pods, nodes = series(self.left_released, most=10), series(self.fences.left, most=10)
         left = [f"{pods} may still be released"] * bool(self.left_released)
         left += [f"{nodes} may still be fenced"] * bool(self.fences.left)
         return left if self._leading() else []
 
     def holder(self) -> str:
-        """Name this installation, so that its later processes know its fences from another's.
+        """Return the name that this installation puts on its fences. It outlasts a restart.
 
-        In a cluster that is its own workload, without the number of a CronJob's run.
+        In a cluster it is the key of Restow's own workload, without the number of a CronJob's run.
         """
         state = self.cache.state
         pod = state.pod(*self.own_pod.split("/", 1)) if self.own_pod else None
@@ -166,7 +166,7 @@ class Run:
         self.cache.idle(ends_at - self.clock.monotonic())
 
     def watch(self, without: Collection[str] = ()) -> ClusterState:
-        """List the cluster, but for the kinds that are named, and keep watching it."""
+        """List and watch every kind of object, except those in `without`."""
         self.cache = WatchCache(self.client, self._stop, self.clock, without=without)
         self._stack.enter_context(self.cache)
         self.cache.state.unread |= dict.fromkeys(without, Unread.ABSENT)
@@ -191,13 +191,13 @@ class Run:
         return state
 
     def catch_up(self, max_age: float = _MAX_AGE_SECONDS) -> None:
-        """Return only when it is safe to act on the cache."""
+        """Wait until the cache is at most `max_age` seconds behind the cluster, or else raise."""
         patience = _PATIENCE_IN_TIMEOUTS * self.client.timeout
         current = self.cache.catch_up(max_age, min(patience, _SILENT_SECONDS))
         if not current and patience > _SILENT_SECONDS and self.may_act():
             log.warning("Still waiting", **{"for": "the API server"}, problem=self.cache.problem)
             current = self.cache.catch_up(max_age + _SILENT_SECONDS, patience - _SILENT_SECONDS)
-        self.heed_stop()
+        self.raise_if_stopped()
         if not current:
             raise RestowError(f"cannot see the cluster as it is now: {self.cache.problem}")
 

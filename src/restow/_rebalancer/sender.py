@@ -111,7 +111,7 @@ def _node(state: ClusterState, name: str) -> Node | None:
 
 
 class Sender:
-    """`may_move` is asked before every request, since a pause can begin in the midst of a batch."""
+    """Sends moves, and asks `may_move` before each request, since a pause can begin at any time."""
 
     def __init__(
         self,
@@ -130,12 +130,12 @@ class Sender:
         self._failures_in_a_row: list[str] = []
 
     def send(self, bookings: Sequence[Booking]) -> Batch:
-        """Write the journal first, so that a process that dies leaves no move unknown."""
+        """Start these moves. They are journalled first, so that a crash leaves none unknown."""
         journal = self._run.journal
         unmade = {record.pod.uid: record for record in self._tracker.record(bookings)}
         with Batch(self._run.cache, bookings) as batch:
             try:
-                for booking in bookings if self._journal_holds_no_news() else ():
+                for booking in bookings if self._store_journal() else ():
                     attempt = self._start(batch, booking, unmade[booking.pod.uid])
                     if attempt and attempt.tracked:
                         del unmade[booking.pod.uid]
@@ -159,15 +159,15 @@ class Sender:
         if setbacks:
             self._run.idle(setbacks * _PAUSE_SECONDS)
 
-    def _journal_holds_no_news(self) -> bool:
-        """Store the journal. If that shows another process's moves or a new doubt, plan again."""
+    def _store_journal(self) -> bool:
+        """Write the journal. Return False if it has another process's new moves, or is lost."""
         stored = self._run.journal.stored
         known, doubted = {record.id for record in stored.journal.moves}, bool(stored.doubt)
         self._run.journal.sync()
         return all(it.id in known for it in stored.journal.moves) and (doubted or not stored.doubt)
 
     def _start(self, batch: Batch, booking: Booking, record: MoveRecord) -> Attempt | None:
-        """Return None if the cluster, the time or the policy has changed under the move."""
+        """Start one move, or return None if the cluster, the time or the policy has changed."""
 
         def still_wanted() -> bool:
             self._run.catch_up()

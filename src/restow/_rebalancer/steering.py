@@ -1,4 +1,4 @@
-"""Keep the steering taint on the nodes that are hot, and the fences as the planner wants them."""
+"""Write Restow's node taints: the soft one on overloaded ("hot") nodes, and the fences."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from restow._planning.fences.life import review, waiting_for
 from restow._planning.plan import FenceChange
 from restow._planning.planner import steered_nodes
 from restow._scheduler_model.profiles import Schedulers
-from restow._stored.fence import DRAIN, Fence, Purpose, fence_of, fences_of, instant
+from restow._stored.fence import Fence, Purpose, fence_of, fences_of, instant
 
 _SEEN_WITHIN_SECONDS: Final = 10.0
 TEND_SECONDS: Final = 1.0
@@ -82,9 +82,8 @@ class Steering(_NodeWriter):
             tainted = steered_nodes(cache.state)
             self._ours = (self._ours & hot) | tainted
             written = self._write({name: name in hot for name in hot ^ tainted}, self._may_act)
-            self._await(
-                "steering taints to show", lambda: not (hot ^ steered_nodes(cache.state)) & written
-            )
+            what = "steering taints to show"
+            self._await(what, lambda: written.isdisjoint(hot ^ steered_nodes(cache.state)))
 
     def end(self) -> None:
         """Remove our taints, unless the Lease is lost: then they are the next leader's."""
@@ -124,7 +123,6 @@ class FenceKeeper(_NodeWriter):
         self._cycle: Cycle | None = None
         self._prepared_at = 0.0
         self._holder = ""
-        self.drain_holder = DRAIN  # A drain adds what tells it from a drain of other nodes.
         self.left: list[str] = []  # the nodes whose fences the last cycle could not lift
         self._relied_on: dict[str, frozenset[str]] = {}  # by the UID of a pod that was moved
         # By node, the ID of a fence that may have been written, and that the cache doesn't show.
@@ -147,11 +145,13 @@ class FenceKeeper(_NodeWriter):
         After a failure the rest of the cycle is planned with the fences as they are.
         """
         self._cycle, changes = cycle, cycle.fence_changes
-        foreign = [name for name, it in changes.items() if self._usurps(cache.state, name, it)]
-        problem = (
-            f"another process has fenced {foreign[0]}" if foreign else self._apply(cache, changes)
-        )
-        if problem:
+        foreign = [
+            name
+            for name, it in changes.items()
+            if self._replaces_foreign_fence(cache.state, name, it)
+        ]
+        taken = f"another process has fenced {foreign[0]}" if foreign else ""
+        if problem := taken or self._apply(cache, changes):
             cycle.memory.fences_frozen = problem
         if bookings and fences_of(nodes := cache.state.nodes):
             # Every landing was predicted behind all the fences, whichever move asked for them.
@@ -186,7 +186,7 @@ class FenceKeeper(_NodeWriter):
             return
         changes = self._review(cache.state)
         changes |= dict.fromkeys(self._unseen, FenceChange(None, "its moves were not begun"))
-        failed = self._write(cache.state, self._signed(cache.state, changes), self._leading)
+        failed = self._write(cache.state, self._with_holder(cache.state, changes), self._leading)
         self.left = sorted(changes) if failed else []
         self._unseen.clear()
 
@@ -196,7 +196,7 @@ class FenceKeeper(_NodeWriter):
         now, holder = self._clock.now(), self._holder
         return review(state, self._schedulers, now, in_use, lambda _, it: it.belongs_to(holder))
 
-    def _usurps(self, state: ClusterState, name: str, change: FenceChange) -> bool:
+    def _replaces_foreign_fence(self, state: ClusterState, name: str, change: FenceChange) -> bool:
         """Whether a change would put a new fence in the place of another's that still stands."""
         standing = _fence_on(state, name)
         if not (standing and change.fence) or standing.belongs_to(self._holder):
@@ -208,10 +208,10 @@ class FenceKeeper(_NodeWriter):
         due = ((name, it) for name, it in fences if self._needs_renewal(name, it))
         return {name: FenceChange(it, "its moves go on") for name, it in due}
 
-    def _signed(
+    def _with_holder(
         self, state: ClusterState, changes: Mapping[str, FenceChange]
     ) -> dict[str, FenceChange]:
-        """Put our name on each new fence, and give a Move fence its short life."""
+        """Name this process as each new fence's holder, and let a Move fence expire soon."""
         signed, now = dict(changes), self._clock.now()
         for name, change in changes.items():
             fence, standing = change.fence, _fence_on(state, name)
@@ -239,7 +239,7 @@ class FenceKeeper(_NodeWriter):
     def _apply(self, cache: WatchCache, changes: Mapping[str, FenceChange]) -> str:
         """Write the changes, wait until the cache shows them, and return what went wrong."""
         state = cache.state
-        signed = self._signed(state, changes)
+        signed = self._with_holder(state, changes)
         changes = {name: it for name, it in signed.items() if not _shows(state, name, it.fence)}
         self._due = None
         problem = self._write(state, changes, self._may_act)
@@ -248,9 +248,8 @@ class FenceKeeper(_NodeWriter):
                 "fences to show",
                 lambda: all(_shows(state, n, it.fence) for n, it in changes.items()),
             ):
-                self._unseen = {
-                    name: it for name, it in self._unseen.items() if name not in changes
-                }
+                for name in changes:
+                    self._unseen.pop(name, None)
             else:
                 problem = "a fence was written, and the node does not show it"
         if problem or any(fence.effect for fence in fences_of(state.nodes).values()):
@@ -274,13 +273,8 @@ class FenceKeeper(_NodeWriter):
                 if unseen is None:
                     self._unseen.pop(name, None)
                 raise
-            if (
-                changed
-                and fence
-                and fence.purpose is Purpose.MOVE
-                and standing
-                and standing.id == fence.id
-            ):
+            is_renewal = fence and standing and standing.id == fence.id
+            if changed and fence and is_renewal and fence.purpose is Purpose.MOVE:
                 log.info("Renewed a fence", v=3, node=name)
             elif changed and fence and fence.effect:
                 log.info("Fenced a node", node=name, purpose=fence.purpose, until=fence.until)

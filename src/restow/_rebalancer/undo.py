@@ -30,7 +30,7 @@ _NO_TIMEOUTS: Final = Settings(settle_timeout=Duration(math.inf), start_timeout=
 
 
 def undo(client: Client, patience: float) -> Iterator[str]:
-    """Yield a line for each thing done. A failure stops nothing else, and is raised at the end."""
+    """Yield a line for each step. If one fails, the others go on, and it is raised at the end."""
     log.configure(log.LogSettings(verbosity=-1))
     problems: list[str] = []
     lifted = (f"Removed Restow's taints from {name}" for name in lift_all(client))

@@ -1,1 +1,1 @@
-"""`restow schedule`: one thread decides, on a watched state, and others write."""
+"""`restow schedule`: one thread chooses nodes from the watch cache, and others call the API."""

@@ -1,4 +1,4 @@
-"""What every step of scheduling works with, and the ways in which an attempt ends."""
+"""The objects that all steps of scheduling share, and the bookkeeping when an attempt ends."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,20 +19,20 @@ from restow._scheduler_model.contract import describe_failure
 
 
 class Assumptions:
-    """Decisions that the state must show before the watch does: placements and nominations."""
+    """Shows bindings and nominations in the state until the watch confirms them."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
         # By key: the pod as the watch last showed it, and the node that it is assumed on.
         self._placed: dict[str, tuple[Pod, str]] = {}
-        self._nominated: dict[str, tuple[str, str]] = {}  # to UID and node
+        self._nominated: dict[str, tuple[str, str]] = {}  # by key, the pod's UID and the node
 
     def assume(self, pod: Pod, node: str) -> None:
         self._placed[pod.key] = pod, node
         self._state.put("Pod", replace(pod, node=node))
 
     def is_assumed(self, pod: Pod) -> bool:
-        """False once the watch has shown it bound, or gone."""
+        """Whether the pod is assumed on a node, and the watch has not shown it bound or gone."""
         placed = self._placed.get(pod.key)
         return placed is not None and placed[0].uid == pod.uid
 
@@ -41,7 +41,7 @@ class Assumptions:
             self._state.put("Pod", self._placed.pop(pod.key)[0])
 
     def nominate(self, pod: Pod, node: str) -> Pod:
-        """Give a pod that is not placed this nomination, or none for "". Returns its record."""
+        """Set a waiting pod's nominated node, or clear it with "", and return the new record."""
         if pod.status.nominated_node != node:
             self._nominated[pod.key] = pod.uid, node
             pod = replace(pod, status=replace(pod.status, nominated_node=node))
@@ -49,7 +49,7 @@ class Assumptions:
         return pod
 
     def observe(self, key: str, pod: Pod | None) -> Pod | None:
-        """After the watch has put or deleted a pod, restore what it doesn't know yet."""
+        """Apply our assumptions to a pod again, after the watch has replaced its record."""
         nominated, placed = self._nominated.pop(key, None), self._placed.pop(key, None)
         if pod is None or pod.node:
             return pod
@@ -62,7 +62,7 @@ class Assumptions:
 
 @dataclass
 class SchedulerContext:
-    """Only the deciding thread touches these, `writer` aside."""
+    """The scheduler's shared parts. Only `writer` may be used outside the deciding thread."""
 
     state: ClusterState
     queue: SchedulingQueue
@@ -91,7 +91,7 @@ class SchedulerContext:
 
     def errored(self, entry: QueuedPod, error: Exception) -> None:
         now = self.clock.monotonic()
-        # After a stop, a Lease that was renewed late may let the work go on after all.
+        # A stopped attempt is queued again in silence, since a late renewal may save the Lease.
         if not isinstance(error, StoppedError):
             self.metrics.attempted(entry, "error", now)
             if self.queue.holds(entry):

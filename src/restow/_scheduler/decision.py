@@ -1,4 +1,4 @@
-"""One attempt at one pod: choose a node and bind it, or else say why not and perhaps make room."""
+"""Try to schedule one pod: choose a node and bind it, or say why none fits and try to preempt."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ _STORAGE: Final = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", 
 
 
 def choose_node(profile: Profile, pod: Pod, state: ClusterState) -> str | None:
-    """Every feasible node is scored, and ties are broken at random."""
+    """Return the feasible node with the best score, if there is one. Ties are broken at random."""
     best = profile.best(pod, state, profile.feasible(pod, state))
     return state.nodes.names[best[random.randrange(len(best))]] if len(best) else None
 
@@ -110,9 +110,9 @@ def _deallocate(
 def _preempt(
     context: SchedulerContext, entry: QueuedPod, nomination: Nomination, plugins: set[str]
 ) -> None:
-    """The pod stays out of the queue until the watch shows its victims going.
+    """Delete the victims, and keep the pod out of the queue until the watch shows that.
 
-    Tried any sooner, it might choose a second set of victims.
+    If the pod were tried sooner, it might choose a second set of victims.
     """
     pod, node = entry.pod, nomination.node
     context.metrics.victims.observe(len(nomination.victims))
@@ -152,11 +152,11 @@ def _displace_nominees(context: SchedulerContext, pod: Pod, node: str) -> None:
 
 _LONGEST_PERMIT_SECONDS: Final = 900.0
 
-_Hold = tuple[Plugin, Wait]
+_PluginWait = tuple[Plugin, Wait]
 
 
 class BindingCycle:
-    """The pod counts on its node from `begin` on, and any failure gives the room back."""
+    """Runs Reserve to PostBind. The pod holds its room from `begin` until a step fails."""
 
     def __init__(
         self, context: SchedulerContext, entry: QueuedPod, profile: Profile, node: str
@@ -169,7 +169,7 @@ class BindingCycle:
     def begin(self) -> None:
         self._context.assumptions.assume(self._pod, self._node)
         if self._pod.status.nominated_node not in ("", self._node):
-            self._context.wakeups.note(ROOM)  # what was kept for it there
+            self._context.wakeups.note(ROOM)  # The room on its nominated node is free again.
         try:
             holds = self._reserve_and_permit()
         except Exception as error:
@@ -179,8 +179,8 @@ class BindingCycle:
             self._context.wakeups.note_newcomer(self._pod.shape)
             self._await(holds)
 
-    def _reserve_and_permit(self) -> list[_Hold] | None:
-        """What the pod must wait for, or None if it was refused."""
+    def _reserve_and_permit(self) -> list[_PluginWait] | None:
+        """Return the Permit plugins that the pod must wait for, or None if a plugin refused it."""
         for plugin in self._plugins["reserve"]:
             if reason := plugin.reserve(self._attempt, self._node):
                 self._refuse(plugin, reason)
@@ -196,7 +196,7 @@ class BindingCycle:
                 return None
         return holds
 
-    def _await(self, holds: list[_Hold]) -> None:
+    def _await(self, holds: list[_PluginWait]) -> None:
         if not self._context.assumptions.is_assumed(self._pod):
             self._fail(RestowError("the pod was bound or deleted meanwhile"))
         elif holds:
@@ -205,8 +205,8 @@ class BindingCycle:
         else:
             self._context.jobs.start(self._bind, self._after_bind, self._fail)
 
-    def _bind(self) -> _Hold | None:
-        """On another thread. After a hold it is called again, and goes on with the next plugin."""
+    def _bind(self) -> _PluginWait | None:
+        """Run PreBind to PostBind on a worker. If a plugin waits, the next call resumes there."""
         arguments = self._attempt, self._node, self._context.writer
         for plugin in self._pre_binders:
             if wait := plugin.pre_bind(*arguments):
@@ -214,17 +214,17 @@ class BindingCycle:
         if not any(plugin.bind(*arguments) for plugin in self._plugins["bind"]):
             raise RestowError("no Bind plugin took the pod")
         for plugin in self._plugins["postBind"]:
-            self._regardless(partial(plugin.post_bind, *arguments))
+            self._log_failure_of(partial(plugin.post_bind, *arguments))
         return None
 
-    def _after_bind(self, hold: _Hold | None) -> None:
+    def _after_bind(self, hold: _PluginWait | None) -> None:
         if hold:
             self._await([hold])
         else:
             self._context.scheduled(self._entry, self._node)
 
     def _refuse(self, plugin: Plugin, reason: str) -> None:
-        # Nobody saw the room taken, and a wake-up would set two refused pods chasing each other.
+        # Wake no pod for the freed room, or two refused pods would wake each other for ever.
         self._release()
         self._context.nominate(self._entry, "")
         message = f"0/1 nodes are available: 1 {reason}."
@@ -237,10 +237,10 @@ class BindingCycle:
 
     def _release(self) -> None:
         for plugin in reversed(self._plugins["reserve"]):
-            self._regardless(partial(plugin.unreserve, self._attempt, self._node))
+            self._log_failure_of(partial(plugin.unreserve, self._attempt, self._node))
         self._context.assumptions.forget(self._pod)
 
-    def _regardless(self, step: Callable[[], None]) -> None:
+    def _log_failure_of(self, step: Callable[[], None]) -> None:
         try:
             step()
         except Exception as error:

@@ -26,7 +26,7 @@ _STOP_SECONDS: Final = 10.0
 
 
 class Jobs:
-    """An executor's threads would be joined at exit, however long a hung server takes."""
+    """A pool of daemon threads. A ThreadPoolExecutor would block the exit on a hung API server."""
 
     def __init__(self, name: str, threads: int, wake: Callable[[], None]) -> None:
         self.unfinished = 0
@@ -82,7 +82,7 @@ class _Waiter(NamedTuple):
 
 
 class Waits:
-    """By UID: a pod waits for one thing at a time."""
+    """The conditions that pods wait for, by UID. A pod waits for one thing at a time."""
 
     def __init__(self, state: ClusterState, clock: Clock) -> None:
         self._state, self._clock = state, clock
@@ -99,7 +99,7 @@ class Waits:
         self._waiters[uid] = _Waiter(wait, what, ends_at, done, failed)
 
     def cancel(self, uid: str, why: str) -> bool:
-        """Whether the pod was waiting."""
+        """Fail the pod's wait, and return whether it had one."""
         waiter = self._waiters.pop(uid, None)
         if waiter:
             waiter.failed(RestowError(why))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from restow._base import log
-from restow._base.clock import Clock
+from restow._base.clock import SYSTEM_CLOCK, Clock
 from restow._cluster.kinds import ONLY_FOR_MOVES
 from restow._cluster.load.reading import Reading
 from restow._cluster.load.source import Source
@@ -34,11 +34,11 @@ _EVENT_WRITERS: Final = 8
 _SIDE_THREADS: Final = 4
 # Deciding further ahead of the API server would only make an urgent pod wait.
 _MOST_IN_FLIGHT: Final = 128
-# Between batches the watches are read.
+# The watches are read again after this many pods, or this much time.
 _POD_BATCH: Final = 64
 _BATCH_SECONDS: Final = 0.05
 _LONGEST_SLEEP_SECONDS: Final = 1.0
-# Without claims, volumes, their classes or CSINodes, each pod that needs them is told instead.
+# What follows if a kind can't be listed. For the storage kinds, each pod gets an error instead.
 _IF_UNREAD: Final = {
     "PodDisruptionBudget": "preemption respects no budget",
     "Namespace": "a namespaceSelector sees only the names of namespaces",
@@ -51,7 +51,7 @@ _IF_UNREAD: Final = {
 
 def schedule(process: Process, schedulers: Schedulers, metrics: SchedulerMetrics) -> None:
     """Place pods until the process is stopped."""
-    client, stop, clock = process.client, process.stop, process.clock
+    client, stop, clock = process.client, process.stop, SYSTEM_CLOCK
     with contextlib.ExitStack() as stack:
         cache = stack.enter_context(WatchCache(client, stop, clock, without=ONLY_FOR_MOVES))
         events = {
@@ -87,7 +87,7 @@ def _new_queue(schedulers: Schedulers, reporter: Reporter, clock: Clock) -> Sche
     def gated(pod: Pod) -> bool:
         gates = schedulers.profile(pod.shape.scheduler_name).plugins["preEnqueue"]
         try:
-            rank(pod)  # Here its failure can still be told, and holds up this pod alone.
+            rank(pod)  # A QueueSort plugin that raises here fails only this pod.
             return any(plugin.pre_enqueue(pod) for plugin in gates)
         except Exception as error:
             reporter.failed(pod, "SchedulerError", describe_failure(error), clock.monotonic())
@@ -114,7 +114,7 @@ class _Loop:
 
     def turn(self) -> None:
         context = self._context
-        # Asked before the sync, so that whatever proved the watches level is applied too.
+        # Read this before the sync, so that the events which ended a problem are applied too.
         was_fresh = not self._problem
         self._problem = self._cache.problem
         if was_fresh and self._problem:
@@ -193,10 +193,10 @@ class _LoadReader:
             self._jobs.start(
                 lambda: fetch(self._process.client, self._source, wanted=lambda: not stop.is_set()),
                 lambda answer: self._attach(state, answer.about(state.nodes)),
-                self._rest,
+                self._plan_next_read,
             )
 
-    def _rest(self, error: Exception | None = None) -> None:
+    def _plan_next_read(self, error: Exception | None = None) -> None:
         if error and not isinstance(error, StoppedError):
             log.error("Unable to refresh", err=describe_failure(error))
         self.has_tried, self._due = True, self._context.clock.monotonic() + self._seconds
@@ -215,4 +215,4 @@ class _LoadReader:
         now = self._context.clock.now()
         attached[self._source] = estimate(state, latest, now, attached.get(self._source))
         self._context.wakeups.note(REFRESH)
-        self._rest()
+        self._plan_next_read()

@@ -15,15 +15,13 @@ _MOST_ATTEMPTS: Final = 15
 
 class SchedulerMetrics:
     def __init__(self) -> None:
-        self.registry = process_registry()
-        counter = partial(Counter, namespace="scheduler", registry=self.registry)
-        gauge = partial(Gauge, namespace="scheduler", registry=self.registry)
+        self.registry = registry = process_registry()
+        counter = partial(Counter, namespace="scheduler", registry=registry)
+        gauge = partial(Gauge, namespace="scheduler", registry=registry)
 
         def histogram(name: str, meaning: str, first: float, count: int, *labels: str) -> Histogram:
             buckets = [first * 2**step for step in range(count)]
-            return Histogram(
-                name, meaning, labels, "scheduler", registry=self.registry, buckets=buckets
-            )
+            return Histogram(name, meaning, labels, "scheduler", registry=registry, buckets=buckets)
 
         by_result = ("profile", "result")
         self._attempts = counter("schedule_attempts", "Attempts to schedule a pod.", by_result)
@@ -34,21 +32,13 @@ class SchedulerMetrics:
             "scheduling_algorithm_duration_seconds", "Choosing a node.", 0.001, 15
         )
         self._attempt_seconds = histogram(
-            "scheduling_attempt_duration_seconds",
-            "Choosing a node and binding.",
-            0.001,
-            15,
-            *by_result,
+            "scheduling_attempt_duration_seconds", "Choosing and binding.", 0.001, 15, *by_result
         )
         self._pod_attempts = histogram(
             "pod_scheduling_attempts", "Attempts that a bound pod took.", 1, 5
         )
         self._pod_seconds = histogram(
-            "pod_scheduling_sli_duration_seconds",
-            "From entering the queue to being bound.",
-            0.01,
-            20,
-            "attempts",
+            "pod_scheduling_sli_duration_seconds", "From queueing to binding.", 0.01, 20, "attempts"
         )
 
     def watch(self, queue: SchedulingQueue) -> None:

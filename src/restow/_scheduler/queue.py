@@ -41,7 +41,7 @@ class QueuedPod:
 
 
 class _Heap:
-    """An entry that moves on leaves its item behind, to be skipped or swept later."""
+    """A heap with lazy deletion: an item is stale once its entry has a new `ticket`."""
 
     def __init__(self) -> None:
         self._items: list[tuple[Any, int, int, QueuedPod]] = []
@@ -86,14 +86,14 @@ class SchedulingQueue:
         return bool(self._parked)
 
     def holds(self, entry: QueuedPod) -> bool:
-        """False once its pod has been removed, or replaced by a namesake."""
+        """Whether the entry is still queued: its pod is not gone, nor replaced under its name."""
         return self._entries.get(entry.pod.key) is entry
 
     def get(self, key: str) -> QueuedPod | None:
         return self._entries.get(key)
 
     def put(self, pod: Pod, now: float) -> None:
-        """Add a pod, or take its latest record. A new shape or claim earns it a new try."""
+        """Add a pod, or update its record. If its spec or its claims changed, it is tried again."""
         entry = self._entries.get(pod.key)
         if entry is None or entry.pod.uid != pod.uid:
             self.remove(pod.key)
@@ -113,7 +113,7 @@ class SchedulingQueue:
             self.sizes[QueuePart.TAKEN] -= 1
 
     def pop(self, now: float) -> QueuedPod | None:
-        """The next pod to try. Rather than idle, take one early whose backoff is not for errors."""
+        """Take the next active pod or, if there is none, one that backs off after a rejection."""
         while (timer := self._timers.first()) and timer[0] <= now:
             self._admit(timer[1], now)
         found = self._active.first() or self._early.first()
@@ -125,7 +125,7 @@ class SchedulingQueue:
         return entry
 
     def next_due(self) -> float | None:
-        """When `pop` may have a pod again, if nothing else happens."""
+        """Return when the next backoff or parking time ends."""
         timer = self._timers.first()
         return timer[0] if timer else None
 

@@ -54,7 +54,7 @@ class Reporter:
         self._write(pod)
 
     def displaced(self, pod: Pod) -> None:
-        """A more important pod has taken over its nomination."""
+        """Clear the pod's nomination, since a pod of higher priority has taken that room."""
         self._latest.pop(pod.key, None)
         clear = partial(self._writer.clear_nomination, pod)
         self._jobs.start(clear, lambda _: None, partial(_log_unwritten, pod))
@@ -63,7 +63,7 @@ class Reporter:
         self._latest.pop(key, None)
 
     def _write(self, pod: Pod) -> None:
-        """One write a pod at a time, so that the latest word is also the last."""
+        """Write the pod's condition. Its writes never overlap, so an old one can't land last."""
         if pod.key in self._writing or pod.key not in self._latest:
             return
         report, _ = self._latest[pod.key]

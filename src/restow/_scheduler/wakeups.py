@@ -1,4 +1,4 @@
-"""Which changes give a parked pod a new chance, by the plugins that refused it."""
+"""Requeue an unschedulable pod when something changes that matters to a plugin that refused it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from restow._scheduler_model.volumes.claims import CLAIM, CLASS, VOLUME
 
 # A cause is one of these, or the name of a kind.
 ROOM: Final = "a pod left or shrank"
-COMPANY: Final = "a pod came"
+ARRIVAL: Final = "a pod came"
 TERMINATION: Final = "a pod began to terminate"
 REFRESH: Final = "outside data was read"
 
@@ -32,14 +32,14 @@ _CAUSES = {
     "NodeVolumeLimits": (ROOM, *_STORAGE),
     "VolumeBinding": (ROOM, *_STORAGE),
     "VolumeZone": _STORAGE,
-    "PodTopologySpread": (ROOM, COMPANY, TERMINATION, "Service"),
+    "PodTopologySpread": (ROOM, ARRIVAL, TERMINATION, "Service"),
     "DynamicResources": (ROOM, "ResourceClaim", "ResourceSlice", "DeviceClass", "DeviceTaintRule"),
-    "InterPodAffinity": (ROOM, COMPANY, "Namespace"),
+    "InterPodAffinity": (ROOM, ARRIVAL, "Namespace"),
 }
 
 
 class Wakeups:
-    """Collects causes, and acts on them together."""
+    """Collects what has changed in the cluster, until `wake` requeues the pods that it may help."""
 
     def __init__(self, state: ClusterState, queue: SchedulingQueue) -> None:
         self._state, self._queue = state, queue
@@ -83,7 +83,7 @@ class Wakeups:
         causes, newcomers = self._causes, self._newcomers
         self._causes, self._newcomers = set(), set()
         if causes:
-            self._queue.wake(lambda plugins: _care(plugins, causes), now)
+            self._queue.wake(lambda plugins: _any_cares(plugins, causes), now)
         if newcomers:
             self._queue.wake(lambda plugins: not plugins <= _CAUSES.keys(), now)
             # Default constraints count a pod's siblings, which are in its namespace.
@@ -94,7 +94,9 @@ class Wakeups:
                 lambda pod: not pod.shape.spread and pod.namespace in namespaces,
             )
             helped = cache(lambda shape: any(self._wants(shape, each) for each in newcomers))
-            self._queue.wake(lambda it: _care(it, {COMPANY}), now, lambda pod: helped(pod.shape))
+            self._queue.wake(
+                lambda it: _any_cares(it, {ARRIVAL}), now, lambda pod: helped(pod.shape)
+            )
 
     def _nominations(self) -> set[tuple[str, str]]:
         return {(pod.uid, pod.status.nominated_node) for pod in self._state.nominated}
@@ -107,7 +109,7 @@ class Wakeups:
         return any(self._state.cohorts.matches(pods, newcomer) for pods in wanted)
 
 
-def _care(plugins: frozenset[str], causes: set[str]) -> bool:
+def _any_cares(plugins: frozenset[str], causes: set[str]) -> bool:
     return "Node" in causes or any(
         plugin not in _CAUSES or not causes.isdisjoint(_CAUSES[plugin]) for plugin in plugins
     )

@@ -1,4 +1,4 @@
-"""What Restow remembers between runs, back-offs and the journal, and the ConfigMap that holds it.
+"""Encode and decode the ConfigMap in which Restow keeps back-offs, the journal and rolls.
 
 The ConfigMap has one fixed place, so that `plan` on a laptop reads what `run` in a pod wrote.
 """
@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from restow._base.clock import format_time, parse_time
 from restow._cluster.state import ClusterState
 from restow._stored.journal import (
-    FIRST_REST_SECONDS,
+    FIRST_BACKOFF_SECONDS,
     HOUR,
-    LONGEST_REST_SECONDS,
+    LONGEST_BACKOFF_SECONDS,
     Journal,
     Lessons,
     MoveRecord,
@@ -52,13 +52,13 @@ class Backoff(msgspec.Struct, frozen=True):
 def after_miss(earlier: Backoff | None, now: float, reason: str) -> Backoff:
     """Return the back-off that follows a miss. Each miss in a row doubles its length."""
     seconds = 2 * earlier.seconds if earlier and is_remembered(earlier, now) else 0
-    seconds = min(max(seconds, FIRST_REST_SECONDS), LONGEST_REST_SECONDS)
+    seconds = min(max(seconds, FIRST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS)
     return Backoff(float(int(now) + seconds), seconds, reason[:LONGEST_REASON])
 
 
 def is_remembered(backoff: Backoff, now: float) -> bool:
-    """Whether a back-off would lengthen the next. It does until a day after it has ended."""
-    return now < backoff.until + LONGEST_REST_SECONDS
+    """Whether another miss would double this back-off, as it does until a day after its end."""
+    return now < backoff.until + LONGEST_BACKOFF_SECONDS
 
 
 class _StoredBackoff(msgspec.Struct):
@@ -91,7 +91,7 @@ class Stored:
     # By key, why it can't be read. Such a key is left as it is, for its writer or for a person.
     unreadable: dict[str, str] = field(default_factory=dict)
     doubt: str = ""  # why the journal may lack what earlier runs did
-    inferred: tuple[MoveRecord, ...] = ()  # the misses that it seems to lack, if it is in doubt
+    inferred: tuple[MoveRecord, ...] = ()  # misses guessed from stuck pods, used if there is doubt
     _learnt: tuple[object, Lessons] | None = None
 
     def lessons(self) -> Lessons:
@@ -126,8 +126,8 @@ class Stored:
     def trim(self, now: float) -> None:
         """Drop what would not fit in a ConfigMap. Open moves and the latest are kept first."""
         journal = self.journal
-        rests = sorted(self.backoffs.items(), key=lambda item: -item[1].until)
-        remembered = (item for item in rests if is_remembered(item[1], now))
+        backoffs = sorted(self.backoffs.items(), key=lambda item: -item[1].until)
+        remembered = (item for item in backoffs if is_remembered(item[1], now))
         self.backoffs = dict(_fitting(remembered, _BACKOFF_BYTES, extra=40))
         ranked = sorted(journal.moves, key=lambda move: (not move.is_open, -move.at))
         kept = _fitting(ranked[:_MOST_MOVES], _MOVE_BYTES)
@@ -140,12 +140,12 @@ class Stored:
 
     def data(self) -> dict[str, str]:
         """Encode the ConfigMap's `data`, without the keys that could not be read."""
-        rests = {
+        backoffs = {
             name: _StoredBackoff(format_time(it.until), it.seconds, it.reason)
             for name, it in sorted(self.backoffs.items())
         }
         parts = {
-            BACKOFF_KEY: _StoredBackoffs(_VERSION, rests),
+            BACKOFF_KEY: _StoredBackoffs(_VERSION, backoffs),
             JOURNAL_KEY: _StoredJournal(_VERSION, self.journal),
             **({ROLLS_KEY: _StoredRolls(_VERSION, self.rolls)} if self.rolls else {}),
         }
@@ -153,7 +153,7 @@ class Stored:
 
 
 def stored_of(state: ClusterState) -> Stored:
-    """What was read from the ConfigMap along with this state. `state.attach` replaces it."""
+    """Return what was read from the ConfigMap along with this state."""
     return state.attached(Stored)
 
 

@@ -24,9 +24,9 @@ _NEWER: Final = "a newer Restow"
 
 class Purpose(StrEnum):
     MOVE = "Move"  # keeps replacements off the node until they are scheduled
-    EMPTY = "Empty"  # and stays while the node is empty, for an autoscaler to remove it
+    EMPTY = "Empty"  # keeps the node empty, for an autoscaler to remove it
     ROOM = "Room"  # keeps the node for one waiting pod, which tolerates it
-    LATER = "Later"  # only deters: the node will be emptied later
+    LATER = "Later"  # is a soft taint on a node that will be emptied later
     REST = "Rest"  # has no taint: it records that nobody removed the emptied node
 
     @property
@@ -44,7 +44,7 @@ class Fence(Value, frozen=True, kw_only=True, rename="camel", omit_defaults=True
     keep_seconds: float = 0  # Empty: how long it stays once the node is empty
     emptied: bool = False  # Empty: that time has begun, and ends at `until`
     pod: str = ""  # Room: namespace/name
-    priority: int = 0  # Room: that pod's
+    priority: int = 0  # Room: that pod's priority
     daemons: tuple[str, ...] = ()  # namespace/name of the node's DaemonSets that it would repel
     effect: str = ""
 
@@ -93,7 +93,7 @@ def fence_of(node: Node) -> Fence | None:
 
 
 def fences_of(nodes: NodeColumns) -> dict[int, Fence]:
-    """The fences that stand, by the node's index."""
+    """Return every fence, by the index of its node."""
     return {at: fence for at in nodes.fence_taints if (fence := fence_of(nodes.records[at]))}
 
 
@@ -109,7 +109,7 @@ def _mark(fence: Fence) -> FenceMark:
 
 @lru_cache(maxsize=8192)
 def _read(mark: FenceMark) -> Fence:
-    """A fence that has been tampered with reads as one that expired long ago.
+    """Decode a fence. One that is damaged reads as a Move fence that expired long ago.
 
     One of a later version reads as another's Move fence, which stands until it expires.
     """
@@ -117,10 +117,8 @@ def _read(mark: FenceMark) -> Fence:
     try:
         envelope = msgspec.json.decode(mark.annotation, type=_Envelope)
         if envelope.version > VERSION:
-            purpose, until = Purpose.MOVE, envelope.until
-            return Fence(
-                id=taint.value, purpose=purpose, until=until, holder=_NEWER, effect=taint.effect
-            )
+            newer = Fence(id=taint.value, purpose=Purpose.MOVE, until=envelope.until, holder=_NEWER)
+            return msgspec.structs.replace(newer, effect=taint.effect)
         fence = msgspec.json.decode(mark.annotation, type=Fence)
     except msgspec.DecodeError:
         fence = None

@@ -18,8 +18,8 @@ from restow._cluster.wire import Owner
 HOUR: Final = 3600
 # Pods' times are whole seconds, and our clock is the server's only to within two.
 CLOCK_SLACK_SECONDS: Final = 4
-FIRST_REST_SECONDS: Final = 600
-LONGEST_REST_SECONDS: Final = 86_400
+FIRST_BACKOFF_SECONDS: Final = 600
+LONGEST_BACKOFF_SECONDS: Final = 86_400
 UNKNOWN_TIMETABLE_SECONDS: Final = 25 * HOUR
 _TOLERATED_MISSES: Final = 3
 _TOLERATED_SHARE: Final = 0.1
@@ -53,7 +53,7 @@ class Fate(StrEnum):
         return self in (Fate.NO_IMAGE, Fate.CRASHING, Fate.NOT_STARTED)
 
 
-# Each ends "the replacement ...".
+# The fates that count as a miss, each with the end of the sentence "the replacement ...".
 MISSES: Final = {
     Fate.NOT_CREATED: "was not created",
     Fate.PENDING: "is Pending",
@@ -106,17 +106,17 @@ class MoveRecord(_Record, frozen=True, kw_only=True, gc=False):
     may_pend: bool = False
     after_old: bool = False  # the replacement comes only once the old pod is gone
     same_name: bool = False
-    delay_seconds: int = 0  # for which its owner waits first
+    delay_seconds: int = 0  # how long the owner waits before it makes the replacement
     optional: bool = False  # it is no miss if none comes
     unsure: bool = False  # a webhook refused, and may or may not move the pod itself
     begun: bool = False  # its operator has marked the pod as being moved
-    siblings: tuple[str, ...] = ()  # UIDs of pods that are young enough to pass for it
+    siblings: tuple[str, ...] = ()  # UIDs of pods so young that they look like the replacement
     gone_at: float | None = None  # when the old pod was first seen to be gone
     fate: Fate = Fate.IN_FLIGHT
     ended_at: float = 0.0
     replacement: PodRef | None = None
-    restarts: int | None = None  # the replacement's, when it became available
-    down_seconds: int | None = None  # of an outage that is over
+    restarts: int | None = None  # the replacement's restart count when it became available
+    down_seconds: int | None = None  # how long the outage lasted, once it is over
 
     @property
     def in_flight(self) -> bool:
@@ -129,7 +129,6 @@ class MoveRecord(_Record, frozen=True, kw_only=True, gc=False):
 
     @property
     def why(self) -> str:
-        """Say why the move is a miss."""
         return f"the replacement of {self.pod.name} {MISSES[self.fate]}"
 
     @property
@@ -148,7 +147,7 @@ class CycleRecord(_Record, frozen=True, kw_only=True):
 
     @property
     def overdue_after(self) -> float:
-        """Where nothing is known of the timetable, a cycle is expected every day."""
+        """When the next cycle is overdue. With no known timetable, one is expected every day."""
         return self.next_due or self.at + UNKNOWN_TIMETABLE_SECONDS
 
 
@@ -189,8 +188,8 @@ class Journal(_Record, frozen=True, kw_only=True):
 class Lessons:
     """What follows from the moves that have ended: the brake, outages and failed starts.
 
-    Where the journal is `doubted`, since it can't be stored or read, the process begins as after
-    a brake, and `inferred` stands for the misses that it may have forgotten.
+    A journal that can't be stored or read is `doubted`. The process then starts as cautiously as
+    after a brake, and `inferred` stands in for the misses that the journal may have lost.
     """
 
     def __init__(
@@ -218,8 +217,10 @@ class Lessons:
         if not move.fate.missed:
             self.brake, self.on_trial = None, False
         elif self.on_trial or self._too_many_misses(move):
-            rest = 2 * (self.brake.until - self.brake.since) if self.brake else FIRST_REST_SECONDS
-            until = move.ended_at + min(rest, LONGEST_REST_SECONDS)
+            rest = (
+                2 * (self.brake.until - self.brake.since) if self.brake else FIRST_BACKOFF_SECONDS
+            )
+            until = move.ended_at + min(rest, LONGEST_BACKOFF_SECONDS)
             self.brake, self.on_trial, self._recent = Brake(move.ended_at, until, move), True, []
 
     def _too_many_misses(self, last: MoveRecord) -> bool:

@@ -35,16 +35,16 @@ class Release(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
 
     hash: str
     owner: str  # the UID of the ReplicaSet
-    id: str = ""  # of the move in the journal
+    id: str = ""  # the ID of the move in the journal
     at: float = 0
     generation: int = 0  # the Deployment's or Rollout's, which a rollout or scaling raises
     replicas: int = 0
     serving: int = 0  # so many of the ReplicaSet's pods must be available before this one goes
     min_ready: float = 0
-    # When the ReplicaSet's newest pod was created, and the names of those of that second.
+    # When the ReplicaSet's newest pod was created, and the pods created in that same second.
     newest: float = 0
     elders: tuple[str, ...] = ()
-    # The nodes that cure the complaint: those named, or without any, all but `not_on`.
+    # The replacement must land on a node in `on` or, if that is empty, on any but `not_on`.
     on: tuple[str, ...] = ()
     not_on: tuple[str, ...] = ()
     schedule_seconds: float = 0  # for the replacement to be created, and again to get a node
@@ -80,12 +80,11 @@ def release_of(pod: Pod) -> Release | None:
 
 
 def released_pods(state: ClusterState) -> list[Pod]:
-    """The released pods that are not yet terminating."""
     return [pod for pod in state.matching(MID_MOVE) if not pod.terminating and release_of(pod)]
 
 
 def surplus_pods(state: ClusterState) -> list[Pod]:
-    """The replacements that an undo has marked, and that are still there."""
+    """List the replacements that an undo has marked for their ReplicaSet to delete."""
     marked = (pod for pod in state.matching(MID_MOVE) if pod.shape.annotations.surplus is not None)
     return [pod for pod in marked if pod.live]
 
@@ -101,7 +100,7 @@ def released_labels(shape: Shape) -> Labels:
 
 
 def as_released(pod: Pod) -> Pod:
-    """The pod as the scheduler will see it once it is released."""
+    """Return the pod as the scheduler will see it once it is released."""
     return replace(pod, shape=replace(pod.shape, labels=released_labels(pod.shape)))
 
 

@@ -46,7 +46,7 @@ class RolledNode(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True
 
 
 class Roll(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):
-    """Fields may be added within one version, so each new one has a default."""
+    """A stored roll. Fields may be added within one version, so each new one has a default."""
 
     began: float
     nodes: tuple[RolledNode, ...]
@@ -66,8 +66,8 @@ class Roll(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, kw_o
         begun = self.at(Stage.DRAINING, Stage.COMMAND, Stage.RETURNING)
         return [it.name for it in begun if it.is_cordoned(state) or it.stage is Stage.COMMAND]
 
-    def has_left_a_mark(self, state: ClusterState) -> bool:
-        """Whether there is anything to go on from. Opening its nodes takes a plain drain back."""
+    def has_progress(self, state: ClusterState) -> bool:
+        """Whether a second run should resume it. One with no command is void once uncordoned."""
         if self.has_command and self.at(Stage.COMMAND, Stage.RETURNING, Stage.DONE):
             return True
         return any(it.stage is not Stage.WAITING and it.is_cordoned(state) for it in self.nodes)
@@ -78,7 +78,7 @@ def unfinished_drains(rolls: Mapping[str, Roll], state: ClusterState, now: float
     for name, roll in sorted(rolls.items()):
         half_done = roll.half_done(state)
         waiting = [node for node in roll.at(Stage.WAITING) if node.find(state)]
-        if roll.is_running(now) or not roll.has_left_a_mark(state):
+        if roll.is_running(now) or not roll.has_progress(state):
             continue
         parts = [f"{series(half_done, most=10)} half done"] if half_done else []
         parts += [f"{count(len(waiting), 'node')} not begun"] if waiting else []
@@ -91,7 +91,7 @@ def unfinished_drains(rolls: Mapping[str, Roll], state: ClusterState, now: float
 
 
 def running_drains(rolls: Mapping[str, Roll], now: float) -> Iterator[str]:
-    """Name each drain that seems to be running. One that was killed does so for two minutes."""
+    """Name each drain that seems to be running. A killed one seems so for two minutes."""
     for name, roll in sorted(rolls.items()):
         if roll.is_running(now):
             ago = format_duration(max(0, round(now - roll.seen_at)))

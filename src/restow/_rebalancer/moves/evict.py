@@ -27,7 +27,7 @@ _SHUTS_DOWN: Final = "would shut the VM down, not migrate it; see KubeVirt's evi
 
 
 class Evict:
-    """This action also follows any other move from the moment when its old pod has gone."""
+    """Evicts a pod and follows its replacement. It takes over any move whose old pod has gone."""
 
     def __init__(
         self,
@@ -143,11 +143,11 @@ class Request:
         if answer.outcome is not Outcome.EVICTED:
             return Attempt(answer.outcome, answer.message)
         if move.goal and move.workload:
-            # Or every cycle would move other pods for a goal that this one then spoils.
-            self._rest(move.workload, f"the eviction of {pod.name} {_SHUTS_DOWN}")
+            # Without a back-off, each cycle would move the node's other pods in vain.
+            self._back_off(move.workload, f"the eviction of {pod.name} {_SHUTS_DOWN}")
         return Attempt(Outcome.WOULD_SHUT_DOWN, f"its eviction {_SHUTS_DOWN}")
 
-    def _rest(self, workload: str, why: str) -> None:
+    def _back_off(self, workload: str, why: str) -> None:
         journal = self._run.journal
         earlier = journal.stored.backoffs.get(workload)
         journal.rest(workload, after_miss(earlier, self._run.clock.now(), why))
@@ -165,14 +165,11 @@ class Request:
     def observe(self) -> list[TrackedMove]:
         moves, now = [], self._run.clock.now()
         for record, pod in requested_pods(self._state):
-            marked = is_marked(pod.shape)
+            marked, latest = is_marked(pod.shape), record
             if marked and not record.begun:
-                self._run.journal.note(begun := replace(record, begun=True, unsure=False))
-                moves.append(TrackedMove(begun, phase=Phase.REQUESTED))
-            elif not marked and (record.begun or now > record.at + _EXPIRY_SECONDS):
-                moves.append(TrackedMove(record, phase=Phase.UNDOING))
-            else:
-                moves.append(TrackedMove(record, phase=Phase.REQUESTED))
+                self._run.journal.note(latest := replace(record, begun=True, unsure=False))
+            dropped = not marked and (record.begun or now > record.at + _EXPIRY_SECONDS)
+            moves.append(TrackedMove(latest, phase=Phase.UNDOING if dropped else Phase.REQUESTED))
         return moves
 
     def finish(self, tracked: TrackedMove) -> TrackedMove:
@@ -186,7 +183,7 @@ class Request:
         if record.workload:
             # Without a back-off, every cycle would spend its limits on the same request.
             why = f"a webhook refused the eviction of {record.pod.name}, and did not move it"
-            self._rest(record.workload, why)
+            self._back_off(record.workload, why)
         return tracked._replace(phase=Phase.ENDED, fate=Fate.CALLED_OFF)
 
     def _shows_signs_of_moving(self, record: MoveRecord) -> bool:

@@ -54,7 +54,7 @@ def terms_of(
 
 
 def _named_cures(move: Move) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return `on` and `not_on`: the nodes that cure nothing if they are few, or else the others."""
+    """Return the release's `on` and `not_on`. Only one is filled, to keep the annotation short."""
     if not move.cures.names:
         return (), () if move.may_return and not move.may_pend else (move.pod.node,)
     names = move.cures.names
@@ -69,7 +69,7 @@ def _named_cures(move: Move) -> tuple[tuple[str, ...], tuple[str, ...]]:
 def judge_release(
     state: ClusterState, old: Pod, terms: Release, move: Move | None, now: float
 ) -> tuple[Fate, Pod | None]:
-    """Return the fate so far and the replacement. Only `move` knows every node that cures."""
+    """Return a release's fate so far, and its replacement. `move` is None in another process."""
     replica_set = _replica_set_of(state, old, terms.owner)
     if replica_set is None:
         return Fate.UNDONE, None
@@ -92,7 +92,7 @@ def judge_release(
     if changed or any(pod.live and pod.shape.annotations.surplus is not None for pod in siblings):
         return Fate.UNDONE, new
     if fate is Fate.STRAYED and move is None and terms.on:
-        return Fate.UNDONE, new  # Not every node that cures it may be named.
+        return Fate.UNDONE, new  # `terms.on` may be cut short, so this is no proven miss.
     overdue = now > terms.due
     if fate is Fate.AVAILABLE:
         if sum(is_available(state, pod, now, terms.min_ready) for pod in siblings) >= terms.serving:
@@ -130,7 +130,7 @@ def _fate_of(
     return failure_of(new) or (Fate.NOT_STARTED if late else Fate.IN_FLIGHT)
 
 
-def is_spared(state: ClusterState, pod: Pod) -> bool:
+def has_survived_undo(state: ClusterState, pod: Pod) -> bool:
     """Whether an undo is over, and has left this pod though it was marked as surplus."""
     owner = pod.shape.controller
     replica_set = _replica_set_of(state, pod, owner.uid) if owner else None

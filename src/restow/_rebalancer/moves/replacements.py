@@ -19,7 +19,13 @@ from restow._planning.workloads import is_available, is_down, min_ready, wants_m
 from restow._policy.settings import Settings
 from restow._rebalancer.phases import Phase, TrackedMove
 from restow._stored.config_map import after_miss, journal_of, stored_of
-from restow._stored.journal import CLOCK_SLACK_SECONDS, HOUR, LONGEST_REST_SECONDS, Fate, MoveRecord
+from restow._stored.journal import (
+    CLOCK_SLACK_SECONDS,
+    HOUR,
+    LONGEST_BACKOFF_SECONDS,
+    Fate,
+    MoveRecord,
+)
 
 _STARTING: Final = frozenset({"", "ContainerCreating", "PodInitializing"})
 _NO_IMAGE: Final = frozenset(
@@ -36,7 +42,7 @@ def has_left(state: ClusterState, pod: PodRef) -> bool:
 def candidates(
     state: ClusterState, owner: Owner, records: Sequence[MoveRecord], claimed: set[str]
 ) -> list[Pod]:
-    """List the pods that may be replacements in these moves, but for the `claimed` UIDs."""
+    """List the pods that may be these moves' replacements, except those with a `claimed` UID."""
     first = records[0]
     names = {it.pod.name for it in records} if all(it.same_name for it in records) else None
     return [
@@ -74,7 +80,7 @@ def judge(
         unpaired.remove(at)
         pairs[at] = other
     unneeded = len(pairs) < len(records) and not wants_more(state, records[0])
-    # A rollout or a scale-down deletes a starting pod first, which shows even where no owner does.
+    # A rollout or scale-down deletes a starting pod first. That shows even if owners can't be read.
     unneeded |= any(pod.terminating and not pod.ready for pod in new_pods)
     results = []
     for at, tracked in enumerate(moves):
@@ -89,7 +95,7 @@ def judge(
             fate = _fate_without_node(record, pod, settings, now)
         if fate.missed and not record.pod.ready:
             fate = Fate.DONE
-        elif fate is Fate.IN_FLIGHT and now > record.at + LONGEST_REST_SECONDS:
+        elif fate is Fate.IN_FLIGHT and now > record.at + LONGEST_BACKOFF_SECONDS:
             fate = Fate.UNKNOWN
         judged = tracked.judged(fate, pod, on_failure=Phase.ENDED)
         results.append(judged._replace(predicted=at in predicted))
@@ -99,7 +105,7 @@ def judge(
 def failure_of(pod: Pod) -> Fate | None:
     """Return the fate of a new pod that plainly doesn't work, or None.
 
-    Many a sound pod exits once, for want of its sidecar or database, and is restarted at once.
+    One exit is no failure: many healthy pods exit once, until their sidecar or database is up.
     """
     status = pod.status
     stopped = status.stopped_among(init=True)
@@ -118,7 +124,9 @@ def relapses(state: ClusterState, settings: Settings, now: float) -> list[Tracke
     has failed once it has not been Ready for `settleTimeout`.
     """
     journal, results = journal_of(state), []
-    looked_at = max(journal.last_cycle.at if journal.last_cycle else 0, now - LONGEST_REST_SECONDS)
+    looked_at = max(
+        journal.last_cycle.at if journal.last_cycle else 0, now - LONGEST_BACKOFF_SECONDS
+    )
     for record in journal.moves:
         until = record.ended_at + settings.start_timeout
         counts = until > min(now, looked_at) and record.fate is Fate.AVAILABLE and record.pod.ready
@@ -164,9 +172,9 @@ def assume_relapses_noted(state: ClusterState, settings: Settings, now: float) -
     """For a command that writes nothing, count the misses that the next run would note."""
     stored, missed = stored_of(state), {}
     for tracked in relapses(state, settings, now):
-        record, rests = tracked.record, stored.backoffs
-        missed[record.id] = replace(record, fate=tracked.fate, ended_at=now)
-        rests[record.workload] = after_miss(rests.get(record.workload), now, missed[record.id].why)
+        miss = missed[tracked.record.id] = replace(tracked.record, fate=tracked.fate, ended_at=now)
+        earlier = stored.backoffs.get(miss.workload)
+        stored.backoffs[miss.workload] = after_miss(earlier, now, miss.why)
     if missed:
         moves = [missed.get(record.id, record) for record in stored.journal.moves]
         stored.journal = replace(stored.journal, moves=moves)
@@ -175,7 +183,7 @@ def assume_relapses_noted(state: ClusterState, settings: Settings, now: float) -
 def inferred_misses(
     state: ClusterState, known: Sequence[MoveRecord], settings: Settings, now: float
 ) -> Iterator[MoveRecord]:
-    """Take each young pod that is stuck for a miss, in case the journal has been lost.
+    """Yield a made-up miss for each young pod that is stuck, in case the journal has been lost.
 
     A workload counts once, since no run would have gone on to move its second pod.
     """

@@ -21,7 +21,7 @@ from restow._kube.eviction import Outcome, evict
 from restow._planning.plan import How, Move
 from restow._planning.workloads import is_available, workload_key
 from restow._rebalancer.announcer import Announcer, eviction_annotations
-from restow._rebalancer.moves.release_terms import is_spared, judge_release, removed_label
+from restow._rebalancer.moves.release_terms import has_survived_undo, judge_release, removed_label
 from restow._rebalancer.phases import Attempt, Phase, TrackedMove
 from restow._rebalancer.run import Run
 from restow._stored.journal import Fate, MoveRecord
@@ -33,7 +33,7 @@ _LONGEST_RETRY_SECONDS: Final = 5.0
 
 @dataclass(slots=True)
 class _Retries:
-    """The tries so far at one write that has to go through."""
+    """The state of one write that is retried until it succeeds."""
 
     since: float
     retry_at: float = 0.0
@@ -53,7 +53,7 @@ class _ReleasedPod:
 
 
 class StartFirst:
-    """A write that fails is tried for `patience` seconds, and then the next best thing is done."""
+    """Ends the moves of released pods. It retries a write for `patience` seconds."""
 
     def __init__(
         self, run: Run, announcer: Announcer, patience: float, grace_seconds: int | None
@@ -118,7 +118,7 @@ class StartFirst:
         return tracked
 
     def unmark_survivors(self) -> None:
-        """Give its own deletion cost back to each replacement that has outlived an undo."""
+        """Restore the deletion cost of each replacement that an undo marked, but that stays."""
         marked = {pod.uid: pod for pod in surplus_pods(self._state)}
         for pod in marked.values():
             self._try(pod, "unmark", partial(self._unmark, pod))
@@ -250,7 +250,7 @@ class StartFirst:
         return ""
 
     def _unmark(self, pod: Pod) -> str:
-        if not is_spared(self._state, pod):
+        if not has_survived_undo(self._state, pod):
             return "its ReplicaSet has not yet deleted the pod that it has too many"
         releasing.set_surplus(self._run.client, pod, False, self._wanted)
         return ""

@@ -37,7 +37,7 @@ from restow._rebalancer.moves.start_first import StartFirst
 from restow._rebalancer.phases import Action, Attempt, Phase, TrackedMove
 from restow._rebalancer.run import Run
 from restow._stored.config_map import LONGEST_REASON, after_miss
-from restow._stored.journal import CLOCK_SLACK_SECONDS, LONGEST_REST_SECONDS, Fate, MoveRecord
+from restow._stored.journal import CLOCK_SLACK_SECONDS, LONGEST_BACKOFF_SECONDS, Fate, MoveRecord
 from restow._strategies.framework.strategy import Strategy
 
 # The kubelet kills a container 30 seconds after it has asked it to stop.
@@ -46,7 +46,7 @@ _OVER: Final = (Phase.ENDED, Phase.DROPPED)
 
 
 class MoveTracker:
-    """A write that fails is tried for `patience` seconds, which is `settleTimeout` by default."""
+    """Follows every move. It retries a write for `patience` seconds, by default `settleTimeout`."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class MoveTracker:
     def look(self, *, hurry: bool = False) -> list[TrackedMove]:
         """Take each move as far as it can go now, and return those that have just ended.
 
-        In a `hurry`, a move that can't be finished at once is undone, and past ones are let be.
+        With `hurry`, it undoes what can't be finished at once, and looks for no late crashes.
         """
         in_flight: dict[str, TrackedMove] = {}
         over = []
@@ -122,14 +122,14 @@ class MoveTracker:
         return over
 
     def abandon(self) -> None:
-        """Finish or undo, in one pass, this process's releases, since no other may come soon."""
+        """Finish or undo this process's releases in one pass, since the next run may be far off."""
         moves = self.start_first.last_chance(self._run.even_after_stop(_UNDO_AFTER_STOP_SECONDS))
         with suppress(StoppedError):
             self._advance(self.start_first, moves, hurry=True)
         self._run.left_released = self.start_first.still_released()
 
     def awaited(self) -> list[MoveRecord]:
-        """List the moves that were surely made, and that should end before long."""
+        """List the moves to wait for: those known to have started, and not yet long overdue."""
         settings, now = self._settings, self._run.clock.now()
 
         def is_awaited(record: MoveRecord, phase: Phase) -> bool:
@@ -190,7 +190,7 @@ class MoveTracker:
         moves = self._journal.stored.journal.moves
         for record in [it for it in moves if it.is_open and not it.in_flight]:
             # Where its owner can't be read, only time tells that a workload has been deleted.
-            vanished = now > record.at + LONGEST_REST_SECONDS and not (
+            vanished = now > record.at + LONGEST_BACKOFF_SECONDS and not (
                 record.owner and any(pod.live for pod in state.matching(record.owner))
             )
             if vanished or not is_down(state, record, now, min_ready):
