@@ -232,13 +232,13 @@ def test_a_slip_in_the_kind_of_a_snapshots_record_is_named(cli):
     assert "write Snapshot" in cli.run(f"check --snapshot {cli.file('e.json', edited)}", status=1)
 
 
-def test_leaving_on_delete_replaces_the_pods_that_are_behind(cli):
-    stale = {"controller-revision-hash": "one"}
-    pod, _ = workload("db", "n1", kind="StatefulSet", labels=stale)
-    spec = written("StatefulSet", "db")["spec"] | {"updateStrategy": {"type": "OnDelete"}}
-    live = manifest("StatefulSet", "db", spec=spec, status={"updateRevision": "two"})
-    change = applying(cli, [written("StatefulSet", "db")])
-    assert cli.json(f"simulate {change}", [nodes(1), pod, live])["summary"]["outage"] == 1
+@pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+def test_leaving_on_delete_replaces_the_pods_that_are_behind(cli, kind):
+    old = workload("db", "n1", kind=kind, labels={"controller-revision-hash": "one"})[0]
+    spec = written(kind, "db")["spec"] | {"updateStrategy": {"type": "OnDelete"}}
+    live = manifest(kind, "db", spec=spec, status={"updateRevision": "two"})
+    report = cli.json(f"simulate {applying(cli, [written(kind, 'db')])}", [nodes(1), old, live])
+    assert [each["cause"] for each in report["displaced"]] == ["Applied"]
 
 
 @pytest.mark.parametrize("command", ["check --fail-on error", "simulate --fail-on blocked"])
