@@ -85,6 +85,18 @@ def test_the_plain_manifests_are_current(tmp_path):
     assert read(ROOT / "deploy" / "manifests") == read(tmp_path), "run deploy/render.sh"
 
 
+def test_no_plain_manifest_grants_a_right_that_needs_the_admission_policy():
+    for name in ("job", "cronjob", "deployment"):
+        text = (ROOT / "deploy" / "manifests" / f"{name}.yaml").read_text()
+        verbs = set().union(*rights(list(yaml.safe_load_all(text))).values())
+        assert verbs == {"get", "list", "watch", "create", "update"}
+
+
+def test_the_scheduler_may_write_an_allocation_on_kubernetes_1_36():
+    granted = rights(render(scheduler=ON), "descheduler-scheduler")
+    assert granted[None, "resourceclaims/binding.resource.k8s.io", None] == {"patch"}
+
+
 def test_the_schema_knows_every_value_that_a_template_reads():
     known = json.loads((CHART / "values.schema.json").read_text())["properties"]
     text = "".join(path.read_text() for path in (CHART / "templates").iterdir())

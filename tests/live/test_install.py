@@ -115,7 +115,8 @@ def test_the_scheduler_leads_binds_and_preempts_under_its_own_account(cluster, t
 def test_the_server_accepts_the_plain_manifests(cluster):
     manifests = ROOT / "deploy" / "manifests"
     applied = cluster.kubectl("apply", "--dry-run=server", "-o", "name", "-f", manifests)
-    assert {line.split(".")[0] for line in applied.split()} >= {"job", "cronjob", "deployment"}
+    kinds = {line.split(".")[0] for line in applied.split()}
+    assert kinds >= {"job", "cronjob", "deployment", "validatingadmissionpolicybinding"}
 
 
 def test_its_pods_are_admitted_at_the_restricted_level(cluster, tmp_path):

@@ -6,8 +6,10 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The policy does not load, so every cycle is skipped.
-          description: The log names the line. Check the mended file with `restow validate`.
+          summary: The policy or the scheduler configuration does not load.
+          description: >-
+            The log names the line, and says whether cycles are skipped or the last good policy
+            stays in force. Check the mended file with `restow validate`.
       - alert: RestowCyclesFailing
         expr: >-
           increase(restow_cycles_total{result="failed"}[1h]) > 0

@@ -161,8 +161,9 @@ subjects:
 - apiGroups: [""]
   resources: [persistentvolumeclaims, persistentvolumes, pods/status]
   verbs: [patch]
+{{- /* From Kubernetes 1.36, writing an allocation also takes resourceclaims/binding. */}}
 - apiGroups: [resource.k8s.io]
-  resources: [resourceclaims, resourceclaims/status]
+  resources: [resourceclaims, resourceclaims/binding, resourceclaims/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [pods]
