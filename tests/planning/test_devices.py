@@ -77,6 +77,12 @@ def test_a_replacement_may_wait_for_the_old_pods_device_unless_another_pod_waits
     assert held(plan(over_fabric(pod("earlier", **ONE)), TAINTS)) == {"a-0": "NoRoom"}
 
 
+def test_a_pod_stays_if_the_device_that_it_would_free_cannot_be_judged():
+    *objects, offer = over_fabric()
+    offer["spec"]["devices"][0]["taints"] = [{"key": "worn", "effect": "NoSchedule"}]
+    assert held(plan([*objects, offer], TAINTS)) == {"a-0": "Unpredictable"}
+
+
 def test_room_is_made_for_a_constraint_that_counting_does_not_see():
     devices = [d.device(f"gpu-{at}", numa=at % 2) for at in range(4)]
     pair = d.template("pair", 2, constraints=[{"matchAttribute": NUMA}])

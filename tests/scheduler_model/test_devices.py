@@ -45,6 +45,20 @@ def test_a_selector_matches_or_says_why_it_cannot(expression, expected):
     assert selectors.DeviceSelector(expression)(d.DRIVER, device) == expected
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        f'device.capacity["{d.DRIVER}"].memory >= quantity("8Gi")',
+        f"{OWN}.new > {OWN}.old",
+        f'string({OWN}.new).startsWith("1")',
+    ],
+)
+def test_a_quantity_or_a_version_is_not_compared_as_text(expression):
+    written = d.device("a", "40Gi", new={"version": "1.10.0"}, old={"version": "1.9.0"})
+    (device,) = record(d.offer("n1", [written])).devices
+    assert "overload" in selectors.DeviceSelector(expression)(d.DRIVER, device)
+
+
 def test_without_the_library_the_doubt_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cel_expr_python", None)
     monkeypatch.setattr(selectors, "_environment", selectors._environment.__wrapped__)
@@ -55,7 +69,6 @@ def test_without_the_library_the_doubt_names_the_extra(monkeypatch):
 
 TAINTED = d.device("a", spec={"taints": [{"key": "worn", "effect": "NoSchedule"}]})
 RULE = {"deviceSelector": {"pool": "n1"}, "taint": {"key": "worn", "effect": "NoExecute"}}
-WAITS = d.device("a", spec={"bindingConditions": ["Attached"]})
 BY_VERSION = {
     "a taint counts from 1.36": ([d.offer("n1", [TAINTED])], (1, 36), "n1", ""),
     "a taint rule counts from 1.37": (
@@ -63,7 +76,6 @@ BY_VERSION = {
         *((1, 37), "n1", ""),
     ),
     "an incomplete pool is skipped from 1.35": ([d.offer("n1", 1, slices=2)], (1, 35), "n1", ""),
-    "binding conditions are allowed from 1.36": ([d.offer("n1", [WAITS])], (1, 36), "", "n1"),
 }
 
 
@@ -83,8 +95,16 @@ def test_from_1_35_an_earlier_option_scores_higher_and_the_plan_does_not_rely_on
     assert "score for firstAvailable" in why_unknown(record(WANTS), later)
 
 
+def one_device(**spec):
+    return d.offer("n1", [d.device("a", spec=spec)]), d.claim("c", 1)
+
+
 DOUBTS = {
     "steps": (d.offer("n1", 24), d.claim("c", 12, [d.option(13), d.option(14)])),
+    "has taints": (d.offer("n1", [TAINTED]), d.claim("c", 1)),
+    "is partitionable": one_device(consumesCounters=[{"counterSet": "a", "counters": {"b": {}}}]),
+    "multiple allocations": one_device(allowMultipleAllocations=True),
+    "binding conditions": one_device(bindingConditions=["Attached"]),
     "Key not found": (d.offer("n1", 1), d.claim("c", d.option(1, f"{OWN}.numa == 0"))),
     "being updated": (d.offer("n1", 1, slices=2), d.claim("c", d.option("All"))),
     "lists a device twice": (d.offer("n1", [d.device("a")] * 2), d.claim("c", 1)),
@@ -145,6 +165,20 @@ def test_the_first_user_of_a_named_claim_decides_where_the_next_one_goes():
         PLACER.bind(record(pod("first", **d.named("c"))), "n2", state)
         assert refusals(state, WANTS) == {"n1": "resourceclaim not available on the node"}
     assert fits(state, WANTS) == "n1 n2"
+
+
+def test_a_device_stays_taken_for_a_sharer_whose_reservation_is_not_written_yet():
+    first, slow = pod("first", "n1", **d.named("shared")), pod("slow", **d.named("shared"))
+    shared = d.claim("shared", 1)
+    state = state_of(d.offer("n1", 1), shared, d.claim("c", 1))
+    state.devices.allocating = True
+    PLACER.bind(record(slow), "n1", state)
+    for seen in (d.allocated(shared, "n1", ["gpu-0"], first), shared):
+        state.put("ResourceClaim", record(seen))
+        assert fits(state, WANTS) == ""
+    for seen in (d.allocated(shared, "n1", ["gpu-0"], slow), shared):
+        state.put("ResourceClaim", record(seen))
+    assert fits(state, WANTS) == "n1"
 
 
 def test_preemption_frees_cpu_but_no_device():

@@ -18,7 +18,7 @@ from restow._base.errors import RestowError
 from restow._cluster.cohorts import Cohorts, Query
 from restow._cluster.columns import NodeColumns, Vector
 from restow._cluster.controller import Controller
-from restow._cluster.devices.claims import CLAIM, DeviceClaim
+from restow._cluster.devices.claims import CLAIM
 from restow._cluster.devices.use import ASSUMED, DeviceUse
 from restow._cluster.load.tracking import Loads
 from restow._cluster.node import FenceMark, Node
@@ -282,8 +282,7 @@ class ClusterState:
         elif kind in (CLAIM, ASSUMED):
             self.devices.store(key, record, assumed=kind == ASSUMED)
         self.on_rollback(ClusterState._store, self, kind, key, earlier)
-        # Once a claim is allocated or gone, what was assumed of it has had its day.
-        if kind == CLAIM and (not isinstance(record, DeviceClaim) or record.allocation):
+        if kind == CLAIM and self.devices.supersedes_assumed(key, record):
             self._store(ASSUMED, key, None)
 
     def _link(self, pod: Pod) -> None:

@@ -20,12 +20,12 @@ from restow._cluster.values import (
 
 CLAIM, TEMPLATE = "ResourceClaim", "ResourceClaimTemplate"
 
-# The name and UID of a pod that has reserved a claim. Anything but a pod has no name here.
+# An entry of `reservedFor`, as a name and a UID. The name is empty unless the entry is a pod.
 Consumer = tuple[str, str]
 
 
 class DeviceKind(Value, frozen=True):
-    """The devices that a request would take."""
+    """What a request demands of each device: its class, selectors, tolerations and capacity."""
 
     device_class: str
     selectors: tuple[str, ...] = ()
@@ -41,12 +41,12 @@ class Option(Value, frozen=True):
 
     name: str
     kind: DeviceKind
-    count: int | None  # None for every device of its kind
+    count: int | None  # None for the allocation mode `All`
     admin: bool = False
 
 
 class Constraint(Value, frozen=True):
-    attribute: str  # the devices must agree in it; "" for a constraint that is not modelled
+    attribute: str  # its `matchAttribute`, or "" for any other kind of constraint
     requests: tuple[str, ...]
 
     def covers(self, option: Option) -> bool:
@@ -55,7 +55,7 @@ class Constraint(Value, frozen=True):
 
 
 class ClaimSpec(Value, frozen=True):
-    requests: tuple[tuple[Option, ...], ...]  # for each, its options in order of preference
+    requests: tuple[tuple[Option, ...], ...]  # each request's options, in order of preference
     constraints: tuple[Constraint, ...] = ()
 
 

@@ -24,7 +24,7 @@ class WireSelector(wire.Wire):
 
 
 def read_selectors(written: list[WireSelector] | None) -> tuple[str, ...]:
-    """A selector of an unknown form gives an empty expression, which can't be evaluated."""
+    """Return the CEL expressions. A selector that isn't CEL becomes "", which fails to compile."""
     return tuple(intern(each.cel.expression) if each.cel else "" for each in written or ())
 
 
@@ -58,7 +58,7 @@ class Reach(SlimValue, frozen=True):
 
 
 class Attribute(SlimValue, frozen=True, omit_defaults=True):
-    """One field is set. Two attributes are equal only if their types are."""
+    """A device's attribute. Each type has its own field, so values of two types never match."""
 
     number: int | None = field(default=None, name="int")
     flag: bool | None = field(default=None, name="bool")
@@ -148,7 +148,7 @@ class _Device(_Reaching):
     allow_multiple_allocations: bool = False
     binds_to_node: bool = False
     binding_conditions: list[str] | None = None
-    basic: wire.Present | None = None  # where v1beta1 keeps all of these
+    basic: wire.Present | None = None  # v1beta1 nests the fields above under this key
 
 
 class _Pool(wire.Wire):
@@ -220,7 +220,7 @@ class TaintRule(Value, frozen=True):
     namespace: ClassVar[str] = ""
 
     name: str
-    devices: DeviceId | None  # an empty part matches any, and None matches no device
+    devices: DeviceId | None  # an empty part is a wildcard, and None selects no device
     taint: Taint
 
     def selects(self, device: DeviceId) -> bool:

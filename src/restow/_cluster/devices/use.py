@@ -1,9 +1,9 @@
-"""Which devices are taken, kept current as claims and pods come and go.
+"""Track which devices are taken, as claims and pods come and go.
 
-A device is taken while a claim's allocation lists it. When the last pod that reserved the claim has
-gone or finished, Kubernetes clears the allocation. That is done here as soon as the pod leaves the
-state, and undone if it is put back. So a trial that deletes a pod frees its devices, and a run
-doesn't plan on the moment before the controller has caught up.
+A device is taken while a claim's allocation lists it. Kubernetes clears the allocation once the
+last pod that reserved the claim has gone or finished. This module does so as soon as that pod
+leaves the state, and undoes it if the pod is put back. So a trial that deletes a pod frees its
+devices, and a run doesn't depend on how far the claim controller lags behind.
 """
 
 from collections import Counter
@@ -18,7 +18,7 @@ ASSUMED = "AssumedResourceClaim"
 
 
 def as_consumer(pod: Pod) -> Consumer:
-    """A replacement goes by its name alone, since a simulation gives it a UID when it starts."""
+    """Identify a pod in `reservedFor`. A planned replacement has no UID until it starts."""
     return pod.name, "" if pod.origin else pod.uid
 
 
@@ -37,7 +37,7 @@ class _Holding:
 
 class DeviceUse:
     def __init__(self, find_pod: Callable[[str, str], Pod | None]) -> None:
-        # Set for `restow schedule`, which may give a device away only once its claim is cleared.
+        # `restow schedule` sets this. It may reuse a device only once the real claim is cleared.
         self.allocating = False
         self.revision = 0
         self.holders: dict[DeviceId, tuple[DeviceClaim, ...]] = {}
@@ -47,7 +47,7 @@ class DeviceUse:
         self._holdings: dict[tuple[bool, str, str], _Holding] = {}
 
     def store(self, key: tuple[str, str], claim: object, *, assumed: bool) -> None:
-        """Follow a change to one claim. Anything but a DeviceClaim stands for its deletion."""
+        """Record a change to one claim. Any value but a DeviceClaim means that it was deleted."""
         gone: set[Consumer] = set()
         if earlier := self._holdings.pop((assumed, *key), None):
             gone = set(earlier.claim.consumers) - set(earlier.users)
@@ -61,6 +61,22 @@ class DeviceUse:
             self._holdings[assumed, *key] = holding = _Holding(claim, assumed, users)
             self._index(holding, 1)
 
+    def supersedes_assumed(self, key: tuple[str, str], claim: object) -> bool:
+        """Whether a claim that was read from the API server makes the assumed one needless.
+
+        The assumed claim stays while a pod that shares it has yet to be written to `reservedFor`.
+        Otherwise its devices could be given away before that pod's binding writes them again.
+        """
+        if not isinstance(claim, DeviceClaim):
+            return True
+        if not claim.allocation:
+            return False
+        assumed = self._holdings.get((True, *key)) if self.allocating else None
+        if not (assumed and assumed.claim.allocation):
+            return True
+        differs = assumed.claim.allocation.devices != claim.allocation.devices
+        return differs or set(assumed.users) <= set(claim.consumers)
+
     def follow(self, pod: Pod, *, present: bool) -> None:
         """Note that a pod has entered or left the state."""
         consumer = as_consumer(pod)
@@ -73,7 +89,7 @@ class DeviceUse:
                     self._count(holding.claim, -1 if was_in_force else 1)
 
     def allocated(self, namespace: str, name: str) -> tuple[DeviceClaim | None, set[Consumer]]:
-        """The claim with the allocation that is in force, if one is, and the users of that."""
+        """Return the claim and the pods that use it, or None if it has no allocation in force."""
         found = (self._holdings.get((assumed, namespace, name)) for assumed in (True, False))
         holdings = [each for each in found if each and each.in_force]
         if not holdings:
@@ -83,7 +99,7 @@ class DeviceUse:
         return claim, {user for each in alike for user in each.users}
 
     def freed_by(self, pod: Pod) -> Iterator[DeviceId]:
-        """The devices of the claims that have no user but this pod."""
+        """Yield the devices that the pod would free by leaving, since no other pod shares them."""
         alone = (as_consumer(pod),)
         for holding in self._reserved_by(pod):
             claim = holding.claim
@@ -93,7 +109,7 @@ class DeviceUse:
                 yield from (each.device for each in claim.allocation.devices if not each.admin)
 
     def consumed(self, device: DeviceId) -> Counter[str] | None:
-        """How much of its capacity the shares of a device use. None if a claim has all of it."""
+        """Sum the capacity that claims consume of a device. Return None if one holds it whole."""
         used: Counter[str] = Counter()
         # A claim may be listed twice: as it was assumed, and as it was read.
         once = {(it.namespace, it.name): it.allocation for it in self.holders.get(device, ())}
@@ -106,7 +122,7 @@ class DeviceUse:
         return used
 
     def take_changes(self) -> set[DeviceId]:
-        """The devices whose holders have changed since the last call, for the one cache of them."""
+        """Return the devices whose holders changed since the last call. Only Inventory calls it."""
         changed, self._changed = self._changed or set(), set()
         return changed
 

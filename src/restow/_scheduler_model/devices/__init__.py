@@ -1,1 +1,1 @@
-"""The model of Dynamic Resource Allocation, which the DynamicResources plugin stands on."""
+"""The model of Dynamic Resource Allocation, which the DynamicResources plugin uses."""

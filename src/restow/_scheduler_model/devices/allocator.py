@@ -21,7 +21,7 @@ _MOST_STEPS: Final = 2_000
 
 
 class AllocationError(Exception):
-    """The scheduler would fail rather than refuse the node, or the search has run out of steps."""
+    """The outcome is unknown: the scheduler would hit an error, or the search ran out of steps."""
 
 
 class Pick(NamedTuple):
@@ -71,7 +71,7 @@ class _Search:
                 matches = inventory.matches(option.kind)
                 among = matches.usable if option.count else matches.selected
                 self._candidates[option] = [row for row in rows if among[row]]
-                if not matches.whole:
+                if not matches.exclusive:
                     tainted = (it for it in rows if matches.selected[it] and not matches.usable[it])
                     self._turned_down.update(row for row in tainted if inventory.free[row])
             fewest[claim] += min(it.count or len(self._candidates[it]) for it in options)
@@ -79,7 +79,7 @@ class _Search:
             raise AllocationError(f"a claim asks for more than {MOST_DEVICES} devices")
 
     def meet(self, number: int) -> bool:
-        """Meet this request and all after it. On failure, `picks` is left as it was."""
+        """Pick devices for this request and all later ones. A failure leaves `picks` unchanged."""
         if number == len(self._requests):
             return True
         claim, options = self._requests[number]
@@ -96,7 +96,10 @@ class _Search:
         return False
 
     def may_miscount(self) -> bool:
-        """kube-scheduler doesn't give back the counters of a device that it has turned down."""
+        """Whether a picked device shares counters with one that was turned down.
+
+        kube-scheduler goes on counting the counters of a device that it has turned down.
+        """
         rows = self._inventory.rows
         return any(
             rows[row].pool is rows[pick.row].pool
@@ -109,8 +112,9 @@ class _Search:
         if not wanted:
             return self.meet(number + 1)
         claim = self._requests[number][0]
-        # Hopeless tries are skipped, unless the scheduler's would leave counters behind.
-        skips = self._inventory.matches(option.kind).whole or not self._claims[claim].constraints
+        # Skip the tries that have too few devices left, unless they matter to `may_miscount`.
+        exclusive = self._inventory.matches(option.kind).exclusive
+        skips = exclusive or not self._claims[claim].constraints
         tries = len(rows) - wanted + 1 if skips else len(rows)
         for at in range(tries if option.count else 1):
             self._steps += 1
@@ -124,7 +128,7 @@ class _Search:
         return False
 
     def _is_open(self, claim: int, option: Option, row: int) -> bool:
-        """Admin access may use a device that is taken, but not twice in one claim."""
+        """Whether the device is available. Admin access may use a taken one, once per claim."""
         rivals = (pick for pick in self.picks if pick.row == row and pick.share is None)
         if option.admin:
             return all(pick.claim != claim for pick in rivals)
@@ -136,7 +140,7 @@ class _Search:
             inventory.matches(option.kind).usable[row] and self._is_open(claim, option, row)
         ):
             return None
-        if inventory.is_shareable(row) and (share := self._share(option, row)) is None:
+        if inventory.rows[row].device.shareable and (share := self._share(option, row)) is None:
             return None
         if inventory.rows[row].device.counters and not self._has_counters(row):
             return None
@@ -153,9 +157,8 @@ class _Search:
             if rule.attribute and rule.covers(new.option):
                 value = self._attribute(new.row, rule.attribute)
                 earlier = (p for p in self.picks if p.claim == new.claim and rule.covers(p.option))
-                if value is None or value != self._attribute(
-                    next(earlier, new).row, rule.attribute
-                ):
+                first = next(earlier, new)
+                if value is None or value != self._attribute(first.row, rule.attribute):
                     return False
         return True
 

@@ -1,4 +1,4 @@
-"""What a pod needs of devices: the claims that it names, and how each of them stands."""
+"""Resolve a pod's device claims, and tell which of them are allocated already."""
 
 from collections import Counter
 from typing import Final, NamedTuple
@@ -36,7 +36,7 @@ class Demand(NamedTuple):
 
 
 def demand_of(pod: Pod, state: ClusterState, *, anew: bool = False) -> Demand:
-    """With `anew`, give what the replacement of a placed pod would need once that pod has gone."""
+    """Resolve the pod's claims. With `anew`, resolve its replacement's, once the pod has gone."""
     claims: dict[str, DeviceClaim] = {}
     consumer, rejection = as_consumer(pod), ""
     for entry in pod.shape.device_claims:
@@ -69,7 +69,7 @@ def _claim_of(
             return f'pod "{pod.key}": ResourceClaim not created yet'
         if template is None:
             return f'resourceclaimtemplate "{entry.template}" not found'
-        # The controller will make it. No real claim can have this name.
+        # The controller will create this claim. The slash keeps its name apart from real ones.
         return DeviceClaim(pod.namespace, f"{pod.name}/{entry.name}", template.spec)
     if not name:
         return None
@@ -91,7 +91,7 @@ def _missing_class(spec: ClaimSpec, state: ClusterState) -> str:
 
 
 def backed_resources(shape: Shape, state: ClusterState) -> dict[str, DeviceKind]:
-    """The pod's extended resources that devices stand in for, on nodes that have none of them."""
+    """Map the pod's extended resources that a DeviceClass backs to that class's devices."""
     if state.version < Since.DEVICES_BACK_RESOURCES or not any("/" in it for it in shape.requests):
         return {}
     backed = Inventory.of(state).backed
@@ -117,7 +117,7 @@ def uses_devices(shape: Shape, state: ClusterState) -> bool:
 
 
 def quota_charge(shape: Shape, state: ClusterState) -> Counter[str]:
-    """What the claims that are made for one pod use of a ResourceQuota."""
+    """Return what a ResourceQuota is charged for the claims that a pod's templates generate."""
     charge: Counter[str] = Counter()
     for entry in shape.device_claims:
         if template := state.get(TEMPLATE, ClaimTemplate, shape.namespace, entry.template):

@@ -1,7 +1,7 @@
-"""On which nodes a pod's claims can be allocated, and why that can't always be told.
+"""Find the nodes on which a pod's claims can be allocated, or say why the model can't tell.
 
-Claims for a number of like devices are judged by counting, for all nodes at once. Others need a
-search on each node that passes the count, and it is repeated only where a device has changed.
+Claims that only ask for a number of like devices are judged by counting, for all nodes at once.
+Other claims need a search on each node, which is repeated only where a device has changed.
 """
 
 from collections import Counter
@@ -30,9 +30,9 @@ Claims = tuple[ClaimSpec, ...]
 
 
 class Fit(NamedTuple):
-    """Good until the state changes."""
+    """Each node's verdict on a pod's claims. It is valid until the state changes."""
 
-    score: Vector  # for each node, how early its options come in their lists; or _REFUSED
+    score: Vector  # each node's raw score for `firstAvailable`, or _REFUSED
     failures: dict[int, str]  # by node, why the scheduler may fail there
 
     @property
@@ -70,13 +70,13 @@ def fewest_devices(claims: Claims) -> Counter[DeviceKind]:
 
 
 def is_countable(inventory: Inventory, claims: Claims) -> bool:
-    """Whether a node can meet the claims just if it has `fewest_devices` free."""
+    """Whether counting decides the claims: they fit exactly where `fewest_devices` are free."""
     options, fewest = _options(claims), fewest_devices(claims)
     return (
         sum(each.count or MOST_DEVICES + 1 for each in options) == fewest.total() <= MOST_DEVICES
         and len(fewest) <= 1
         and not any(claim.constraints for claim in claims)
-        and all(inventory.matches(kind).whole for kind in fewest)
+        and all(inventory.matches(kind).exclusive for kind in fewest)
     )
 
 
@@ -85,7 +85,7 @@ def _options(claims: Claims) -> list[Option]:
 
 
 class _Table:
-    """The verdict of every node on one list of claims."""
+    """Caches every node's verdict on one list of claims, and updates it as devices are taken."""
 
     def __init__(self, inventory: Inventory, claims: Claims) -> None:
         self._inventory, self._claims, self._options = inventory, claims, _options(claims)
@@ -93,7 +93,7 @@ class _Table:
         self._fewest = {
             kind: count
             for kind, count in fewest_devices(claims).items()
-            if inventory.matches(kind).whole
+            if inventory.matches(kind).exclusive
         }
         self._points = {
             (number, option): _MOST_OPTIONS - at
@@ -103,7 +103,7 @@ class _Table:
             if "/" in option.name
         }
         self._searched = Fit(np.full(inventory.size, _REFUSED), {})
-        self._load: Vector | None = None  # of the devices, at the last search
+        self._load: Vector | None = None  # `inventory.load` at the last search
         self._latest: tuple[int, Fit] | None = None
 
     def current(self) -> Fit:
@@ -134,7 +134,7 @@ class _Table:
                     changed[inventory.rows[row].pool.rows] = True
             stale = inventory.count(changed) > 0
         self._load = inventory.load.copy()
-        # A search checks the size of a claim before anything else.
+        # A claim for too many devices is an error even on a node that has too few.
         may_be_large = sum(each.count or MOST_DEVICES for each in self._options) > MOST_DEVICES
         for node in stale.nonzero()[0].tolist():
             score[node] = _REFUSED
@@ -153,7 +153,9 @@ class _Table:
         for option in self._options:
             matches = inventory.matches(option.kind)
             if matches.failure:
-                met = matches.failing & (inventory.free | option.admin | (not option.count))
+                # The scheduler skips a taken device. But a plan may free it by moving its holder.
+                tries_taken = option.admin or not option.count or not inventory.use.allocating
+                met = matches.failing & (inventory.free | tries_taken)
                 nodes = inventory.count(met).nonzero()[0].tolist()
                 yield from ((node, matches.failure) for node in nodes)
             if not option.count or inventory.version < Since.BROKEN_POOLS_SKIPPED:
@@ -164,7 +166,7 @@ class _Table:
 
 
 def unread_devices(shape: Shape, state: ClusterState) -> str | None:
-    """Say what was not read or understood, of all that the allocation of devices depends on."""
+    """Name what the allocation of devices depends on, if it was not read or not understood."""
     if state.version < Since.DEVICE_CLAIMS:
         return "their allocation is modelled only from Kubernetes 1.34"
     kinds = [CLASS, SLICE, CLAIM]
@@ -188,7 +190,7 @@ def unread_devices(shape: Shape, state: ClusterState) -> str | None:
 
 
 def device_doubt(pod: Pod, state: ClusterState) -> str | None:
-    """Why it can't be told where the pod gets its devices. A placed pod stands for its next one."""
+    """Say why the model can't predict the devices of a pod, or of a placed pod's replacement."""
     shape, backed = pod.shape, backed_resources(pod.shape, state)
     if not (shape.claims_devices or backed):
         return None
@@ -217,7 +219,7 @@ def _unmodelled(pod: Pod, state: ClusterState) -> Iterator[str]:
     fit = fit_of(shape, claims, state)
     if not (fit.failures or fit.score.max(initial=0) > 0):
         return
-    # One error ends the whole attempt, but the scheduler gets that far only on these nodes.
+    # One error ends the whole attempt, but earlier filters keep the allocator off other nodes.
     tried = nodes.admitting(shape.node_rule) & nodes.unfenced.tolerated_by(shape.tolerations)
     for node in sorted(fit.failures):
         if tried[node]:

@@ -1,6 +1,7 @@
 """The devices that each node can reach, as NumPy columns with one row a device.
 
-It is built anew when nodes, slices, classes or taint rules change, and follows claims in place.
+The inventory is rebuilt when nodes, slices, classes or taint rules change. When a claim changes,
+only the rows of its devices are updated.
 """
 
 from collections import Counter, defaultdict
@@ -34,7 +35,7 @@ from restow._scheduler_model.devices.selectors import selector_for
 _Nodes = frozenset[int]
 
 
-def within(reach: Reach, nodes: NodeColumns) -> Mask:
+def nodes_in_reach(reach: Reach, nodes: NodeColumns) -> Mask:
     if reach.node:
         return nodes.named([reach.node])
     return nodes.admitting(NodeRule(terms=reach.terms))
@@ -44,7 +45,7 @@ def within(reach: Reach, nodes: NodeColumns) -> Mask:
 class Pool:
     counters: dict[str, int] = field(default_factory=dict)
     rows: list[int] = field(default_factory=list)
-    # Its devices that consume counters, whether or not a node can reach them.
+    # The counters that each device consumes, whether or not a node can reach that device.
     partitions: dict[DeviceId, Resources] = field(default_factory=dict)
 
 
@@ -56,13 +57,13 @@ class Row(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """The devices of one kind."""
+    """Which rows of the inventory match one DeviceKind."""
 
-    selected: Mask  # by its selectors and its capacity
-    usable: Mask  # those of them that it may take when they are free
-    whole: bool  # none of these is shared or consumes counters, so counting them is exact
-    failing: Mask  # the devices of which it can't be told
-    failure: str
+    selected: Mask  # the devices that pass its selectors and have the capacity that it asks for
+    usable: Mask  # the selected devices whose taints it tolerates
+    exclusive: bool  # no usable device is shared or consumes counters, so counting them is exact
+    failing: Mask  # the devices that the model can't judge
+    failure: str  # why it can't judge the first of them
 
 
 class Inventory:
@@ -70,12 +71,13 @@ class Inventory:
         self._state, self._nodes, self.use = state, state.nodes, state.devices
         self.version, self.size = state.version, len(state.nodes)
         self.rows: list[Row] = []
-        self.tables = Recent(256)  # for what others derive from it
-        # By node, a pool of which not all devices are known, and one that repeats a name.
+        self.tables = Recent(256)  # caches what is derived from this inventory
+        # For each node, the name of a pool that lacks a slice, and of one that repeats a device.
         self.incomplete: dict[int, str] = {}
         self.invalid: dict[int, str] = {}
         self._rows_of: dict[DeviceId, tuple[int, ...]] = {}
-        # Devices with the same nodes form a group. The first groups are the single nodes.
+        # Devices that the same nodes can reach form a group. A group of one node has that node's
+        # index. Wider groups are numbered after the last node.
         self._wide: dict[_Nodes, int] = {}
         self._reached: dict[Reach, _Nodes] = {}
         groups: list[int] = []
@@ -86,14 +88,14 @@ class Inventory:
         self._members: defaultdict[int, list[int]] = defaultdict(list)
         for row, group in enumerate(groups):
             self._members[group].append(row)
-        self.free = np.ones(len(self.rows), dtype=np.bool_)  # shareable devices may be in part
-        self.load = np.zeros(len(self.rows), dtype=np.int64)  # changes with what a device has left
+        self.free = np.ones(len(self.rows), dtype=np.bool_)  # a partly shared device counts as free
+        self.load = np.zeros(len(self.rows), dtype=np.int64)  # a fingerprint of each device's use
         self.use.take_changes()
         self.update(self.use.holders)
 
     @classmethod
     def of(cls, state: ClusterState) -> "Inventory":
-        kept, revisions = state.attached(_Kept), state.revisions
+        kept, revisions = state.attached(_Cached), state.revisions
         key = state.version, revisions[SLICE], revisions[CLASS], revisions[TAINT_RULE]
         if not (kept.inventory and kept.key == key and kept.index is state.nodes.index):
             kept.inventory, kept.key, kept.index = cls(state), key, state.nodes.index
@@ -105,12 +107,10 @@ class Inventory:
         for device in changed:
             held = device in self.use.holders
             for row in self._rows_of.get(device, ()):
-                used = self.use.consumed(device) if held and self.is_shareable(row) else None
+                shared = held and self.rows[row].device.shareable
+                used = self.use.consumed(device) if shared else None
                 self.free[row] = not held or used is not None
                 self.load[row] = held if used is None else hash(frozenset(used.items()))
-
-    def is_shareable(self, row: int) -> bool:
-        return self.rows[row].device.shareable and self.version >= Since.CONSUMABLE_CAPACITY
 
     def on(self, node: int) -> list[int]:
         """The rows of the devices that a node can reach, in the order in which they are tried."""
@@ -137,7 +137,7 @@ class Inventory:
 
     @cached_property
     def backed(self) -> dict[str, DeviceKind]:
-        """The extended resources that a class stands in for. Of several, the newest class wins."""
+        """Map each extended resource that a DeviceClass backs to the newest such class."""
         if self.version < Since.DEVICES_BACK_RESOURCES or self.use.allocating:
             return {}
         classes = sorted(self._state.all(CLASS, DeviceClass), key=lambda c: (-c.created, c.name))
@@ -158,10 +158,8 @@ class Inventory:
         ]
         selected, usable, failing = np.zeros((3, len(self.rows)), dtype=np.bool_)
         rules = list(self._state.all(TAINT_RULE, TaintRule))
-        failure, whole, version = "", True, self.version
+        failure, exclusive = "", True
         for at, (name, device, _, _) in enumerate(self.rows if found else ()):
-            if device.has_binding_conditions and version < Since.DEVICE_BINDING:
-                continue
             answer: bool | str = True
             for selector in selectors:
                 if (answer := selector(name[0], device)) is not True:
@@ -169,23 +167,37 @@ class Inventory:
             if isinstance(answer, str):
                 failing[at] = True
                 failure = failure or f"a selector fails on the device {'/'.join(name)}: {answer}"
-            elif answer and device.has_binding_conditions and self.use.allocating:
+            elif answer and (feature := self._unmodelled_feature(device)):
                 failing[at] = True
-                failure = "a device has binding conditions, which only kube-scheduler waits for"
+                failure = failure or f"the device {'/'.join(name)} {feature}"
             elif answer and (not kind.capacity or share_of(device, kind.capacity) is not None):
                 selected[at] = True
-                if self._may_take(name, device, kind, rules):
+                if not (device.taints or rules) or self._tolerates(kind, name, device, rules):
                     usable[at] = True
-                    whole = whole and not (device.counters or self.is_shareable(at))
-        return Matches(selected, usable, whole, failing, failure)
+                    exclusive = exclusive and not (device.counters or device.shareable)
+        return Matches(selected, usable, exclusive, failing, failure)
 
-    def _may_take(
-        self, name: DeviceId, device: Device, kind: DeviceKind, rules: list[TaintRule]
+    def _unmodelled_feature(self, device: Device) -> str | None:
+        """Name a feature of the device whose effect on the scheduler can't be predicted.
+
+        The API server drops a field whose feature gate is off. So a field that is too new for this
+        version shows that someone has turned its gate on, but not that the scheduler has it on too.
+        """
+        if device.has_binding_conditions:
+            return "has binding conditions, which are not modelled"
+        for used, since, feature in (
+            (device.taints, Since.DEVICE_TAINTS, "has taints"),
+            (device.counters or device.reach, Since.PARTITIONABLE_DEVICES, "is partitionable"),
+            (device.shareable, Since.CONSUMABLE_CAPACITY, "allows multiple allocations"),
+            (device.binds_to_node, Since.DEVICE_BINDING, "binds to a node"),
+        ):
+            if used and self.version < since:
+                return f"{feature}, which is modelled only from Kubernetes {since[0]}.{since[1]}"
+        return None
+
+    def _tolerates(
+        self, kind: DeviceKind, name: DeviceId, device: Device, rules: list[TaintRule]
     ) -> bool:
-        if device.counters and self.version < Since.PARTITIONABLE_DEVICES:
-            return False
-        if not (device.taints or rules) or self.version < Since.DEVICE_TAINTS:
-            return True
         ruled = rules if self.version >= Since.DEVICE_TAINT_RULES else ()
         taints = (*device.taints, *(rule.taint for rule in ruled if rule.selects(name)))
         return all(
@@ -193,11 +205,10 @@ class Inventory:
         )
 
     def _pools(self) -> list[list[ResourceSlice]]:
-        """In the order of 1.36. Before it, the scheduler's order of pools and slices is random."""
+        """Group the slices by pool, in the order of 1.36. Older schedulers use a random order."""
         pools: defaultdict[tuple[str, str], list[ResourceSlice]] = defaultdict(list)
         for each in sorted(self._state.all(SLICE, ResourceSlice), key=lambda each: each.name):
-            if each.reach or self.version >= Since.PARTITIONABLE_DEVICES:
-                pools[each.driver, each.pool].append(each)
+            pools[each.driver, each.pool].append(each)
 
         def order(slices: list[ResourceSlice]) -> tuple[bool, str, str]:
             waits = any(it.has_binding_conditions for each in slices for it in each.devices)
@@ -222,7 +233,7 @@ class Inventory:
                     yield wide or min(own)
 
     def _offered_to(self, slices: list[ResourceSlice], newest: int) -> list[_Nodes]:
-        """The nodes that use each slice. A node sees the newest generation that reaches it."""
+        """List the nodes that use each slice. A node uses the newest generation that reaches it."""
         reaching: defaultdict[int, list[int]] = defaultdict(list)
         for number, each in enumerate(slices):
             reaches = {each.reach} if each.reach else {device.reach for device in each.devices}
@@ -254,12 +265,14 @@ class Inventory:
             at = self._nodes.index.get(reach.node)
             return frozenset(() if at is None else [at])
         if reach not in self._reached:
-            self._reached[reach] = frozenset(within(reach, self._nodes).nonzero()[0].tolist())
+            self._reached[reach] = frozenset(
+                nodes_in_reach(reach, self._nodes).nonzero()[0].tolist()
+            )
         return self._reached[reach]
 
 
 @dataclass(slots=True)
-class _Kept:
+class _Cached:
     inventory: Inventory | None = None
     key: object = None
     index: object = None

@@ -1,4 +1,4 @@
-"""The devices chosen for one pod's claims, from the choice until the API server has it."""
+"""Reserve devices for a pod's claims in the state, and write that choice to the API server."""
 
 import uuid
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from restow._cluster.selectors import Requirement
 from restow._cluster.state import ClusterState
 from restow._scheduler_model.devices.allocator import AllocationError, allocate, as_allocation
 from restow._scheduler_model.devices.demand import backed_resources, demand_of, extended_claim
-from restow._scheduler_model.devices.inventory import Inventory, within
+from restow._scheduler_model.devices.inventory import Inventory, nodes_in_reach
 from restow._scheduler_model.framework import Api
 
 _API: Final = "/apis/resource.k8s.io/v1"
@@ -28,15 +28,15 @@ _NOT_CANONICAL: Final = (
 
 
 def assume_devices(pod: Pod, node: str, state: ClusterState) -> list[DeviceClaim] | None:
-    """Show in the state that the pod's claims are allocated and reserved for it, if they can be.
+    """Record the pod's claims as allocated and reserved. Return None if they don't fit the node.
 
-    Each is in force while the pod is on a node of the state.
+    The record counts only while the pod is on a node of the state.
     """
     claims = _chosen(pod, node, state)
     if claims is None and not state.devices.allocating:
-        # A plan books a pod at once that will get its devices when a terminating pod has gone.
+        # A plan also books a pod that must wait for the devices of a terminating pod.
         with state.trial():
-            for each in [it for it in state.pods() if it.terminating]:
+            for each in list(state.terminating):
                 state.delete("Pod", each.namespace, each.name)
             claims = _chosen(pod, node, state)
     for claim in claims or ():
@@ -65,7 +65,7 @@ def _chosen(pod: Pod, node: str, state: ClusterState) -> list[DeviceClaim] | Non
         claims.append(allocated or DeviceClaim(pod.namespace, name, spec))
     kept: list[DeviceClaim] = []
     for claim in claims:
-        if claim.allocation and within(claim.allocation.reach, nodes)[at]:
+        if claim.allocation and nodes_in_reach(claim.allocation.reach, nodes)[at]:
             kept.append(claim)
         elif claim.allocation and not _is_idle(claim, pod, state):
             return None
@@ -89,7 +89,9 @@ def _is_idle(claim: DeviceClaim, pod: Pod, state: ClusterState) -> bool:
 def idle_claim(pod: Pod, state: ClusterState) -> DeviceClaim | None:
     """Find a claim that keeps the pod off some node, and that no other pod has reserved."""
     for claim in demand_of(pod, state).claims:
-        confines = claim.allocation and not within(claim.allocation.reach, state.nodes).all()
+        confines = (
+            claim.allocation and not nodes_in_reach(claim.allocation.reach, state.nodes).all()
+        )
         if confines and _is_idle(claim, pod, state):
             return claim
     return None
@@ -147,7 +149,7 @@ def _path(claim: DeviceClaim) -> str:
 
 
 def _patch(api: Api, claim: DeviceClaim, latest: Any, status: object = None, **meta: object) -> Any:
-    """Each write names the version that it has just read."""
+    """Patch the claim or its status. The write fails if the claim has changed since `latest`."""
     body = {"metadata": {"resourceVersion": latest["metadata"]["resourceVersion"], **meta}}
     if status is None:
         return api.request("PATCH", _path(claim), body)
@@ -155,7 +157,7 @@ def _patch(api: Api, claim: DeviceClaim, latest: Any, status: object = None, **m
 
 
 def _allocation(api: Api, allocation: Allocation, wanted: Any) -> dict[str, Any]:
-    """The driver's configuration is not in the state, so it is copied from the objects here."""
+    """Build `status.allocation`. The state lacks drivers' configuration, so it is fetched here."""
     options = dict(_named_options(wanted))
     chosen = {each.request: options.get(each.request) for each in allocation.devices}
     if not all(chosen.values()):

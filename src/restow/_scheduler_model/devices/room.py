@@ -1,7 +1,7 @@
 """Count devices like any other resource, for the cheap bounds that guide a search for room.
 
-A pod never fits a node that has less `free` than it `asked`. The reverse holds only for claims that
-are countable, so the placer has the last word.
+A pod never fits a node that has less `free` than it `asked`. Having enough proves a fit only for
+countable claims, so the placer must confirm each result.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,21 +23,19 @@ from restow._scheduler_model.devices.demand import (
     uses_devices,
 )
 from restow._scheduler_model.devices.fitting import fewest_devices, is_countable, unread_devices
-from restow._scheduler_model.devices.inventory import Inventory, within
+from restow._scheduler_model.devices.inventory import Inventory, nodes_in_reach
 
 Resource = str | DeviceKind
 
 
 def asked(state: ClusterState, pod: Pod) -> Mapping[Resource, int]:
-    """What the pod needs free on a node. A placed pod stands for its replacement."""
+    """Return what the pod, or a placed pod's replacement, needs to find free on a node."""
     amounts: dict[Resource, int] = {name: n for name, n in pod.shape.requests.items() if n}
     if pod.shape.device_claims and not unread_devices(pod.shape, state):
-        claims, inventory = (
-            demand_of(pod, state, anew=bool(pod.node)).unallocated,
-            Inventory.of(state),
-        )
+        claims = demand_of(pod, state, anew=bool(pod.node)).unallocated
+        inventory = Inventory.of(state)
         for kind, count in fewest_devices(claims).items():
-            if not (matches := inventory.matches(kind)).failure and matches.whole:
+            if not (matches := inventory.matches(kind)).failure and matches.exclusive:
                 amounts[kind] = count
     return amounts
 
@@ -75,7 +73,7 @@ def free_at_rest(state: ClusterState, resource: Resource) -> Vector:
 
 
 class Holdings:
-    """What each pod would free by leaving. Devices are counted as they were when this was made."""
+    """Tells what each pod would free by leaving. It keeps the allocations that it began with."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
@@ -108,7 +106,7 @@ def overlap(state: ClusterState, one: Resource, other: Resource) -> bool:
 
 
 def without_counted_claims(state: ClusterState, pod: Pod) -> Pod:
-    """Return the pod without its claims, if `asked` says all that there is to say of them."""
+    """Return the pod without its claims if counting decides them, and otherwise unchanged."""
     if not pod.shape.device_claims or unread_devices(pod.shape, state):
         return pod
     demand = demand_of(pod, state)
@@ -120,7 +118,7 @@ def without_counted_claims(state: ClusterState, pod: Pod) -> Pod:
 
 
 def counting_suffices(state: ClusterState, pods: Sequence[Pod]) -> bool:
-    """Whether these unplaced pods have their devices wherever the sums of `asked` fit."""
+    """Whether adding up `asked` is enough to tell where these unplaced pods get their devices."""
     users = [pod for pod in pods if uses_devices(pod.shape, state)]
     kinds = {kind for pod in users for kind in kinds_for(state, pod)}
     counted = (without_counted_claims(state, pod) for pod in users)
@@ -132,7 +130,7 @@ def counting_suffices(state: ClusterState, pods: Sequence[Pod]) -> bool:
 
 
 def is_node_local(state: ClusterState, pod: Pod) -> bool:
-    """Whether placing the pod can take devices away from pods on its own node alone."""
+    """Whether the devices that the pod takes on one node leave every other node unaffected."""
     if not uses_devices(pod.shape, state) or unread_devices(pod.shape, state):
         return True
     if any(each.claim for each in pod.shape.device_claims):
@@ -154,7 +152,7 @@ def devices_when_empty(state: ClusterState, pod: Pod) -> Mask:
     fits = nodes.nowhere if demand.rejection else nodes.everywhere
     for claim in demand.claims:
         if claim.allocation:
-            fits = fits & within(claim.allocation.reach, nodes)
+            fits = fits & nodes_in_reach(claim.allocation.reach, nodes)
             continue
         for options in claim.spec.requests:
             fits = fits & np.any([supply(state, it.kind) >= (it.count or 1) for it in options], 0)
@@ -178,7 +176,7 @@ def have_devices(state: ClusterState, pods: Sequence[Pod], node: int) -> bool:
 
 
 def is_backed(state: ClusterState, resource: str) -> bool:
-    """Whether devices stand in for an extended resource, on the nodes that have none of it."""
+    """Whether a DeviceClass backs this extended resource, on the nodes that have none of it."""
     return _kind_of(state, resource) is not None
 
 

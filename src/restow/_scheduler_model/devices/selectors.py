@@ -1,11 +1,12 @@
 """Evaluate a device selector with the CEL library, which is imported when the first one is met.
 
-Python functions can't return CEL's opaque types. So quantities and versions are tagged bytes, in a
-form that is equal where their values are.
+Python functions can't return CEL's opaque types. So a quantity or a version is a list that holds
+one tagged byte string. Two such lists are equal if their values are, and CEL refuses to order them
+with `<` or to make a string of them, as Kubernetes does.
 """
 
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any, TypeVar
@@ -14,11 +15,12 @@ from restow._cluster.devices.offers import Attribute, Device
 from restow._cluster.quantity import parse_quantity
 
 _T = TypeVar("_T")
+_Opaque = Sequence[bytes]
 
 _NO_LIBRARY = 'the CEL library is missing; install the extra "devices": restow[devices]'
 _NUMBER = r"(?:0|[1-9][0-9]*)"
 _SEMVER = re.compile(rf"({_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-[0-9A-Za-z.-]+)?)(?:\+[0-9A-Za-z.-]+)?")
-# One attribute or capacity, read by its literal domain and name.
+# This matches an attribute or a capacity that is read by its literal domain and name.
 _READ = re.compile(
     r"""\bdevice\.(attributes|capacity)\[(?:"([\w.-]*)"|'([\w.-]*)')\]\.(\w++)(?!\s*\()"""
 )
@@ -33,7 +35,7 @@ def look_up(values: Mapping[str, _T], driver: str, domain: str, name: str) -> _T
 
 
 class DeviceSelector:
-    """One expression. Devices that are alike in all that it reads share an evaluation."""
+    """A compiled CEL expression. Its result is cached by the device fields that it reads."""
 
     def __init__(self, expression: str) -> None:
         self._program, self._fault = _compile(expression)
@@ -42,12 +44,12 @@ class DeviceSelector:
             reads = _READ.findall(expression)
             self._reads = [(part == "capacity", a or b, name) for part, a, b, name in reads]
         # Kubernetes reads an unknown domain as an empty map, though `in` denies that it is there.
-        # Plain maps can do only one of these, so with `in` such a read is left to be an error.
+        # A plain map can't do both. So if the expression uses a whole map, such a read is an error.
         self._domains = [] if _WHOLE_MAP.search(expression) else _DOMAIN.findall(expression)
         self._answers: dict[Hashable, bool | str] = {}
 
     def __call__(self, driver: str, device: Device) -> bool | str:
-        """Whether the device matches, or else why that can't be told."""
+        """Return whether the device matches, or the error as a string if the expression fails."""
         if self._reads is None:
             key: Hashable = driver, device.attributes, device.capacity, device.shareable
         else:
@@ -72,7 +74,7 @@ class DeviceSelector:
         except ValueError as error:
             return str(error)
         capacity = {
-            name: _tagged(Fraction(it.amount, 1000)) for name, it in device.capacity.items()
+            name: _quantity(Fraction(it.amount, 1000)) for name, it in device.capacity.items()
         }
         variable = {
             "driver": driver,
@@ -111,13 +113,13 @@ def _environment() -> Any:
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 
-    types = cel.Type
+    types, opaque = cel.Type, cel.Type.List(cel.Type.BYTES)
 
-    def parser(name: str, read: Callable[[str], bytes]) -> cel.FunctionDecl:
-        return cel.FunctionDecl(name, [cel.Overload(name, types.BYTES, [types.STRING], impl=read)])
+    def parser(name: str, read: Callable[[str], _Opaque]) -> cel.FunctionDecl:
+        return cel.FunctionDecl(name, [cel.Overload(name, opaque, [types.STRING], impl=read)])
 
     def method(name: str, gives: cel.Type, arity: int, run: Callable[..., Any]) -> cel.FunctionDecl:
-        overload = cel.Overload(name, gives, [types.BYTES] * arity, is_member=True, impl=run)
+        overload = cel.Overload(name, gives, [opaque] * arity, is_member=True, impl=run)
         return cel.FunctionDecl(name, [overload])
 
     return cel.NewEnv(
@@ -128,7 +130,7 @@ def _environment() -> Any:
             ext_strings.ExtStrings(),
         ],
         functions=[
-            parser("quantity", lambda text: _tagged(parse_quantity(text))),
+            parser("quantity", lambda text: _quantity(parse_quantity(text))),
             parser("semver", _version),
             method("compareTo", types.INT, 2, _compare),
             method("isGreaterThan", types.BOOL, 2, lambda a, b: _compare(a, b) > 0),
@@ -149,27 +151,27 @@ def _value(attribute: Attribute) -> object:
     raise ValueError("the device has an attribute of an unknown type")
 
 
-def _tagged(quantity: Fraction) -> bytes:
-    return f"q{quantity}".encode()
+def _quantity(amount: Fraction) -> _Opaque:
+    return [f"q{amount}".encode()]
 
 
-def _version(text: str) -> bytes:
+def _version(text: str) -> _Opaque:
     if not (match := _SEMVER.fullmatch(text)):
         raise ValueError(f'"{text}" is not a semantic version')
-    return f"v{match[1]}".encode()
+    return [f"v{match[1]}".encode()]
 
 
-def _precedence(version: bytes) -> tuple[Any, ...]:
-    """The sort key of Semantic Versioning 2.0."""
-    if version[:1] != b"v":
+def _precedence(version: _Opaque) -> tuple[Any, ...]:
+    """Return the key by which Semantic Versioning 2.0 sorts the version."""
+    if version[0][:1] != b"v":
         raise ValueError("a quantity is not a version")
-    core, _, prerelease = version[1:].decode().partition("-")
+    core, _, prerelease = version[0][1:].decode().partition("-")
     parts = [(0, int(it), "") if it.isdigit() else (1, 0, it) for it in prerelease.split(".")]
     return *map(int, core.split(".")), not prerelease, parts
 
 
-def _compare(one: bytes, other: bytes) -> int:
-    quantities = one[:1] == other[:1] == b"q"
-    a: Any = Fraction(one[1:].decode()) if quantities else _precedence(one)
-    b: Any = Fraction(other[1:].decode()) if quantities else _precedence(other)
+def _compare(one: _Opaque, other: _Opaque) -> int:
+    quantities = one[0][:1] == other[0][:1] == b"q"
+    a: Any = Fraction(one[0][1:].decode()) if quantities else _precedence(one)
+    b: Any = Fraction(other[0][1:].decode()) if quantities else _precedence(other)
     return int(a > b) - int(a < b)

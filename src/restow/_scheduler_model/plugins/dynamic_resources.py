@@ -13,7 +13,7 @@ from restow._cluster.versions import Since
 from restow._config.problems import Problem
 from restow._scheduler_model.devices.demand import Demand, demand_of, uses_devices
 from restow._scheduler_model.devices.fitting import fit_of, unread_devices
-from restow._scheduler_model.devices.inventory import within
+from restow._scheduler_model.devices.inventory import nodes_in_reach
 from restow._scheduler_model.devices.reservation import assume_devices, forget_devices, write_claim
 from restow._scheduler_model.framework import MAX_SCORE, Api, Attempt, Check, Plugin, zeros
 from restow._scheduler_model.settings import duration_problems
@@ -40,13 +40,13 @@ class DynamicResources(Plugin):
         if (demand := _demand(attempt)) is None:
             return
         fit = fit_of(attempt.shape, demand.unallocated, attempt.state)
-        # A node where the allocator fails is no more refused than one whose devices were not read.
+        # A node that the model can't judge passes, and `device_doubt` reports it.
         passes = fit.passes
         passes[list(fit.failures)] = True
         yield Check(passes, _CANNOT_ALLOCATE)
         for claim in demand.claims:
             if claim.allocation:
-                reached = within(claim.allocation.reach, attempt.nodes)
+                reached = nodes_in_reach(claim.allocation.reach, attempt.nodes)
                 yield Check(reached, "resourceclaim not available on the node")
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector | None:
