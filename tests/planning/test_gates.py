@@ -170,9 +170,9 @@ def test_a_young_pod_beside_old_siblings_is_not_moved_for_balance():
 def test_a_plan_has_a_last_wave():
     roomy = [node(name, cpu="64", pods="500") for name in ("n1", "n2")]
     result = plan(
-        [roomy, workload("web", ["n1"] * (USUAL_OPTIONS.most_waves + 1))], OLD, maxUnavailable=1
+        [roomy, workload("web", ["n1"] * (USUAL_OPTIONS.max_waves + 1))], OLD, maxUnavailable=1
     )
-    assert len(result.moves) == USUAL_OPTIONS.most_waves
+    assert len(result.moves) == USUAL_OPTIONS.max_waves
     assert "TooManyWaves" in [notice.code for notice in result.warnings]
 
 

@@ -156,7 +156,7 @@ def test_replacements_are_kept_off_a_suspect_node():
 def cycle_beside_an_installation(world, strategies):
     rules, options = (
         policy(strategies, fence=True),
-        CycleOptions(planning=PlanOptions(tends_taints=False)),
+        CycleOptions(planning=PlanOptions(manages_taints=False)),
     )
     return run_cycle(world.process(), rules, Schedulers.default(), options)
 

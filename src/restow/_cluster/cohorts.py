@@ -5,7 +5,7 @@ from itertools import chain
 
 from restow._cluster.placement import PodMatch, PodTerm
 from restow._cluster.pod import Pod
-from restow._cluster.selectors import OWN_LABELS, Selector, SelectorIndex
+from restow._cluster.selectors import INDEX_LABELS, Selector, SelectorIndex
 from restow._cluster.shape import ClaimName, Shape, Token, common_shape
 
 # A query finds the pods that match one selector, match several at once, or carry a token.
@@ -18,7 +18,7 @@ _CLAIMS = ""  # the key under which `by_own` indexes claims, beside the label ke
 class Cohort:
     """The pods of one shape, bound or not, in any phase. Dicts serve as sets with an order.
 
-    For `numbered` pods, such as a StatefulSet's, the shape lacks their claims and `OWN_LABELS`.
+    For `numbered` pods, such as a StatefulSet's, the shape lacks their claims and `INDEX_LABELS`.
     Call `apart` before you ask about those.
     """
 
@@ -94,7 +94,7 @@ class _Namespace:
     def selected(self, selector: Selector) -> Iterator[Cohort]:
         fewest, size = [self.all], len(self.all)
         for requirement in selector.requirements:
-            if requirement.operator == "In" and size > 1 and requirement.key not in OWN_LABELS:
+            if requirement.operator == "In" and size > 1 and requirement.key not in INDEX_LABELS:
                 by_value = self._by_value(requirement.key)
                 found = [by_value[value] for value in requirement.values if value in by_value]
                 if sum(map(len, found)) < size:
@@ -106,7 +106,7 @@ class _Namespace:
 
     def _singled_out(self, selector: Selector, among: Iterable[Cohort], size: int) -> list[Cohort]:
         for requirement in selector.requirements:
-            if requirement.operator == "In" and requirement.key in OWN_LABELS:
+            if requirement.operator == "In" and requirement.key in INDEX_LABELS:
                 pods = self.numbered_with(requirement.key, requirement.values)
                 if len(pods) <= size:
                     return [Cohort(pod.shape, pod) for pod in pods]
@@ -135,7 +135,7 @@ class Cohorts:
     def add(self, pod: Pod) -> None:
         if cohort := self._by_shape.get(pod.shape):
             pod.shape = cohort.shape
-        elif OWN_LABELS.isdisjoint(pod.shape.labels):
+        elif INDEX_LABELS.isdisjoint(pod.shape.labels):
             cohort = self._open(pod.shape)
         else:
             common = common_shape(pod.shape)

@@ -14,7 +14,7 @@ _Selector = TypeVar("_Selector")
 
 
 class UpdateStrategy(Value, frozen=True):
-    """How a controller replaces its pods for a new template. None is the API server's default."""
+    """Says how a Deployment rolls out a new template. None stands for the API's default."""
 
     type: str = "RollingUpdate"
     max_surge: int | str | None = None
@@ -38,8 +38,8 @@ class Controller(Value, frozen=True, kw_only=True):
     min_ready: int  # seconds for which a pod must be Ready to count as available
     node_name: str  # the nodeName in its pod template, if any
     packed_template: bytes  # few templates are ever looked at, so they are not parsed
-    no_surge: str = ""  # a Deployment that wants no extra pod: `Recreate` or `maxSurge`
-    strategy: UpdateStrategy = UpdateStrategy()  # a Deployment's
+    no_surge: str = ""  # why a Deployment allows no extra pod: `Recreate` or `maxSurge`
+    strategy: UpdateStrategy = UpdateStrategy()  # set only for a Deployment
 
     def template(self) -> wire.PodSpec | None:
         if not self.packed_template:
@@ -127,7 +127,7 @@ def _read(written: WireController[Any], selector: Selector, *, rolling: bool = F
     template = spec.template.spec if spec.replicas else None
     strategy = spec.strategy or _DeploymentStrategy()
     update = strategy.rolling_update or _RollingUpdate()
-    no_surge = "maxSurge" if update.max_surge in wire.NONE_AT_ALL else ""
+    no_surge = "maxSurge" if update.max_surge in wire.ZERO_VALUES else ""
     pace = (update.max_surge, update.max_unavailable)
     return Controller(
         namespace=sys.intern(meta.namespace or "default"),
@@ -160,5 +160,5 @@ def _pack(template: wire.PodSpec) -> bytes:
         if not template.host_network:
             container.ports = [port for port in container.ports or () if port.host_port]
     template.volumes = None
-    # The encoder's own bytes keep the spare room of its buffer.
+    # The copy drops the unused capacity of the encoder's buffer.
     return share(bytes(memoryview(msgspec.msgpack.encode(template))))

@@ -9,11 +9,11 @@ from restow._cluster.values import Value
 
 _DEFAULT_BACKOFF_LIMIT = 6
 _NO_LIMIT = 2**31 - 1
-_ENDS = frozenset({"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"})
-_KUBERNETES = ("", "kubernetes.io/job-controller")
+_ENDED = frozenset({"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"})
+_BUILT_IN_MANAGERS = ("", "kubernetes.io/job-controller")
 # A container that is killed ends with 137. One that is told to stop ends with 143, or with 1 if its
 # program takes that for an error.
-_STOPPED_WITH = frozenset({1, 137, 143})
+_EVICTION_EXIT_CODES = frozenset({1, 137, 143})
 
 
 class Job(Value, frozen=True, kw_only=True):
@@ -79,7 +79,7 @@ class WireJob(wire.Wire):
 def read_job(written: WireJob) -> Job:
     meta, spec, status = written.metadata, written.spec, written.status
     usual = _DEFAULT_BACKOFF_LIMIT if spec.backoff_limit_per_index is None else _NO_LIMIT
-    ending = any(each.type in _ENDS and each.status == "True" for each in status.conditions or ())
+    ending = any(it.type in _ENDED and it.status == "True" for it in status.conditions or ())
     ending |= meta.deletion_timestamp is not None
     # Without `completions` it is a work queue, which makes no pod once any has succeeded.
     ending |= spec.completions is None and status.succeeded > 0
@@ -94,7 +94,7 @@ def read_job(written: WireJob) -> Job:
         backoff_limit_per_index=spec.backoff_limit_per_index,
         on_eviction=_on_eviction(spec.pod_failure_policy),
         waits_for_the_old_pod=waits,
-        makes_pods=not (ending or spec.suspend) and spec.managed_by in _KUBERNETES,
+        makes_pods=not (ending or spec.suspend) and spec.managed_by in _BUILT_IN_MANAGERS,
     )
 
 
@@ -103,9 +103,9 @@ def _on_eviction(policy: _FailurePolicy | None) -> str:
     may_count = False
     for rule in (policy and policy.rules) or ():
         if codes := rule.on_exit_codes:
-            listed = _STOPPED_WITH.intersection(codes.values or ())
-            matched = listed if codes.operator == "In" else _STOPPED_WITH - listed
-            sure = matched == _STOPPED_WITH
+            listed = _EVICTION_EXIT_CODES.intersection(codes.values or ())
+            matched = listed if codes.operator == "In" else _EVICTION_EXIT_CODES - listed
+            sure = matched == _EVICTION_EXIT_CODES
             if not matched:
                 continue
         elif not (sure := _TypeAndStatus("DisruptionTarget") in (rule.on_pod_conditions or ())):

@@ -123,10 +123,10 @@ def read_object(kind: Kind, raw: bytes | msgspec.Raw) -> Record:
     try:
         return kind.read(_decoder(kind.wire_type).decode(raw))
     except (ValueError, OverflowError) as error:
-        return _flagged(kind, raw, str(error))
+        return _unreadable_record(kind, raw, str(error))
 
 
-def _flagged(kind: Kind, raw: bytes | msgspec.Raw, problem: str) -> Record:
+def _unreadable_record(kind: Kind, raw: bytes | msgspec.Raw, problem: str) -> Record:
     try:
         written = msgspec.json.decode(raw)
     except ValueError as error:

@@ -1,8 +1,8 @@
 """What is known of other projects that run in a cluster: one row for each, with its source.
 
 No other module spells their labels, annotations, taints or kinds. To add a project, add a row here
-and a case to `tests/planning/test_neighbours.py`. The annotations that a row names are decoded, and
-saved in snapshots, for that reason alone.
+and a case to `tests/planning/test_neighbours.py`. An annotation is decoded, and saved in snapshots,
+as soon as a row names it.
 """
 
 import re
@@ -14,7 +14,7 @@ from restow._cluster.wire import Owner
 
 
 class Mark(NamedTuple):
-    """A label or an annotation, with the values that count. With none listed, any value does."""
+    """Matches a label or an annotation that has one of `values`, or any value if none is listed."""
 
     key: str
     values: tuple[str, ...]
@@ -40,28 +40,28 @@ class Neighbour:
     name: str
     source: str  # a repository on GitHub and the files or names in it, where there is one
 
-    # Its pods. An owner is written `group/Kind`.
-    gang: tuple[Mark, ...] = ()  # such a pod stops or starts only with the rest of its group,
-    gang_of_one: tuple[Mark, ...] = ()  # unless it is also marked so
-    same_name_owners: tuple[str, ...] = ()  # they reuse a pod's name once it has gone
-    pinned_owners: tuple[str, ...] = ()  # they also write the name of its node into it
-    retiring_owners: tuple[str, ...] = ()  # of those: a cordon ends the pod's budget and its return
+    # These describe the project's pods. An owner is written `group/Kind`.
+    gang: tuple[Mark, ...] = ()  # such a pod stops or starts only with the rest of its group
+    gang_of_one: tuple[Mark, ...] = ()  # such a pod is alone in its group, so `gang` doesn't apply
+    same_name_owners: tuple[str, ...] = ()  # these reuse a pod's name once it has gone
+    pinned_owners: tuple[str, ...] = ()  # these also put the new pod on the same node
+    retiring_owners: tuple[str, ...] = ()  # on a cordon, these drop the pod and its budget
     never_evicted: tuple[Mark, ...] = ()  # an autoscaler leaves such a pod running
     node_agent: tuple[Mark, ...] = ()  # an autoscaler removes a node from under such a pod
     resized: tuple[Mark, ...] = ()  # a webhook has set its requests, and will set the next pod's
-    hash_labels: tuple[str, ...] = ()  # its ReplicaSets select on this, for pod-template-hash
-    images: tuple[str, ...] = ()  # part of the name of its own image
+    hash_labels: tuple[str, ...] = ()  # its ReplicaSets use this in place of pod-template-hash
+    images: tuple[str, ...] = ()  # part of the name of the project's container image
 
-    # How it answers an eviction or a cordon.
-    migrated: tuple[Mark, ...] = ()  # its eviction is refused, and a second pod takes over
+    # These say how the project answers an eviction or a cordon.
+    migrated: tuple[Mark, ...] = ()  # such a pod's eviction is refused, and a new pod takes over
     migrating: tuple[Mark, ...] = ()  # such a pod's migration has begun
-    rolled_owners: tuple[str, ...] = ()  # under a budget that means never, it restarts their pods,
-    not_rolled: tuple[Mark, ...] = ()  # but for these
+    rolled_owners: tuple[str, ...] = ()  # these restart a pod themselves, if a budget bars eviction
+    not_rolled: tuple[Mark, ...] = ()  # such a pod is an exception to `rolled_owners`
     rolling: tuple[Mark, ...] = ()  # such a pod is about to be restarted
-    promises: tuple[str, ...] = ()  # words of a refusal which mean that it will move the pod
+    promises: tuple[str, ...] = ()  # a refusal with this text means that it will move the pod
     primary: tuple[Mark, ...] = ()  # on a cordoned node, such a pod hands its role to a sibling
 
-    # Its nodes.
+    # These describe the project's nodes.
     pool_labels: tuple[str, ...] = ()
     capacity_labels: tuple[str, ...] = ()  # their value is the capacity type
     spot: tuple[Mark, ...] = ()
@@ -69,7 +69,7 @@ class Neighbour:
     keeps_node: tuple[Mark, ...] = ()  # an autoscaler doesn't remove such a node
     removal_taints: tuple[str, ...] = ()  # an autoscaler is removing the node
     candidate_taints: tuple[str, ...] = ()  # an autoscaler thinks of removing it
-    transient_taints: tuple[str, ...] = ()  # patterns of those that are soon lifted
+    transient_taints: tuple[str, ...] = ()  # patterns of taint keys that are soon removed
 
 
 _CA = "cluster-autoscaler.kubernetes.io"
@@ -239,7 +239,7 @@ NEIGHBOURS: Final = (
     ),
 )
 
-# Each column of the table as a whole, for a question to which it doesn't matter who answers.
+# This merges all rows, for the callers that don't care which project a label or kind is from.
 ANY: Final = Neighbour(
     name="",
     source="",
@@ -254,7 +254,7 @@ _CAPACITY_TYPES: Final = {
     "preemptible": "spot",
     **dict.fromkeys(("on_demand", "regular", "standard"), "on-demand"),
 }
-GANG_MAKERS: Final = tuple(row for row in NEIGHBOURS if row.gang)
+GANG_PROJECTS: Final = tuple(row for row in NEIGHBOURS if row.gang)
 
 _POD_MARKS = (
     each
@@ -272,7 +272,7 @@ def is_listed(owner: Owner, kinds: Iterable[str]) -> bool:
     """Whether an owner is of one of these kinds."""
     if owner.api_version:
         return f"{owner.group}/{owner.kind}" in kinds
-    # The first snapshot format saved no owner's group, and many projects have a Cluster.
+    # The first snapshot format saved no API group, and the kind Cluster is too common to guess at.
     return owner.kind != "Cluster" and any(it.endswith(f"/{owner.kind}") for it in kinds)
 
 

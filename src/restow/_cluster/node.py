@@ -22,9 +22,9 @@ class Image(Value, frozen=True, rename="camel"):
 
 
 class FenceMark(Value, frozen=True):
-    """A fence as it is written on a node. `_stored.fence` reads what it means."""
+    """Holds a fence's taint and annotation as they are written. `_stored.fence` parses them."""
 
-    taint: Taint  # an empty one if there is only the annotation
+    taint: Taint  # empty if the node has only the annotation
     annotation: str
 
 
@@ -34,8 +34,8 @@ class Node(Value, frozen=True, kw_only=True):
     uid: str = ""
     created: float = 0.0
     labels: Labels = field(default_factory=FrozenMap)
-    taints: tuple[Taint, ...] = ()  # without that of the fence, so that nothing complains of it
-    tainted_at: tuple[tuple[Taint, float], ...] = ()  # where a transient one says when it came
+    taints: tuple[Taint, ...] = ()  # without the fence's, so that no strategy complains of it
+    tainted_at: tuple[tuple[Taint, float], ...] = ()  # the timeAdded of each transient taint
     fence_mark: FenceMark | None = None
     unschedulable: bool = False
     ready: bool = True
@@ -94,7 +94,7 @@ class _NodeStatus(wire.Wire):
 
 
 class WireNode(wire.Wire):
-    metadata: wire.NotedMeta[_Annotations]
+    metadata: wire.AnnotatedMeta[_Annotations]
     spec: _NodeSpec = field(default_factory=_NodeSpec)
     status: _NodeStatus = field(default_factory=_NodeStatus)
 

@@ -1,4 +1,4 @@
-"""Nodes as a person names them: a name, several names, or a label selector."""
+"""Resolve the nodes that a user names: one name, several names, or a label selector."""
 
 import itertools
 from collections.abc import Container, Iterable
@@ -14,7 +14,7 @@ def all_named(nodes: NodeColumns, texts: Iterable[str], new: Container[str] = ()
 
 
 def nodes_named(nodes: NodeColumns, text: str, new: Container[str] = ()) -> list[str]:
-    """Find the nodes. A selector skips `new` nodes, which copy the labels of the old ones."""
+    """Resolve names or a selector. A selector matches `new` nodes only if it matches no other."""
     if text in nodes.index:
         return [text]
     if not set(text) & set("=!()"):

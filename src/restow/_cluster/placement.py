@@ -36,7 +36,7 @@ class Taint(Value, frozen=True):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
-# What `steerByTaint` puts on a node that is really hot.
+# `steerByTaint` puts this on a node whose measured load is too high.
 STEERING_TAINT = Taint("restow/hot", effect="PreferNoSchedule")
 
 
@@ -90,7 +90,7 @@ def read_name_rule(written: Expression) -> Requirement:
 
 
 class NodeRule(Value, frozen=True):
-    """`nodeSelector`, and required node affinity: any one of `terms`, or None without it."""
+    """Holds `nodeSelector` and required node affinity. One of `terms` must match, unless None."""
 
     selector: Selector = EVERYTHING
     terms: tuple[NodeTerm, ...] | None = None
@@ -111,7 +111,7 @@ def read_node_preferences(affinity: wire.NodeAffinitySpec | None) -> tuple[NodeP
 
 
 class PodMatch(Value, frozen=True):
-    """The pods with some labels, in namespaces given by name or by their own labels."""
+    """Selects pods by label, in namespaces that are listed or are selected by label."""
 
     selector: Selector
     namespaces: tuple[str, ...]
@@ -194,5 +194,5 @@ class Spread(Value, frozen=True):
         )
 
     def counted(self, namespace: str) -> PodMatch:
-        """The pods that it counts. kube-scheduler counts none for an empty selector."""
+        """Select the pods that it counts. kube-scheduler counts none for an empty selector."""
         return PodMatch(self.selector if self.selector.requirements else NOTHING, (namespace,))

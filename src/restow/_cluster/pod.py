@@ -1,4 +1,4 @@
-"""The pod record: the little that differs between replicas, beside their shared shape."""
+"""The pod record. It holds what differs between replicas, which share everything else: a Shape."""
 
 import sys
 from array import array
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from restow._cluster import wire
 from restow._cluster.quantity import CPU, MEMORY, read_millis, to_amount
 from restow._cluster.requests import Footprint, Granted, Resize, footprint, largest
-from restow._cluster.selectors import OWN_LABELS
+from restow._cluster.selectors import INDEX_LABELS
 from restow._cluster.shape import (
     NO_ANNOTATIONS,
     Annotations,
@@ -91,7 +91,7 @@ class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
 
     @property
     def lineage(self) -> str:
-        """The key of the real pod that a planned one replaces. For a real pod, its own key."""
+        """The key of the real pod that a planned pod replaces, or else the pod's own key."""
         return f"{self.namespace}/{self.origin or self.name}"
 
     @property
@@ -109,14 +109,14 @@ class Pod(msgspec.Struct, eq=False, gc=False, kw_only=True):
         return next(times, None) if self.ready else None
 
     def conditions(self) -> Iterator[tuple[Condition, float | None]]:
-        """Each condition with the time of its last transition."""
+        """Yield each condition with the time of its last transition."""
         times = array("I", self.condition_times)
         for condition, since in zip(self.status.conditions, times, strict=True):
             yield condition, since or None
 
 
 class PodRef(msgspec.Struct, frozen=True, gc=False):
-    """A pod as it was at one moment, for values that outlive its record."""
+    """Identifies a pod as it was at one moment, for values that outlive the pod's record."""
 
     namespace: str
     name: str
@@ -189,7 +189,7 @@ class _PodStatus(wire.Wire):
 
 
 class WirePod(wire.Wire):
-    metadata: wire.NotedMeta[Annotations]
+    metadata: wire.AnnotatedMeta[Annotations]
     spec: wire.PodSpec
     status: _PodStatus = field(default_factory=_PodStatus)
 
@@ -199,7 +199,7 @@ def read_pod(written: WirePod) -> Pod:
     node = sys.intern(written.spec.node_name)
     shape = _shape_of(meta, written.spec)
     if claim := status.extended_resource_claim_status:
-        # Nothing in the spec shows that a device class backs these, as it will for a replacement.
+        # Only the status shows which extended resources a device class backs.
         backed = frozenset(each.resource_name for each in claim.request_mappings or ())
         shape = share(replace(shape, device_resources=backed))
     created, started = wire.seconds(meta.creation_timestamp) or 0.0, wire.seconds(status.start_time)
@@ -209,7 +209,7 @@ def read_pod(written: WirePod) -> Pod:
         seconds = int(moment.timestamp()) if moment else 0
         # 0 stands for no time, and for one that 32 bits can't hold.
         times.append(seconds if 0 < seconds <= 0xFFFF_FFFF else 0)
-    # Without its times, a status is the same for most pods of a workload.
+    # The times are removed so that most pods of a workload can share one status.
     status.start_time, status.qos_class = None, status.qos_class or _qos(shape)
     summary, phase, ready, grants = _summary(status, meta.generation > 1)
     if meta.deletion_timestamp:
@@ -233,12 +233,12 @@ def read_pod(written: WirePod) -> Pod:
 _read_shape = once_for_equal_input(read_shape)
 
 
-def _shape_of(meta: wire.NotedMeta[Annotations], spec: wire.PodSpec) -> Shape:
+def _shape_of(meta: wire.AnnotatedMeta[Annotations], spec: wire.PodSpec) -> Shape:
     spec.node_name = ""
     volumes = spec.volumes = [volume for volume in spec.volumes or () if volume.matters]
     labels, name, namespace = meta.labels, meta.name, meta.namespace or "default"
     owners, annotations = meta.owner_references or (), meta.annotations or NO_ANNOTATIONS
-    if not labels or OWN_LABELS.isdisjoint(labels) or copies_own_labels(spec):
+    if not labels or INDEX_LABELS.isdisjoint(labels) or copies_own_labels(spec):
         return _read_shape(spec, namespace, labels, owners, annotations)
     spec.volumes = [volume for volume in volumes if not volume.persistent_volume_claim]
     shape = _read_shape(spec, namespace, common_labels(labels), owners, annotations)
@@ -249,7 +249,7 @@ def _shape_of(meta: wire.NotedMeta[Annotations], spec: wire.PodSpec) -> Shape:
 
 
 class _Grants(NamedTuple):
-    """What the kubelet says that it has given to each container, by name, and to the pod."""
+    """Holds what the kubelet reports having given to each container, by name, and to the pod."""
 
     containers: dict[str, Granted]
     pod: Granted
@@ -320,7 +320,7 @@ def _grants(status: _PodStatus) -> _Grants | None:
 
 
 def _footprint(shape: Shape, grants: _Grants) -> Footprint:
-    """During a resize a pod holds more, or less, than its spec asks."""
+    """Compute what the pod holds of its node, which differs from its spec during a resize."""
     granted = tuple([grants.containers.get(each.name, _NOT_REPORTED) for each in shape.containers])
     resize = Resize(granted, grants.pod, grants.infeasible)
     if _changes_nothing(resize, shape):

@@ -37,7 +37,7 @@ class _Topology(wire.Wire):
 
 
 class WireStorageClass(wire.Wire):
-    metadata: wire.NotedMeta[_ClassAnnotations]
+    metadata: wire.AnnotatedMeta[_ClassAnnotations]
     provisioner: str = ""
     volume_binding_mode: str = ""
     allowed_topologies: list[_Topology] | None = None

@@ -24,7 +24,7 @@ LARGEST_AMOUNT = 2**55
 
 
 def parse_quantity(quantity: Quantity) -> Fraction:
-    """The exact value of a quantity such as `1.5Gi`, `250m` or `1e3`."""
+    """Parse a quantity such as `1.5Gi`, `250m` or `1e3` to its exact value."""
     match = _FORM.fullmatch(str(quantity).strip())
     if not match:
         raise ValueError(f'"{quantity}" is not a quantity; write it like 250m, 2 or 512Mi')
@@ -44,7 +44,7 @@ def parse_millis(quantity: Quantity) -> int:
 
 
 def read_millis(quantities: Mapping[str, Quantity] | None) -> Resources:
-    """Every resource in thousandths, which add up exactly."""
+    """Parse each resource's quantity into thousandths, which add up without rounding."""
     return share(FrozenMap({name: parse_millis(each) for name, each in (quantities or {}).items()}))
 
 

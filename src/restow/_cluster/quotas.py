@@ -19,7 +19,7 @@ class Quota(Value, frozen=True):
     hard: Resources
     used: Resources
     scopes: tuple[Scope, ...]
-    arriving: Resources = field(default_factory=FrozenMap)  # asked by planned replacements
+    arriving: Resources = field(default_factory=FrozenMap)  # what planned replacements will use
 
 
 class _ScopeSelector(wire.Wire):
@@ -59,9 +59,9 @@ class Bounds(Value, frozen=True):
     """One item of a LimitRange, for each `Container` or for the whole `Pod`."""
 
     type: str
-    least: Resources
-    most: Resources
-    most_ratio: Resources  # of a limit to its request
+    min: Resources
+    max: Resources
+    max_ratio: Resources  # of a limit to its request
     default_limits: Resources
     default_requests: Resources
 

@@ -14,6 +14,10 @@ from restow._cluster.values import Labels, Value
 
 PAUSED = "restow/paused"
 PAUSE_REASON = "restow/pause-reason"
+SYSTEM_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
 
 
 class Record(Protocol):
@@ -37,7 +41,7 @@ class Pause(Value, frozen=True):
     reason: str = ""
 
     def __str__(self) -> str:
-        """The end and the reason, as text that can follow the word "paused"."""
+        """Return the end time and the reason, as text that can follow the word "paused"."""
         end = f" until {format_time(self.until)}" if self.until < math.inf else ""
         return end + (f": {self.reason}" if self.reason else "")
 
@@ -55,13 +59,13 @@ class _NamespaceAnnotations(wire.Wire):
 
 
 class WireNamespace(wire.Wire):
-    metadata: wire.NotedMeta[_NamespaceAnnotations]
+    metadata: wire.AnnotatedMeta[_NamespaceAnnotations]
 
 
 def read_namespace(written: WireNamespace) -> Namespace:
     meta, notes = written.metadata, written.metadata.annotations
     pause = None
-    # A time ends the pause; any other value but `false` never ends.
+    # A timestamp says when the pause ends. Any other value but `false` pauses without end.
     if notes and notes.paused is not None and notes.paused.strip().lower() != "false":
         pause = Pause(reason=notes.reason or "")
         with suppress(ValueError):
@@ -117,7 +121,7 @@ class Budget(Value, frozen=True, kw_only=True):
     stale: bool  # its controller has not yet seen its latest spec
     always_allows_unhealthy: bool
     disrupted_pods: frozenset[str]
-    means_never: bool = False  # however many replicas there are, it lets none go
+    means_never: bool = False  # it allows no eviction, however many replicas there are
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
 
@@ -143,7 +147,7 @@ class WireBudget(wire.Wire):
     status: _BudgetStatus = field(default_factory=_BudgetStatus)
 
 
-_NOBODY: frozenset[str] = frozenset()
+_NO_PODS: frozenset[str] = frozenset()
 
 
 def read_budget(written: WireBudget) -> Budget:
@@ -157,8 +161,8 @@ def read_budget(written: WireBudget) -> Budget:
         desired_healthy=status.desired_healthy,
         stale=status.observed_generation < meta.generation,
         always_allows_unhealthy=spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
-        disrupted_pods=frozenset(status.disrupted_pods) if status.disrupted_pods else _NOBODY,
-        means_never=spec.max_unavailable in wire.NONE_AT_ALL or spec.min_available == "100%",
+        disrupted_pods=frozenset(status.disrupted_pods) if status.disrupted_pods else _NO_PODS,
+        means_never=spec.max_unavailable in wire.ZERO_VALUES or spec.min_available == "100%",
         min_available=spec.min_available,
         max_unavailable=spec.max_unavailable,
     )
@@ -167,8 +171,8 @@ def read_budget(written: WireBudget) -> Budget:
 class NetworkPolicy(Value, frozen=True):
     namespace: str
     name: str
-    near: tuple[Selector, ...]  # select pods in its own namespace: its subjects and local peers
-    far: tuple[Selector, ...]  # select peers that may be in any namespace
+    same_namespace: tuple[Selector, ...]  # its own podSelector, and peers in its namespace
+    any_namespace: tuple[Selector, ...]  # peers that have a namespaceSelector
 
 
 class _Peer(wire.Wire):
@@ -191,9 +195,9 @@ def read_network_policy(written: wire.Object[_NetworkPolicySpec]) -> NetworkPoli
     meta, spec = written.metadata, written.spec or _NetworkPolicySpec()
     rules = (*(spec.ingress or ()), *(spec.egress or ()))
     peers = [peer for rule in rules for peer in rule.sources or rule.to or () if peer.pod_selector]
-    near = (spec.pod_selector, *(it.pod_selector for it in peers if not it.namespace_selector))
-    far = (it.pod_selector for it in peers if it.namespace_selector)
-    selectors = (tuple(map(Selector.of, side)) for side in (near, far))
+    local = (spec.pod_selector, *(it.pod_selector for it in peers if not it.namespace_selector))
+    remote = (it.pod_selector for it in peers if it.namespace_selector)
+    selectors = (tuple(map(Selector.of, side)) for side in (local, remote))
     return NetworkPolicy(meta.namespace or "default", meta.name, *selectors)
 
 
@@ -203,7 +207,7 @@ class PodAutoscaler(Value, frozen=True):
     namespace: str
     name: str
     target: str  # Kind/name
-    counts_both: str  # what it scales on, if one more pod would make it want more
+    surge_metric: str  # a metric on which one extra pod would make it scale up, if it has one
 
 
 class _ScaleTarget(wire.Wire):
@@ -238,14 +242,13 @@ class WirePodAutoscaler(wire.Wire):
 
 def read_pod_autoscaler(written: WirePodAutoscaler) -> PodAutoscaler:
     meta, target = written.metadata, written.spec.scale_target_ref
-    counts_both = next(filter(None, map(_counts_both, written.spec.metrics or ())), "")
-    return PodAutoscaler(
-        meta.namespace or "default", meta.name, f"{target.kind}/{target.name}", counts_both
-    )
+    metric = next(filter(None, map(_surge_metric, written.spec.metrics or ())), "")
+    namespace = meta.namespace or "default"
+    return PodAutoscaler(namespace, meta.name, f"{target.kind}/{target.name}", metric)
 
 
-def _counts_both(metric: _ScaleMetric) -> str:
-    """A second pod shares no memory out, and a Value's ratio is multiplied by the Ready pods."""
+def _surge_metric(metric: _ScaleMetric) -> str:
+    """Name the metric if an extra pod raises the desired replicas, as with memory or a Value."""
     resource, whole = metric.resource or metric.container_resource, metric.object or metric.external
     if resource and resource.name == "memory":
         return "memory"
@@ -253,7 +256,7 @@ def _counts_both(metric: _ScaleMetric) -> str:
 
 
 class DaemonSet(Value, frozen=True):
-    """Only what tells whether it would adopt a pod. Its own pods show the rest."""
+    """Holds only the selector, which tells whether the DaemonSet would adopt a released pod."""
 
     namespace: str
     name: str
@@ -264,11 +267,6 @@ class _DaemonSetSpec(wire.Wire):
     selector: LabelSelector | None = None
 
 
-class WireDaemonSet(wire.Wire):
-    metadata: wire.Meta
-    spec: _DaemonSetSpec = field(default_factory=_DaemonSetSpec)
-
-
-def read_daemon_set(written: WireDaemonSet) -> DaemonSet:
-    meta = written.metadata
-    return DaemonSet(meta.namespace or "default", meta.name, Selector.of(written.spec.selector))
+def read_daemon_set(written: wire.Object[_DaemonSetSpec]) -> DaemonSet:
+    meta, spec = written.metadata, written.spec or _DaemonSetSpec()
+    return DaemonSet(meta.namespace or "default", meta.name, Selector.of(spec.selector))

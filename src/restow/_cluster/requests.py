@@ -44,22 +44,22 @@ class Granted(Value, frozen=True):
 class Resize(Value, frozen=True):
     containers: tuple[Granted, ...]
     pod: Granted
-    infeasible: bool  # so the spec will never be granted
+    infeasible: bool  # the kubelet will never grant what the spec asks
 
 
 class Footprint(Value, frozen=True):
-    """What a pod takes of a node, in millicores and whole units, with one under `pods`."""
+    """Holds what a pod takes of a node: cpu in millicores, the rest in units, and 1 of `pods`."""
 
     requests: Resources
     limits: Resources
     # Both of these have the assumed cpu and memory filled in, for NodeResourcesFit's score.
     scored_when_placed: Resources
     scored_when_incoming: Resources  # it ignores pod-level requests
-    # Kept only where versions count differently. A dump may tell its version after its pods.
+    # This is kept only if scheduler versions differ on the pod, as the version may be read later.
     inputs: tuple[tuple[Needs, ...], PodNeeds, Resize | None] | None = None
 
     def under(self, version: Version) -> "Footprint":
-        """The footprint as that version of the scheduler counts it."""
+        """Return the footprint as that version of the scheduler counts it."""
         return footprint(*self.inputs, version) if self.inputs else self
 
 
@@ -106,7 +106,7 @@ def _pod_level_requests(pod: PodNeeds, resize: Resize | None, version: Version) 
 def _total(
     containers: Sequence[Needs], assumed: dict[str, int], resize: Resize | None, version: Version
 ) -> dict[str, int]:
-    """The containers' requests together, each with `assumed` for what it leaves out."""
+    """Add up the containers' requests, with `assumed` for any request that one leaves out."""
 
     def add_up(amounts: Iterable[Mapping[str, int]]) -> dict[str, int]:
         return _aggregate(containers, [{**assumed, **each} for each in amounts])

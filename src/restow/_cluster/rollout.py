@@ -64,7 +64,7 @@ def _by_strategy(strategy: _RolloutStrategy) -> str:
         return "has trafficRouting, which selects on the pod's hash"
     if canary.stable_service or canary.canary_service or canary.ping_pong:
         return "names a stable or canary Service, which selects on the pod's hash"
-    return "has a maxSurge of 0" if canary.max_surge in wire.NONE_AT_ALL else ""
+    return "has a maxSurge of 0" if canary.max_surge in wire.ZERO_VALUES else ""
 
 
 def _by_status(written: WireRollout) -> str:

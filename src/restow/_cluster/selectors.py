@@ -10,8 +10,8 @@ import msgspec
 
 from restow._cluster.values import Value
 
-# A StatefulSet or an indexed Job gives each of its pods another value of these.
-OWN_LABELS = frozenset(
+# A StatefulSet or an indexed Job gives each of its pods a different value for these labels.
+INDEX_LABELS = frozenset(
     {
         "statefulset.kubernetes.io/pod-name",
         "apps.kubernetes.io/pod-index",
@@ -55,7 +55,7 @@ class Requirement(Value, frozen=True, order=True):
 
     @classmethod
     def of(cls, expression: Expression, *, numeric: bool = False) -> "Requirement":
-        """A checked requirement. Only node rules and selector strings may compare numbers."""
+        """Validate an expression. `numeric` allows Gt and Lt, as node affinity does."""
         key, operator, values = expression.key, expression.operator, expression.values or []
         known = (*_LABEL_OPERATORS, "Gt", "Lt") if numeric else _LABEL_OPERATORS
         if operator not in known:
@@ -75,7 +75,7 @@ class Requirement(Value, frozen=True, order=True):
         return cls(sys.intern(key), sys.intern(operator), distinct)
 
     def accepts(self, value: str | None) -> bool:
-        """Whether a label with this value, or None for a missing label, meets it."""
+        """Whether a label value meets the requirement. None stands for a missing label."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -116,8 +116,8 @@ class Selector(Value, frozen=True):
 
     @property
     def singles_out(self) -> bool:
-        """Whether it reads a label that differs between the replicas of one workload."""
-        return any(requirement.key in OWN_LABELS for requirement in self.requirements)
+        """Whether the selector reads a label that differs between a workload's replicas."""
+        return any(requirement.key in INDEX_LABELS for requirement in self.requirements)
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         for requirement in self.requirements:
@@ -140,7 +140,7 @@ _SPELT = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", ">
 
 
 def parse_selector(text: str) -> Selector:
-    """A selector string such as `a=b,c in (x,y),!d`. A blank one selects everything."""
+    """Parse a selector such as `a=b,c in (x,y),!d`. A blank one selects everything."""
     requirements = []
     position, more = 0, bool(text.strip())
     while more:
@@ -184,7 +184,7 @@ class SelectorIndex(Generic[_Item]):
             for requirement in selector.requirements
             if requirement.operator == "In"
         ]
-        # The emptiest slots, since a label such as `part-of` may be common to every selector.
+        # Pick the least crowded slots, since every selector may share a label such as `part-of`.
         slots = min(choices, key=self._crowding, default=[(namespace, "", "")])
         self._filed[item] = slots
         for slot in slots:

@@ -15,7 +15,7 @@ from restow._cluster import neighbours, placement, wire
 from restow._cluster.placement import NodePreference, NodeRule, PodTerm, Spread, Toleration
 from restow._cluster.quantity import read_millis
 from restow._cluster.requests import Footprint, Needs, PodNeeds, Role, footprint
-from restow._cluster.selectors import OWN_LABELS, Selector
+from restow._cluster.selectors import INDEX_LABELS, Selector
 from restow._cluster.storage import Demand
 from restow._cluster.values import FrozenMap, Labels, Resources, SlimValue, Value, share
 from restow._cluster.wire import Owner, annotation
@@ -202,7 +202,7 @@ class Shape(Value, frozen=True, kw_only=True):
 
 
 def common_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in labels.items() if key not in OWN_LABELS}
+    return {key: value for key, value in labels.items() if key not in INDEX_LABELS}
 
 
 @lru_cache(maxsize=256)
@@ -220,7 +220,7 @@ def copies_own_labels(spec: wire.PodSpec) -> bool:
         preferred = (it.pod_affinity_term for it in side.preferred or ())
         for term in (*(side.required or ()), *preferred):
             lists += term.match_label_keys, term.mismatch_label_keys
-    return any(keys and not OWN_LABELS.isdisjoint(keys) for keys in lists)
+    return any(keys and not INDEX_LABELS.isdisjoint(keys) for keys in lists)
 
 
 def read_claims(written: Iterable[wire.Volume], namespace: str) -> tuple[ClaimName, ...]:

@@ -1,6 +1,6 @@
 """The records of claims and of the volumes behind them.
 
-A cluster may have one of each for every pod, so whatever two records both name is interned.
+A cluster may have one of each for every pod, so the strings that records share are interned.
 """
 
 from sys import intern
@@ -46,7 +46,7 @@ class Demand(Value, frozen=True, kw_only=True):
 class Claim(SlimValue, frozen=True, kw_only=True):
     namespace: str
     name: str
-    uid: str  # "" once it is bound: only the choice of a volume needs it
+    uid: str  # "" once it is bound, since only the choice of a volume needs it
     owner: wire.Owner | None
     demand: Demand
     volume_name: str
@@ -73,7 +73,7 @@ class _Phase(wire.Wire):
 
 
 class WireClaim(wire.Wire):
-    metadata: wire.NotedMeta[_ClaimAnnotations]
+    metadata: wire.AnnotatedMeta[_ClaimAnnotations]
     spec: wire.ClaimSpec
     status: _Phase = field(default_factory=_Phase)
 
@@ -109,7 +109,7 @@ class CsiVolume(SlimValue, frozen=True, rename="camel"):
 
 
 class VolumeOffer(Value, frozen=True, kw_only=True):
-    """What a volume has in common with others of its size and zone."""
+    """Holds the fields that a volume shares with others of its size and zone."""
 
     labels: Labels
     storage_class: str
@@ -127,7 +127,7 @@ class PersistentVolume(SlimValue, frozen=True):
 
     name: str
     offer: VolumeOffer
-    claim: str | None  # the UID of its claim, or `namespace/name` where it names none
+    claim: str | None  # its claimRef's UID, or `namespace/name` if that has no UID
     csi: CsiVolume | None
 
 

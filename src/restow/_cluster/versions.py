@@ -1,4 +1,4 @@
-"""What kube-scheduler does differently from one version to the next, with its default gates."""
+"""The Kubernetes versions in which kube-scheduler's default behaviour changed."""
 
 Version = tuple[int, int]
 
@@ -40,8 +40,8 @@ class Since:
     MISSING_FEATURES_UNNAMED: Version = (1, 37)
 
 
-def untested(version: Version) -> str | None:
-    """What to tell the owner of a cluster whose version the model doesn't know."""
+def version_warning(version: Version) -> str | None:
+    """Return a warning if the model doesn't know this version of Kubernetes."""
     if OLDEST_KNOWN <= version <= NEWEST_KNOWN:
         return None
     return (

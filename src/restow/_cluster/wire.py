@@ -1,6 +1,6 @@
 """The fields of metadata and of a pod's spec that Restow reads, as the API spells them.
 
-Whatever is not named here is skipped by the decoder without being built.
+The decoder skips every field that is not named here.
 """
 
 import re
@@ -17,9 +17,9 @@ from restow._cluster.selectors import Expression, LabelSelector
 from restow._cluster.values import Value
 
 _Spec = TypeVar("_Spec")
-_Notes = TypeVar("_Notes")
+_Annotations = TypeVar("_Annotations")
 Quantities = dict[str, Quantity]
-NONE_AT_ALL = (0, "0", "0%")  # of a field that takes a count or a percentage
+ZERO_VALUES = (0, "0", "0%")  # the ways to write zero in a field of count or percentage
 # As in the API. A larger number would overflow the sums of scores.
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
@@ -65,14 +65,14 @@ class Meta(Wire):
     owner_references: tuple[Owner, ...] | None = None
 
 
-class NotedMeta(Meta, Generic[_Notes]):
-    """Metadata with the annotations that `_Notes` names."""
+class AnnotatedMeta(Meta, Generic[_Annotations]):
+    """Metadata with only the annotations that the type parameter has fields for."""
 
-    annotations: _Notes | None = None
+    annotations: _Annotations | None = None
 
 
 class Object(Wire, Generic[_Spec]):
-    """An object of which only the metadata and the spec are read."""
+    """An API object of which only the metadata and the spec are read."""
 
     metadata: Meta
     spec: _Spec | None = None
@@ -283,12 +283,12 @@ class PodSpec(Wire):
     volumes: list[Volume] | None = None
     resource_claims: list[PodResourceClaim] | None = None
     scheduling_gates: list[NameOnly] | None = None
-    workload_ref: Present | None = None  # 1.35's name for the next
+    workload_ref: Present | None = None  # the name of schedulingGroup in 1.35
     scheduling_group: Present | None = None
 
 
 def annotation(name: str) -> Any:
-    """A field that holds one annotation, or None without it."""
+    """Declare a field that holds one annotation's value, or None if it is absent."""
     return field(default=None, name=name)
 
 

@@ -253,7 +253,7 @@ class TurnChooser:
         while any(it.standing and it.cause in _LIFTED_BY_TIME for it in plans[-1].holds):
             awaited = Reservations(Facts(state, policy, schedulers, now))
             awaited.reserve_awaited(awaited_replacements(state) if len(plans) == 1 else ())
-            if not (awaited.let_arrive() or plans[-1].moves):
+            if not (awaited.assume_arrived() or plans[-1].moves):
                 break
             plans.append(play_cycle(state, policy, schedulers, now, options))
         return in_sequence(plans)

@@ -116,7 +116,7 @@ class Cycle:
         reservations = Reservations(facts)
         reservations.reserve_awaited(validator.awaited)
         validator.awaited = []
-        return reservations.let_arrive()
+        return reservations.assume_arrived()
 
     @property
     def waits_for_probation(self) -> bool:
@@ -159,14 +159,14 @@ class Cycle:
         """A plan takes every Move fence to end, since a run would wait for that."""
         if self._is_live:
             return fence.belongs_to(self.options.holder)
-        of_installation = self.options.tends_taints and not fence.holder.startswith(DRAIN)
+        of_installation = self.options.manages_taints and not fence.holder.startswith(DRAIN)
         return fence.purpose is Purpose.MOVE or of_installation or node in self.memory.fenced
 
     def _new_validator(self) -> Validator:
         return Validator(self.facts, self.memory, self._strategies, self.options)
 
     def _has_nodes(self) -> bool:
-        nodes, least = self.facts.state.nodes, self.options.least_ready_nodes
+        nodes, least = self.facts.state.nodes, self.options.min_ready_nodes
         if (nodes.ready & nodes.selected(self.facts.policy.node_selector)).sum() >= least:
             return True
         message = (

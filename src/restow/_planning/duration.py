@@ -1,4 +1,4 @@
-"""Whether a run could make a plan's moves within one cycle."""
+"""Estimate whether a run could make all of a plan's moves within `cycleTimeout`."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from restow._planning.workloads import min_ready
 
 
 class RunEstimate:
-    """Adds up a plan's batches, taking each replacement to start as fast as its pod once did."""
+    """Adds up how long a plan takes, if each replacement starts as fast as the old pod did."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts, self._settings = facts, facts.policy.settings
@@ -22,10 +22,8 @@ class RunEstimate:
         self._moves += len(bookings)
         if self._seconds < self._settings.cycle_timeout:
             self._in_time += len(bookings)
-        self._seconds += max(
-            (self._start_seconds(it) for it in bookings if it.pod.ready), default=0
-        )
-
+        start_seconds = (self._start_seconds(it) for it in bookings if it.pod.ready)
+        self._seconds += max(start_seconds, default=0)
         if any(it.move.on_probation for it in bookings):
             self._proven_at = self._seconds + self._settings.probation
 
@@ -35,9 +33,8 @@ class RunEstimate:
     def notice(self) -> Notice | None:
         if self._in_time == self._moves:
             return None
-        needed, allowed = (
-            format_duration(it) for it in (round(self._seconds), self._settings.cycle_timeout)
-        )
+        needed = format_duration(round(self._seconds))
+        allowed = format_duration(self._settings.cycle_timeout)
         message = (
             f"as slowly as these pods start and pass probation, the moves take about {needed}: "
             f"with a cycleTimeout of {allowed}, a run makes about {count(self._in_time, 'move')} "
@@ -48,6 +45,6 @@ class RunEstimate:
     def _start_seconds(self, booking: Booking) -> float:
         pod, settings = booking.pod, self._settings
         took = (pod.ready_since or pod.created) - pod.created
-        # A longer time, or a restart, means that it became Ready again at some later point.
+        # After a restart, or so long a time, `ready_since` is probably not the first start.
         first_start = 0 < took <= settings.start_timeout and not pod.status.restarts
         return took * first_start + min_ready(self._facts.state, pod, settings.min_ready)

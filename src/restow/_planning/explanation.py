@@ -1,6 +1,6 @@
 """Explain one pod: where the scheduler would put it, and why the policy moves it or leaves it.
 
-A Pending pod is judged as it is, and a bound pod as its replacement.
+A Pending pod is judged as it is. For a bound pod, its replacement is judged instead.
 """
 
 from collections.abc import Iterator
@@ -51,19 +51,19 @@ _DELAYED = Notice("Delayed", "its replacement stays Pending until the old pod is
 
 @dataclass(frozen=True, slots=True)
 class SchedulerVerdict:
-    """The scheduler's view of a pod that has no node."""
+    """Holds what the scheduler would do with a pod that has no node."""
 
     candidate: Pod
     nodes: NodeColumns
     judgement: Judgement
     landing: tuple[Place, ...]
     preemption: Candidate | None
-    free: dict[str, Vector]  # by node, of each resource that the pod asks for
+    free: dict[str, Vector]  # what each node has free of each resource that the pod requests
 
 
 @dataclass(frozen=True, slots=True)
 class PolicyVerdict:
-    """A policy's view of a bound pod."""
+    """Holds what a policy would do with a bound pod."""
 
     decision: Move | Hold | None  # None where no strategy complains
     obstacles: tuple[Refusal, ...]  # what would stop an eviction, whatever the complaint
@@ -123,7 +123,7 @@ def explain(
 
 
 def decisions(plan: Plan) -> dict[str, Move | Hold]:
-    """The plan's first move of each pod, or else its first hold, by the pod's key."""
+    """Map each pod's key to its first move in the plan, or else to its first hold."""
     decided: tuple[Move | Hold, ...] = (*plan.moves, *plan.holds)
     return {each.pod.key: each for each in reversed(decided)}
 
@@ -157,10 +157,9 @@ def _obstacles(pod: Pod, facts: Facts, options: PlanOptions) -> Iterator[Refusal
         protections = facts.protections[id(profile)]
         move = ProposedMove(complaint, Author(profile.name, ""), protections, context)
         for refusal in refusals(options.gates, move):
-            is_its_own = len(profiles) > 1 and refusal.cause is Cause.PROTECTED
-            yield refusal._replace(
-                detail=refusal.detail + f" (profile {profile.name})" * is_its_own
-            )
+            if len(profiles) > 1 and refusal.cause is Cause.PROTECTED:
+                refusal = refusal._replace(detail=f"{refusal.detail} (profile {profile.name})")
+            yield refusal
 
 
 def _caveats(
@@ -178,7 +177,7 @@ def _caveats(
         guess = "scores are a guess unless --scheduler-config describes it in full"
         yield Notice("Unpredictable", f"its scheduler, {name}, is not known; {guess}")
     workload = Workloads(state, now).of(pod) if pod.node else None
-    # A claim that is known not to exist is the answer, and no cause for doubt.
+    # If a claim is known not to exist, the scheduler rejects the pod, so nothing is in doubt.
     unread = None if judgement.rejection else unread_volume(pod, state)
     for doubt in filter(None, (doubt_about(pod, workload, state), unread)):
         yield Notice("Unpredictable", doubt)

@@ -1,4 +1,4 @@
-"""A cycle's inputs, and what follows from them until the cluster itself changes."""
+"""A cycle's inputs, and what is derived from them and cached until the cluster changes."""
 
 from restow._cluster.state import ClusterState
 from restow._planning.landing.apart import KeepApart
@@ -23,15 +23,15 @@ class Facts:
         self.state, self.policy, self.own_pod = state, policy, own_pod
         self.schedulers, self.placer = schedulers, Placer(schedulers)
         self.began = now
-        self._work_out(now)
+        self._derive(now)
         self.keep_apart = KeepApart(state, self.workloads, enabled=policy.settings.keep_apart)
 
     def refresh(self, now: float) -> None:
-        """Work everything out again, because time has passed and the cluster has changed."""
-        self._work_out(now)
+        """Derive everything again, because time has passed and the cluster has changed."""
+        self._derive(now)
         self.keep_apart.refresh(self.workloads)
 
-    def _work_out(self, now: float) -> None:
+    def _derive(self, now: float) -> None:
         self.now, settings = now, self.policy.settings
         self.workloads = Workloads(self.state, now, settings.min_ready)
         self.platforms = Platforms(self.state)

@@ -52,7 +52,7 @@ class Forecaster:
             # Once its siblings have landed, fewer nodes may be ruled out.
             undecided = _has_siblings_in_flight(move) and any(self._too_close(move))
             return verdict._replace(waits=True) if undecided else verdict
-        if (spoilt := reservations.spoilt_by(pod, verdict)) is None:
+        if (spoilt := reservations.conflicting_nodes(pod, verdict)) is None:
             return verdict
         older = reservations.older_on(pod, spoilt)
         if self._fences.allowed and verdict.places and not (older and older.imminent):

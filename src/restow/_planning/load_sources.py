@@ -1,4 +1,4 @@
-"""Which sources of load a plan needs, and what it says of a scheduler that goes without."""
+"""The sources of real load that a plan needs, and the warnings about their data."""
 
 from collections.abc import Iterator
 
@@ -11,13 +11,13 @@ from restow._strategies.framework.strategy import Strategy
 
 
 def load_sources(policy: Policy[Strategy] | None, schedulers: Schedulers) -> list[Source]:
-    """The sources to fetch. As upstream, a strategy whose provider is not set up gets none."""
+    """List the sources to fetch. As in the descheduler, one with no provider is left out."""
     own = (source for source, is_set_up in _strategy_sources(policy) if is_set_up)
     return list(dict.fromkeys([*own, *schedulers.load_sources()]))
 
 
 def dump_only_sources(policy: Policy[Strategy] | None) -> list[Source]:
-    """The sources that strategies need but that are not set up. A dump can still supply them."""
+    """List the sources that strategies need but that aren't set up. A snapshot may hold them."""
     return [source for source, is_set_up in _strategy_sources(policy) if not is_set_up]
 
 

@@ -62,7 +62,7 @@ def _unreadable(state: ClusterState) -> Iterator[str]:
 
 
 def unread_notices(state: ClusterState) -> Iterator[Notice]:
-    """One warning for the kinds that the role forbids, and one for those that a dump lacks."""
+    """Warn of the needed kinds that the role may not list, and of those that a snapshot lacks."""
     needed = {"PodDisruptionBudget", "Service"}
     for cohort in state.cohorts:
         if cohort.shape.owner:
@@ -71,13 +71,9 @@ def unread_notices(state: ClusterState) -> Iterator[Notice]:
             needed.update(_DEVICE_KINDS)
         if any(part.shape.volumes.claims for part in cohort.apart()):
             needed |= {"PersistentVolumeClaim", "PersistentVolume"}
-    for why, opening in (
-        (Unread.FORBIDDEN, "the role can't list"),
-        (Unread.ABSENT, "the snapshot has no"),
-    ):
-        kinds = [
-            kind for kind in _EFFECT_IF_UNREAD if kind in needed and state.unread.get(kind) is why
-        ]
+    openings = {Unread.FORBIDDEN: "the role can't list", Unread.ABSENT: "the snapshot has no"}
+    for why, opening in openings.items():
+        kinds = [it for it in _EFFECT_IF_UNREAD if it in needed and state.unread.get(it) is why]
         if kinds:
             names = ", ".join(KINDS[kind].plural for kind in kinds)
             effects = "; ".join(dict.fromkeys(_EFFECT_IF_UNREAD[kind] for kind in kinds))

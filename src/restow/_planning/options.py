@@ -9,15 +9,15 @@ from restow._planning.gates.order import GATES, Gate
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PlanOptions:
-    """The defaults suit a rebalancer that runs unattended."""
+    """Tunes the planner. The defaults suit a rebalancer that runs unattended."""
 
     own_pod: str | None = None  # the key of the pod that Restow runs in
     gates: Sequence[Gate] = GATES
     # A budget of one pod at a time over thousands of replicas would outlast any cycle.
-    most_waves: int | None = 200
-    least_ready_nodes: int = 2
-    # False leaves alone the steering taints, and every installation's fences.
-    tends_taints: bool = True
+    max_waves: int | None = 200
+    min_ready_nodes: int = 2
+    # With False, the cycle leaves steering taints and the rebalancer's fences alone.
+    manages_taints: bool = True
     holder: str = ""  # in a run, the name on its own fences
     # True judges a pod whose landing can't be predicted by the filters alone.
     moves_unpredictable: bool = False
@@ -27,7 +27,7 @@ class PlanOptions:
     # The node that a rehearsal has booked for each pod. It keeps that room until it has moved.
     rehearsed: Mapping[PodRef, str] = field(default_factory=dict)
     remember_refusals: bool = True  # False gives the same plan, more slowly
-    # Told after each proposal how far the cycle is. It may raise, to break the cycle off.
+    # This gets a progress message after each proposal. It may raise, to stop the cycle.
     progress: Callable[[str], None] = lambda how_far: None
 
 

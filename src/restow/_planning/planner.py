@@ -51,7 +51,7 @@ class AssumingExecutor:
             if move.outage and move.workload and not move.booked_on:
                 self._memory.left_down.add(move.workload)
         self._schedule()
-        most = self._cycle.options.most_waves
+        most = self._cycle.options.max_waves
         if most is None or self._memory.waves < most or not self._cycle.wave_is_over:
             return True
         message = f"the plan stops after {most} waves; the next cycle goes on from there"
@@ -141,7 +141,7 @@ def _plan(cycle: Cycle) -> Plan:
     state, schedulers = cycle.facts.state, cycle.facts.schedulers
     before, pod_count = requested(state), sum(1 for _ in state.pods())
     assumptions = tuple(schedulers.assumptions(state))
-    if cycle.options.tends_taints:
+    if cycle.options.manages_taints:
         steer(state, cycle.nodes_to_steer_from())
     executor = AssumingExecutor(cycle)
     if cycle.options.weighs_zone_loss:

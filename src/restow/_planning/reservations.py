@@ -1,7 +1,7 @@
 """Room that is kept for replacements that don't exist yet.
 
-The scheduler knows nothing of it, so a landing is predicted without it. A move that might then
-take reserved room is steered away by a fence, or waits for the older reservation to be used.
+The scheduler knows nothing of reservations, so landings are predicted without them. A move that
+might take reserved room is steered away by a fence, or waits until that room has been used.
 """
 
 from collections import defaultdict
@@ -34,16 +34,16 @@ class Reservation(NamedTuple):
     key: str  # of the pod that is replaced
     replacement: Pod
     at: int  # the node's index
-    rank: int  # an older reservation has a lower rank, and the better claim
+    rank: int  # an older reservation has a lower rank, and goes first
     imminent: bool  # the old pod is stopping already, so no fence may close the node
 
 
 class Reservations:
-    """The room that one wave keeps. A trial undoes the changes that were made inside it."""
+    """Holds one wave's reservations. A trial undoes the changes that were made inside it."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts, self._state, self._ranks = facts, facts.state, count()
-        self._imminent: set[int] = set()  # the nodes with such a reservation
+        self._imminent: set[int] = set()  # the nodes that have an imminent reservation
         self._by_key: dict[str, Reservation] = {}
         self._by_node: defaultdict[int, dict[str, Reservation]] = defaultdict(dict)
         size = len(facts.state.nodes)
@@ -53,21 +53,21 @@ class Reservations:
         return pod.key in self._by_key
 
     def reserve(self, pod: Pod, node: str, *, imminent: bool = False) -> None:
-        """Keep room on a node for the pod's replacement, unless some is kept for it already."""
+        """Reserve room on a node for the pod's replacement, unless it has a reservation."""
         state = self._state
         if pod not in self and (at := state.nodes.index.get(node)) is not None:
             replacement = replacement_of(pod, state, self._facts.now)
             self._add(Reservation(pod.key, replacement, at, next(self._ranks), imminent))
 
     def reserve_awaited(self, awaited: Iterable[tuple[Pod, str]]) -> None:
-        """Keep room for what `awaited_replacements` yields, on any free node if none is booked."""
+        """Reserve room for each of `awaited_replacements`, on its booked node or a free one."""
         for pod, booked_on in awaited:
             node = booked_on or self.free_node(pod, self._state.nodes.everywhere)
             self.reserve(pod, node, imminent=True)
         self._imminent = {each.at for each in self._by_key.values() if each.imminent}
 
-    def let_arrive(self) -> bool:
-        """Assume that each old pod has gone, and its replacement runs where its room was kept."""
+    def assume_arrived(self) -> bool:
+        """Put each replacement on its reserved node, in place of the old pod. True if any was."""
         state = self._state
         for key, replacement, at, *_ in self._by_key.values():
             state.delete("Pod", *key.split("/"))
@@ -87,26 +87,26 @@ class Reservations:
         free = placement.feasible & among & ~self._overfilled(pod, replacement)
         return self._state.nodes.names[placement.best(free)[0]] if free.any() else ""
 
-    def spoilt_by(self, pod: Pod, landing: Landing) -> Mask | None:
-        """Return the nodes where the replacement would take reserved room, if it may land there."""
+    def conflicting_nodes(self, pod: Pod, landing: Landing) -> Mask | None:
+        """Mark the nodes where the replacement would take reserved room. None if it lands clear."""
         replacement, nodes = landing.replacement, self._state.nodes
         if not self._by_key or replacement is None or landing.node is None:
             return None
         likely = {landing.node, *(nodes.index[place.node] for place in landing.places)}
-        spoilt = self._overfilled(pod, replacement)
+        conflicts = self._overfilled(pod, replacement)
         for at in likely:
-            spoilt[at] = spoilt[at] or self._shuts_out(pod, replacement, at)
+            conflicts[at] = conflicts[at] or self._shuts_out(pod, replacement, at)
         own = self._by_key.get(pod.key)
         if own and own.at not in self._imminent:
-            spoilt[own.at] = False
+            conflicts[own.at] = False
         if landing.feasible is not None:
-            spoilt &= landing.feasible
+            conflicts &= landing.feasible
         # Only the likeliest nodes are listed, so with a full list it may land on any other too.
-        at_risk = spoilt if len(landing.places) >= PLACES_SHOWN else spoilt[list(likely)]
-        return spoilt if at_risk.any() else None
+        at_risk = conflicts if len(landing.places) >= PLACES_SHOWN else conflicts[list(likely)]
+        return conflicts if at_risk.any() else None
 
     def spare(self, pod: Pod, resource: str) -> Vector:
-        """Return how much of a resource each node has free, less what is kept for other pods."""
+        """Return each node's free amount of a resource, less what other pods have reserved."""
         spare = room.free(self._state, resource)
         return spare - self._kept_for_others(pod, resource) if self._by_key else spare
 
@@ -130,9 +130,8 @@ class Reservations:
         overfilled = self._state.nodes.nowhere.copy()
         for name, amount in replacement.shape.requests.items():
             if amount:
-                overfilled |= (self._kept_for_others(pod, name) > 0) & (
-                    self.spare(pod, name) < amount
-                )
+                has_reservations = self._kept_for_others(pod, name) > 0
+                overfilled |= has_reservations & (self.spare(pod, name) < amount)
         if uses_devices(replacement.shape, self._state):
             for at, kept in self._by_node.items():
                 others = [each.replacement for each in kept.values() if each.key != pod.key]
@@ -169,8 +168,8 @@ class Reservations:
 
 
 def _may_clash(state: ClusterState, arriving: Shape, other: Shape) -> bool:
-    """Whether a pod could keep another off its node by anything but the room that it takes."""
-    if _takes_more_than_room(arriving) and _takes_more_than_room(other):
+    """Whether one pod could keep the other off a node by its ports, volumes, devices or rules."""
+    if _has_ports_volumes_or_devices(arriving) and _has_ports_volumes_or_devices(other):
         return True
     matches = state.cohorts.matches
     return any(matches(pods, arriving) for _, pods in hard_rules(other)) or any(
@@ -178,15 +177,9 @@ def _may_clash(state: ClusterState, arriving: Shape, other: Shape) -> bool:
     )
 
 
-def _takes_more_than_room(shape: Shape) -> bool:
-    volumes = shape.volumes
-    return bool(
-        shape.host_ports
-        or volumes.claims
-        or volumes.ephemeral
-        or volumes.disks
-        or shape.claims_devices
-    )
+def _has_ports_volumes_or_devices(shape: Shape) -> bool:
+    has_volumes = shape.volumes.claims or shape.volumes.ephemeral or shape.volumes.disks
+    return bool(shape.host_ports or has_volumes or shape.claims_devices)
 
 
 @lru_cache(maxsize=256)
@@ -214,13 +207,16 @@ def awaited_replacements(state: ClusterState) -> Iterator[tuple[Pod, str]]:
                 yield pod, ""
     for move in moves.values():
         assert move.owner
-        old, kin = state.current(move.pod), list(state.matching(move.owner))
+        old, siblings = state.current(move.pod), list(state.matching(move.owner))
         if move.same_name:
-            born = any(
-                (it.origin or it.name) == move.pod.name and it.uid != move.pod.uid for it in kin
+            exists = any(
+                (it.origin or it.name) == move.pod.name and it.uid != move.pod.uid
+                for it in siblings
             )
         else:
-            born = any(it.created >= int(move.at) and it.uid not in move.siblings for it in kin)
-        # Once the old pod has gone, a sibling stands for it.
-        if move.booked_on and not born and (model := old or next(iter(kin), None)):
+            exists = any(
+                it.created >= int(move.at) and it.uid not in move.siblings for it in siblings
+            )
+        # If the old pod has gone, a sibling serves as the model for its replacement.
+        if move.booked_on and not exists and (model := old or next(iter(siblings), None)):
             yield model if old else replace(model, name=move.pod.name), move.booked_on

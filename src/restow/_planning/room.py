@@ -1,4 +1,4 @@
-"""Which moves would let one Pending pod run, whether or not the policy asks for them."""
+"""Find the moves that would let one Pending pod run, whether or not the policy asks for them."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from msgspec import structs
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._planning.gates.restraint import LEAST_OUTAGES
+from restow._planning.gates.restraint import DEFAULT_MAX_OUTAGES
 from restow._planning.landing.pending import book_pending
 from restow._planning.options import PlanOptions
 from restow._planning.plan import Move, Plan
@@ -22,7 +22,7 @@ from restow._strategies.make_room import NO_ROOM_MADE, MakeRoom
 class Room(NamedTuple):
     node: str = ""  # empty if none was found
     moves: tuple[Move, ...] = ()
-    planned: bool = False  # the policy makes these moves as it is
+    planned: bool = False  # the policy already makes these moves
     why_not: str = ""
 
 
@@ -34,9 +34,9 @@ def room_for(
     now: float,
     options: PlanOptions,
 ) -> Room:
-    """Look for room in the policy's plan, and else run MakeRoom, with fences, for just this pod."""
-    # With no policy, a person decides: the moves that are outages are shown, and marked as such.
-    policy = policy or Policy(settings=Settings(max_outages=LEAST_OUTAGES))
+    """Look for room in the policy's plan. Failing that, run MakeRoom with fences for this pod."""
+    # With no policy a person decides, so moves that cause an outage are offered too.
+    policy = policy or Policy(settings=Settings(max_outages=DEFAULT_MAX_OUTAGES))
     configured = [(by, it) for by, it in policy.strategies() if isinstance(it, MakeRoom)]
     if configured:
         room = _found_in(make_plan(state, policy, schedulers, now, options), pod)

@@ -1,7 +1,7 @@
 """Pods that a webhook moves in its own time, as KubeVirt migrates a VM and Strimzi rolls a broker.
 
-Until such a pod has gone it is not asked for again, and it uses up the limits of every cycle.
-The planner needs only this much. The rebalancer's `Request` action makes and ends the requests.
+Until such a pod has gone, Restow doesn't evict it again, and it counts against every cycle's
+limits. The rebalancer's `Request` action makes and ends the requests.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from restow._stored.config_map import journal_of
 from restow._stored.journal import MoveRecord
 
 
-def is_marked(shape: Shape) -> bool:
+def is_marked_as_moving(shape: Shape) -> bool:
     """Whether a pod's operator says that the pod is being moved, whoever asked for that."""
     return shape.has(ANY.rolling) or (shape.has(ANY.migrated) and shape.has(ANY.migrating))
 
@@ -28,15 +28,15 @@ def requested_pods(state: ClusterState) -> list[tuple[MoveRecord, Pod]]:
 
 
 def under_way(state: ClusterState) -> dict[Pod, bool]:
-    """Map each such pod to whether it is sure to go, since a webhook may have only refused."""
+    """Map each pod that a webhook was asked to move to whether the webhook has surely agreed."""
     found = {pod: not record.unsure for record, pod in requested_pods(state)}
-    marked = (cohort for cohort in state.cohorts if is_marked(cohort.shape))
+    marked = (cohort for cohort in state.cohorts if is_marked_as_moving(cohort.shape))
     found |= {pod: True for cohort in marked for pod in cohort.pods}
     return {pod: sure for pod, sure in found.items() if pod.live and pod.node and not pod.planned}
 
 
 def assumed_migrations(moves: Iterable[Move]) -> Iterator[Notice]:
-    """Warn that a plan takes each VM for one that migrates, since no pod shows whether it does."""
+    """Warn that the plan assumes its VMs will migrate, since a VM's pod doesn't show that."""
     if vms := [move.pod.key for move in moves if move.comeback.order is Order.BEFORE]:
         message = (
             f"the plan assumes that KubeVirt migrates {series(vms)}, which it does only under an "

@@ -193,7 +193,7 @@ class Wave:
         is_hard = complaint.concern is Concern.HARD_RULE and refusal is not _FOLLOWS
         if is_hard and self._has_limits and pod not in self._promised:
             self._promised.add(pod)
-            self._validator.context.limits.promise(pod)
+            self._validator.context.limits.hold_back(pod)
 
 
 def _because_of(proposal: Proposal, obstacle: Obstacle) -> Refusal:

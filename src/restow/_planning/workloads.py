@@ -16,12 +16,12 @@ from restow._stored.config_map import journal_of
 from restow._stored.journal import Fate, MoveRecord
 
 _CONTROLLERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
-_REST_SECONDS = 600
-_BETWEEN_CRASHES_SECONDS = 120  # for which a pod in a crash loop may read Ready
+_STEP_SECONDS = 600  # a rollout whose pods are all this old has paused at one step
+_BETWEEN_CRASHES_SECONDS = 120  # a pod in a crash loop may look Ready for this long
 
 
 def ordinal(pod: Pod) -> int:
-    """The number at the end of the name of a StatefulSet's pod."""
+    """Return the number at the end of the name of a StatefulSet's pod."""
     number = pod.name.rpartition("-")[2]
     return int(number) if number.isdecimal() else 0
 
@@ -51,7 +51,7 @@ def min_ready(state: ClusterState, pod: Pod, floor: float) -> float:
 
 
 def is_available(state: ClusterState, pod: Pod, now: float = 0, for_seconds: float = 0) -> bool:
-    """A pod on a node that is not Ready is not Ready, whatever its status still says."""
+    """Whether the pod and its node are Ready, and the pod has been so for `for_seconds`."""
     at = state.nodes.index.get(pod.node)
     if not pod.ready or pod.terminating or (at is not None and not state.nodes.records[at].ready):
         return False
@@ -59,7 +59,7 @@ def is_available(state: ClusterState, pod: Pod, now: float = 0, for_seconds: flo
 
 
 def wants_more(state: ClusterState, move: MoveRecord) -> bool:
-    """False if the moved pod's owner is known to be deleted, scaled down or over."""
+    """Whether the moved pod's owner still wants a pod: it is not deleted, scaled down or done."""
     owner, namespace = move.owner, move.pod.namespace
     kind = owner.built_in_kind if owner else ""
     if owner is None or kind not in (*_CONTROLLERS, "Job") or kind in state.unread:
@@ -82,12 +82,12 @@ def wants_replacement(state: ClusterState, pod: Pod) -> bool:
 
 def serving(state: ClusterState, move: MoveRecord, now: float, floor: float) -> Iterator[Pod]:
     """Yield the available pods of a move's workload, even if it has been rolled out since."""
-    top = _top_of(state, move)
+    top = _top_controller(state, move)
     query = PodMatch(top.selector, (top.namespace,)) if top else move.owner
     for pod in state.matching(query) if query else ():
         loops = move.fate is Fate.CRASHING and pod.status.restarts > 0
-        proof = max(min_ready(state, pod, floor), loops * _BETWEEN_CRASHES_SECONDS)
-        if is_available(state, pod, now, proof):
+        seconds = max(min_ready(state, pod, floor), loops * _BETWEEN_CRASHES_SECONDS)
+        if is_available(state, pod, now, seconds):
             yield pod
 
 
@@ -95,14 +95,14 @@ def is_down(state: ClusterState, move: MoveRecord, now: float, floor: float = 0)
     """Whether a move's workload wants a pod, and has none that works."""
     if move.owner is None or any(serving(state, move, now, floor)):
         return False
-    if top := _top_of(state, move):
+    if top := _top_controller(state, move):
         return top.replicas > 0 and not top.terminating
     own = [pod for pod in state.matching(move.owner) if not pod.terminating]
     done = any(pod.phase == "Succeeded" for pod in own)
     return not done and (any(pod.live for pod in own) or wants_more(state, move))
 
 
-def _top_of(state: ClusterState, move: MoveRecord) -> Controller | None:
+def _top_controller(state: ClusterState, move: MoveRecord) -> Controller | None:
     namespace, kind, name = move.workload.split("/", 2) if move.workload else ("", "", "")
     built_in = move.owner is not None and bool(move.owner.built_in_kind)
     return state.get(kind, Controller, namespace, name) if built_in else None
@@ -114,7 +114,7 @@ class Workload:
 
     key: str
     size: int
-    ready: int  # and available
+    ready: int  # the replicas that are Ready and available
     missing: int  # replicas that don't exist yet
     newest_is_ready: bool
     oldest: float  # when its oldest live pod was created
@@ -127,7 +127,7 @@ class Workload:
 
 
 class Workloads:
-    """The cluster's workloads. Each is summed up when it is first asked for."""
+    """Looks up the workload of a pod. Each workload's health is computed on first use."""
 
     def __init__(self, state: ClusterState, now: float = math.inf, min_ready: float = 0) -> None:
         self._state, self._now, self._min_ready = state, now, min_ready
@@ -152,7 +152,7 @@ class Workloads:
         if (key := self.key_of(pod)) is None:
             return None
         if key not in self._summaries:
-            self._summaries[key] = self._sum_up(key)
+            self._summaries[key] = self._summarize(key)
         return self._summaries[key]
 
     def key_of(self, pod: Pod) -> str | None:
@@ -174,15 +174,15 @@ class Workloads:
         pods = (pod for owner in self._owners[key] for pod in self._state.matching(owner))
         return (pod for pod in pods if pod.shape.namespace == namespace and not pod.finished)
 
-    def _rests(self, live: list[Pod], wanted: dict[str, int]) -> bool:
-        """Whether a rollout has long stood at one step, so each ReplicaSet replaces its pods."""
+    def _is_paused(self, live: list[Pod], wanted: dict[str, int]) -> bool:
+        """Whether a rollout has long been paused at one step, with every ReplicaSet at its size."""
         if Counter(pod.shape.owner and pod.shape.owner.name for pod in live) != Counter(wanted):
             return False
-        young = {it.uid for it in live if not it.planned and self._now - it.created < _REST_SECONDS}
+        young = {it.uid for it in live if not it.planned and self._now - it.created < _STEP_SECONDS}
         moves = journal_of(self._state).moves if young else ()
         return young <= {move.replacement.uid for move in moves if move.replacement}
 
-    def _sum_up(self, key: str) -> Workload:
+    def _summarize(self, key: str) -> Workload:
         namespace, kind, name = key.split("/", 2)
         pods = list(self.pods(key))
         live = [pod for pod in pods if not pod.terminating]
@@ -194,14 +194,14 @@ class Workloads:
             len(live), top.replicas if top else sum(each.replicas for each in owners if each)
         )
         if top is None and (custom or kind == "StatefulSet"):
-            # Its terminating pods have no replacement yet, unless it is one of our own booking.
+            # Terminating pods have no replacement yet, so they count. Planned pods don't.
             size = max(size, sum(not pod.planned for pod in pods))
         newest = max((pod.created for pod in live if not pod.planned), default=0.0)
-        proof = max([self._min_ready, *(each.min_ready for each in owners if each)])
+        seconds = max([self._min_ready, *(each.min_ready for each in owners if each)])
         unready = [
             it
             for it in live
-            if not ((it.planned and it.node) or is_available(self._state, it, self._now, proof))
+            if not ((it.planned and it.node) or is_available(self._state, it, self._now, seconds))
         ]
         generations: set[object] = {pod.shape.owner for pod in live}
         if top is None and kind == "StatefulSet":
@@ -217,6 +217,6 @@ class Workloads:
             newest_is_ready=all(pod.created < newest for pod in unready),
             oldest=min((pod.created for pod in live), default=0.0),
             rolling=rolling
-            and not (len(scaling) > 1 and not unready and self._rests(live, scaling)),
+            and not (len(scaling) > 1 and not unready and self._is_paused(live, scaling)),
             stuck_at=min(map(ordinal, unready), default=None) if ordered else None,
         )

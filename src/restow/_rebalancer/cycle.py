@@ -88,7 +88,7 @@ def run_cycle(
     """Run one cycle. A RestowError means that it has failed, though a later one may work."""
     try:
         state = run.opening_state()
-        is_installation = options.planning.tends_taints
+        is_installation = options.planning.manages_taints
         planning = replace(
             options.planning,
             own_pod=run.own_pod,
@@ -366,7 +366,7 @@ class LiveExecutor:
 
     def _steer(self) -> None:
         """Taint just the hot nodes. This is not done between batches, or pods would move back."""
-        if self._options.planning.tends_taints:
+        if self._options.planning.manages_taints:
             paused = pause_of(self._state, NAMESPACE, self._clock.now())
             hot = set() if paused else self._cycle.nodes_to_steer_from()
             enabled = self._policy.settings.steer_by_taint

@@ -3,7 +3,7 @@
 import math
 from typing import Final
 
-from restow._planning.probation import Probation, Standing, Unproven, passes
+from restow._planning.probation import Probation, Status, Unproven, passed_workloads
 from restow._policy.settings import Settings
 from restow._rebalancer.run import Run
 
@@ -18,12 +18,12 @@ class ProbationWatch:
         self._clock, self._settings, self._probation = run.clock, settings, probation
         self._since = since
         self._read_at = -math.inf
-        self._read: tuple[dict[str, Standing], frozenset[str]] = {}, frozenset()
+        self._read: tuple[dict[str, Status], frozenset[str]] = {}, frozenset()
         self.tell_planner()
 
     def is_pending(self) -> bool:
         """Whether some workload needs only time in order to pass."""
-        return Standing.UNPROVEN in self._look()[0].values()
+        return Status.UNPROVEN in self._look()[0].values()
 
     def has_news(self) -> bool:
         """Whether every running probation has ended, and the planner has not been told yet."""
@@ -41,9 +41,9 @@ class ProbationWatch:
         """Drop the cached reading, so that the next call reads the cluster again."""
         self._read_at = -math.inf
 
-    def _look(self) -> tuple[dict[str, Standing], frozenset[str]]:
+    def _look(self) -> tuple[dict[str, Status], frozenset[str]]:
         state, settings, now = self._state, self._settings, self._clock.now()
         if now >= self._read_at + _LOOK_SECONDS:
-            passed = frozenset(passes(state, settings, self._since, now))
+            passed = frozenset(passed_workloads(state, settings, self._since, now))
             self._read_at, self._read = now, (Unproven(state, settings, now).workloads, passed)
         return self._read

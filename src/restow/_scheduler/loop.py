@@ -12,7 +12,7 @@ from restow._cluster.load.reading import Reading
 from restow._cluster.load.source import Source
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
-from restow._cluster.versions import untested
+from restow._cluster.versions import version_warning
 from restow._kube.cache import Change, WatchCache
 from restow._kube.errors import StoppedError
 from restow._kube.events import EventRecorder
@@ -71,7 +71,7 @@ def schedule(process: Process, schedulers: Schedulers, metrics: SchedulerMetrics
         loads = [_LoadReader(process, context, side_jobs, *each) for each in sources]
         loop = _Loop(context, cache, schedulers.profiles, side_jobs, loads)
         log.info("Scheduling", profiles=list(schedulers.profiles), nodes=len(state.nodes))
-        if message := untested(state.version):
+        if message := version_warning(state.version):
             log.warning("Untested version", code="UntestedVersion", detail=message)
         for kind in sorted(state.unread.keys() & _IF_UNREAD):
             log.warning("A kind can't be listed", kind=kind, consequence=_IF_UNREAD[kind])

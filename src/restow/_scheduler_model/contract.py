@@ -1,7 +1,7 @@
-"""Hold a plugin of another package to what each extension point may return.
+"""Check that a third-party plugin returns what each extension point allows.
 
-The framework trusts its own plugins and checks nothing. A wrong answer from another one would
-skew a placement in silence, or fail later, where nothing names the plugin.
+The framework trusts its own plugins and checks nothing. A wrong answer from another plugin would
+silently skew a placement, or fail later with an error that doesn't name the plugin.
 """
 
 import traceback
@@ -30,22 +30,22 @@ _Step = Callable[..., Any]
 _Entry = TypeVar("_Entry", np.bool_, np.int64)
 
 
-class _BreachError(Exception):
+class _WrongAnswerError(Exception):
     pass
 
 
 def hold_to_contract(plugin: Plugin) -> None:
-    """From now on its methods raise rather than give a wrong kind of answer."""
+    """Wrap the plugin's methods, so that a wrong kind of answer raises an error that names it."""
     answers = _Answers(plugin)
     for method in (name for name in vars(_Answers) if not name.startswith("_")):
         if plugin.defines(method):
             vars(plugin)[method] = _checked(plugin, method, getattr(answers, method))
     if plugin.defines("normalize"):
-        vars(plugin)["normalize"] = partial(_one_window_at_a_time, plugin.normalize)
+        vars(plugin)["normalize"] = partial(_normalize_each_range, plugin.normalize)
 
 
-def _one_window_at_a_time(normalize: _Step, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
-    """So that it sees the same in a prediction on a large cluster as on a small one."""
+def _normalize_each_range(normalize: _Step, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
+    """Call `normalize` once for each range of scores, as it would be called on a small cluster."""
     scores = np.zeros((lowest.size, len(raw)), dtype=np.int64)
     for row, low, high in zip(scores, lowest.reshape(-1, 1), highest.reshape(-1, 1), strict=True):
         compared = (low <= raw) & (raw <= high)
@@ -59,14 +59,14 @@ def _checked(plugin: Plugin, method: str, accept: _Step) -> _Step:
     def call(*arguments: Any) -> Any:
         try:
             return accept(step(*arguments), *arguments)
-        except _BreachError as breach:
-            raise RestowError(f"{_running(plugin, method)}: {breach}") from None
+        except _WrongAnswerError as error:
+            raise RestowError(f"{_running(plugin, method)}: {error}") from None
 
     return call
 
 
 class _Answers:
-    """Each method takes the answer of its namesake, then its arguments."""
+    """Validates answers. Each method takes the plugin method's result, then its arguments."""
 
     def __init__(self, plugin: Plugin) -> None:
         self._plugin = plugin
@@ -78,7 +78,7 @@ class _Answers:
     reserve = pre_enqueue
 
     def queue_sort(self, answer: Any, pod: Pod) -> Any:
-        """Keys that can't be compared would stop the whole queue."""
+        """Check that all sort keys have one form, since keys that don't compare stop the queue."""
         form = _form(answer)
         if self._key_form is None:
             self._key_form = form
@@ -151,7 +151,7 @@ def _refuse(answer: object, wanted: str) -> Never:
         given = repr(answer)[:80]
     else:
         given = f"a {type(answer).__name__}"
-    raise _BreachError(f"it gave {given}, and must give {wanted}")
+    raise _WrongAnswerError(f"it gave {given}, and must give {wanted}")
 
 
 def _reason(answer: object, wanted: str) -> str | None:
@@ -169,7 +169,7 @@ def _form(key: object) -> object:
 
 
 def _array(answer: Any, count: int, dtype: type[_Entry], wanted: str) -> NDArray[_Entry]:
-    """A single value stands for every entry."""
+    """Convert an answer to an array of `count` entries. A single value is repeated."""
     values = np.asarray(answer)
     suits = not values.size or np.can_cast(values.dtype, dtype, "same_kind")
     if not suits or values.shape not in ((), (count,)):
@@ -199,7 +199,7 @@ _POINT_OF |= {"normalize": "Normalize", "unreserve": "Unreserve"}
 
 
 def describe_failure(error: Exception) -> str:
-    """One line, with the name of the plugin in which the error arose."""
+    """Describe an error in one line, with the name of the plugin that raised it, if one did."""
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
         plugin, method = frame.f_locals.get("self"), frame.f_code.co_name
         if method in _POINT_OF and isinstance(plugin, Plugin):

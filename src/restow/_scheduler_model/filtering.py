@@ -1,4 +1,4 @@
-"""Run a profile's PreFilter and Filter plugins, for a bare mask or for reasons."""
+"""Run a profile's PreFilter and Filter plugins, to get the feasible nodes or the reasons too."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -23,7 +23,7 @@ class Filters:
     scheduler_names: Collection[str]
 
     def feasible(self, attempt: Attempt, only: int | None = None) -> Mask:
-        """With `only`, the mask is right for that node alone."""
+        """Mark the nodes that pass every filter. With `only`, just that node's entry is valid."""
         fits = attempt.nodes.everywhere.copy()
         for plugin in self.pre_filters:
             verdict = plugin.pre_filter(attempt)
@@ -64,7 +64,7 @@ class Filters:
             reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(filter(None, blamed)))}]"
             judgement.refusals.append(FilterFailure(narrowed_by[0], reason, ~considered))
             if attempt.state.version < Since.PRE_FILTER_BLAMED:
-                judgement.told = considered
+                judgement.counted_nodes = considered
         return judgement
 
     def _narrow(self, attempt: Attempt, fits: Mask) -> Mask:
@@ -86,7 +86,7 @@ class Filters:
         return Judgement(left, ~left & ~hopeless, refusals)
 
     def _nominations(self, attempt: Attempt) -> dict[int, list[Pod]]:
-        """By node, the pods of equal or higher priority that wait for room to be freed there."""
+        """Map each node to the pods of equal or higher priority that are nominated to it."""
         waiting: defaultdict[int, list[Pod]] = defaultdict(list)
         for other in attempt.state.nominated:
             node = attempt.nodes.index.get(other.status.nominated_node)
@@ -101,13 +101,13 @@ class Filters:
 
 
 def _with_own_nomination(attempt: Attempt, narrowed: Mask) -> Mask:
-    """A pod's nominated node reaches the filters whatever PreFilter left."""
+    """Add the pod's nominated node, which is filtered even if PreFilter has ruled it out."""
     return narrowed | attempt.nodes.named([attempt.pod.status.nominated_node])
 
 
 @contextmanager
 def _as_if_placed(attempt: Attempt, node: int, pods: list[Pod]) -> Iterator[None]:
-    # Under other names, so that the indexes of waiting pods stay as they are.
+    # The copies get other names, so that the real nominated pods stay in the state.
     host = attempt.nodes.names[node]
     attempt.nominees = [replace(pod, name=f"{pod.name}/nominated", node=host) for pod in pods]
     with attempt.state.trial():

@@ -1,4 +1,4 @@
-"""What a scheduler plugin is. The built-in plugins and those of other packages are alike.
+"""The interface of a scheduler plugin, which is the same for built-in and third-party ones.
 
 A plugin answers for every node at once, with NumPy arrays that have one entry a node, in the
 order of `attempt.nodes`. Arrays may be cached and shared, so nobody changes one in place.
@@ -47,9 +47,9 @@ class Attempt:
         self.shape = pod.shape
         self.state = state
         self.nodes = state.nodes
-        # False when only the masks will be read, so that a plugin may spare itself the reasons.
+        # When this is False nobody reads the reasons, so a plugin may skip building them.
         self.explaining = explaining
-        # How many feasible nodes are compared with each other; set before the scores.
+        # The number of feasible nodes that are scored against each other. It is set before Score.
         self.sample_size = len(self.nodes)
         # Nominated pods that the state holds on their node for this pass of the filters only.
         self.nominees: list[Pod] = []
@@ -58,7 +58,7 @@ class Attempt:
 
 
 class Check(NamedTuple):
-    """One condition of a filter: the nodes that pass, and what to say of the others.
+    """Holds one condition of a filter: the nodes that pass, and the reason that the others get.
 
     `resolvable` says whether preempting pods could make a failing node pass.
     """
@@ -69,7 +69,7 @@ class Check(NamedTuple):
 
 
 class Nomination(NamedTuple):
-    """A node that will take the pod once these other pods are gone."""
+    """Names a node that will take the pod once the victims are gone."""
 
     node: str
     victims: Sequence[Pod] = ()
@@ -77,14 +77,14 @@ class Nomination(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Keep the pod's room until a test of the cluster holds. It may raise, to give up early."""
+    """Holds the pod's room until `until(state)` is true. That function may raise, to give up."""
 
     until: Callable[[ClusterState], bool]
     seconds: float
 
 
 class Api(Protocol):
-    """The API server. A call that fails raises."""
+    """Gives a plugin access to the API server. A call that fails raises an error."""
 
     def request(self, method: str, path: str, body: Any = None) -> Any: ...
 
@@ -93,7 +93,7 @@ class Api(Protocol):
 
 @runtime_checkable
 class FilterProfile(Protocol):
-    """What a PostFilter plugin may ask of its profile. Other packages know it as `Profile`."""
+    """Lets a PostFilter plugin run its profile's filters. It is exported as `Profile`."""
 
     name: str
 
@@ -108,7 +108,7 @@ class FilterProfile(Protocol):
 
 
 def zeros(nodes: NodeColumns) -> Vector:
-    """A raw score that tells no node from another. The framework knows it and skips the sums."""
+    """Return the shared all-zero score, which the framework recognizes and doesn't add up."""
     return nodes.cached_lasting("zeros", lambda: np.zeros(len(nodes), dtype=np.int64))
 
 
@@ -116,19 +116,19 @@ class ConfigSection(msgspec.Struct, rename="camel"):
     """A mapping in a scheduler configuration."""
 
     def problems(self) -> Iterator[Problem]:
-        """What is wrong with the values, beyond their types."""
+        """Yield what is wrong with the values, beyond their types."""
         return iter(())
 
 
 class Plugin(ConfigSection, eq=False, dict=True):
-    """Its name is that of its class, and its fields are its `args` in `pluginConfig`.
+    """Extends the scheduler. The class name is the plugin's name, and the fields its `args`.
 
     A plugin takes part in each extension point whose method it defines.
     """
 
     # Whether a node reports every check that it fails, or only the first.
     reports_all: ClassVar[bool] = False
-    # Points at which a configuration may name it, although it has nothing to do there.
+    # The extension points where a configuration may enable the plugin, though it does nothing.
     idle_at: ClassVar[tuple[str, ...]] = ()
 
     @property
@@ -140,50 +140,50 @@ class Plugin(ConfigSection, eq=False, dict=True):
         return getattr(cls, method, None) is not getattr(Plugin, method, None)
 
     def pre_enqueue(self, pod: Pod) -> str | None:
-        """A reason keeps the pod out of the queue. It is asked again when the pod changes."""
+        """Return a reason to keep the pod out of the queue until it changes, or None."""
         return None
 
     def queue_sort(self, pod: Pod) -> Any:
-        """The pod's sort key, lowest first. Equal pods go in order of arrival."""
+        """Return the pod's sort key. The lowest goes first, and ties go in order of arrival."""
         return 0
 
     def pre_filter(self, attempt: Attempt) -> str | Mask | None:
-        """A reason refuses the pod on every node; a mask leaves only its nodes to the filters."""
+        """Return a reason to refuse every node, a mask of the nodes to filter, or None."""
         return None
 
     def filter(self, attempt: Attempt) -> Iterable[Check]:
-        """The conditions that a node must meet, in order."""
+        """Yield the conditions that a node must meet, in order."""
         return ()
 
     def post_filter(
         self, attempt: Attempt, judgement: Judgement, profile: FilterProfile
     ) -> Nomination | str | None:
-        """When no node fits: a way to make room, or a sentence for the failure message."""
+        """When no node fits, return a way to make room, or text for the failure message."""
         return None
 
     def pre_score(self, attempt: Attempt, feasible: Mask) -> None:
-        """Runs before any plugin scores."""
+        """Prepare for scoring. This runs before any plugin's `score`."""
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector | None:
-        """An integer for every node, from 0 to 100 unless `normalize` is defined. None skips."""
+        """Score each node, from 0 to 100 unless `normalize` is defined, or return None to skip."""
         return None
 
     def normalize(self, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
-        """Raw scores as 0 to 100, given the extremes among the nodes compared.
+        """Scale raw scores to 0 to 100, given the extremes among the nodes compared.
 
         It must work entry by entry, and the three arrays broadcast against each other.
         """
         return raw
 
     def reserve(self, attempt: Attempt, node: str) -> str | None:
-        """The pod now counts on this node. A reason refuses it after all."""
+        """Note that the pod now counts on this node, or return a reason to refuse it."""
         return None
 
     def unreserve(self, attempt: Attempt, node: str) -> None:
         """Undo `reserve`, after any later failure."""
 
     def permit(self, attempt: Attempt, node: str) -> Wait | str | None:
-        """None lets the binding go ahead, and a reason refuses it."""
+        """Return None to allow the binding, a Wait to delay it, or a reason to refuse it."""
         return None
 
     # These three run on other threads, for many pods at once, and must not read `attempt.state`.
@@ -193,8 +193,8 @@ class Plugin(ConfigSection, eq=False, dict=True):
         return None
 
     def bind(self, attempt: Attempt, node: str, api: Api) -> bool:
-        """True once the pod is bound; False leaves it to the next plugin."""
+        """Bind the pod and return True, or return False to leave it to the next plugin."""
         return False
 
     def post_bind(self, attempt: Attempt, node: str, api: Api) -> None:
-        """The pod is bound."""
+        """React to a binding that has succeeded."""

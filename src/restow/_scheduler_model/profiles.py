@@ -14,7 +14,7 @@ from restow._cluster.load.source import Source
 from restow._cluster.pod import Pod
 from restow._cluster.shape import DEFAULT_SCHEDULER
 from restow._cluster.state import ClusterState
-from restow._cluster.versions import untested
+from restow._cluster.versions import version_warning
 from restow._config.problems import Finding
 from restow._scheduler_model.filtering import Filters
 from restow._scheduler_model.framework import POINTS, Attempt, Plugin
@@ -190,7 +190,7 @@ class Schedulers:
     def warnings_for(self, state: ClusterState) -> list[tuple[str, str]]:
         """Codes and messages: the file's, and those of a version or scheduler that is not known."""
         warnings = list(self.warnings)
-        if message := untested(state.version):
+        if message := version_warning(state.version):
             warnings.append(("UntestedVersion", message))
         strangers = (name for name in _in_use(state) if self.profile(name) is self._stranger)
         advice = "its pods are judged by the filters alone; describe it with --scheduler-config"

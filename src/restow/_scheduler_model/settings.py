@@ -11,7 +11,7 @@ from restow._base.clock import parse_duration
 from restow._config.problems import Problem
 from restow._scheduler_model.framework import ConfigSection
 
-# A renewal may come this much later than its period.
+# This is client-go's JitterFactor: a renewal may take this many times its period.
 _JITTER = 1.2
 
 
@@ -49,7 +49,7 @@ class LeaderElection(ConfigSection):
             yield Problem("renewDeadline", message)
 
     def seconds(self) -> tuple[float, float, float]:
-        """The three durations. As in Go, zero stands for the default."""
+        """Return leaseDuration, renewDeadline and retryPeriod. Zero means the default, as in Go."""
         lease, renew, retry = (
             parse_duration(text or "0s")
             for text in (self.lease_duration, self.renew_deadline, self.retry_period)

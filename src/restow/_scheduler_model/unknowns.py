@@ -9,15 +9,15 @@ from restow._scheduler_model.volumes.claims import CLAIM, CLASS, volume_of
 
 
 def why_unknown(pod: Pod, state: ClusterState) -> str | None:
-    """The first of this module's reasons that holds for a pod that has no node."""
-    # A real pod without a node was made before its template named one.
+    """Say why the model can't tell where an unbound pod will go, or return None."""
+    # Only a replacement gets the template's nodeName. A real unbound pod predates it.
     if pod.origin and (node := named_node(pod, state)):
         return f"its template sets nodeName to {node}, so no scheduler places it"
     return why_not_tried(pod) or unmodelled(pod, state) or unread_volume(pod, state)
 
 
 def why_not_tried(pod: Pod) -> str | None:
-    """Why no node is even tried for the pod, if that is so."""
+    """Say why no node is tried for the pod at all, or return None."""
     if pod.problem:
         return f"it can't be understood: {pod.problem}"
     if pod.shape.gates:
@@ -57,6 +57,6 @@ def unread_volume(pod: Pod, state: ClusterState) -> str | None:
 
 
 def named_node(pod: Pod, state: ClusterState) -> str:
-    """The `nodeName` in the template of the pod's controller. Such pods bypass the scheduler."""
+    """Return the `nodeName` in the template of the pod's controller, which skips the scheduler."""
     controller = state.controller_of(pod.shape)
     return controller.node_name if controller else ""

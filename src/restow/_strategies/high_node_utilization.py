@@ -15,8 +15,8 @@ from restow._strategies.framework.strategy import Strategy, Survey
 from restow._strategies.framework.view import View
 from restow._strategies.utilization.gauge import Gauge, as_percent
 
-# A scheduler that packs sends all pods to the same few nodes. So when this many nodes must wait for
-# the room there, the rest would too, and they are left to the next wave.
+# A scheduler that packs sends all pods to the same few nodes. Once this many nodes in a row must
+# wait for room there, the rest would wait too, so they are left to the next wave.
 _MOST_WAITS_IN_A_ROW = 3
 
 
@@ -38,7 +38,7 @@ class HighNodeUtilization(Strategy, frozen=True, kw_only=True):
         yield from threshold_problems("thresholds", self.thresholds)
 
     def start(self, view: View) -> Survey:
-        return _Packing(self, view)
+        return _IdleNodeSurvey(self, view)
 
     def must_move(self, pod: Pod) -> bool:
         """Say whether the pod must leave. DaemonSet and mirror pods go with their node."""
@@ -48,7 +48,7 @@ class HighNodeUtilization(Strategy, frozen=True, kw_only=True):
         return not self.eviction_modes or any(name in self.thresholds for name in asked)
 
 
-class _Packing(Survey):
+class _IdleNodeSurvey(Survey):
     def __init__(self, rule: HighNodeUtilization, view: View) -> None:
         self._rule, self._view, self._gauge = rule, view, Gauge(view.state)
         nodes = view.state.nodes
@@ -65,7 +65,7 @@ class _Packing(Survey):
 
     @property
     def _kept(self) -> Mask:
-        """The nodes that an autoscaler may not remove, so that emptying them frees nothing."""
+        """The nodes that an annotation keeps from an autoscaler, so emptying them saves nothing."""
         nodes = self._view.state.nodes
         kept: Mask = nodes.cached("kept", lambda: nodes.where(lambda node: bool(node.kept_by)))
         return kept if self._view.settings.honor_autoscaler_annotations else nodes.nowhere
@@ -92,9 +92,9 @@ class _Packing(Survey):
             )
 
     def complaints(self) -> Iterator[Proposal]:
-        """Offer the nodes that were refused earlier only in a wave that would otherwise be empty.
+        """Propose nodes to empty. Retry those refused earlier only if the wave has no other move.
 
-        Rehearsing a node takes a prediction for each pod, and a no seldom turns to yes at once.
+        Rehearsing a node takes a prediction for each of its pods, and a refusal seldom changes.
         """
         refused = [name for name in self._sources if name in self._refused]
         yield from self._offer([name for name in self._sources if name not in self._refused])

@@ -1,4 +1,4 @@
-"""LoadAware, from Volcano: move pods off nodes that are really hot."""
+"""LoadAware, from Volcano: move pods off nodes whose measured usage is too high."""
 
 from collections.abc import Callable, Iterator
 from typing import Annotated
@@ -126,16 +126,13 @@ class LoadAware(Strategy, frozen=True, kw_only=True):
             message = f"{self.name} goes by the snapshot's metrics, but a run would skip it: {why}"
             view.warn("NoMetricsSource", message)
         # For Volcano, a deviation of 0 below the mean turns that resource off.
-        low = {
-            resource: value
-            for resource, value in self.thresholds.items()
-            if value or not self.use_deviation_thresholds
-        }
+        from_mean = self.use_deviation_thresholds
+        low = {name: value for name, value in self.thresholds.items() if value or not from_mean}
         args = ReliefArgs(
             strategy=self.name,
             low=low,
             target={resource: self.target_thresholds[resource] for resource in low},
-            from_mean=self.use_deviation_thresholds,
+            from_mean=from_mean,
             more_idle_nodes_than=self.number_of_nodes,
             may_move=self._scope(view),
             unbounded=tuple(resource for resource in (CPU, MEMORY) if resource not in low),

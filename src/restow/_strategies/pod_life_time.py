@@ -9,7 +9,7 @@ from restow._cluster.pod import Condition, Pod
 from restow._config.problems import Problem
 from restow._policy.args import Count, Int32, NameFilter, Section
 from restow._strategies.framework.proposals import Complaint, Concern
-from restow._strategies.framework.strategy import ScopedStrategy, Survey, Suspects
+from restow._strategies.framework.strategy import PodRuleSurvey, ScopedStrategy, Survey
 from restow._strategies.framework.view import View
 
 State = Literal[
@@ -78,7 +78,7 @@ class PodLifeTime(ScopedStrategy, frozen=True, kw_only=True):
 
         suspects = view.in_order(filter(judge, self.pods(view)))
         suspects.sort(key=lambda pod: pod.created)
-        return Suspects(view, (suspects, judge))
+        return PodRuleSurvey(view, (suspects, judge))
 
     def _reason(self, pod: Pod, now: float) -> str | None:
         """Say what each of the criteria found, or return None if one of them fails."""

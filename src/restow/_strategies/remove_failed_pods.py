@@ -3,7 +3,7 @@
 from restow._cluster.pod import Pod
 from restow._policy.args import Count, Int32
 from restow._strategies.framework.proposals import Complaint, Concern
-from restow._strategies.framework.strategy import ScopedStrategy, Survey, Suspects
+from restow._strategies.framework.strategy import PodRuleSurvey, ScopedStrategy, Survey
 from restow._strategies.framework.view import View
 
 
@@ -25,7 +25,7 @@ class RemoveFailedPods(ScopedStrategy, frozen=True, kw_only=True):
 
     def start(self, view: View) -> Survey:
         failed = view.in_order(pod for pod in self.pods(view) if pod.phase == "Failed")
-        return Suspects(view, (failed, lambda pod: self._judge(pod, view.now)))
+        return PodRuleSurvey(view, (failed, lambda pod: self._judge(pod, view.now)))
 
     def _judge(self, pod: Pod, now: float) -> Complaint | None:
         stopped = pod.status.stopped_among(init=self.including_init_containers)

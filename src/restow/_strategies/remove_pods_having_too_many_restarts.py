@@ -7,7 +7,7 @@ from restow._cluster.pod import Pod
 from restow._config.problems import Problem
 from restow._policy.args import Int32
 from restow._strategies.framework.proposals import Complaint, Concern
-from restow._strategies.framework.strategy import ScopedStrategy, Survey, Suspects
+from restow._strategies.framework.strategy import PodRuleSurvey, ScopedStrategy, Survey
 from restow._strategies.framework.view import View
 
 
@@ -32,7 +32,7 @@ class RemovePodsHavingTooManyRestarts(ScopedStrategy, frozen=True, kw_only=True)
         restarted = (it for it in self.pods(view) if it.status.restarts or it.status.init_restarts)
         suspects = view.in_order(filter(self._judge, restarted))
         suspects.sort(key=self._restarts, reverse=True)
-        return Suspects(view, (suspects, self._judge))
+        return PodRuleSurvey(view, (suspects, self._judge))
 
     def _restarts(self, pod: Pod) -> int:
         return pod.status.restarts + pod.status.init_restarts * self.including_init_containers

@@ -1,4 +1,4 @@
-"""RemovePodsViolatingInterPodAntiAffinity: part pods that a required rule keeps apart."""
+"""RemovePodsViolatingInterPodAntiAffinity: separate pods that break a required rule."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from restow._cluster.placement import PodTerm, TermKind
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._strategies.framework.proposals import Complaint, Concern
-from restow._strategies.framework.strategy import ScopedStrategy, Survey, Suspects
+from restow._strategies.framework.strategy import PodRuleSurvey, ScopedStrategy, Survey
 from restow._strategies.framework.view import View
 
 
@@ -24,12 +24,12 @@ class RemovePodsViolatingInterPodAntiAffinity(ScopedStrategy, frozen=True, kw_on
             for term in _hard_terms(cohort.shape):
                 holders[term] += cohort.as_seen_by(term.pods.selector)
         suspects = {pod for term, each in holders.items() for pod in _breaking(view, term, each)}
-        return _AntiAffinitySuspects(view, (view.in_order(suspects), partial(_judge, view)))
+        return _AntiAffinitySurvey(view, (view.in_order(suspects), partial(_judge, view)))
 
 
-class _AntiAffinitySuspects(Suspects):
+class _AntiAffinitySurvey(PodRuleSurvey):
     def to_judge(self, pods: Iterable[Pod]) -> Iterator[Pod]:
-        """Prefer the pod whose move cures other complaints too, since either of a pair may go."""
+        """Put first the pods whose move also cures other complaints, as either of a pair may go."""
         view = self.view
         return view.due(view.by_gain(view.among(filter(None, map(view.state.current, pods)))))
 

@@ -10,7 +10,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.wire import PREFERRED, REQUIRED
 from restow._config.problems import Problem, Severity
 from restow._strategies.framework.proposals import Complaint, Concern
-from restow._strategies.framework.strategy import ScopedStrategy, Survey, Suspects
+from restow._strategies.framework.strategy import PodRuleSurvey, ScopedStrategy, Survey
 from restow._strategies.framework.view import View
 
 # Not a Literal: upstream runs a policy that names another type, and skips that entry.
@@ -36,10 +36,10 @@ class RemovePodsViolatingNodeAffinity(ScopedStrategy, frozen=True, kw_only=True)
                 yield Problem(f"nodeAffinityType[{index}]", message, Severity.MISTAKE)
 
     def start(self, view: View) -> Survey:
-        return _Misplaced(self, view)
+        return _NodeAffinitySurvey(self, view)
 
 
-class _Misplaced(Suspects):
+class _NodeAffinitySurvey(PodRuleSurvey):
     def __init__(self, rule: RemovePodsViolatingNodeAffinity, view: View) -> None:
         self.view, self._rule, self._in_scope = view, rule, rule.scope()
         judges = {REQUIRED: self._judge_required, PREFERRED: self._judge_preferred}

@@ -11,7 +11,7 @@ from restow._cluster.pod import Pod
 from restow._config.problems import Problem, Severity
 from restow._stored.config_map import journal_of
 from restow._strategies.framework.proposals import Complaint, Concern
-from restow._strategies.framework.strategy import ScopedStrategy, Survey, Suspects
+from restow._strategies.framework.strategy import PodRuleSurvey, ScopedStrategy, Survey
 from restow._strategies.framework.view import View
 
 
@@ -44,7 +44,7 @@ class RemovePodsViolatingNodeTaints(ScopedStrategy, frozen=True, kw_only=True):
                     yield Problem(f"{key}[{index}]", message, severity, lost_restraint=loses)
 
     def start(self, view: View) -> Survey:
-        return _Tainted(self, view)
+        return _TaintSurvey(self, view)
 
     def considers(self, taint: Taint) -> bool:
         soft = self.include_prefer_no_schedule and taint.key != STEERING_TAINT.key
@@ -55,7 +55,7 @@ class RemovePodsViolatingNodeTaints(ScopedStrategy, frozen=True, kw_only=True):
         return included and names.isdisjoint(self.excluded_taints)
 
 
-class _Tainted(Suspects):
+class _TaintSurvey(PodRuleSurvey):
     def __init__(self, rule: RemovePodsViolatingNodeTaints, view: View) -> None:
         self.view, self._rule, self._in_scope = view, rule, rule.scope()
         tainted = (it for it in view.state.nodes.records if any(map(rule.considers, it.taints)))
@@ -101,7 +101,7 @@ class _Tainted(Suspects):
         return self._rule.considers(taint) and not tolerated(taint, tolerations)
 
     def _clear(self, tolerations: tuple[Toleration, ...], worst: str = "PreferNoSchedule") -> Mask:
-        """Return the nodes without a taint this bad. A soft taint is better than a hard one."""
+        """Mark the nodes with no untolerated taint whose effect is `worst` or NoSchedule."""
         nodes = self.view.state.nodes.unfenced
 
         def counts(taint: Taint) -> bool:

@@ -42,7 +42,7 @@ class RemovePodsViolatingTopologySpreadConstraint(ScopedStrategy, frozen=True, k
         return frozenset((*(self.constraints or ("DoNotSchedule",)), *soft))
 
     def start(self, view: View) -> Survey:
-        return _Skewed(self, view)
+        return _SpreadSurvey(self, view)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,10 +102,10 @@ class Skew:
             if np.count_nonzero(sizes == lowest) == 1:
                 fewest += left == lowest
         skew = np.maximum(left + 1, left.max()) - fewest
-        # Skew can stay flat while a full domain gains from a less full one.
+        # Moving to a fuller domain is worse too, even if the skew stays the same.
         uphill = (left >= self.counts[own]) & counted
         worse = (skew > self.constraint.max_skew) & ((skew > self.most - self.fewest) | uphill)
-        # On a node that the constraint ignores, the pod only leaves the count.
+        # If it lands on a node that the constraint ignores, the pod just stops being counted.
         missed = int(left.max()) - lowest > max(self.constraint.max_skew, self.most - self.fewest)
         return np.where(self.eligible, worse.take(self.code), missed)
 
@@ -123,7 +123,7 @@ def _hard_first(rule: _Rule) -> tuple[bool, str, str, str]:
     return not constraint.hard, shape.namespace, repr(constraint), repr(_placement(shape))
 
 
-class _Skewed(Survey):
+class _SpreadSurvey(Survey):
     def __init__(self, strategy: RemovePodsViolatingTopologySpreadConstraint, view: View) -> None:
         self._view, self._in_scope = view, strategy.scope()
         self._needs_fit = strategy.topology_balance_node_fit
@@ -131,7 +131,7 @@ class _Skewed(Survey):
         self._with_defaults = strategy.include_default_constraints
         self._defaulted: dict[Shape, Shape] = {}
         cohorts = strategy.cohorts(view)
-        if self._with_defaults:  # They depend on Services, which may select a single replica.
+        if self._with_defaults:  # Defaults depend on Services, which may select one replica.
             cohorts = (part for cohort in cohorts for part in cohort.apart())
         carriers = {
             _placement(shape): shape

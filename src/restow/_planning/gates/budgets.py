@@ -24,11 +24,11 @@ class BudgetGate:
     def refusal(self, pod: Pod) -> Refusal | None:
         if name := self._unreadable.get(pod.namespace):
             return _refusal(f"the budget {name} can't be understood, and may select it")
-        budgets = self._consulted(pod)
+        budgets = self._budgets_for(pod)
         if len(budgets) > 1:
             names = " and ".join(budget.name for budget in budgets)
             return _refusal(f"the budgets {names} select it, and the Eviction API allows only one")
-        if not budgets or _spares(budget := budgets[0], pod):
+        if not budgets or _is_exempt(budget := budgets[0], pod):
             return None
         if budget.stale:
             return _refusal(f"the budget {budget.name} is still being processed")
@@ -40,10 +40,10 @@ class BudgetGate:
         return None
 
     def count_eviction(self, pod: Pod) -> None:
-        if (budgets := self._consulted(pod)) and not _spares(budgets[0], pod):
+        if (budgets := self._budgets_for(pod)) and not _is_exempt(budgets[0], pod):
             self._in_flight.add((budgets[0].namespace, budgets[0].name))
 
-    def _consulted(self, pod: Pod) -> list[Budget]:
+    def _budgets_for(self, pod: Pod) -> list[Budget]:
         if pod.finished or pod.phase == "Pending" or moved_by_webhook(pod, self._state):
             return []
         state, shape = self._state, pod.shape
@@ -53,15 +53,15 @@ class BudgetGate:
 
 
 def recount_budgets(state: ClusterState, shape: Shape, gained: int) -> None:
-    """Do the disruption controller's part, when a workload has gained or lost a Ready pod."""
+    """Update the budgets as the disruption controller would, for a change in Ready pods."""
     for budget in state.budgets_of(shape) if gained else ():
         spare = gained if budget.healthy >= budget.desired_healthy else 0
         healthy, allowed = budget.healthy + gained, max(0, budget.allowed + spare)
         state.put(_KIND, replace(budget, healthy=healthy, allowed=allowed))
 
 
-def _spares(budget: Budget, pod: Pod) -> bool:
-    """A pod that is not Ready may go without spending the budget."""
+def _is_exempt(budget: Budget, pod: Pod) -> bool:
+    """Whether the Eviction API lets this pod go without spending the budget, as it isn't Ready."""
     intact = budget.healthy >= budget.desired_healthy > 0
     return not pod.ready and (budget.always_allows_unhealthy or intact)
 

@@ -1,4 +1,4 @@
-"""The comeback gate: stop a pod that works only if something comes back, and nothing is lost."""
+"""The comeback gate: evict a working pod only if it will be replaced and loses no work."""
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
@@ -15,11 +15,11 @@ _PINNED = Refusal(Cause.PROTECTED, "its operator would put it back on the same n
 def comeback_refusal(
     pod: Pod, concern: Concern, state: ClusterState, settings: Settings
 ) -> Refusal | None:
-    comeback, exposed = comeback_of(pod, state), asks_for_eviction(pod.shape)
-    if not exposed and (comeback.pinned or in_gang(pod.shape)):
+    comeback, opted_in = comeback_of(pod, state), asks_for_eviction(pod.shape)
+    if not opted_in and (comeback.pinned or in_gang(pod.shape)):
         return _PINNED if comeback.pinned else _GANG
     if comeback.runs_once:
-        if exposed or concern is Concern.HEALTH:
+        if opted_in or concern is Concern.HEALTH:
             return None
         kind = pod.shape.owner.kind if pod.shape.owner else ""
         if concern is Concern.BALANCE and not settings.balance_running_jobs:

@@ -15,27 +15,27 @@ PER_NAMESPACE = "maxNoOfPodsToEvictPerNamespace"
 
 class LimitGate:
     def __init__(self, state: ClusterState, limits: Limits, spent: Ledger) -> None:
-        self._limits, self._spent, self._promised = limits, spent, Ledger(state)
+        self._limits, self._spent, self._held_back = limits, spent, Ledger(state)
 
     def refusal(
         self, pod: Pod, by: Author, own_limit: int | None, *, for_balance: bool
     ) -> Refusal | None:
         kept = None
-        for key, limit, setting, scope in self._shared(pod):
+        for key, limit, setting, scope in self._policy_limits(pod):
             if self._spent[key] >= limit:
                 return _reached(setting, limit, scope)
-            if for_balance and self._spent[key] + self._promised[key] >= limit:
+            if for_balance and self._spent[key] + self._held_back[key] >= limit:
                 kept = f"the rest of {setting} is kept for pods that break a hard rule"
         if own_limit is not None and self._spent[by, pod.node] >= own_limit:
             return _reached("evictionLimits.node", own_limit, pod.node, is_shared=False)
         return Refusal(Cause.LIMIT, kept, waits=True) if kept else None
 
-    def promise(self, pod: Pod) -> None:
-        """Keep this wave's moves for balance from using up the limits that the pod needs later."""
-        for key, *_ in self._shared(pod):
-            self._promised.add(key)
+    def hold_back(self, pod: Pod) -> None:
+        """Hold back a share of each limit for this pod, so that moves for balance can't use it."""
+        for key, *_ in self._policy_limits(pod):
+            self._held_back.add(key)
 
-    def _shared(self, pod: Pod) -> Iterator[tuple[Hashable, int, str, str]]:
+    def _policy_limits(self, pod: Pod) -> Iterator[tuple[Hashable, int, str, str]]:
         """Yield each of the policy's limits on this pod: its counter, value, name and scope."""
         limits, node, namespace = self._limits, pod.node, pod.namespace
         if limits.total is not None:

@@ -30,10 +30,10 @@ class GateContext:
         self.under_way = under_way(state)
         self.limits = LimitGate(state, facts.policy.limits, memory.spent)
         self.budgets = BudgetGate(state, in_flight)
-        self.pace = PaceGate(state, settings, in_flight, memory.left, self.under_way)
+        self.pace = PaceGate(facts, memory, in_flight, self.under_way)
         self.start_first = StartFirstGate(state, settings, facts.now, memory, in_flight)
         self.restraint = RestraintGate(facts, memory, in_flight)
-        self.probation = ProbationGate(facts, memory, self.restraint.most_outages)
+        self.probation = ProbationGate(facts, memory, self.restraint.max_outages)
 
 
 class ProposedMove:
@@ -125,7 +125,7 @@ def passing_problem(move: ProposedMove) -> Refusal | None:
 
 def earlier_move(move: ProposedMove) -> Refusal | None:
     workload = None if move.complaint.ailing else move.workload
-    return move.context.pace.awaits(workload) if workload else None
+    return move.context.pace.earlier_move_refusal(workload) if workload else None
 
 
 def comeback(move: ProposedMove) -> Refusal | None:
@@ -168,7 +168,7 @@ def refused_by_server(move: ProposedMove) -> Refusal | None:
 
 def one_start_at_a_time(move: ProposedMove) -> Refusal | None:
     workload = move.workload
-    return move.context.start_first.turn(workload, move.way()[1]) if workload else None
+    return move.context.start_first.turn_refusal(workload, move.way()[1]) if workload else None
 
 
 def backoff(move: ProposedMove) -> Refusal | None:

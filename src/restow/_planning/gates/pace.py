@@ -1,14 +1,14 @@
-"""The pace and back-off gates: how fast one workload may move, and when it is left to rest."""
+"""The pace and back-off gates: how fast one workload may move, and when it must pause."""
 
 from collections.abc import Iterable
 
 from restow._base.clock import format_duration, format_time
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState, Unread
-from restow._planning.memory import Ledger
+from restow._planning.facts import Facts
+from restow._planning.memory import Ledger, Memory
 from restow._planning.plan import Cause, Refusal
 from restow._planning.workloads import Workload, ordinal, workload_key
-from restow._policy.settings import Settings
 from restow._stored.config_map import journal_of, stored_of
 
 # A pod this young beside a much older sibling is probably the replacement from an earlier run.
@@ -17,18 +17,14 @@ YOUNG_SECONDS = 600
 
 class PaceGate:
     def __init__(
-        self,
-        state: ClusterState,
-        settings: Settings,
-        in_flight: Ledger,
-        left: dict[str, list[str]],
-        under_way: Iterable[Pod],
+        self, facts: Facts, memory: Memory, in_flight: Ledger, under_way: Iterable[Pod]
     ) -> None:
-        self._state, self._settings, self._in_flight, self._left = state, settings, in_flight, left
+        state = self._state = facts.state
+        self._settings, self._in_flight, self._left = facts.policy.settings, in_flight, memory.left
         self._moving = {move.workload for move in journal_of(state).in_flight() if move.pod.ready}
         self._moving |= {workload_key(state, pod.shape) or "" for pod in under_way}
 
-    def awaits(self, workload: Workload) -> Refusal | None:
+    def earlier_move_refusal(self, workload: Workload) -> Refusal | None:
         """Make a workload wait while an earlier move of one of its pods is in flight."""
         if workload.key in self._moving:
             return _pace(f"an earlier move of {workload.name} has not ended yet", waits=True)

@@ -9,7 +9,7 @@ from restow._planning.facts import Facts
 from restow._planning.landing.comeback import comeback_of
 from restow._planning.memory import Memory
 from restow._planning.plan import Cause, Order, Refusal
-from restow._planning.probation import PROBATION, Standing, Unproven
+from restow._planning.probation import PROBATION, Status, Unproven
 from restow._planning.workloads import Workload, is_available, name_of
 
 _AT_FIRST: Final = 3
@@ -17,15 +17,15 @@ _MORE_FOR_EACH_PASS: Final = 3
 
 
 class ProbationGate:
-    def __init__(self, facts: Facts, memory: Memory, most_outages: int) -> None:
+    def __init__(self, facts: Facts, memory: Memory, max_outages: int) -> None:
         self._facts, self._memory, self._probation = facts, memory, memory.probation
         self._seconds, self._at_first = (
             facts.policy.settings.probation,
-            max(_AT_FIRST, most_outages),
+            max(_AT_FIRST, max_outages),
         )
         self._unproven = Unproven(facts.state, facts.policy.settings, facts.now)
         standings = self._unproven.workloads
-        self._failed = frozenset(key for key, it in standings.items() if it is Standing.FAILED)
+        self._failed = frozenset(key for key, it in standings.items() if it is Status.FAILED)
         self._hopeful = frozenset(standings) - self._failed
 
     def is_at_stake(self, pod: Pod, workload: Workload) -> bool:

@@ -24,7 +24,7 @@ NO_OUTAGE_FOR_BALANCE: Final = Refusal(
     "its workload would be down for a while, which balance is worth only if maxOutages is set",
     setting="maxOutages",
 )
-LEAST_OUTAGES: Final = 3
+DEFAULT_MAX_OUTAGES: Final = 3
 _JUST_FAILED_SECONDS: Final = 1800
 # A node that joins is not Ready at first, and that is no failure.
 _JOINING_SECONDS: Final = 300
@@ -53,7 +53,7 @@ def pause_or_window(
 
 def suspect_nodes(state: ClusterState, lessons: Lessons) -> dict[str, str]:
     """Find the nodes where two workloads' new pods failed to start, and none has started since."""
-    return _blamed(state, lessons.failed_starts, "failed to start")
+    return _nodes_with_two_failures(state, lessons.failed_starts, "failed to start")
 
 
 def stalled_nodes(state: ClusterState, settings: Settings, now: float) -> dict[str, str]:
@@ -67,10 +67,10 @@ def stalled_nodes(state: ClusterState, settings: Settings, now: float) -> dict[s
         for pod in state.matching(move.owner) if move.owner and move.at < due else ():
             if pod.live and pod.phase == "Pending" and (pod.started or pod.created) < due:
                 waiting[pod.node].append(move)
-    return _blamed(state, waiting, "have yet to start")
+    return _nodes_with_two_failures(state, waiting, "have yet to start")
 
 
-def _blamed(
+def _nodes_with_two_failures(
     state: ClusterState, by_node: Mapping[str, list[MoveRecord]], what: str
 ) -> dict[str, str]:
     suspects = {}
@@ -106,7 +106,7 @@ class RestraintGate:
 
     def outage_refusal(self) -> Refusal | None:
         """Judge a move that would leave its workload with no available pod."""
-        most, down = self.most_outages, self._down | dict.fromkeys(self._memory.left_down, False)
+        most, down = self.max_outages, self._down | dict.fromkeys(self._memory.left_down, False)
         if len(down) + self._in_flight[OUTAGES] < most:
             return None
         lasting = sorted(name_of(key) for key, in_flight in down.items() if not in_flight)
@@ -120,9 +120,9 @@ class RestraintGate:
         return Refusal(Cause.OUTAGE, detail, waits=len(lasting) < most, setting="maxOutages")
 
     @cached_property
-    def most_outages(self) -> int:
+    def max_outages(self) -> int:
         most = self._settings.max_outages
-        return max(LEAST_OUTAGES, len(self._workloads) // 100) if most is None else most
+        return max(DEFAULT_MAX_OUTAGES, len(self._workloads) // 100) if most is None else most
 
     @cached_property
     def brake(self) -> Refusal | None:
@@ -134,13 +134,11 @@ class RestraintGate:
 
     @cached_property
     def failing_nodes(self) -> Refusal | None:
-        nodes = self._state.nodes.records
+        nodes, since = self._state.nodes.records, self._now - _JUST_FAILED_SECONDS
         failed = sum(
-            node.failed_at is None
-            or node.failed_at
-            > max(self._now - _JUST_FAILED_SECONDS, node.created + _JOINING_SECONDS)
-            for node in nodes
-            if not node.ready
+            it.failed_at is None or it.failed_at > max(since, it.created + _JOINING_SECONDS)
+            for it in nodes
+            if not it.ready
         )
         if failed <= max(1, len(nodes) / 10):
             return None

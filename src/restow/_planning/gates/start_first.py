@@ -21,7 +21,7 @@ from restow._cluster.selectors import Selector, SelectorIndex
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState, Unread
 from restow._cluster.storage import Claim
-from restow._planning.landing.admission import full_quota, has_room_at_rest
+from restow._planning.landing.admission import fits_quotas_eventually, full_quota
 from restow._planning.landing.replacement import next_shape
 from restow._planning.memory import Ledger, Memory
 from restow._planning.plan import Cause, How, Move, Notice, Refusal
@@ -40,13 +40,13 @@ from restow._stored.release import (
 
 SETTING = "startFirst"
 _EVERYWHERE = "*"
-_MAY_OBJECT = ("NetworkPolicy", "HorizontalPodAutoscaler")
-_LATELY_SECONDS = 600  # for which the old pod of a move may still be charged to a quota
+_MAY_FORBID = ("NetworkPolicy", "HorizontalPodAutoscaler")
+_RECENT_SECONDS = 600  # for this long, a move's old pod may still be charged to a quota
 _OVERRIDE = 'restow/start-first: "true" overrides that'
 
 
 class Choice(NamedTuple):
-    """Whether a pod's replacement starts first."""
+    """Says whether a pod's replacement starts before the pod is evicted, or why it can't."""
 
     first: bool = False
     declined: str = ""  # why it is evicted instead, if starting first would have helped
@@ -70,14 +70,13 @@ def declined(reason: str) -> Choice:
 
 
 def refused_notice(why: str) -> Notice:
-    return Notice(
-        "StartFirstRefused", f"pods can't start first, so the ordinary gates apply: {why}"
-    )
+    message = f"pods can't start first, so the ordinary gates apply: {why}"
+    return Notice("StartFirstRefused", message)
 
 
 def start_first_assumptions(state: ClusterState, moves: Iterable[Move]) -> Iterator[str]:
-    """State what the moves that start first take for granted, because a dump doesn't say."""
-    absent = " or ".join(KINDS[kind].plural for kind in _MAY_OBJECT if kind in state.unread)
+    """Yield what starting first assumes about the kinds of object that a snapshot lacks."""
+    absent = " or ".join(KINDS[kind].plural for kind in _MAY_FORBID if kind in state.unread)
     if absent and any(move.how is How.START_FIRST for move in moves):
         yield f"no {absent} keep a pod from starting first (none were read)"
 
@@ -90,12 +89,9 @@ class StartFirstGate:
         self._memory, self._in_flight = memory, in_flight
         mid_move = (*released_pods(state), *surplus_pods(state))
         self._busy = {workload_key(state, pod.shape) for pod in mid_move}
-        lately = (
-            it
-            for it in journal_of(state).moves
-            if it.in_flight or it.ended_at > now - _LATELY_SECONDS
-        )
-        self._lately_moved_in = {each.pod.namespace for each in lately}
+        since = now - _RECENT_SECONDS
+        recent = (it for it in journal_of(state).moves if it.in_flight or it.ended_at > since)
+        self._recent_namespaces = {each.pod.namespace for each in recent}
         self._by_shape: dict[Shape, str | None] = {}
 
     def choose(self, pod: Pod, workload: Workload | None, eviction: Refusal | None) -> Choice:
@@ -108,19 +104,17 @@ class StartFirstGate:
         reason, shape = self._obstacle(pod, workload), next_shape(pod, self._state)
         if not reason and (quota := full_quota(shape, self._state)):
             reason = f"the quota {quota.name} has no room for one more pod"
-            # Room that our own moves are using is worth waiting for.
-            ours = (
-                pod.namespace in self._lately_moved_in
-                or self._memory.spent["namespace", pod.namespace]
-            )
-            if ours and self._mode != "Never" and has_room_at_rest(shape, self._state):
+            # If Restow's own moves fill the quota, the room will come back, so wait for it.
+            moved = self._memory.spent["namespace", pod.namespace]
+            ours = moved or pod.namespace in self._recent_namespaces
+            if ours and self._mode != "Never" and fits_quotas_eventually(shape, self._state):
                 return Choice(first=True, wait=f"{reason} until other moves have ended")
         if self._mode == "Never":
             return _EVICT if reason else _OFF
         return declined(reason) if reason else _FIRST
 
-    def turn(self, workload: Workload, choice: Choice) -> Refusal | None:
-        """Let no other pod of the workload move meanwhile, so the replacement can be told apart."""
+    def turn_refusal(self, workload: Workload, choice: Choice) -> Refusal | None:
+        """Let a pod that starts first be its workload's only move, so its replacement is known."""
         key = workload.key
         if key in self._busy or self._in_flight[SETTING, key]:
             return Refusal(Cause.PACE, f"{workload.name} is starting a pod first", waits=True)
@@ -138,25 +132,26 @@ class StartFirstGate:
                 self._memory.notices[refused_notice(NO_RIGHT_TO_PATCH)] = None
             return NO_RIGHT_TO_PATCH
         if shape not in self._by_shape:
-            self._by_shape[shape] = next(self._lasting(shape), None)
+            self._by_shape[shape] = next(self._shape_obstacles(shape), None)
         if reason := self._by_shape[shape]:
             return reason
         if workload.rolling:
             return f"{workload.name} is in mid-rollout"
-        return barred.get(shape.namespace) or barred.get(workload.key) or self._budget(shape)
+        refused = barred.get(shape.namespace) or barred.get(workload.key)
+        return refused or self._budget_obstacle(shape)
 
-    def _budget(self, shape: Shape) -> str | None:
+    def _budget_obstacle(self, shape: Shape) -> str | None:
         budgets = self._state.budgets_of(shape)
         if len(budgets) > 1:
             return "it could not be evicted afterwards either"
         for budget in budgets:
-            if budget.means_never and not _insists(shape):
+            if budget.means_never and not _forces_start_first(shape):
                 return f"the budget {budget.name} means never ({_OVERRIDE})"
             if budget.stale or (budget.allowed <= 0 and budget.healthy != budget.desired_healthy):
                 return f"one more pod would not satisfy the budget {budget.name}"
         return None
 
-    def _lasting(self, shape: Shape) -> Iterator[str]:
+    def _shape_obstacles(self, shape: Shape) -> Iterator[str]:
         """Yield the reasons for which no pod of this shape can start first in this cycle."""
         state = self._state
         if (shape.annotations.start_first or "").lower() == "false":
@@ -173,28 +168,28 @@ class StartFirstGate:
             return
         if top.terminating or replica_set.terminating:
             yield f"its {kind} is being deleted"
-        yield from _against_an_extra_pod(top)
+        yield from _surge_obstacles(top)
         labels, removed = released_labels(shape), hash_label(shape.labels)
         if replica_set.selector.matches(labels):
             yield f"its ReplicaSet doesn't select on {removed}"
-        yield from self._volumes(shape)
+        yield from self._volume_obstacles(shape)
         for scope in (shape.namespace, _EVERYWHERE):
             before, after = (
-                set(self._on_hash.selecting(scope, it)) for it in (shape.labels, labels)
+                set(self._hash_selectors.selecting(scope, it)) for it in (shape.labels, labels)
             )
             for name in sorted(name for name, _, _ in before ^ after):
                 yield f"the {name} selects on {removed}"
         for name, _ in sorted(self._adopters.selecting(shape.namespace, labels)):
             yield f"the {name} would adopt it"
-        scaler = self._counting_both.get((shape.namespace, f"{kind}/{top.name}"))
-        if scaler and not _insists(shape):
+        scaler = self._surge_sensitive_hpas.get((shape.namespace, f"{kind}/{top.name}"))
+        if scaler and not _forces_start_first(shape):
             yield (
-                f"the HPA {scaler.name} scales on {scaler.counts_both}, "
+                f"the HPA {scaler.name} scales on {scaler.surge_metric}, "
                 f"and would count both pods ({_OVERRIDE})"
             )
-        yield from self._unseen
+        yield from self._unreadable_objects
 
-    def _volumes(self, shape: Shape) -> Iterator[str]:
+    def _volume_obstacles(self, shape: Shape) -> Iterator[str]:
         for name in shape.volumes.claims:
             claim = self._state.get("PersistentVolumeClaim", Claim, name.namespace, name.name)
             if claim is None:
@@ -208,9 +203,9 @@ class StartFirstGate:
                 yield f"its {disk.kind} volume can't be attached twice"
 
     @cached_property
-    def _unseen(self) -> list[str]:
-        """Name the objects that might forbid starting first, and that can't be read."""
-        state, kinds = self._state, (*_MAY_OBJECT, "Service")
+    def _unreadable_objects(self) -> list[str]:
+        """List why objects that might forbid starting first can't be read."""
+        state, kinds = self._state, (*_MAY_FORBID, "Service")
         forbidden = (kind for kind in kinds if state.unread.get(kind) is Unread.FORBIDDEN)
         return [f"the role can't list {KINDS[kind].plural}" for kind in forbidden] + sorted(
             f"the {kind} {it.namespace}/{it.name} can't be understood"
@@ -219,10 +214,10 @@ class StartFirstGate:
         )
 
     @cached_property
-    def _on_hash(self) -> SelectorIndex[tuple[str, str, Selector]]:
+    def _hash_selectors(self) -> SelectorIndex[tuple[str, str, Selector]]:
         index: SelectorIndex[tuple[str, str, Selector]] = SelectorIndex()
         for name, scope, selector in self._selectors():
-            if _names_hash(selector):
+            if _selects_on_hash(selector):
                 index.add((name, scope, selector), scope, selector)
         return index
 
@@ -234,8 +229,8 @@ class StartFirstGate:
             yield f"budget {budget.name}", budget.namespace, budget.selector
         for policy in state.all("NetworkPolicy", NetworkPolicy):
             name = f"network policy {policy.namespace}/{policy.name}"
-            yield from ((name, policy.namespace, each) for each in policy.near)
-            yield from ((name, _EVERYWHERE, each) for each in policy.far)
+            yield from ((name, policy.namespace, each) for each in policy.same_namespace)
+            yield from ((name, _EVERYWHERE, each) for each in policy.any_namespace)
 
     @cached_property
     def _adopters(self) -> SelectorIndex[tuple[str, str]]:
@@ -247,17 +242,17 @@ class StartFirstGate:
             "DaemonSet": self._state.all("DaemonSet", DaemonSet),
         }
         for kind, records in adopters.items():
-            for each in (it for it in records if not _names_hash(it.selector)):
+            for each in (it for it in records if not _selects_on_hash(it.selector)):
                 index.add((f"{kind} {each.name}", each.namespace), each.namespace, each.selector)
         return index
 
     @cached_property
-    def _counting_both(self) -> dict[tuple[str, str], PodAutoscaler]:
+    def _surge_sensitive_hpas(self) -> dict[tuple[str, str], PodAutoscaler]:
         scalers = self._state.all("HorizontalPodAutoscaler", PodAutoscaler)
-        return {(each.namespace, each.target): each for each in scalers if each.counts_both}
+        return {(each.namespace, each.target): each for each in scalers if each.surge_metric}
 
 
-def _against_an_extra_pod(top: Controller | Rollout) -> Iterator[str]:
+def _surge_obstacles(top: Controller | Rollout) -> Iterator[str]:
     if isinstance(top, Rollout):
         if top.obstacle:
             yield f"its Rollout {top.obstacle}"
@@ -266,9 +261,9 @@ def _against_an_extra_pod(top: Controller | Rollout) -> Iterator[str]:
         yield f"its Deployment's {how}"
 
 
-def _insists(shape: Shape) -> bool:
+def _forces_start_first(shape: Shape) -> bool:
     return (shape.annotations.start_first or "").lower() == "true"
 
 
-def _names_hash(selector: Selector) -> bool:
+def _selects_on_hash(selector: Selector) -> bool:
     return any(each.key in HASH_LABELS for each in selector.requirements)

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from restow._cluster.placement import PodMatch
 from restow._cluster.quantity import CPU, MEMORY, PODS, STORAGE
 from restow._cluster.quotas import Bounds, LimitRange, Quota, Scope
-from restow._cluster.records import PriorityClass, Unreadable
+from restow._cluster.records import SYSTEM_PRIORITIES, PriorityClass, Unreadable
 from restow._cluster.requests import Needs, footprint
 from restow._cluster.selectors import EVERYTHING
 from restow._cluster.shape import Shape
@@ -18,9 +17,7 @@ from restow._cluster.state import ClusterState
 from restow._cluster.values import FrozenMap
 from restow._scheduler_model.devices.demand import quota_charge
 
-_R = TypeVar("_R")
 _QUOTA = "ResourceQuota"
-_IN_EVERY_CLUSTER = ("system-cluster-critical", "system-node-critical")
 
 
 def with_defaults(shape: Shape, state: ClusterState) -> Shape:
@@ -30,17 +27,18 @@ def with_defaults(shape: Shape, state: ClusterState) -> Shape:
 
 
 def may_be_refused(shape: Shape, state: ClusterState) -> bool:
-    """Whether admission could refuse the pod at all. This is cheap, and false for most pods."""
+    """Whether the pod's namespace or priority class gives admission any reason to check it."""
     has_rules = state.holds(_QUOTA, shape.namespace) or state.holds("LimitRange", shape.namespace)
     return has_rules or _lacks_its_class(shape, state)
 
 
 def why_refused(old: Shape | None, new: Shape, state: ClusterState) -> str | None:
-    """Why the new pod can't be created, even once the old one, if there is one, is gone."""
+    """Say why admission would refuse the new pod, even once the old one, if any, is gone."""
     if _lacks_its_class(new, state):
         return f"its priority class {new.priority_class} is gone"
-    for unreadable in _rules(Unreadable, new, state):
-        return f"the quota or LimitRange {unreadable.name} can't be understood, and may refuse it"
+    for kind in (_QUOTA, "LimitRange"):
+        for it in state.in_namespace(kind, Unreadable, new.namespace):
+            return f"the quota or LimitRange {it.name} can't be understood, and may refuse it"
     for each in state.in_namespace("LimitRange", LimitRange, new.namespace):
         if fault := _out_of_range(new, each):
             return f"the LimitRange {each.name} refuses it: {fault}"
@@ -65,7 +63,7 @@ def full_quota(shape: Shape, state: ClusterState) -> Quota | None:
     return None
 
 
-def has_room_at_rest(shape: Shape, state: ClusterState) -> bool:
+def fits_quotas_eventually(shape: Shape, state: ClusterState) -> bool:
     """Whether the quotas would admit this pod, once those that are terminating have gone."""
     cohorts = list(state.cohorts.find(PodMatch(EVERYTHING, (shape.namespace,))))
     for quota in _quotas_of(shape, state):
@@ -84,13 +82,12 @@ def reserve_quotas(state: ClusterState, new: Shape) -> None:
 
 
 def with_usage(quota: Quota, state: ClusterState) -> Quota:
-    """Count what the namespace's pods use of a quota that has just been written."""
+    """Return a newly applied quota with `used` set from the pods in its namespace."""
     used: FrozenMap[int] = FrozenMap()
     for cohort in state.cohorts.find(PodMatch(EVERYTHING, (quota.namespace,))):
         if _covers(quota, cohort.shape):
-            used = _plus(
-                used, _charge(cohort.shape, state), sum(not pod.finished for pod in cohort.pods)
-            )
+            pods = sum(not pod.finished for pod in cohort.pods)
+            used = _plus(used, _charge(cohort.shape, state), pods)
     return replace(quota, used=used)
 
 
@@ -102,21 +99,16 @@ def recount_quotas(state: ClusterState, old: Shape | None, new: Shape | None) ->
             state.put(_QUOTA, replace(quota, used=used, arriving=FrozenMap()))
 
 
-def _rules(of_type: type[_R], shape: Shape, state: ClusterState) -> list[_R]:
-    quotas = state.in_namespace(_QUOTA, of_type, shape.namespace)
-    return quotas + state.in_namespace("LimitRange", of_type, shape.namespace)
-
-
 def _lacks_its_class(shape: Shape, state: ClusterState) -> bool:
     name = shape.priority_class
-    if not name or name in _IN_EVERY_CLUSTER or "PriorityClass" in state.unread:
+    if not name or name in SYSTEM_PRIORITIES or "PriorityClass" in state.unread:
         return False
     return state.get("PriorityClass", PriorityClass, "", name) is None
 
 
-def _plus(amounts: Mapping[str, int], charge: Mapping[str, int], sign: int) -> FrozenMap[int]:
+def _plus(amounts: Mapping[str, int], charge: Mapping[str, int], times: int) -> FrozenMap[int]:
     total = Counter(amounts)
-    total.update({name: sign * amount for name, amount in charge.items()})
+    total.update({name: times * amount for name, amount in charge.items()})
     return FrozenMap(total)
 
 
@@ -151,14 +143,14 @@ def _thousandths(amounts: Mapping[str, int]) -> dict[str, int]:
 
 
 def _charge(shape: Shape, state: ClusterState) -> dict[str, int]:
-    """What a pod uses, with the claims that are made for it. Without those it never starts."""
+    """Return what a pod and its device claims use of a quota, in thousandths."""
     charge = _pod_charge(shape)
     return charge | _thousandths(quota_charge(shape, state)) if shape.device_claims else charge
 
 
 @lru_cache(maxsize=256)
 def _pod_charge(shape: Shape) -> dict[str, int]:
-    """What one pod uses, under each name that a quota may give it."""
+    """Return what one pod uses, under each name that a quota may have for the resource."""
     requests, limits = _thousandths(shape.requests), _thousandths(shape.footprint.limits)
     return {
         "count/pods": requests[PODS],
@@ -213,15 +205,15 @@ def _out_of_range(shape: Shape, limit_range: LimitRange) -> str | None:
 def _faults(
     bounds: Bounds, requests: Mapping[str, int], limits: Mapping[str, int]
 ) -> Iterator[str]:
-    for name, least in bounds.least.items():
+    for name, least in bounds.min.items():
         if requests.get(name, -1) < least:
             yield f"asks for less {name} than its min"
-    for name, most in bounds.most.items():
+    for name, most in bounds.max.items():
         if name not in limits:
             yield f"has no {name} limit"
         elif max(limits[name], requests.get(name, 0)) > most:
             yield f"asks for more {name} than its max"
-    for name, ratio in bounds.most_ratio.items():
+    for name, ratio in bounds.max_ratio.items():
         if not limits.get(name) or limits[name] * 1000 > ratio * requests.get(name, 0):
             yield f"breaks its maxLimitRequestRatio for {name}"
     for name in bounds.default_limits:

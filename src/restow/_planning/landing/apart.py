@@ -18,11 +18,11 @@ from restow._strategies.framework.proposals import Drawback, KeptCause
 
 
 class KeepApart:
-    """Lasts for a cycle, since a workload must end it as far apart as it began it."""
+    """Keeps each workload as widely spread at the end of a cycle as it was at the start."""
 
     def __init__(self, state: ClusterState, workloads: Workloads, *, enabled: bool) -> None:
         self._state, self._workloads, self._enabled = state, workloads, enabled
-        # Emptying their node puts these workloads on two for a while, which binds nothing.
+        # These began the cycle in one zone or on one node, so they may end it that way too.
         self._in_one_zone: set[str] = set()
         self._on_one_node: set[str] = set()
         for key, pods in workloads.with_pods() if enabled else ():
@@ -42,13 +42,13 @@ class KeepApart:
 
     def has_soft_rules(self, shape: Shape) -> bool:
         """Whether a soft anti-affinity or spread rule, of any pod, bears on pods of this shape."""
-        return self._enabled and bool(self._terms(shape) or any(self._spreads_counting(shape)))
+        return self._enabled and bool(self._soft_terms(shape) or any(self._spreads_counting(shape)))
 
     def drawbacks(self, pod: Pod, *, in_flight: bool = False) -> Iterator[Drawback]:
-        """Yield the nodes where a bound pod must not go, by rule.
+        """Yield the nodes that a bound pod must not move to, with the reason for each set.
 
         With `in_flight`, siblings that are booked but not yet Ready may still land elsewhere, so
-        they count only if there are no others.
+        they count only if the pod has no other siblings.
         """
         if not self._enabled or pod.finished:
             return
@@ -57,10 +57,10 @@ class KeepApart:
             siblings, booked = tee(siblings)
             settled = (each for each in siblings if each.ready or not each.planned)
             siblings = chain([first], settled) if (first := next(settled, None)) else booked
-        if gathering := self._gathering(pod, siblings):
-            yield gathering
+        if concentrating := self._concentrating(pod, siblings):
+            yield concentrating
         at = self._state.nodes.index[pod.node]
-        for term in self._terms(pod.shape):
+        for term in self._soft_terms(pod.shape):
             if (nodes := self._breaking_term(pod.shape, at, term)).any():
                 yield _drawback("which would break a preferred anti-affinity that is met", nodes)
         for carrier, spread in self._spreads_counting(pod.shape):
@@ -68,7 +68,7 @@ class KeepApart:
                 rule = f"a ScheduleAnyway spread whose maxSkew of {spread.max_skew} is met"
                 yield _drawback(f"which would break {rule}", nodes)
 
-    def _gathering(self, pod: Pod, siblings: Iterable[Pod]) -> Drawback | None:
+    def _concentrating(self, pod: Pod, siblings: Iterable[Pod]) -> Drawback | None:
         """Find the nodes that would put all of a workload's pods in one zone, or on one node."""
         nodes, key = self._state.nodes, self._workloads.key_of(pod)
         if key in self._on_one_node:
@@ -90,7 +90,7 @@ class KeepApart:
         return (pod for pod in bound if records[index[pod.node]].ready)
 
     def _places(self, pods: Iterable[Pod], *, by_zone: bool) -> tuple[set[str], set[int]]:
-        """Collect the pods' nodes and zones, until there are two of those that matter."""
+        """Collect the pods' nodes and zones. Stop at two zones if `by_zone`, else at two nodes."""
         nodes = self._state.nodes
         zones, hosts, codes = nodes.domains(ZONE), set(), set()
         no_zone = len(zones.values)
@@ -102,12 +102,12 @@ class KeepApart:
                 break
         return hosts, codes
 
-    def _terms(self, shape: Shape) -> list[PodTerm]:
+    def _soft_terms(self, shape: Shape) -> list[PodTerm]:
         terms = (*shape.terms, *self._state.cohorts.terms_matching(shape))
         return list(dict.fromkeys(term for term in terms if term.weight < 0))
 
     def _breaking_term(self, shape: Shape, at: int, term: PodTerm) -> Mask:
-        """Mark the other domains where the pod would end its own solitude, or a holder's."""
+        """Mark the nodes where the pod would break a preferred anti-affinity that is now met."""
         state, matches = self._state, self._state.cohorts.matches
         domains = state.nodes.domains(term.topology_key)
         own, is_matched = domains.code[at], matches(term.pods, shape)
@@ -137,11 +137,11 @@ class KeepApart:
         return self._spreads.selecting(shape.namespace, shape.labels)
 
     def _breaking_spread(self, carrier: Shape, at: int, spread: Spread) -> Mask:
-        """Mark the nodes on which the pod would take the skew past `maxSkew`, if it is within."""
+        """Mark the nodes where the pod would break a `maxSkew` that is now met."""
         nodes = self._state.nodes
         domains = nodes.domains(spread.topology_key)
         eligible = eligible_nodes(nodes.unfenced, carrier, spread)
-        # A node that is being emptied will soon be no domain, whereas its zone stays one.
+        # A node that is being emptied will soon be gone, but its zone will remain.
         counted = eligible & ~nodes.closed if spread.topology_key == HOSTNAME else eligible
         present = domains.present(counted & nodes.ready)
         on_node = self._state.count(spread.counted(carrier.namespace), terminating=False)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from restow._cluster.controller import Controller
 from restow._cluster.job import Job
-from restow._cluster.neighbours import ANY, GANG_MAKERS, is_listed
+from restow._cluster.neighbours import ANY, GANG_PROJECTS, is_listed
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
@@ -23,11 +23,11 @@ from restow._planning.landing.replacement import next_shape, template_edited
 from restow._planning.plan import Comeback, Order
 
 _AT_ONCE = Comeback(Order.AT_ONCE)
-_NAMESAKE = Comeback(Order.ONCE_GONE, same_name=True)
+_SAME_NAME = Comeback(Order.ONCE_GONE, same_name=True)
 _PINNED = Comeback(Order.ONCE_GONE, same_name=True, pinned=True)
 _MIGRATED = Comeback(Order.BEFORE)
 _UNKNOWN = Comeback(Order.EITHER)
-_PERHAPS = Comeback(Order.EITHER, runs_once=True, optional=True)
+_MAYBE_RETRIED = Comeback(Order.EITHER, runs_once=True, optional=True)
 _NOTHING = Comeback(Order.NEVER)
 
 # The Job controller waits 10 s after a failure, doubling up to this.
@@ -42,11 +42,11 @@ def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
     usual = usual_comeback(shape)
     if usual.pinned and _is_retired(pod, state):
         return _NOTHING
-    if usual is _PERHAPS and (job := _job_of(shape, state)):
+    if usual is _MAYBE_RETRIED and (job := _job_of(shape, state)):
         usual = _job_comeback(pod, job)
     if usual.order is Order.NEVER:
         return usual
-    # Working out the next pod's shape is costly, and every complaint comes this way.
+    # Building the replacement's shape is costly, so skip it unless it could be refused.
     differs = controller and (controller.cannot_create or template_edited(pod, controller))
     if not (differs or may_be_refused(shape, state)):
         return usual
@@ -71,7 +71,7 @@ def is_recreated(pod: Pod, state: ClusterState) -> bool:
 
 
 def why_not_replaced(pod: Pod, state: ClusterState) -> str | None:
-    """Why no pod would join the scheduler's queue in place of this one, if none would."""
+    """Say why no replacement for this pod would reach the scheduler, or return None."""
     if pod.problem:
         return f"it can't be understood, so its replacement is left out: {pod.problem}"
     comeback = comeback_of(pod, state)
@@ -83,16 +83,16 @@ def why_not_replaced(pod: Pod, state: ClusterState) -> str | None:
 
 
 def replaced_once_gone(pod: Pod) -> bool:
-    """Whether the pod's owner always waits for it to go, because it reuses its name or node."""
+    """Whether the replacement is made only once the pod is gone, as it reuses its name or node."""
     return usual_comeback(pod.shape).order is Order.ONCE_GONE
 
 
 @lru_cache(maxsize=256)
 def in_gang(shape: Shape) -> bool:
     """Whether the pod stops or starts only with the rest of a group."""
-    makers = GANG_MAKERS if shape.has(ANY.gang) else ()
+    projects = GANG_PROJECTS if shape.has(ANY.gang) else ()
     return shape.in_pod_group or any(
-        shape.has(maker.gang) and not shape.has(maker.gang_of_one) for maker in makers
+        shape.has(project.gang) and not shape.has(project.gang_of_one) for project in projects
     )
 
 
@@ -142,14 +142,14 @@ def _is_retired(pod: Pod, state: ClusterState) -> bool:
 
 
 def returns_despite_cordon(shape: Shape) -> bool:
-    """Whether the pod is always made again on its node, so that a drain can only pass it over."""
+    """Whether the pod is always recreated on its node, so that a drain must skip it."""
     pinned = usual_comeback(shape).pinned and not shape.is_owned_by(ANY.retiring_owners)
     return pinned or shape.goes_with_node
 
 
 @lru_cache(maxsize=256)
 def usual_comeback(shape: Shape) -> Comeback:
-    """Look the pod up by its owner's kind, ignoring its Job, its quotas and its controller."""
+    """Say how pods of this kind of owner are replaced, ignoring Job retries and quotas."""
     owner = shape.owner
     if owner is None:
         return _NOTHING
@@ -168,14 +168,14 @@ def _by_owner(api_version: str, kind: str, runs_once: bool) -> Comeback:
     if is_listed(owner, ANY.pinned_owners):
         return _PINNED
     if is_listed(owner, ANY.same_name_owners):
-        return _NAMESAKE
+        return _SAME_NAME
     if runs_once or kind.endswith("Job"):
-        return _PERHAPS
+        return _MAYBE_RETRIED
     if owner.built_in_kind in ("ReplicaSet", "ReplicationController"):
         return _AT_ONCE
     if kind == "DaemonSet":
         return Comeback(Order.ONCE_GONE)  # its node affinity names the node
-    return _NAMESAKE if kind.endswith("StatefulSet") else _UNKNOWN
+    return _SAME_NAME if kind.endswith("StatefulSet") else _UNKNOWN
 
 
 def _job_of(shape: Shape, state: ClusterState) -> Job | None:

@@ -1,4 +1,4 @@
-"""What casts doubt on a move, although the scheduler's filters and scores allow it."""
+"""Reasons to doubt a move that the scheduler's filters and scores allow."""
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
@@ -9,7 +9,7 @@ from restow._scheduler_model.volumes.claims import CLAIM, volume_of
 
 
 def doubt_about(pod: Pod, workload: Workload | None, state: ClusterState) -> str | None:
-    """Why the landing of the pod's replacement can't be predicted, if it can't."""
+    """Say why it can't be predicted where the pod's replacement lands, or return None."""
     if workload and workload.rolling:
         return f"{workload.name} is in mid-rollout, so its next pod may differ"
     if (named := named_node(pod, state)) and named != pod.node:

@@ -43,7 +43,7 @@ def book_pending(
 
 
 class Backlog:
-    """The Pending pods that fitted nowhere. They wait for the room that an eviction frees."""
+    """Tracks the Pending pods that fit nowhere, which will take the room that an eviction frees."""
 
     def __init__(self, state: ClusterState, schedulers: Schedulers) -> None:
         self._state, self._schedulers = state, schedulers
@@ -53,7 +53,7 @@ class Backlog:
         """Book the pods that fit now that a pod has left the node `freed`."""
         state, at = self._state, self._state.nodes.index[freed]
         if self._stuck is None:
-            self._stuck = self._survey()
+            self._stuck = self._group_stuck_pods()
         rivals = [
             pod
             for pods, possible in self._stuck
@@ -64,8 +64,8 @@ class Backlog:
         ]
         book_pending(state, self._schedulers, rivals)
 
-    def _survey(self) -> list[tuple[list[Pod], Mask]]:
-        """List each shape's pods with the nodes where only other pods stand in their way."""
+    def _group_stuck_pods(self) -> list[tuple[list[Pod], Mask]]:
+        """Group the queued pods by shape, each group with the nodes that evictions could open."""
         alike: defaultdict[Shape, list[Pod]] = defaultdict(list)
         for pod in queued(self._state):
             if not pod.planned:
@@ -86,7 +86,7 @@ def left_pending(
 ) -> tuple[LeftPending, ...]:
     """List the pods that will have no node even once the terminating pods have gone, and why.
 
-    `stopped` are the pods that were replaced, in order. The state is left as it was.
+    `stopped` lists the pods that were replaced, in order. The state is left as it was.
     """
     sources = {pod.lineage: pod.node for pod in stopped}
     messages: dict[Shape, str] = {}
@@ -109,6 +109,6 @@ def left_pending(
 
 
 def _stopping(state: ClusterState) -> list[Pod]:
-    """The terminating pods on Ready nodes. Elsewhere no kubelet may confirm that they stop."""
+    """List the terminating pods on Ready nodes. On other nodes they may never finish."""
     index, ready = state.nodes.index, state.nodes.ready
     return [pod for pod in state.terminating if pod.node in index and ready[index[pod.node]]]

@@ -1,4 +1,4 @@
-"""The nodes that the scheduler would give a pod, but on which its images may never start."""
+"""Find the nodes that the scheduler allows, but whose OS or architecture may not run a pod."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,13 +19,13 @@ class Platforms:
         self._state = state
 
     def drawbacks(self, pod: Pod) -> Iterator[Drawback]:
-        """Yield the nodes of each other OS or architecture that nothing shows to suit the pod."""
+        """Yield the nodes of each other OS or architecture that the pod isn't known to run on."""
         nodes, shape = self._state.nodes, pod.shape
         labels = nodes.records[nodes.index[pod.node]].labels
         for key in (OS, ARCH):
             domains, own = nodes.domains(key), labels.get(key)
             for value, code in domains.values.items() if own else ():
-                if value == own or _names(shape, key, value):
+                if value == own or _asks_for(shape, key, value):
                     continue
                 if key == OS:
                     words = f"whose OS is {value}, while the pod runs on {own}"
@@ -50,7 +50,7 @@ class Platforms:
         return found
 
 
-def _names(shape: Shape, key: str, value: str) -> bool:
+def _asks_for(shape: Shape, key: str, value: str) -> bool:
     """Whether the pod's node selector or node affinity asks for this value of the label."""
     terms = (*(shape.node_rule.terms or ()), *(each.term for each in shape.node_preferences))
     return any(

@@ -1,7 +1,7 @@
 """The pod that a controller will make in place of an evicted one.
 
-It starts from the old pod, which has the defaults, sidecars and claims that admission adds and
-the template lacks. Where the template may have changed since, the change is laid over it.
+The replacement is a copy of the old pod, since that has the defaults, sidecars and claims that
+admission adds. If the template may have changed since, its changes are applied to the copy.
 """
 
 from functools import lru_cache
@@ -47,21 +47,21 @@ def planned_like(pod: Pod, name: str, shape: Shape, now: float) -> Pod:
 
 
 def template_edited(pod: Pod, controller: Controller) -> bool | None:
-    """Whether the template has changed since it made the pod. None if the two surely match."""
+    """Whether the pod's template was edited after the pod was made. None if the two match."""
     revision = pod.shape.labels.get("controller-revision-hash")
     if controller.revision and revision:
         if revision != controller.revision:
             return True
     elif controller.owner is None:
-        # It may have adopted the pod, and only at its first generation is it surely unedited.
+        # A controller with no owner may have adopted the pod, so the two may differ anyway.
         return controller.generation > 1
-    # A Deployment makes a new ReplicaSet for a new template. But a resize changes the pod.
+    # A Deployment never edits a ReplicaSet's template, but a resize edits the pod itself.
     return False if pod.status.edited else None
 
 
 @lru_cache(maxsize=4096)
 def _with_template(shape: Shape, controller: Controller, edited: bool) -> Shape:
-    """Lay the template over the pod. What it lacks came from admission, unless it was edited."""
+    """Apply the template to the shape. Unless `edited`, keep all that the template lacks."""
     spec = controller.template()
     if spec is None:
         return shape
@@ -75,11 +75,11 @@ def _with_template(shape: Shape, controller: Controller, edited: bool) -> Shape:
     selector |= {each.key: each for each in template.node_rule.selector.requirements}
     terms = template.node_rule.terms
     kept = (t for t in shape.tolerations if inherited is shape or _added_by_admission(t, shape))
-    containers = _containers(shape.containers, template.containers)
+    containers = _merged(shape.containers, template.containers)
     pod_needs = shape.pod_needs
     if shape.has(neighbours.ANY.resized):
         # VPA's webhook sizes the next pod as it has sized this one.
-        containers = _containers(containers, shape.containers)
+        containers = _merged(containers, shape.containers)
     elif template.pod_needs.requests:
         pod_needs = replace(template.pod_needs, overhead=pod_needs.overhead)
     made = replace(
@@ -108,8 +108,8 @@ def _added_by_admission(toleration: Toleration, shape: Shape) -> bool:
     return toleration.key.startswith("node.kubernetes.io/") or toleration.key in shape.requests
 
 
-def _containers(own: tuple[Container, ...], wanted: tuple[Container, ...]) -> tuple[Container, ...]:
-    """Merge containers by name. One that the template lacks was injected, and will be again."""
+def _merged(own: tuple[Container, ...], wanted: tuple[Container, ...]) -> tuple[Container, ...]:
+    """Merge containers by name. Keep any that the template lacks, as a webhook injected it."""
     merged = {container.name: container for container in own}
     for container in wanted:
         if earlier := merged.get(container.name):

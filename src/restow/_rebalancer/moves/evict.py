@@ -11,7 +11,7 @@ from restow._cluster.wire import Owner
 from restow._kube.client import Wanted
 from restow._kube.eviction import Outcome, evict
 from restow._planning.plan import How, Move
-from restow._planning.under_way import is_marked, requested_pods
+from restow._planning.under_way import is_marked_as_moving, requested_pods
 from restow._policy.model import Policy
 from restow._rebalancer.announcer import Announcer, eviction_annotations
 from restow._rebalancer.moves.replacements import candidates, has_left, judge
@@ -165,7 +165,7 @@ class Request:
     def observe(self) -> list[TrackedMove]:
         moves, now = [], self._run.clock.now()
         for record, pod in requested_pods(self._state):
-            marked, latest = is_marked(pod.shape), record
+            marked, latest = is_marked_as_moving(pod.shape), record
             if marked and not record.begun:
                 self._run.journal.note(latest := replace(record, begun=True, unsure=False))
             dropped = not marked and (record.begun or now > record.at + _EXPIRY_SECONDS)
@@ -189,4 +189,4 @@ class Request:
     def _shows_signs_of_moving(self, record: MoveRecord) -> bool:
         self._run.catch_up(max_age=0)
         pod = self._state.current(record.pod)
-        return pod is None or pod.terminating or is_marked(pod.shape)
+        return pod is None or pod.terminating or is_marked_as_moving(pod.shape)

@@ -11,10 +11,10 @@ from restow._scheduler_model.framework import MAX_SCORE, Attempt, Plugin, zeros
 from restow._scheduler_model.sampling import arrival_order
 
 _SMALLEST_BYTES = 23 * 2**20
-_LARGEST_BYTES_AN_IMAGE = 1000 * 2**20
+_LARGEST_BYTES_PER_IMAGE = 1000 * 2**20
 
 
-class _Held(NamedTuple):
+class _Image(NamedTuple):
     size_bytes: int  # as the first node with this name reported it
     nodes: "array[int]"
 
@@ -25,13 +25,13 @@ class ImageLocality(Plugin):
         if attempt.state.version >= Since.IMAGE_VOLUMES_SCORED:
             wanted += attempt.shape.volumes.images
         images = nodes.cached_lasting("images", lambda: _index(nodes))
-        found = [held for each in wanted if (held := images.get(_tagged(each)))]
+        found = [image for each in wanted if (image := images.get(_tagged(each)))]
         if not found:
             return zeros(nodes)
         present = zeros(nodes).copy()
-        for held in found:
-            present[held.nodes] += int(held.size_bytes * (len(held.nodes) / len(nodes)))
-        largest = _LARGEST_BYTES_AN_IMAGE * len(wanted)
+        for image in found:
+            present[image.nodes] += int(image.size_bytes * (len(image.nodes) / len(nodes)))
+        largest = _LARGEST_BYTES_PER_IMAGE * len(wanted)
         above = np.clip(present, _SMALLEST_BYTES, largest) - _SMALLEST_BYTES
         return MAX_SCORE * above // (largest - _SMALLEST_BYTES)
 
@@ -40,14 +40,14 @@ def _tagged(image: str) -> str:
     return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
 
 
-def _index(nodes: NodeColumns) -> dict[str, _Held]:
-    index: dict[str, _Held] = {}
+def _index(nodes: NodeColumns) -> dict[str, _Image]:
+    index: dict[str, _Image] = {}
     for at in arrival_order(nodes):
         for image in nodes.records[at].images:
             for name in image.names or ():
                 if name not in index:
                     size_bytes = min(max(image.size_bytes, 0), 2**50)
-                    index[name] = _Held(size_bytes, array("i", [at]))
+                    index[name] = _Image(size_bytes, array("i", [at]))
                 elif index[name].nodes[-1] != at:
                     index[name].nodes.append(at)
     return index

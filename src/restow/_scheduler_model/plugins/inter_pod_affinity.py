@@ -24,7 +24,7 @@ class InterPodAffinity(Plugin):
             yield Problem("hardPodAffinityWeight", f"{weight} is not from 0 to 100")
 
     def pre_filter(self, attempt: Attempt) -> None:
-        """kube-scheduler skips the filter if it is idle before nominated pods are added."""
+        """As upstream, skip the filter if it has nothing to do without the nominated pods."""
         if attempt.state.nominated:
             bound = any(term.kind is not TermKind.PREFERENCE for term in attempt.shape.terms)
             if not bound and all(check.passes.all() for check in self.filter(attempt)):
@@ -35,7 +35,7 @@ class InterPodAffinity(Plugin):
             return
         own = attempt.shape.terms
         if required := [term for term in own if term.kind is TermKind.AFFINITY]:
-            yield Check(_together(attempt, required), "node(s) didn't match pod affinity rules")
+            yield Check(_meeting(attempt, required), "node(s) didn't match pod affinity rules")
         for term in own:
             if term.kind is TermKind.ANTI_AFFINITY:
                 clear = _nearby(attempt, term.pods, term.topology_key) == 0
@@ -47,7 +47,7 @@ class InterPodAffinity(Plugin):
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector | None:
         total = None
-        for pods, key, weight in self._credits(attempt):
+        for pods, key, weight in self._scoring_terms(attempt):
             nearby = _nearby(attempt, pods, key)
             if np.count_nonzero(nearby):
                 total = weight * nearby if total is None else total + weight * nearby
@@ -57,8 +57,8 @@ class InterPodAffinity(Plugin):
         share = (raw - lowest) / np.maximum(highest - lowest, 1)
         return np.array(MAX_SCORE * share, dtype=np.int64)
 
-    def _credits(self, attempt: Attempt) -> Iterator[tuple[Query, str, int]]:
-        """Some pods, a topology key, and what each of those pods adds to its domain."""
+    def _scoring_terms(self, attempt: Attempt) -> Iterator[tuple[Query, str, int]]:
+        """Yield each term that scores: its pods, its topology key, and the weight of each pod."""
         own = [term for term in attempt.shape.terms if term.kind is TermKind.PREFERENCE]
         if self.ignore_preferred_terms_of_existing_pods and not own:
             return
@@ -72,15 +72,15 @@ class InterPodAffinity(Plugin):
 
 
 def _nearby(attempt: Attempt, pods: Query, key: str) -> Vector:
-    """For each node, how many of these pods share its domain. A node without the key has none."""
+    """Count, for each node, the pods in its topology domain. A node without the key has 0."""
     domains = attempt.nodes.domains(key)
     by_domain = domains.total(attempt.state.count(pods, terminating=True))
     by_domain[-1] = 0
     return by_domain.take(domains.code)
 
 
-def _together(attempt: Attempt, terms: list[PodTerm]) -> Mask:
-    """An existing pod counts only if it matches all the terms at once."""
+def _meeting(attempt: Attempt, terms: list[PodTerm]) -> Mask:
+    """Mark the nodes that meet the affinity terms. Only a pod that matches all of them counts."""
     pods = tuple(term.pods for term in terms)
     beside = np.array([_nearby(attempt, pods, term.topology_key) > 0 for term in terms])
     if not beside.any() and attempt.state.cohorts.matches(pods, attempt.shape):

@@ -18,7 +18,7 @@ from restow._scheduler_model.sampling import zone_of
 
 
 class NodeLabel(Plugin):
-    """Last in 1.22: demand or favour nodes that have, or lack, some labels."""
+    """Requires or prefers nodes that have, or lack, some labels. It was removed in 1.23."""
 
     present_labels: list[str] = field(default_factory=list)
     absent_labels: list[str] = field(default_factory=list)
@@ -26,13 +26,9 @@ class NodeLabel(Plugin):
     absent_labels_preference: list[str] = field(default_factory=list)
 
     def problems(self) -> Iterator[Problem]:
-        pairs = {
-            "absentLabels": (self.present_labels, self.absent_labels),
-            "absentLabelsPreference": (
-                self.present_labels_preference,
-                self.absent_labels_preference,
-            ),
-        }
+        required = self.present_labels, self.absent_labels
+        preferred = self.present_labels_preference, self.absent_labels_preference
+        pairs = {"absentLabels": required, "absentLabelsPreference": preferred}
         for key, (present, absent) in pairs.items():
             for label in sorted(set(present) & set(absent)):
                 yield Problem(key, f"{label} can't be both present and absent")
@@ -64,19 +60,19 @@ class _Annotation(wire.Wire):
 
 
 class NodePreferAvoidPods(Plugin):
-    """Last in 1.22: a node's annotation shuns a controller's pods."""
+    """Avoids nodes whose annotation names the pod's controller. It was removed in 1.23."""
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector:
         nodes, owner = attempt.nodes, attempt.shape.controller
         scores = zeros(nodes) + MAX_SCORE
         if owner and owner.kind in ("ReplicationController", "ReplicaSet"):
-            shunning = nodes.cached("shunned controllers", lambda: _shunning(nodes))
-            scores[shunning.get((owner.kind, owner.uid), [])] = 0
+            avoiding = nodes.cached("shunned controllers", lambda: _avoiding_nodes(nodes))
+            scores[avoiding.get((owner.kind, owner.uid), [])] = 0
         return scores
 
 
-def _shunning(nodes: NodeColumns) -> dict[tuple[str, str], list[int]]:
-    """By a controller's kind and UID, the nodes that name it."""
+def _avoiding_nodes(nodes: NodeColumns) -> dict[tuple[str, str], list[int]]:
+    """Map a controller's kind and UID to the nodes whose annotation names it."""
     found: dict[tuple[str, str], list[int]] = {}
     for at, node in enumerate(nodes.records):
         try:
@@ -94,7 +90,7 @@ _NODE_SHARE = 1 - _ZONE_SHARE
 
 
 class SelectorSpread(Plugin):
-    """Last in 1.28: favour nodes and zones with few of a pod's siblings."""
+    """Prefers nodes and zones with few of the pod's siblings. It was last in 1.28."""
 
     idle_at = ("preScore",)
 
@@ -118,13 +114,13 @@ def _emptiness(counts: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _zone_codes(nodes: NodeColumns) -> Vector:
-    """0 for a node without a zone."""
+    """Number each node's zone from 1. A node without a zone gets 0."""
     codes: dict[tuple[str, ...], int] = {("", ""): 0}
     return np.array([codes.setdefault(zone_of(node), len(codes)) for node in nodes.records])
 
 
 class ServiceAffinity(Plugin):
-    """Last in 1.22: keep a Service's pods together, or apart, by label."""
+    """Keeps a Service's pods together, or apart, by node label. It was removed in 1.23."""
 
     affinity_labels: list[str] = field(default_factory=list)
     anti_affinity_labels_preference: list[str] = field(default_factory=list)
@@ -153,7 +149,7 @@ class ServiceAffinity(Plugin):
 
 
 def _peers_node_labels(attempt: Attempt) -> Mapping[str, str]:
-    """Those of the first node with a pod that has all of this pod's labels, if it has a Service."""
+    """Return the labels of the first node with a peer of the pod, if the pod has a Service."""
     if not attempt.state.services_of(attempt.shape):
         return {}
     peers = PodMatch(Selector.equal_to(attempt.shape.labels), (attempt.shape.namespace,))

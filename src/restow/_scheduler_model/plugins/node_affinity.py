@@ -47,7 +47,7 @@ class NodeAffinity(Plugin):
                 yield from _term_problems(key, preferred.preference)
 
     def pre_filter(self, attempt: Attempt) -> str | Mask | None:
-        """When every term names its nodes, only those are looked at."""
+        """Consider only the named nodes, if every term selects nodes by name."""
         terms = attempt.shape.node_rule.terms
         names: set[str] = set()
         for term in terms or ():

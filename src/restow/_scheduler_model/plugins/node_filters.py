@@ -29,7 +29,7 @@ class NodeUnschedulable(Plugin):
 
 
 class NodeName(Plugin):
-    """A pod that names its node fits only there."""
+    """Keep a pod that sets `nodeName` to that node."""
 
     def filter(self, attempt: Attempt) -> Iterator[Check]:
         if name := attempt.pod.node:
@@ -40,7 +40,7 @@ _PORT_TAKEN = "node(s) didn't have free ports for the requested pod ports"
 
 
 class NodePorts(Plugin):
-    """A host port serves one pod on each address."""
+    """Keep a pod off nodes where one of its host ports is taken."""
 
     idle_at = ("preFilter",)
 
@@ -57,7 +57,7 @@ class NodePorts(Plugin):
 
 
 class NodeDeclaredFeatures(Plugin):
-    """A node's kubelet must declare each feature that the pod's spec needs."""
+    """Keep a pod off nodes whose kubelet doesn't declare a feature that the pod needs."""
 
     idle_at = ("preFilter",)
 
@@ -72,7 +72,7 @@ class NodeDeclaredFeatures(Plugin):
 
 
 def _lacking(nodes: NodeColumns, needed: tuple[str, ...]) -> list[tuple[str, Mask]]:
-    """Each list of features that some node lacks, with the nodes that are not such a one."""
+    """Pair each list of features that some node lacks with the mask of all the other nodes."""
     lacks = [
         ", ".join(it for it in needed if it not in node.declared_features) for node in nodes.records
     ]
@@ -80,11 +80,11 @@ def _lacking(nodes: NodeColumns, needed: tuple[str, ...]) -> list[tuple[str, Mas
 
 
 def untainted(nodes: NodeColumns, tolerations: tuple[Toleration, ...]) -> Mask:
-    """The nodes whose hard taints are tolerated. A cordon counts: Kubernetes taints its node."""
+    """Mark the nodes whose hard taints, and cordon if they have one, are tolerated."""
     tolerating = nodes.tolerated_by(tolerations)
     return tolerating if _tolerates_cordon(tolerations) else tolerating & ~nodes.unschedulable
 
 
 def open_to(nodes: NodeColumns, tolerations: tuple[Toleration, ...]) -> Mask:
-    """The same without fences, which come and go."""
+    """Mark the `untainted` nodes, ignoring Restow's own fences, which are temporary."""
     return untainted(nodes.unfenced, tolerations)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from restow._cluster import wire
 from restow._cluster.columns import Mask, NodeColumns, Vector
 from restow._cluster.placement import HOSTNAME, ZONE, Spread
-from restow._cluster.selectors import EVERYTHING, OWN_LABELS, Selector
+from restow._cluster.selectors import EVERYTHING, INDEX_LABELS, Selector
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._config.problems import Problem
@@ -191,7 +191,7 @@ def _crowding(
 
 _SPREADING_KINDS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _TEMPLATE_HASH = "pod-template-hash"
-_PER_POD_LABELS = OWN_LABELS | {"controller-revision-hash"}
+_PER_POD_LABELS = INDEX_LABELS | {"controller-revision-hash"}
 
 
 def default_selector(state: ClusterState, shape: Shape) -> Selector:

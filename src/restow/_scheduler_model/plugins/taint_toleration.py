@@ -1,4 +1,4 @@
-"""TaintToleration: a hard taint that a pod doesn't tolerate repels it, a soft one costs score."""
+"""TaintToleration: an untolerated hard taint rules a node out, and a soft one lowers its score."""
 
 from collections.abc import Iterator
 

@@ -1,7 +1,7 @@
-"""usage, from Volcano: refuse nodes that are really hot, and favour those that are really cool.
+"""usage, from Volcano: refuse nodes with high measured load, and prefer those with low load.
 
-The filter goes by the measurement alone. The score also counts the pods that it can't show yet,
-so that a burst doesn't fill one cool node.
+The filter uses the measurement alone. The score also counts pods that are too new to show in it,
+so that a burst of pods doesn't fill one idle node.
 """
 
 from collections.abc import Iterator
@@ -91,7 +91,7 @@ class usage(Plugin):  # noqa: N801 - a plugin goes by the name of its class
             yield Check(passes, f"the {title} load of the node exceeds the upper limit.")
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector:
-        """From 0 to 100 times `usage.weight`, and 0 where load is not known."""
+        """Score from 0 to 100 times `usage.weight`. A node whose load is not known gets 0."""
         nodes, load = attempt.nodes, attempt.state.loads.attached.get(self.source)
         weights = {CPU: self.cpu_weight, MEMORY: self.memory_weight}
         if load is None or not sum(weights.values()):

@@ -1,4 +1,4 @@
-"""VolumeBinding: a pod's bound volumes must reach the node, and its unbound claims be met there."""
+"""VolumeBinding: a node must reach the pod's bound volumes, and be able to bind its claims."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -37,7 +37,7 @@ from restow._scheduler_model.volumes.matching import (
 )
 
 _OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
-_OUT_OF_REACH_ONCE = "node(s) had volume node affinity conflict"
+_OUT_OF_REACH_OLD_TEXT = "node(s) had volume node affinity conflict"
 _NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
 _NO_SPACE = "node(s) did not have enough free storage"
 _VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
@@ -82,7 +82,7 @@ class VolumeBinding(Plugin):
                 all_found = False
                 break
         old = attempt.state.version < Since.VOLUME_AFFINITY_REWORDED
-        yield Check(reached, _OUT_OF_REACH_ONCE if old else _OUT_OF_REACH)
+        yield Check(reached, _OUT_OF_REACH_OLD_TEXT if old else _OUT_OF_REACH)
         yield from _unbound_checks(attempt, [claim for claim in claims if not claim.bound])
         if not all_found:
             yield Check(~reached, _VOLUME_GONE)
@@ -142,8 +142,8 @@ def _fault(attempt: Attempt, mount: Mount) -> str | None:
 
 def _blocks(attempt: Attempt, mount: Mount) -> bool:
     """Whether the pod must wait for the volume controller to bind this claim."""
-    claim, imagined = mount.claim, attempt.pod.planned or attempt.pod.origin
-    if claim is None or claim.bound or (mount.ephemeral and imagined):
+    claim, is_planned = mount.claim, attempt.pod.planned or attempt.pod.origin
+    if claim is None or claim.bound or (mount.ephemeral and is_planned):
         return False
     return CLASS not in attempt.state.unread and not is_delayed(attempt, claim)
 
@@ -151,7 +151,7 @@ def _blocks(attempt: Attempt, mount: Mount) -> bool:
 class Reservation:
     """Holds the volumes chosen for one pod's unbound claims, until the claims are bound.
 
-    The state shows the choices at once, so that the next pod can't make the same ones.
+    The choices go into the state at once, so that the next pod can't choose the same volumes.
     """
 
     def __init__(self, attempt: Attempt, node: str) -> None:
@@ -171,13 +171,14 @@ class Reservation:
             self._written += 1
 
     def undo(self) -> None:
-        """What has been written stays, as it does in the cluster."""
+        """Undo the choices that have not been written to the API server."""
         for choice in self.choices[self._written :]:
             kind, real, assumed = self._records(choice)
             if self._state.get(kind, type(real), real.namespace, real.name) == assumed:
                 self._state.put(kind, real)
 
     def is_met(self, state: ClusterState) -> bool:
+        # Every choice is checked, because `_is_bound` raises if one has failed.
         unmet = [choice for choice in self.choices if not self._is_bound(choice, state)]
         return not unmet
 
@@ -199,7 +200,7 @@ class Reservation:
         return volume is not None
 
     def _records(self, choice: VolumeChoice) -> tuple[str, Record, Record]:
-        """The kind that a choice changes, and its record before and after."""
+        """Return the kind of record that a choice changes, and the record before and after."""
         claim, volume = choice
         if volume is None:
             return CLAIM, claim, replace(claim, selected_node=self._node)
@@ -236,6 +237,6 @@ def _select_node(api: Api, claim: Claim, node: str) -> None:
 
 
 def _annotating(latest: Any, key: str, value: str) -> dict[str, Any]:
-    """Each write names the version that it has just read."""
+    """Build a patch that sets an annotation, and fails if the object has changed since."""
     version = latest["metadata"]["resourceVersion"]
     return {"metadata": {"resourceVersion": version, "annotations": {key: value}}}

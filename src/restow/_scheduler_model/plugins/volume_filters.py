@@ -1,4 +1,4 @@
-"""The filters on a pod's volumes, but for VolumeBinding."""
+"""The filters on a pod's volumes, other than VolumeBinding."""
 
 from collections.abc import Iterator
 
@@ -23,13 +23,13 @@ _IN_USE = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"
     " already in-use by another pod"
 )
-_IN_USE_ONCE = (
+_IN_USE_OLD_TEXT = (
     "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
 )
 
 
 class VolumeRestrictions(Plugin):
-    """Some disks can't be shared on a node, and some claims not at all."""
+    """Keep a pod from sharing an inline disk on a node, or a ReadWriteOncePod claim anywhere."""
 
     def pre_filter(self, attempt: Attempt) -> str | None:
         if not attempt.shape.volumes.claims:
@@ -49,11 +49,11 @@ class VolumeRestrictions(Plugin):
                 users = state.count(ClaimName(claim.namespace, claim.name), terminating=True)
                 if users.any():
                     old = state.version < Since.CLAIM_IN_USE_REWORDED
-                    yield Check(attempt.nodes.nowhere, _IN_USE_ONCE if old else _IN_USE, True)
+                    yield Check(attempt.nodes.nowhere, _IN_USE_OLD_TEXT if old else _IN_USE, True)
 
 
 class NodeVolumeLimits(Plugin):
-    """A node attaches only so many volumes of each CSI driver, and may have to run it."""
+    """Keep a pod off nodes that lack its CSI driver, or can attach no more of its volumes."""
 
     idle_at = ("preFilter",)
 
@@ -78,12 +78,12 @@ class NodeVolumeLimits(Plugin):
             yield Check(passes, "node(s) exceed max volume count", resolvable=True)
 
 
-# Each label, and the one that stands in for it on a node that lacks it.
+# This maps each zone or region label to the one that is read if a node lacks it.
 _FALLBACKS = {key: key for key in BETA_LABELS} | {beta: key for key, beta in BETA_LABELS.items()}
 
 
 class VolumeZone(Plugin):
-    """A volume that is labelled with a zone or region is usable only there."""
+    """Keep a pod in the zone and region that its volumes are labelled with."""
 
     def pre_filter(self, attempt: Attempt) -> str | None:
         if not attempt.shape.volumes.claims:
@@ -119,7 +119,7 @@ def _fault(mount: Mount, state: ClusterState) -> str | None:
 
 
 def _within(nodes: NodeColumns, key: str, values: tuple[str, ...]) -> Mask:
-    """A node with none of the labels passes: its cluster may have no zones."""
+    """Mark the nodes in these zones or regions. A node with no such label at all passes too."""
 
     def having(label: str) -> Mask:
         return nodes.selected(Selector((Requirement(label, "In", values),)))

@@ -14,7 +14,7 @@ from restow._stored.fence import Purpose
 
 
 class Concern(Enum):
-    """Says why a pod should move. Only a move for balance must raise no new complaint."""
+    """Says why a pod should move. A move for balance must not cause another complaint."""
 
     HARD_RULE = "hard rule"
     HEALTH = "health"
@@ -33,7 +33,7 @@ class Complaint:
     reason: str
     concern: Concern = Concern.BALANCE
     cured_on: Mask | Callable[[], Mask] | None = None
-    uncured: str = "where the complaint would stand"  # ends "it would land on n2, ..."
+    uncured: str = "where the complaint would stand"  # follows "it would land on n2, "
     return_hint: str = ""  # added to a WouldReturn hold
     needs_fit: bool = False  # it must fit a node that cures it, even without the landing check
     node_limit: int | None = None  # this strategy's own limit for the pod's node
@@ -42,10 +42,10 @@ class Complaint:
     sure: bool = False  # refuse the move if the replacement might land where it is not cured
     too_soon: str = ""  # if set, the pod stays, because the problem may pass by itself
     keeps_room: bool = False  # while the pod waits its turn, no other move may take its room
-    # If set, `cured_on` is one and the same rule all cycle long for all complaints with this key.
+    # Complaints that share this key promise to have the same `cured_on` for the whole cycle.
     cure_key: Hashable = None
     tolerable: Mask | None = None  # nodes that are no cure, but where a landing is not a miss
-    may_pend: bool = True  # False keeps `allowPending` from this pod, unless it starts first
+    may_pend: bool = True  # False exempts this pod from `allowPending`, unless it starts first
     waits: bool = False  # set by the gates: it was refused only until a later wave
 
     @property
@@ -82,16 +82,16 @@ class Fencing(NamedTuple):
 
 @dataclass(slots=True)
 class Proposal:
-    """Asks for moves that stand or fall together. One with a goal is resumed until it is done."""
+    """Asks for moves that are all made or all refused. With a goal, it resumes in later waves."""
 
     complaints: Sequence[Complaint]
     goal: Goal | None = None
     pinned: Pod | None = None  # a pod that must go too, but that the strategy's arguments spare
     fences: Sequence[Fencing] = ()  # raised together, even if there are no complaints
-    in_turn: bool = False  # a move that can't land yet waits for those under way to end
+    in_turn: bool = False  # a move that doesn't fit yet may wait for the earlier ones to end
     # The strategy keeps room for the later moves, so they are rehearsed once and not in each wave.
     keeps_room: bool = False
-    refused: "Refused | None" = None  # set by the gates, unless it passed or only waits
+    refused: "Refused | None" = None  # set by the gates if they refuse it outright
 
 
 class Refused(NamedTuple):
@@ -100,11 +100,11 @@ class Refused(NamedTuple):
     pod: Pod
     detail: str
     setting: str
-    cause: str  # as in a hold
+    cause: str  # the `cause` that a hold would have
 
 
 class KeptCause(StrEnum):
-    """Says why a node stays. If a gate refuses one of its pods, the hold's cause stands instead."""
+    """Says why a node is not emptied. If a gate refuses a pod, its cause is used instead."""
 
     ANNOTATED = "Annotated"
     CONTROL_PLANE = "ControlPlane"
@@ -139,7 +139,7 @@ class Drawback(NamedTuple):
     """Names the nodes that a move must avoid, though the scheduler would take them."""
 
     cause: KeptCause
-    words: str  # they end "it would land on n2, ..."
+    words: str  # these follow "it would land on n2, "
     nodes: Mask
 
 
@@ -166,9 +166,9 @@ class ZoneLoss(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """Sums up what freeing the emptied nodes would bring."""
+    """Sums up what removing the emptied nodes would save, and what it would risk."""
 
-    share: float  # of the price of all nodes
+    share: float  # the saving, as a share of the price of all nodes
     later: tuple[Emptied, ...]  # the nodes that `maxNodes` leaves to later cycles
     # The loss of the worst zone before and after the moves, if asked for and there are zones.
     loss_before: ZoneLoss | None = None

@@ -41,15 +41,15 @@ class Survey:
         return next((each for each in proposals if each.goal == goal), None)
 
     def objects_to(self, pod: Pod) -> Mask | None:
-        """Return the nodes where this strategy would complain of the pod, if it were moved."""
+        """Return the nodes where this strategy would complain about the pod if it moved there."""
         return None
 
     def gain(self, pod: Pod) -> float:
-        """Return how much of a complaint, from 0 to 1, another strategy's move would cure."""
+        """Return how much of this strategy's complaint, from 0 to 1, a move of the pod cures."""
         return 0.0
 
     def note_start(self) -> None:
-        """Measure, before a plan's first move, what `results` compares its end with."""
+        """Record the figures from before a plan's first move, for `results` to compare with."""
 
     def results(self) -> Iterable[Emptied | Kept | Placed | Outlook]:
         """Report what the strategy achieved, once all of a plan's moves are in the state."""
@@ -96,8 +96,8 @@ class _StatelessSurvey(Survey):
 Judge = Callable[[Pod], Complaint | None]
 
 
-class Suspects(Survey):
-    """Applies a rule about single pods: it searches once, and each wave rechecks what it found."""
+class PodRuleSurvey(Survey):
+    """Finds the pods that break a rule once per cycle, and checks only those in each wave."""
 
     def __init__(self, view: View, *rounds: tuple[Iterable[Pod], Judge]) -> None:
         self.view = view
@@ -108,7 +108,7 @@ class Suspects(Survey):
             yield from filter(None, map(judge, self.to_judge(suspects.values())))
 
     def to_judge(self, pods: Iterable[Pod]) -> Iterator[Pod]:
-        """Yield the latest record of each pod that is still there and worth judging."""
+        """Yield the latest record of each pod that still exists and could move in this wave."""
         return self.view.among(filter(None, map(self.view.state.current, self.view.due(pods))))
 
     def gain(self, pod: Pod) -> float:

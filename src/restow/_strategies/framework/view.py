@@ -13,7 +13,7 @@ from restow._cluster.columns import Mask
 from restow._cluster.placement import HOSTNAME
 from restow._cluster.pod import Pod
 from restow._cluster.quantity import PODS
-from restow._cluster.records import PriorityClass
+from restow._cluster.records import SYSTEM_PRIORITIES, PriorityClass
 from restow._cluster.selectors import Selector
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -28,10 +28,6 @@ Subject = TypeVar("Subject", bound=Hashable)
 
 _QOS_RANK = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
 _STARTING = frozenset({"", "ContainerCreating", "PodInitializing"})
-_IN_EVERY_CLUSTER = {
-    "system-cluster-critical": SYSTEM_CRITICAL_PRIORITY,
-    "system-node-critical": SYSTEM_CRITICAL_PRIORITY + 1000,
-}
 
 
 class View(ABC):
@@ -74,7 +70,7 @@ class View(ABC):
     def park(self, subject: Hashable) -> None:
         """Hide a subject from `unparked` until a wave would otherwise be empty.
 
-        This can change a plan, so it is only for other packages: no built-in strategy calls it.
+        This can change a plan, so it is only for plugins: no built-in strategy calls it.
         """
 
     @abstractmethod
@@ -97,11 +93,11 @@ class View(ABC):
 
     @abstractmethod
     def waits(self, pod: Pod) -> bool:
-        """Say whether a complaint in this wave has left the pod waiting for a later wave."""
+        """Say whether the pod was told in this wave to wait for a later one."""
 
     @abstractmethod
     def gain(self, pod: Pod) -> float:
-        """Return how many complaints of other strategies a move would cure, parts included."""
+        """Sum the other strategies' `Survey.gain`: how many complaints a move would cure."""
 
     @abstractmethod
     def refusal(self, pod: Pod) -> Refused | None:
@@ -142,7 +138,7 @@ class View(ABC):
         return nodes.cached(("listed", selector), lambda: nodes.ready & nodes.selected(selector))
 
     def hindrance(self, pod: Pod) -> str | None:
-        """Return the words of the pod's `refusal`, if it has one."""
+        """Say why the gates would refuse to move the pod for balance, or return None."""
         return refused.detail if (refused := self.refusal(pod)) else None
 
     def objections(self, pod: Pod) -> Mask | None:
@@ -168,7 +164,7 @@ class View(ABC):
         return self.among(self.state.pods())
 
     def moved(self, pod: Pod) -> bool:
-        """Say whether the pod is leaving or gone, as it is once a complaint has passed."""
+        """Say whether the pod is terminating or gone, as it is once its move is booked."""
         return pod.terminating or (latest := self.state.current(pod)) is None or latest.terminating
 
     def in_order(self, pods: Iterable[Pod]) -> list[Pod]:
@@ -182,7 +178,7 @@ class View(ABC):
             yield from sorted(tied, key=self.gain, reverse=True) if len(tied) > 1 else tied
 
     def rank(self, pod: Pod) -> tuple[int, ...]:
-        """Return a sort key that puts the pods which can best be spared first."""
+        """Return a sort key that puts first the pods whose eviction does least harm."""
         shape = pod.shape
         return (
             self.is_starting(pod),
@@ -207,7 +203,7 @@ class View(ABC):
 
 
 def without_requests(pod: Pod) -> Pod:
-    """Return a copy of the pod that requests nothing, to run every filter but that of resources."""
+    """Copy the pod with no requests, so that it passes the filter on resources."""
     nothing = replace(pod.footprint, requests=FrozenMap({PODS: 1}), inputs=None)
     return replace(pod, footprint=nothing, shape=replace(pod.shape, footprint=nothing))
 
@@ -216,7 +212,7 @@ def resolve_threshold(state: ClusterState, threshold: PriorityThreshold) -> int 
     if not threshold.name:
         return threshold.value
     named = state.get("PriorityClass", PriorityClass, "", threshold.name)
-    value = named.value if named else _IN_EVERY_CLUSTER.get(threshold.name)
+    value = named.value if named else SYSTEM_PRIORITIES.get(threshold.name)
     about = f"priorityThreshold names the PriorityClass {threshold.name}"
     if value is None:
         why = "and none were read" if "PriorityClass" in state.unread else "which doesn't exist"

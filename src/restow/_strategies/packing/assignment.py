@@ -20,14 +20,14 @@ _NODES_TRIED: Final = 8
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Replicas:
-    """A workload that is apart: the node of each pod, and the domain of each node."""
+    """Says where a spread-out workload is: the node of each pod, and the domain of each node."""
 
     homes: dict[Pod, int]
     code: Vector  # -1 for a node that is in no domain
 
 
 class OwnRule(NamedTuple):
-    """An anti-affinity or, with `max_skew`, a spread that counts only the pods that have it."""
+    """Describes an anti-affinity or, with `max_skew`, a spread that counts only its own pods."""
 
     homes: dict[Pod, int]
     code: Vector
@@ -49,13 +49,13 @@ class Confinement(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Group:
-    """Holds pods of one shape and one real use that may have to move, and what they need."""
+    """Holds pods that may have to move, and that have the same shape and measured usage."""
 
     pods: list[Pod]
     need: Amounts  # one column
     allowed: Mask  # the nodes that pass the filters which no move can change
     inter_pod: bool  # host ports, spread or (anti-)affinity tie its place to that of other pods
-    needs_placer: bool  # the placer and the other strategies are asked each time
+    needs_placer: bool  # each placement must be checked by the placer and the other strategies
     replicas: Replicas | None  # set if the packing itself must keep its workload apart
     rule: OwnRule | None  # set if the packing itself keeps to its only inter-pod rule
 
@@ -81,7 +81,7 @@ def has_room(free: Amounts, need: Amounts) -> Mask:
 
 
 class Assignment:
-    """Maps pods to nodes. Its `free` arguments are the room left with all of them in place."""
+    """Maps pods to nodes. Its methods take `free`, the room left with all these pods in place."""
 
     MOST_PODS: Final = 256  # an exchange compares each pod of a node with all of them
 
@@ -95,7 +95,7 @@ class Assignment:
         self._scarcity = scarcity
 
     def nearest(self, free: Amounts, need: Amounts, among: Mask) -> list[int]:
-        """Return the few nodes of `among` that lack least of what is needed."""
+        """Return the few nodes of `among` that come closest to having room for `need`."""
         nodes = among.nonzero()[0]
         lack = self._scarcity @ np.maximum(need - free.take(nodes, axis=1), 0)
         found: list[int] = nodes[lack.argsort(kind="stable")[:_NODES_TRIED]].tolist()

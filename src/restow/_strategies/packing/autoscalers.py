@@ -18,7 +18,7 @@ def is_karpenters(node: Node) -> bool:
 
 
 def only_karpenter_scales(state: ClusterState) -> bool:
-    """Whether Karpenter has launched nodes, and no pod or taint shows cluster-autoscaler."""
+    """Whether Karpenter has launched nodes, and there is no sign of cluster-autoscaler."""
     nodes, other = state.nodes.records, CLUSTER_AUTOSCALER
     if not any(map(is_karpenters, nodes)):
         return False
@@ -29,7 +29,7 @@ def only_karpenter_scales(state: ClusterState) -> bool:
 
 
 def kept_by_residents(state: ClusterState, node: Node) -> Iterator[str]:
-    """Yield the reasons for which a pod that would go with its node keeps that node."""
+    """Yield why the node's DaemonSet pods and other agents would keep an autoscaler from it."""
     for pod in state.pods_on(node.name):
         shape = pod.shape
         if not (pod.live and shape.is_removed_with_node):
@@ -56,7 +56,7 @@ def warn_of_utilization(view: View, names: Iterable[str]) -> None:
 
 
 def _stays_full(state: ClusterState, node: Node) -> bool:
-    # Of a node with GPUs, cluster-autoscaler counts only those.
+    # On a node with GPUs, cluster-autoscaler counts only the GPUs.
     gpus = [name for name, has in node.allocatable.items() if has and name.endswith("/gpu")]
     pods = [it for it in state.pods_on(node.name) if it.live and it.shape.is_removed_with_node]
     return not is_karpenters(node) and any(

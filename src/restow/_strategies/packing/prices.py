@@ -16,31 +16,31 @@ from restow._strategies.packing.assignment import Amounts
 
 PRICE_LABEL = "restow/price"
 _TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
-# Roughly as clouds charge: in cores, what a byte of memory and an accelerator cost.
-_CORES_A_BYTE, _CORES_AN_ACCELERATOR = 1 / (8 * 2**30), 20
+# What a byte of memory and an accelerator cost in cores, roughly as clouds charge.
+_CORES_PER_BYTE, _CORES_PER_ACCELERATOR = 1 / (8 * 2**30), 20
 _ACCELERATOR = re.compile(r".*/(gpu|tpu|npu|fpga.*|gaudi|neuron|i915|xe|ascend\d.*)", re.IGNORECASE)
-_MIG_SLICE, _SLICES_A_GPU = re.compile(r".*/mig-([1-9])g\..*"), 7
+_MIG_SLICE, _SLICES_PER_GPU = re.compile(r".*/mig-([1-9])g\..*"), 7
 # Some device plugins advertise a thousand of what costs nothing, such as /dev/kvm.
-_MOST_CORES_A_RESOURCE = 4
+_MAX_CORES_PER_RESOURCE = 4
 
 
 def price_of(node: Node, prices: Mapping[str, float]) -> float | None:
-    """Return the price of an hour: the node's label, or else its instance and capacity type's."""
-    if (labelled := _labelled(node)) is not None:
+    """Return the node's hourly price, from its label or else by its instance and capacity type."""
+    if (labelled := _price_label(node)) is not None:
         return labelled
     kind = _instance_type(node)
     return prices.get(f"{kind}/{capacity_type(node.labels) or 'on-demand'}", prices.get(kind))
 
 
 def node_prices(view: View, prices: Mapping[str, float], selected: Mask) -> Amounts:
-    """Return every node's price. One without a price costs what the others do for its size."""
+    """Return every node's price. An unknown price is estimated from the node's size."""
     records = view.state.nodes.records
     known = np.array([price_of(node, prices) for node in records], dtype=np.float64)
     kinds = [{name for name, amount in node.allocatable.items() if amount} for node in records]
     on_every_node = set.intersection(*kinds) if kinds else set()
     sizes, priced = np.array([_size(node, on_every_node) for node in records]), ~np.isnan(known)
     chosen = [records[at] for at in selected.nonzero()[0]]
-    if bad := [it for it in chosen if PRICE_LABEL in it.labels and _labelled(it) is None]:
+    if bad := [it for it in chosen if PRICE_LABEL in it.labels and _price_label(it) is None]:
         written, names = quoted(bad[0].labels[PRICE_LABEL]), series([it.name for it in bad])
         advice = f"write the price of an hour as a number, such as 0.192, not {written}"
         view.warn("BadPrice", f"the label {PRICE_LABEL} is ignored on {names}; {advice}")
@@ -52,7 +52,7 @@ def node_prices(view: View, prices: Mapping[str, float], selected: Mask) -> Amou
     return np.where(priced, known, sizes * (rate or 1))
 
 
-def _labelled(node: Node) -> float | None:
+def _price_label(node: Node) -> float | None:
     try:
         price = float(node.labels.get(PRICE_LABEL, ""))
     except ValueError:
@@ -67,12 +67,12 @@ def _instance_type(node: Node) -> str:
 def _size(node: Node, on_every_node: Collection[str]) -> float:
     """Return the node's worth in cores."""
     has = node.capacity or node.allocatable
-    cores = has.get(CPU, 0) / 1000 + has.get(MEMORY, 0) * _CORES_A_BYTE
+    cores = has.get(CPU, 0) / 1000 + has.get(MEMORY, 0) * _CORES_PER_BYTE
     for name, amount in has.items():
         if _ACCELERATOR.fullmatch(name):
-            cores += amount * _CORES_AN_ACCELERATOR
+            cores += amount * _CORES_PER_ACCELERATOR
         elif sliced := _MIG_SLICE.fullmatch(name):
-            cores += amount * _CORES_AN_ACCELERATOR * int(sliced[1]) / _SLICES_A_GPU
+            cores += amount * _CORES_PER_ACCELERATOR * int(sliced[1]) / _SLICES_PER_GPU
         elif "/" in name and name not in on_every_node:
-            cores += min(amount, _MOST_CORES_A_RESOURCE)
+            cores += min(amount, _MAX_CORES_PER_RESOURCE)
     return cores

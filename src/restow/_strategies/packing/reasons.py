@@ -10,7 +10,7 @@ from restow._strategies.packing.meter import Meter
 
 
 def kept_by(pod: Pod, cause: str, detail: str) -> Kept:
-    """Name the pod, unless it is a replacement that only the plan puts on the node."""
+    """Report that a pod keeps its node. For a planned replacement, name the pod it replaces."""
     if pod.planned:
         detail = f"it takes the replacement of {pod.lineage}, which stays: {detail}"
         return Kept(pod.node, "", detail, KeptCause.NEEDED)
@@ -20,9 +20,9 @@ def kept_by(pod: Pod, cause: str, detail: str) -> Kept:
 def why_no_place(
     view: View, pod: Pod, meter: Meter, receivers: Mask, *, alone: bool = True
 ) -> Kept | None:
-    """Rule out the `receivers` step by step, and name the step that leaves none, if any does.
+    """Say which check leaves the pod none of the `receivers`, or return None if one is left.
 
-    Unless the pod is `alone`, some of its node's other pods have been placed in the state.
+    `alone` is False if the state already holds the moves of other pods from the pod's node.
     """
     beside = "" if alone else ", beside its node's other pods"
     state, replacement = view.state, view.replacement(pod)
@@ -37,9 +37,8 @@ def why_no_place(
             verdict = view.scheduler(pod.shape).judge(replacement, state)
             counted = sorted(verdict.reason_counts(others).items(), key=lambda it: (-it[1], it[0]))
             reasons = ", ".join(f"{number} {reason}" for reason, number in counted)
-            return kept_by(
-                pod, KeptCause.NO_NODE, f"no other node would take it{beside}: {reasons}"
-            )
+            detail = f"no other node would take it{beside}: {reasons}"
+            return kept_by(pod, KeptCause.NO_NODE, detail)
     need, free = meter.need(replacement), meter.free()
     if not (left & has_room(free, need)).any():
         lacking = (free[:, left] < need).sum(axis=1)

@@ -15,17 +15,17 @@ from restow._strategies.packing.packer import Packer
 
 _STEPS_FOR_PRICE = 12_000
 _STEPS_FOR_MOVES = 3_000
-_STEPS_A_PACKING = 20  # what one costs before it places a pod
-_COVERS_AN_ORDER = 3
-_WORTH_ANOTHER = 0.02  # of the saving
-# An exchange takes some of these nodes from each side. Up to eight, every subset is tried.
-_NODES_A_SIDE, _SUBSETS_A_SIDE = 24, 301
+_STEPS_PER_PACKING = 20  # the fixed cost of a packing, before it places any pod
+_COVERS_PER_ORDER = 3
+_MIN_GAIN_TO_RETRY = 0.02  # the share of the saving that another packing must promise
+# An exchange swaps subsets of this many kept and emptied nodes. Up to 8 nodes, all are tried.
+_NODES_PER_SIDE, _SUBSETS_PER_SIDE = 24, 301
 _GOLDEN = (5**0.5 - 1) / 2
 _PRICE_UNITS = 1e9  # whole numbers, so that sums of equal prices are equal
 
 
 class NodeSetSearch:
-    """It may empty the `optional` nodes. Each of `least` is a sum that the others must reach."""
+    """Chooses which `optional` nodes to keep. `least` holds (amount per node, minimum total)."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class NodeSetSearch:
         self._packer, self._optional, self._moves = packer, optional, moves
         price = price * optional
         self._price: Amounts = np.asarray(np.round(price * _PRICE_UNITS / (price.max() or 1)))
-        # Each of those sums is one more resource to cover.
+        # Each minimum in `least` is treated as one more resource to cover.
         self._room = np.vstack([packer.room, *(nodes for nodes, _ in least)])
         self._demand = np.append(packer.load.sum(axis=1), [count for _, count in least])[:, None]
         self._stays = np.ones_like(optional)  # the best set so far
@@ -58,7 +58,7 @@ class NodeSetSearch:
         return self._stays, self._packed
 
     def _spent(self) -> int:
-        return self._packer.steps + _STEPS_A_PACKING * len(self._tried)
+        return self._packer.steps + _STEPS_PER_PACKING * len(self._tried)
 
     def _price_per(self, weights: Amounts) -> Amounts:
         """Return each node's price per unit of room, rounded so that near ties go by moves."""
@@ -71,16 +71,16 @@ class NodeSetSearch:
         return np.asarray(order[self._optional[order]])
 
     def _start_from(self, order: Vector) -> None:
-        """Keep just enough nodes, and try again with those that a pod couldn't leave."""
+        """Keep just enough nodes, in this order. If pods can't leave some others, add those."""
         needed = ~self._optional
-        for _ in range(_COVERS_AN_ORDER):
+        for _ in range(_COVERS_PER_ORDER):
             cover = self._cover(needed, order)
             stays = self._try(cover, np.inf)
             if stays is None or (stays == cover).all():
                 return
-            # On a large cluster one packing uses up the steps, so another must promise much.
+            # On a large cluster one packing uses most of the steps, so retry only for a big gain.
             excess = self._price @ (stays & ~cover) / (self._price @ ~cover)
-            if excess < _WORTH_ANOTHER and self._spent() > _STEPS_FOR_PRICE / 2:
+            if excess < _MIN_GAIN_TO_RETRY and self._spent() > _STEPS_FOR_PRICE / 2:
                 return
             needed = needed | (stays & ~cover)
 
@@ -130,7 +130,7 @@ class NodeSetSearch:
             better &= room @ stays + change(room) >= demand
         found = np.flatnonzero(better)
         found = found[np.lexsort((moves[found], price[found]))]
-        # The cheapest sets fail most often, so a golden-ratio sequence spreads the tries over all.
+        # The cheapest sets fail most often, so try them all evenly, in a golden-ratio sequence.
         for each in found[np.argsort(np.arange(len(found)) * _GOLDEN % 1, kind="stable")]:
             cover, (row, column) = stays.copy(), divmod(each, len(returning[1]))
             cover[leaving[0][leaving[1][row] > 0]] = False
@@ -140,10 +140,10 @@ class NodeSetSearch:
 
 def _subsets(nodes: Vector) -> tuple[Vector, Amounts]:
     """Return the first few nodes, and their smallest subsets as rows of 0 and 1."""
-    nodes = nodes[:_NODES_A_SIDE]
+    nodes = nodes[:_NODES_PER_SIDE]
     places = range(len(nodes))
     by_size = chain.from_iterable(combinations(places, size) for size in range(len(nodes) + 1))
-    subsets = list(islice(by_size, _SUBSETS_A_SIDE))
+    subsets = list(islice(by_size, _SUBSETS_PER_SIDE))
     members = np.zeros((len(subsets), len(nodes)))
     for row, subset in zip(members, subsets, strict=True):
         row[list(subset)] = 1

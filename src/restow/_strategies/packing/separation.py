@@ -9,7 +9,7 @@ from typing import Final
 
 import numpy as np
 
-from restow._cluster.columns import Domains, Mask, NodeColumns, Vector
+from restow._cluster.columns import Mask, NodeColumns, Vector
 from restow._cluster.placement import ZONE, PodTerm, Spread, TermKind
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
@@ -21,7 +21,7 @@ _NO_DOMAIN: Final = -1
 
 
 def replicas_apart(nodes: NodeColumns, pods: Sequence[Pod]) -> Replicas | None:
-    """Describe a workload by zone or else by node, or return None if it is all on one node."""
+    """Record where a workload's pods are, by zone or else by node. None if they share a node."""
     homes = {pod: nodes.index[pod.node] for pod in pods}
     for code in (_codes(nodes, ZONE), nodes.cached("host codes", lambda: np.arange(len(nodes)))):
         if len({code.item(at) for at in homes.values()} - {_NO_DOMAIN}) > 1:
@@ -58,14 +58,14 @@ def own_rule(state: ClusterState, shape: Shape, *, soft: bool) -> OwnRule | None
 
 
 def _codes(nodes: NodeColumns, key: str) -> Vector:
-    def compute(domains: Domains) -> Vector:
-        return np.where(domains.labelled, domains.code, _NO_DOMAIN)
-
-    return nodes.cached(("domain codes", key), lambda: compute(nodes.domains(key)))
+    domains = nodes.domains(key)
+    return nodes.cached(
+        ("domain codes", key), lambda: np.where(domains.labelled, domains.code, _NO_DOMAIN)
+    )
 
 
 class Separation:
-    """Follows one packing. The caller may add nodes to `stays` as it goes."""
+    """Keeps replicas apart during one packing. The caller may add nodes to `stays` meanwhile."""
 
     def __init__(self, stays: Mask, lost: Iterable[Pod] = ()) -> None:
         self._stays = stays
@@ -83,18 +83,18 @@ class Separation:
             most = 0 if rule.max_skew is None else counts.min() + rule.max_skew - 1
             allowed = allowed & (counts <= most).take(rule.code)
         if (replicas := group.replicas) and replicas not in self._apart:
-            held, is_last = self._so_far(pod, replicas)
+            held, is_last = self._domains_held(pod, replicas)
             if is_last and len(held) == 1:
                 allowed = allowed & Confinement(replicas.code, held.pop(), inside=False).mask()
         return allowed
 
     def place(self, pod: Pod, group: Group, at: int) -> tuple[Confinement, ...]:
-        """Note where a pod has been put, and return the bounds within which it must remain."""
+        """Record a pod's node, and return the domains that later exchanges must keep it within."""
         self._placed[pod], rule, replicas = at, group.rule, group.replicas
         bounds = (Confinement(rule.code, rule.code.item(at), inside=True),) if rule else ()
         if replicas is None or replicas in self._apart:
             return bounds
-        held, domain = self._so_far(pod, replicas)[0], replicas.code.item(at)
+        held, domain = self._domains_held(pod, replicas)[0], replicas.code.item(at)
         if domain in held or domain == _NO_DOMAIN or len(held) > 1:
             return bounds
         if not held:
@@ -106,8 +106,8 @@ class Separation:
     def take_back(self, pod: Pod) -> None:
         del self._placed[pod]
 
-    def _so_far(self, pod: Pod, replicas: Replicas) -> tuple[set[int], bool]:
-        """Return the domains that the workload is sure of, and whether this pod is its last."""
+    def _domains_held(self, pod: Pod, replicas: Replicas) -> tuple[set[int], bool]:
+        """Return the domains sure to hold a replica, and whether this pod is the last to place."""
         held, is_last = {self._first.get(replicas, _NO_DOMAIN)}, True
         for each, at in replicas.homes.items():
             if self._stays[at]:

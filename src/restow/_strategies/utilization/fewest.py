@@ -1,4 +1,4 @@
-"""Choose few pods that together take an excess off a node, by greedy set cover."""
+"""Choose few pods whose move brings a node back under its target, by greedy set cover."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -8,20 +8,20 @@ from restow._cluster.pod import Pod
 
 Amounts = Sequence[int]  # one for each resource
 
-# Where the excess can't be cured, pods that would cut the shortfall by less than this part stay.
+# If the target is out of reach, skip the pods that would close less than 1/10 of the gap.
 _WORTHWHILE_PART = 10
 
 
 class Candidate(NamedTuple):
     pod: Pod
     frees: Amounts
-    tier: tuple[int, ...] = ()  # the lower goes first
+    tier: tuple[int, ...] = ()  # a lower tier is used up first
 
 
 def fewest(candidates: Sequence[Candidate], excess: Amounts) -> list[Candidate]:
-    """Choose from `candidates`, which are sorted by tier. Of two equal ones, take the earlier.
+    """Choose pods that together free `excess` or, failing that, those that make a difference.
 
-    If all of them together fall short, return those that make a difference.
+    `candidates` must be sorted by tier. Of two equal ones, the earlier is chosen.
     """
     totals = (sum(each.frees[at] for each in candidates) for at in range(len(excess)))
     excess = [
@@ -35,7 +35,7 @@ def fewest(candidates: Sequence[Candidate], excess: Amounts) -> list[Candidate]:
         while any(shares := _shares(tier, left)):
             best = shares.index(max(shares))
             if _covers(tier[best].frees, left):
-                # The smallest that will do is the likeliest to find room elsewhere.
+                # The smallest pod that is enough is the likeliest to find room elsewhere.
                 enough = (each for each in tier if _covers(each.frees, left))
                 chosen.append(min(enough, key=lambda each: _size(each.frees, excess)))
                 return _without_needless(chosen, excess)

@@ -1,4 +1,4 @@
-"""Measure nodes by real load: sources by the low estimate, and destinations by the high one."""
+"""Measure nodes by real load: a low estimate for sources, and a high one for destinations."""
 
 from collections.abc import Hashable
 

@@ -37,11 +37,11 @@ class _LoadRelief(Relief):
 
     def __init__(self, view: View, gauge: LoadGauge, args: ReliefArgs) -> None:
         super().__init__(view, gauge, args)
-        # With no pod loads, nobody can tell what one move has achieved before the next reading.
+        # A custom query gives no load per pod, so a move's effect shows only in the next reading.
         self._one_pod_a_node = gauge.source.api is LoadApi.QUERY and args.node_limit is None
         hot = (view.state.nodes.names[at] for at in np.flatnonzero(self.hot_nodes()))
         self._pods_at_start = {name: self._live_pods(name) for name in hot}
-        LoadWarnings(self, gauge).give()
+        LoadWarnings(self, gauge).warn()
 
     def complaints(self) -> Iterator[Complaint]:
         if failure := self.gauge.load.failure:
@@ -78,7 +78,7 @@ class _LoadRelief(Relief):
                     return_hint=_return_hint(offer.pod, is_steered=is_steered),
                 )
                 yield complaint
-                # A pod that only waits for a later wave needs no smaller ones in its place.
+                # If the pod only waits for a later wave, don't pick others in its place.
                 if not (self.view.moved(offer.pod) or complaint.waits):
                     break
                 excess, reasons = less(excess, offer.frees), self.reasons(at)

@@ -1,4 +1,4 @@
-"""Warn of why a node that reads hot stays hot, in the cases where no held pod says so."""
+"""Warn about nodes that read hot and stay so, where no held pod explains why."""
 
 from collections.abc import Iterable, Iterator
 
@@ -22,8 +22,9 @@ class LoadWarnings:
         self._strategy, self._nodes = relief.args.strategy, relief.view.state.nodes
         self._selected = relief.view.listed & gauge.selected()
         self._hot = self._selected & gauge.above(relief.target)
+        self._by_query = gauge.load.api is LoadApi.QUERY
 
-    def give(self) -> None:
+    def warn(self) -> None:
         if self._selected.sum() < 2:
             within = f"fewer than 2 Ready nodes are within the nodeSelector of {self._strategy}"
             self._view.warn("TooFewNodes", f"{within}, so it moves nothing")
@@ -38,14 +39,8 @@ class LoadWarnings:
         if self._relief.active:
             self._warn_of_few("StaysHot", self._too_little_movable())
         elif self._hot.any():
-            hot = series(self._names(self._hot))
-            self._view.warn(
-                "NoIdleNode", f"{self._strategy} leaves {hot} hot: {self._why_inactive()}"
-            )
-
-    @property
-    def _by_query(self) -> bool:
-        return self._gauge.load.api is LoadApi.QUERY
+            hot, why = series(self._names(self._hot)), self._why_inactive()
+            self._view.warn("NoIdleNode", f"{self._strategy} leaves {hot} hot: {why}")
 
     def _unknown(self) -> Iterator[str]:
         for name in self._names(self._selected & ~self._gauge.known()):
@@ -62,9 +57,8 @@ class LoadWarnings:
         cool = self._selected & gauge.known() & ~self._hot
         for resource, percent in self._relief.target.items():
             seems_hot = cool & (gauge.used(resource) > gauge.ceiling(resource, percent))
-            yield from (
-                self._unexplained(resource, at) for at in np.flatnonzero(seems_hot).tolist()
-            )
+            for at in np.flatnonzero(seems_hot).tolist():
+                yield self._unexplained(resource, at)
 
     def _unexplained(self, resource: str, at: int) -> str:
         gauge, name = self._gauge, self._nodes.names[at]
