@@ -274,6 +274,32 @@ def test_admission_decides_whether_a_replacement_can_be_created(rule, expected):
         assert hold.cause == ("NoRoom" if expected == "Insufficient" else "NotReplaced")
 
 
+FAST = "fast.storageclass.storage.k8s.io"
+STORAGE_QUOTAS = {
+    "room for a second claim": ("requests.storage", "40Gi", "30Gi", [Order.AT_ONCE]),
+    "exactly full": ("requests.storage", "30Gi", "30Gi", [Order.ONCE_GONE]),
+    "overdrawn": ("requests.storage", "25Gi", "30Gi", []),
+    "too many claims": ("persistentvolumeclaims", "2", "3", []),
+    "too many objects": ("count/persistentvolumeclaims", "2", "3", []),
+    "overdrawn for the default class": (f"{FAST}/requests.storage", "25Gi", "30Gi", []),
+    "overdrawn for another class": (f"un{FAST}/persistentvolumeclaims", "2", "3", [Order.AT_ONCE]),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "hard", "used", "orders"), STORAGE_QUOTAS.values(), ids=list(STORAGE_QUOTAS)
+)
+def test_a_quota_must_admit_the_claim_of_an_ephemeral_volume(name, hard, used, orders):
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
+    fast = manifest("StorageClass", "fast", provisioner="disks.example.com")
+    fast["metadata"]["annotations"] = {"storageclass.kubernetes.io/is-default-class": "true"}
+    web = workload("web", "n1 n2 n2", volumes=[scratch])
+    result = plan([RETIRING, web, fast, quota({name: hard}, {name: used})], TAINTS)
+    assert [move.comeback.order for move in result.moves] == orders
+    assert [hold.cause for hold in result.holds] == ([] if orders else ["NotReplaced"])
+
+
 def test_a_quotas_last_room_serves_one_move_of_a_wave():
     scene = [RETIRING, workload("a", "n1 n1"), workload("b", "n1 n1")]
     result = plan([scene, quota({"pods": "5"}, {"pods": "4"})], TAINTS)

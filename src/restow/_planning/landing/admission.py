@@ -7,6 +7,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from restow._cluster.placement import PodMatch
+from restow._cluster.pod import Pod
 from restow._cluster.quantity import CPU, MEMORY, PODS, STORAGE
 from restow._cluster.quotas import Bounds, LimitRange, Quota, Scope
 from restow._cluster.records import SYSTEM_PRIORITIES, PriorityClass, Unreadable
@@ -16,6 +17,7 @@ from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.values import FrozenMap
 from restow._scheduler_model.devices.demand import quota_charge
+from restow._scheduler_model.volumes.claims import mounts
 
 _QUOTA = "ResourceQuota"
 
@@ -143,9 +145,23 @@ def _thousandths(amounts: Mapping[str, int]) -> dict[str, int]:
 
 
 def _charge(shape: Shape, state: ClusterState) -> dict[str, int]:
-    """Return what a pod and its device claims use of a quota, in thousandths."""
+    """Return what a pod and the claims that are made for it use of a quota, in thousandths."""
     charge = _pod_charge(shape)
+    if shape.volumes.ephemeral:
+        charge = charge | _thousandths(_ephemeral_charge(shape, state))
     return charge | _thousandths(quota_charge(shape, state)) if shape.device_claims else charge
+
+
+def _ephemeral_charge(shape: Shape, state: ClusterState) -> Counter[str]:
+    """Return what the claims of a new pod's generic ephemeral volumes use of a quota."""
+    pod = Pod(name="", uid="", shape=shape, footprint=shape.footprint, planned=True)
+    charge: Counter[str] = Counter()
+    for demand in (it.claim.demand for it in mounts(pod, state) if it.ephemeral and it.claim):
+        charge["count/persistentvolumeclaims"] += 1
+        for prefix in ("", f"{demand.storage_class}.storageclass.storage.k8s.io/"):
+            charge[f"{prefix}persistentvolumeclaims"] += 1
+            charge[f"{prefix}requests.storage"] += demand.size_bytes
+    return charge
 
 
 @lru_cache(maxsize=256)
