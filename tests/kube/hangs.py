@@ -1,6 +1,6 @@
 """A hang that uses up the time of its own request, so that no other needs a short timeout."""
 
-from restow._kube.connection.deadline import Deadline
+from restow._kube.connection.deadline import _Reader
 from tests.support.faulty_proxy import hang
 from tests.support.waiting import eventually
 
@@ -8,17 +8,17 @@ _waiting = {}
 
 
 def follow_deadlines(monkeypatch):
-    receive = Deadline.receive
+    readinto = _Reader.readinto
 
-    def noted(deadline, connection, buffer):
-        address = connection.getsockname()
-        _waiting[address] = deadline
+    def noted(reader, buffer):
+        address = reader._connection.getsockname()
+        _waiting[address] = reader
         try:
-            return receive(deadline, connection, buffer)
+            return readinto(reader, buffer)
         finally:
             _waiting.pop(address, None)
 
-    monkeypatch.setattr(Deadline, "receive", noted)
+    monkeypatch.setattr(_Reader, "readinto", noted)
 
 
 def hang_past_the_deadline(exchange):

@@ -1,1 +1,1 @@
-"""What every layer needs and Kubernetes knows nothing of: errors, time, text files, the log."""
+"""General helpers for every layer: errors, time, text files and the log."""

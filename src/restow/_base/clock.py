@@ -73,5 +73,5 @@ def parse_time(text: str) -> float:
 
 
 def format_time(seconds: float) -> str:
-    """RFC 3339 in UTC, to the second."""
+    """Write a time as RFC 3339 in UTC, to the second."""
     return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -66,7 +66,7 @@ class Cron(NamedTuple):
 
 
 def split_zone(expression: str) -> tuple[ZoneInfo | None, str]:
-    """The zone of a `TZ=` or `CRON_TZ=` prefix, None for local time, and what follows it."""
+    """Split off a `TZ=` or `CRON_TZ=` prefix. The zone is None for local time."""
     prefixed = re.fullmatch(r"(?:CRON_)?TZ=(\S*)(.*)", expression.strip(), re.DOTALL)
     if not prefixed:
         return None, expression.strip()
@@ -82,7 +82,7 @@ def named_zone(name: str) -> ZoneInfo:
 
 
 def parse_cron(text: str, zone: ZoneInfo | None) -> Cron:
-    """Five fields or a descriptor. A ValueError says what is wrong."""
+    """Parse five fields or a descriptor such as `@daily`. A ValueError says what is wrong."""
     if text.startswith("@") and text not in _DESCRIPTORS:
         raise ValueError(f'"{text}" is not one of {", ".join(_DESCRIPTORS)} and @every DURATION')
     words = _DESCRIPTORS.get(text, text).split()

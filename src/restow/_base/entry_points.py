@@ -16,7 +16,7 @@ _loaded: set[type] = set()
 
 
 class Registry(Mapping[str, type[_T]], Generic[_T]):
-    """Classes by name. Iteration gives the built-in ones, and the others once asked for."""
+    """Maps plugin names to classes. An installed plugin is listed only once it is looked up."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Registry(Mapping[str, type[_T]], Generic[_T]):
 
 
 def installed_plugins_fault(error: Exception) -> str | None:
-    """One line about an exception, if it arose in a plugin of another package."""
+    """Describe an exception in one line, if a plugin of another package raised it."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if (plugin := type(frame.f_locals.get("self"))) in _loaded:
             place = f"{PurePath(frame.f_code.co_filename).name}:{line}"

@@ -33,7 +33,7 @@ _settings = LogSettings()
 
 
 class ObjectName(str):
-    """An object with no namespace, where upstream's JSON has `{"name": ...}` and not a text."""
+    """The name of an object with no namespace. The JSON log writes it as `{"name": ...}`."""
 
 
 def configure(settings: LogSettings) -> None:
@@ -102,7 +102,7 @@ def _json_line(level: int | None, caller: str, message: str, fields: Mapping[str
 
 
 def _plain(value: object) -> object:
-    """The value in JSON's terms. What JSON has no word for becomes its text."""
+    """Convert a value to JSON's types. Any other type becomes a string."""
     if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, Mapping):

@@ -7,19 +7,19 @@ _LONGEST_QUOTE = 60
 
 
 def count(number: int, noun: str) -> str:
-    """`1 pod`, `1,200 pods`."""
+    """Write a number with its noun, as in `1 pod` or `1,200 pods`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def series(names: Sequence[str], *, most: int = 3) -> str:
-    """`a, b and c`, or `a, b and 7 more`."""
+    """Join names as in `a, b and c`, or `a, b and 7 more`."""
     if len(names) > most:
         return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def printable(text: str) -> str:
-    """With control and direction characters spelt out, as in `\\x1b`."""
+    """Escape control and text-direction characters, as in `\\x1b`."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
@@ -33,7 +33,7 @@ def closest(word: str, choices: Iterable[str], likeness: float = 0.7) -> str | N
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """`did you mean X?`, or else all the choices."""
+    """Advise on a wrong word: `did you mean X?` if a choice is close, or else list them all."""
     choices = list(choices)
     if match := closest(word, choices):
         return f"did you mean {match}?"
@@ -41,13 +41,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def either(words: Iterable[str]) -> str:
-    """`a, b or c`."""
+    """Join words as in `a, b or c`."""
     *others, last = words
     return f"{', '.join(others)} or {last}" if others else last
 
 
 def quoted(text: str) -> str:
-    """A user's text, short enough for a message."""
+    """Put a user's text in quotes, and cut it short enough for a message."""
     return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"{text[:_LONGEST_QUOTE]}..."'
 
 

@@ -1,4 +1,4 @@
-"""Users' files, however they were saved, as a stream of UTF-8 with LF line ends."""
+"""Read users' files, in any Unicode encoding and gzipped or not, as UTF-8 with LF line ends."""
 
 import gzip
 import io
@@ -21,19 +21,17 @@ FilePath = str | PathLike[str]
 
 
 def display_name(path: FilePath) -> str:
-    """What messages call the file."""
     return "standard input" if path == STANDARD_INPUT else str(path)
 
 
 def expanded(path: FilePath) -> Path:
-    """A shell leaves the tilde of --flag=~/file alone."""
+    """Expand a leading `~/`, which a shell leaves alone in --flag=~/file."""
     if path == "":
         raise RestowError("a file name is empty")
     return Path.home() / str(path)[2:] if str(path).startswith("~/") else Path(path)
 
 
 def read_text(path: FilePath, limit_bytes: int = 16 * MEBIBYTE) -> str:
-    """A whole small file, such as a policy."""
     return b"".join(read_chunks(path, limit_bytes)).decode()
 
 
@@ -63,7 +61,7 @@ def read_chunks(path: FilePath, limit_bytes: int) -> Iterator[bytes]:
 
 
 def size_text(size_bytes: int) -> str:
-    """A round size, for messages about limits."""
+    """Write a size in its largest whole unit, as in `16 MiB`."""
     for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
         if size_bytes >> shift:
             return f"{size_bytes / (1 << shift):g} {unit}"

@@ -48,15 +48,17 @@ class Checker:
     """
 
     file: str
-    misplaced: Mapping[str, str] = field(default_factory=dict)  # what to say of such keys
-    restraints: Collection[str] = ()  # keys whose loss is an error, where others' is a mistake
+    misplaced: Mapping[str, str] = field(
+        default_factory=dict
+    )  # advice for keys that belong elsewhere
+    restraints: Collection[str] = ()  # keys that hold moves back, so that losing one is an error
     findings: list[Finding] = field(default_factory=list)
-    error_count: int = 0  # of the errors that leave a part of the file unread
+    error_count: int = 0  # counts only the errors that leave a part of the file unread
 
     def read(
         self, node: Located, kind: type[T], key: str = "", unknown: Severity = Severity.ERROR
     ) -> T | None:
-        """The value, with defaults for its faulty parts; None if nothing of it can be used."""
+        """Read a node as `kind`, with defaults for faulty parts. Return None if it is unusable."""
         value = self._value(node, type_info(cast(Any, kind)), _Place(key, unknown))
         return None if value is _UNUSABLE else cast(T, value)
 
@@ -67,15 +69,12 @@ class Checker:
             self.findings.append(Finding(self.file, 0, "", message))
             self.raise_errors()
         line, path = node.find(problem.key).line, join_path(key, problem.key)
-        self.findings.append(
-            Finding(
-                self.file, line, path, problem.message, problem.severity, problem.lost_restraint
-            )
-        )
+        details = problem.message, problem.severity, problem.lost_restraint
+        self.findings.append(Finding(self.file, line, path, *details))
         self.error_count += problem.severity is Severity.ERROR and not problem.lost_restraint
 
     def ordered(self) -> list[Finding]:
-        """The findings by line. One that an alias repeats is given once."""
+        """Return the findings in order of line, without those that a YAML alias repeats."""
         distinct: dict[tuple[int, str, str], Finding] = {}
         for each in self.findings:
             distinct.setdefault((each.line, each.key.rpartition("]")[2], each.message), each)
@@ -86,10 +85,10 @@ class Checker:
             raise InvalidFileError(*self.ordered())
 
     def check_repeat(self, node: Located, key: str) -> None:
-        if node.shadowed_line and self.restrains(key.rpartition(".")[2], node):
-            self.report(node, key, Problem("", given_twice(node), lost_restraint=True))
-        elif node.shadowed_line:
-            self.report(node, key, Problem("", given_twice(node), Severity.MISTAKE))
+        if node.shadowed_line:
+            loses = self.restrains(key.rpartition(".")[2], node)
+            severity = Severity.ERROR if loses else Severity.MISTAKE
+            self.report(node, key, Problem("", given_twice(node), severity, lost_restraint=loses))
 
     def restrains(self, meant: str | None, node: Located) -> bool:
         """Whether a key, or one of the keys below it, would hold moves back."""
@@ -215,7 +214,7 @@ def given_twice(node: Located) -> str:
 
 
 def key_places(expected: inspect.Type, path: str = "") -> Iterator[tuple[str, str]]:
-    """Every key of a type that is not recursive, with the path of the mapping that takes it."""
+    """Yield every key of a type, with the path of its parent. The type must not be recursive."""
     expected = _variant(expected, Located({}))
     if isinstance(expected, _Sequence):
         yield from key_places(expected.item_type, f"{path}[]")
@@ -226,7 +225,7 @@ def key_places(expected: inspect.Type, path: str = "") -> Iterator[tuple[str, st
 
 
 def _variant(expected: inspect.Type, node: Located) -> inspect.Type:
-    """The type without its annotations; of a union, the member that suits the node."""
+    """Strip a type's annotations and, if it is a union, pick the member that suits the node."""
     if isinstance(expected, inspect.Metadata):
         return _variant(expected.type, node)
     if not isinstance(expected, inspect.UnionType):
@@ -259,7 +258,7 @@ def _not_a_mapping(node: Located, expected: inspect.StructType | inspect.DictTyp
 
 
 def _own_problems(struct: Any, faulty: set[str | None]) -> Iterator[Problem]:
-    """Those that do not merely follow from a faulty field, and only the first for each key."""
+    """Yield `struct.problems()`, less those of faulty fields and a second warning for one key."""
     seen = set()
     for problem in getattr(struct, "problems", tuple)():
         head = problem.key.partition(".")[0].partition("[")[0]
@@ -274,7 +273,7 @@ def _holds_anchor(node: Located) -> bool:
 
 
 def _read_scalar(node: Located, expected: inspect.Type) -> Any:
-    """A ValueError says what was expected. A class of our own needs a `parse(text)`."""
+    """Read a scalar, or raise a ValueError. A custom class is read by its `parse(text)`."""
     if isinstance(expected, inspect.BoolType):
         if not isinstance(node.value, bool):
             raise _mismatch(node, "true or false", bool)
@@ -294,14 +293,14 @@ def _read_scalar(node: Located, expected: inspect.Type) -> Any:
 
 
 def describe(node: Located) -> str:
-    """What a file has, for a message that says what it should have."""
+    """Describe a value for a message such as "must be a list, not ..."."""
     if isinstance(node.value, dict | list):
         return "a mapping" if isinstance(node.value, dict) else "a list"
     return "an empty value" if node.value is None else quoted(node.text)
 
 
 def _respelt(node: Located, key: str) -> str | None:
-    """The right form of a value that is written as other Kubernetes fields take it."""
+    """Suggest the right form for a value that is written in the style of another field."""
     if key.endswith("Selector") and node.entries:
         labels = node.get("matchLabels").entries or node.entries
         if all(value.text for value in labels.values()):

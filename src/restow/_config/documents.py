@@ -54,7 +54,7 @@ def read_documents(path: FilePath) -> list[Located]:
 
 
 def parse_documents(text: str, file: str, first_line: int = 1) -> list[Located]:
-    """The documents of a file, the empty ones left out."""
+    """Parse the documents of a file, and leave out the empty ones."""
     return _Composer(text, file, lambda line: line + first_line).documents()
 
 
@@ -66,7 +66,7 @@ def embedded_documents(string: Located, file: str) -> list[Located]:
 
 
 def resolve_bare(text: str) -> Scalar:
-    """What a scalar with no quotes stands for."""
+    """Return the value of an unquoted YAML scalar, as Kubernetes reads it."""
     if not text or text in _WORDS:
         return _WORDS.get(text)
     if text[0] not in "+-.0123456789" or len(text) > 64:
@@ -204,7 +204,7 @@ def _line(event: yaml.Event) -> int:
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML but for its tabs and its surrogate pairs. The lines stay where they are."""
+    """Make JSON valid YAML by replacing its tabs and surrogate pairs. Line numbers are kept."""
     if not re.match(r'\s*(\[\s*)?\{\s*"', text):
         return text
 
@@ -216,14 +216,14 @@ def _json_as_yaml(text: str) -> str:
 
 
 class EmbeddedFiles:
-    """Opens the strings of one file, within a limit on all of them together."""
+    """Parses the files that are embedded in one file's strings, and limits their total size."""
 
     def __init__(self, file: str) -> None:
         self._file = file
         self._depth = self._bytes = 0
 
     def search(self, string: Located, *, is_sure: bool) -> Iterator[Located]:
-        """The documents of a string. Unless it surely is what is sought, it need not be YAML."""
+        """Yield the documents in a string. Invalid YAML is an error only if `is_sure` is set."""
         if self._depth == _MAX_EMBEDDING:
             return
         try:

@@ -1,7 +1,7 @@
 """A value from a YAML or JSON file that remembers where and how it was written."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 Scalar = None | bool | int | float | str
@@ -20,12 +20,10 @@ class Located:
 
     @property
     def entries(self) -> "dict[str, Located]":
-        """Empty unless this is a mapping."""
         return self.value if isinstance(self.value, dict) else {}
 
     @property
     def items(self) -> "list[Located]":
-        """Empty unless this is a list."""
         return self.value if isinstance(self.value, list) else []
 
     def get(self, *keys: str) -> "Located":
@@ -34,6 +32,10 @@ class Located:
         for key in keys:
             node = node.entries.get(key) or Located(None, node.line)
         return node
+
+    def without(self, *keys: str) -> "Located":
+        kept = {key: node for key, node in self.entries.items() if key not in keys}
+        return replace(self, value=kept) if self.entries else self
 
     def find(self, path: str) -> "Located":
         """The value at a path such as `a.b[0]`, or the last one on the way that exists."""
@@ -48,7 +50,6 @@ class Located:
         return self.entries[key].find(path[len(key) :].removeprefix("."))
 
     def plain(self) -> Any:
-        """The value as ordinary dicts, lists and scalars."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         if isinstance(self.value, list):

@@ -8,7 +8,7 @@ from restow._base.phrases import printable
 
 
 class Severity(StrEnum):
-    """A file that the original program runs must still run, so not every fault can be fatal."""
+    """How much a fault matters. Not all can be fatal: a file that upstream runs must run here."""
 
     ERROR = "error"  # nothing can use the file
     MISTAKE = "mistake"  # it runs, but not as written: fails `validate`, a warning elsewhere
@@ -44,7 +44,7 @@ class Finding:
 
 
 class InvalidFileError(RestowError):
-    """Its message has the mistakes as well as the errors, since one of them may be the cause."""
+    """A file can't be used. The message lists its mistakes too, since one may be the cause."""
 
     def __init__(self, *findings: Finding) -> None:
         faults = (each for each in findings if each.severity is not Severity.ADVICE)

@@ -1,7 +1,7 @@
 """A ClusterState that follows the cluster, and knows when it has fallen behind.
 
-Threads decode and queue. Only the owner changes the state, in `sync`, so planning needs no lock
-and sees no change that it did not ask for.
+The watch threads only decode and queue changes. The thread that owns the state applies them in
+`sync`, so planning needs no lock, and the state never changes under it.
 """
 
 import threading
@@ -17,7 +17,7 @@ from restow._kube.errors import StoppedError
 from restow._kube.feed import Delivery, Feed, Key
 from restow._kube.listing import server_version
 
-# Each list holds two pages in memory.
+# Only this many kinds are listed at once, since each list holds two pages in memory.
 _LISTS_AT_ONCE: Final = 2
 _JUST_HEARD_SECONDS: Final = 1.0
 # A thread can't wait on a condition and on the stop event at once.
@@ -41,7 +41,7 @@ class WatchCache:
         without: Collection[str] = (),
     ) -> None:
         self.state = ClusterState()
-        # Called once the state has the change. Of several changes to an object, only the last.
+        # Each is called after a change is applied. Queued changes to one object are merged.
         self.listeners: list[Callable[[Change], None]] = []
         self._client, self._stop, self._clock = client, stop, clock
         self._changed = threading.Condition()
@@ -54,7 +54,7 @@ class WatchCache:
         self._woken = False
 
     def __enter__(self) -> Self:
-        """List everything. The first failure is raised: a kind is never taken for empty."""
+        """List every kind and start its watch. A failed list raises, and never counts as empty."""
         self.state.version = server_version(self._client, lambda: not self._stop.is_set())
         self._feeds = [feed for feed in self._feeds if feed.kind.since <= self.state.version]
         try:
@@ -81,11 +81,11 @@ class WatchCache:
 
     @property
     def fresh(self) -> bool:
-        """Every watch is connected and has no backlog, as far as is known without asking."""
         return not self.problem
 
     @property
     def problem(self) -> str:
+        """Why the state may be stale, or "" if every watch is connected and has no backlog."""
         with self._changed:
             behind = [feed for feed in self._feeds if not self._in_step(feed)]
             errors = [str(feed.error) for feed in behind if feed.error]
@@ -94,11 +94,11 @@ class WatchCache:
 
     @property
     def breaks(self) -> int:
-        """Goes up whenever a watch fails."""
+        """The number of times that any watch has failed."""
         return sum(feed.breaks for feed in self._feeds)
 
     def sync(self) -> int:
-        """Apply what is queued, and count it."""
+        """Apply the queued changes to the state, and return their number."""
         with self._changed:
             taken = [(feed.kind.name, feed.delivery) for feed in self._feeds if feed.delivery]
             if taken:
@@ -108,7 +108,7 @@ class WatchCache:
         return sum(self._apply(kind, delivery) for kind, delivery in taken)
 
     def wait(self, seconds: float) -> int:
-        """Sync after a change, a `wake`, a stop or this long, whichever is first."""
+        """Wait up to `seconds` for a change, a `wake` or a stop, and then sync."""
         self._block(seconds, lambda: self._woken)
         self._woken = False
         return self.sync()
@@ -124,19 +124,19 @@ class WatchCache:
             self.wait(left)
 
     def catch_up(self, max_age: float, timeout: float) -> bool:
-        """Sync until it is proved that no kind is more than `max_age` seconds behind."""
+        """Sync until every kind is proved to lag by at most `max_age`. Return False on timeout."""
         now = self._clock.monotonic()
         since, ends_at = now - max_age, now + timeout
 
         def doubtful(before: float = since) -> list[Feed]:
-            return [f for f in self._feeds if f.level and not f.unread and f.heard_at < before]
+            return [f for f in self._feeds if f.caught_up and not f.unread and f.heard_at < before]
 
         def proved() -> bool:
             return not doubtful() and all(map(self._in_step, self._feeds))
 
         while True:
             with self._changed:
-                # All at once: proofs that fell due in turn would each take a wait of their own.
+                # Also probe the feeds that will soon be due, so that all probes share one wait.
                 for feed in doubtful(max(since, now - _JUST_HEARD_SECONDS)) if doubtful() else ():
                     feed.restart()
                 done = proved()
@@ -148,7 +148,7 @@ class WatchCache:
             self._block(left, lambda: proved() or bool(doubtful()))
 
     def _in_step(self, feed: Feed) -> bool:
-        return feed.level and not feed.delivery.list_ended
+        return feed.caught_up and not feed.delivery.list_ended
 
     def _block(self, seconds: float, ready: Callable[[], bool]) -> None:
         ends_at = self._clock.monotonic() + seconds

@@ -1,4 +1,4 @@
-"""The API server as the rest of the program sees it: timed, throttled, and retried where safe."""
+"""The client of the API server. It adds timeouts, throttling, and retries where they are safe."""
 
 import ctypes
 import sys
@@ -26,7 +26,7 @@ _REVIEWS: Final = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 _T = TypeVar("_T")
 Query = Mapping[str, str | int]
-Wanted = Callable[[], bool]
+Wanted = Callable[[], bool]  # returns False once the caller has given up, which cancels its call
 
 
 def always() -> bool:
@@ -51,7 +51,7 @@ class Throttle:
         self._lock = threading.Lock()
 
     def reserve(self, now: float) -> float:
-        """Take the next turn, and say how many seconds away it is."""
+        """Take a token, and return the seconds to wait before using it."""
         if self._qps <= 0:
             return 0.0
         with self._lock:
@@ -62,7 +62,7 @@ class Throttle:
 
 
 class Client(AbstractContextManager["Client"]):
-    """Safe to share between threads."""
+    """A client of one API server, which threads may share."""
 
     def __init__(
         self, target: Target, *, qps: float = 0.0, burst: int = 0, timeout: float = 30.0
@@ -93,7 +93,7 @@ class Client(AbstractContextManager["Client"]):
         wanted: Wanted = always,
         throttled: bool = True,
     ) -> bytes:
-        """The body of a successful answer. `timeout` bounds each attempt.
+        """Send a request, and return the body of its answer. `timeout` bounds each attempt.
 
         `wanted` is asked just before each attempt. A read is also given up while it waits for its
         answer; a write never is, because its outcome matters.
@@ -132,20 +132,20 @@ class Client(AbstractContextManager["Client"]):
             ) from None
 
     def stream(self, path: str, wanted: Wanted = always) -> Generator[bytes, None, None]:
-        """An answer that is too large to hold, piece by piece. It is not retried."""
+        """Yield a large answer in big pieces. The request is throttled, and is not retried."""
         _pause(self._throttle.reserve(time.monotonic()), wanted)
         with self._transport.exchange("GET", path, None, self.timeout, wanted) as response:
             yield from response.stream(1 << 18)
 
     def chunks(self, path: str, query: Query, timeout: float, wanted: Wanted) -> Iterator[bytes]:
-        """An answer's bytes as they arrive. It is not retried."""
+        """Yield an answer's bytes as soon as they arrive, as a watch needs. It is not retried."""
         url = f"{path}?{urlencode(query)}"
         with self._transport.exchange("GET", url, None, timeout, wanted) as response:
             while received := response.read1(1 << 18):
                 yield received
 
     def allows(self, verb: str, resource: str, *, wanted: Wanted = always, **scope: str) -> bool:
-        """`scope` may give a `group`, a `subresource` and a `namespace`."""
+        """Ask whether we have a right. `scope` takes `group`, `subresource` and `namespace`."""
         attributes = {"verb": verb, "resource": resource, **scope}
         body = {"spec": {"resourceAttributes": attributes}}
         # The server answers from memory, and there may be a question for each namespace.
@@ -154,7 +154,7 @@ class Client(AbstractContextManager["Client"]):
 
 
 class ServerClock(Clock):
-    """The time by the API server's last answer, since that is the clock that dates every object."""
+    """A clock that follows the API server's, because that one dates every object."""
 
     def __init__(self, client: Client, own: Clock = SYSTEM_CLOCK) -> None:
         self._client, self._own = client, own
@@ -175,9 +175,8 @@ def connect(
     burst: int = 0,
     timeout: float = 30.0,
 ) -> Client:
-    # glibc gives each thread an arena, which keeps what was freed in it, so each relist would leave
-    # megabytes behind in yet another. Under the interpreter's lock, threads gain nothing from that.
-    # So have them share one, before any is started.
+    # glibc gives each thread its own malloc arena, so each relist would leave megabytes behind in a
+    # new one. Under the GIL that gains no speed, so allow one arena before any thread starts.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_ARENA_MAX, 1)
     target = find_target(kubeconfig, context, writing=writing)

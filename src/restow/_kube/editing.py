@@ -1,4 +1,4 @@
-"""Change a part of an object: read it, and patch that very version."""
+"""Read, modify and patch an object, and retry if someone else changes it meanwhile."""
 
 from collections.abc import Callable
 from typing import Any, Final, TypeVar
@@ -8,7 +8,7 @@ import msgspec
 
 from restow._cluster.pod import Pod
 from restow._kube.client import MERGE_PATCH, Client, Wanted
-from restow._kube.errors import ApiError, ignoring
+from restow._kube.errors import ignoring
 
 _MOST_CONFLICTS: Final = 8
 # Short, since some edits are made in the grace period of a process that is being stopped.
@@ -28,7 +28,7 @@ class EditedMeta(msgspec.Struct, rename="camel"):
 
 
 class Edited(msgspec.Struct):
-    """Its lists are kept whole, since a patch must send them back."""
+    """An object to patch. Its lists keep every field, since a merge patch replaces a list whole."""
 
     metadata: EditedMeta
 
@@ -55,14 +55,14 @@ def edit(
     *,
     dry_run: bool = False,
 ) -> _E | None:
-    """The changed object. None if it is gone, or the patch is empty."""
-    for _ in range(_MOST_CONFLICTS):
+    """Apply `patch` and return the result, or None if the object is gone or needs no change."""
+    for tries_left in reversed(range(_MOST_CONFLICTS)):
         found = fetch(client, path, wanted)
         if not found or not (body := patch(latest := client.decode(found, into, path))):
             return None
         # A patch replaces a whole list, so the version keeps it from undoing another's change.
         body.setdefault("metadata", {})["resourceVersion"] = latest.metadata.resource_version
-        try:
+        with ignoring(404, 409) if tries_left else ignoring(404):
             answer = client.request(
                 "PATCH",
                 path,
@@ -73,12 +73,5 @@ def edit(
                 attempts=2,
                 wanted=wanted,
             )
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            if error.status != 409:
-                raise
-            conflict = error
-        else:
             return client.decode(answer, into, path)
-    raise conflict
+    return None

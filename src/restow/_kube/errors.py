@@ -22,12 +22,11 @@ class _Details(msgspec.Struct):
 class _ErrorStatus(msgspec.Struct):
     message: str
     code: int = 0
-    reason: str = ""
     details: _Details | None = None
 
 
 class ApiError(RestowError):
-    """The server answered, and the answer was no."""
+    """The API server answered with an error status."""
 
     def __init__(self, call: str, status: int, body: bytes, retry_after: str = "") -> None:
         try:
@@ -37,7 +36,6 @@ class ApiError(RestowError):
             answer = _ErrorStatus(" ".join(text.split()))
         causes = answer.details.causes if answer.details else []
         self.status = status or answer.code
-        self.reason = answer.reason
         self.message = answer.message
         self.causes: Mapping[str, str] = {cause.reason: cause.message for cause in causes}
         self.retry_after = float(retry_after) if retry_after.isdecimal() else None
@@ -67,7 +65,7 @@ class StoppedError(RestowError):
 
 @contextmanager
 def ignoring(*statuses: int) -> Iterator[None]:
-    """Leave the block quietly if the server answers with one of these."""
+    """Suppress an ApiError that has one of these HTTP statuses."""
     try:
         yield
     except ApiError as error:
@@ -77,7 +75,7 @@ def ignoring(*statuses: int) -> Iterator[None]:
 
 @contextmanager
 def explaining(errors: Mapping[int, RestowError]) -> Iterator[None]:
-    """Raise the error that is given for the server's status, in place of its own words."""
+    """Replace an ApiError with the clearer error that `errors` has for its HTTP status."""
     try:
         yield
     except ApiError as error:

@@ -115,7 +115,7 @@ class EventRecorder:
                 self._failed(error)
 
     def _write(self, event: dict[str, Any]) -> None:
-        """An event's name is its own, so sending it again can't make two."""
+        """Create the event, with retries. Its name is unique, so a retry can't duplicate it."""
         for attempt in range(1, _ATTEMPTS + 1):
             core_api = self._core_api
             try:
@@ -154,5 +154,5 @@ def _shortened(note: str) -> str:
 
 
 def micro_time(seconds: float) -> str:
-    """As events and Leases want it: the server refuses any but six decimals."""
+    """Format a MicroTime for an event or a Lease. The server demands exactly six decimals."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -75,7 +75,6 @@ def evict(
 
 def check_right_to_evict(client: Client, pods: Iterable[Pod], wanted: Wanted) -> bool:
     """Return whether the right is cluster-wide, and raise if it covers none of these pods."""
-
     allowed = partial(client.allows, "create", "pods", subresource="eviction", wanted=wanted)
     everywhere = True
     with ignoring(403):  # We may not even ask, so the first eviction will tell.

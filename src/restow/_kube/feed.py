@@ -2,7 +2,7 @@
 
 A watch that says nothing may be quiet or dead, and one that has just reconnected may have a
 backlog. A probe tells: it is a watch that the server ends after one second, so its clean end proves
-that everything up to then has arrived. A feed is `level` once a list or a probe has proved it so.
+that everything up to then has arrived. A list or a probe thus marks a feed as `caught_up`.
 """
 
 import random
@@ -22,12 +22,12 @@ from restow._kube.errors import ApiError, StoppedError, TransportError
 from restow._kube.listing import list_pages, why_unread
 
 _PROBE_SECONDS: Final = 1
-# Also bounds how long a watch can be dead unnoticed, when nobody asks for proof.
+# The length of a watch is also how long it can be dead unnoticed, unless someone asks for a probe.
 _WATCH_SECONDS: Final = (45, 90)
 _GRACE_SECONDS: Final = 10.0
 # A probe that carried this many events may have been cut off in the middle of a backlog.
 _BUSY_PROBE_EVENTS: Final = 500
-# A list waits for the owner beyond this, so that a relist never holds the cluster twice.
+# A list pauses while more records than this are queued, so a relist never holds the cluster twice.
 _MOST_QUEUED: Final = 2000
 _RELIST_SECONDS: Final = 300.0
 _LONGEST_PAUSE_SECONDS: Final = 5.0
@@ -50,7 +50,7 @@ class _Versioned(msgspec.Struct):
 
 @dataclass(slots=True)
 class Delivery:
-    """The latest record of each object that changed, None for one that is gone."""
+    """The changes that wait for a sync: each object's latest record, or None if it was deleted."""
 
     records: dict[Key, Record | None] = field(default_factory=dict)
     list_began: bool = False
@@ -62,7 +62,7 @@ class Delivery:
 
 
 class Feed:
-    """Its attributes are guarded by `changed`, which all the feeds of a cache share."""
+    """Lists and watches one kind. The cache's condition `changed` guards its attributes."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class Feed:
     ) -> None:
         self.kind = kind
         self.delivery = Delivery()
-        self.level = False
+        self.caught_up = False
         self.heard_at = 0.0
         self.breaks = 0
         self.error: Exception | None = None
@@ -87,9 +87,9 @@ class Feed:
         self._retired = threading.Event()
 
     def restart(self) -> None:
-        """Prove the feed level on a new thread. The old one may be stuck; it is ignored."""
+        """Start a new thread that lists or probes, and abandon the old one, which may be stuck."""
         self.retire()
-        self.level = False
+        self.caught_up = False
         self._retired = retired = threading.Event()
         name = f"watch {self.kind.plural}"
         threading.Thread(target=self._follow, args=(retired,), name=name, daemon=True).start()
@@ -120,7 +120,7 @@ class Feed:
                 return
             if _outdated(error):
                 self._version = ""
-            self.level, self.error = False, error
+            self.caught_up, self.error = False, error
             self.breaks += 1
             self._changed.notify_all()
         log.info("Watch interrupted", v=2, kind=self.kind.name, err=error)
@@ -144,11 +144,11 @@ class Feed:
             self.delivery.list_ended, self.delivery.unread = True, unread
             self._version, self.unread, self.error = version, unread, None
             self.heard_at, self._refused_at = began_at, None
-            self.level = not version or self._clock.monotonic() - began_at < _PROBE_SECONDS
+            self.caught_up = not version or self._clock.monotonic() - began_at < _PROBE_SECONDS
             self._changed.notify_all()
 
     def _refusal_may_pass(self) -> bool:
-        """An API server that has just started refuses everyone, until it has read the roles."""
+        """Whether to retry a refusal. A restarted API server refuses all until it loads RBAC."""
         with self._changed:
             was_read = bool(self.heard_at) and not self.unread
             self._refused_at = self._refused_at or self._clock.monotonic()
@@ -158,7 +158,7 @@ class Feed:
         with self._changed:
             _check(retired)
             if first:
-                self.delivery, self.level = Delivery(list_began=True), False
+                self.delivery, self.caught_up = Delivery(list_began=True), False
             self.delivery.records.update(((each.namespace, each.name), each) for each in records)
             self._changed.notify_all()
             while len(self.delivery.records) > _MOST_QUEUED:
@@ -166,7 +166,7 @@ class Feed:
                 _check(retired)
 
     def _watch(self, retired: threading.Event) -> None:
-        seconds = random.randint(*_WATCH_SECONDS) if self.level else _PROBE_SECONDS
+        seconds = random.randint(*_WATCH_SECONDS) if self.caught_up else _PROBE_SECONDS
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -189,17 +189,17 @@ class Feed:
                 raise
             with self._changed:  # The role may list but not watch, so each proof is a list.
                 _check(retired)
-                self._version, self.level = "", self.error is None
+                self._version, self.caught_up = "", self.error is None
                 self._changed.notify_all()
-                if not self.level:
+                if not self.caught_up:
                     raise
             return
         if self._clock.monotonic() - began_at < 0.9 * _PROBE_SECONDS:
             raise TransportError("the API server closed the watch at once", sent=True)
         with self._changed:
             _check(retired)
-            if self.level or events < _BUSY_PROBE_EVENTS:
-                self.level, self.heard_at, self.error = True, self._clock.monotonic(), None
+            if self.caught_up or events < _BUSY_PROBE_EVENTS:
+                self.caught_up, self.heard_at, self.error = True, self._clock.monotonic(), None
                 self._changed.notify_all()
 
     def _queue_events(self, lines: list[bytes], retired: threading.Event) -> None:
@@ -217,7 +217,7 @@ class Feed:
             _check(retired)
             self.delivery.records.update(records)
             self._version = version
-            if self.level:
+            if self.caught_up:
                 self.heard_at = self._clock.monotonic()
             if records:
                 self._changed.notify_all()
@@ -229,7 +229,7 @@ def _check(retired: threading.Event) -> None:
 
 
 def _outdated(error: Exception) -> bool:
-    """Whether only a new list can mend this."""
+    """Whether the watch can't be resumed after this error, so that the kind must be relisted."""
     if isinstance(error, ApiError):
         return error.status in (403, 404, 410) or "ResourceVersionTooLarge" in error.causes
     # An event that can't be decoded would come again after every reconnection.

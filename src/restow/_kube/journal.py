@@ -29,7 +29,7 @@ _LOST: Final = (
 
 
 class JournalStore:
-    """Changes show in `stored` at once, and reach the cluster with the next `sync`."""
+    """Reads and writes the ConfigMap. A change shows in `stored` at once, and `sync` saves it."""
 
     def __init__(self, client: Client, clock: Clock, wanted: Wanted = always) -> None:
         self._client, self._clock, self._wanted = client, clock, wanted
@@ -38,22 +38,22 @@ class JournalStore:
         self._backoffs: dict[str, Backoff | None] = {}
         self._rolls: dict[str, Roll | None] = {}
         self._fields: dict[str, Any] = {}
-        self._said = self._writing = False
+        self._warned = self._writing = False
 
     def note(self, *moves: MoveRecord) -> None:
         self._change({move.id: move for move in moves})
 
     def strike(self, *moves: MoveRecord) -> None:
-        """These were never made."""
+        """Remove moves from the journal, because they were never made."""
         self._change(dict.fromkeys(move.id for move in moves))
 
     def rest(self, workload: str, backoff: Backoff | None) -> None:
-        """None lifts its back-off."""
+        """Set a workload's back-off, or lift it with None."""
         self._backoffs[workload] = backoff
         self.stored.backoffs = _laid_over(self.stored.backoffs, {workload: backoff})
 
     def keep_roll(self, name: str, roll: Roll | None) -> None:
-        """None forgets it."""
+        """Record the progress of a roll, or delete it with None."""
         self._rolls[name] = roll
         self.stored.rolls = _laid_over(self.stored.rolls, {name: roll})
 
@@ -66,12 +66,12 @@ class JournalStore:
         self.stored.journal = replace(self.stored.journal, **fields)
 
     def load(self) -> Stored:
-        """Only read."""
+        """Read the ConfigMap, and write nothing."""
         self._merge(self._read(self._wanted))
         return self.stored
 
     def sync(self, wanted: Wanted | None = None) -> None:
-        """Read, and write what has changed. After an error the changes wait for the next call."""
+        """Read the ConfigMap and save our changes. After an error, the next call tries again."""
         self._writing, wanted = True, wanted or self._wanted
         for attempt in range(1, _ATTEMPTS + 1):
             found = self._read(wanted)
@@ -80,7 +80,7 @@ class JournalStore:
                 return self._write(found, wanted)
             except ApiError as error:
                 if error.status == 403:
-                    return self._do_without(f"the role may not write {PLACE}")
+                    return self._keep_in_memory(f"the role may not write {PLACE}")
                 if error.status not in (404, 409) or attempt == _ATTEMPTS:
                     raise
         return None
@@ -97,12 +97,12 @@ class JournalStore:
         self.stored.journal = _with_moves(self.stored.journal, moves)
 
     def _read(self, wanted: Wanted) -> dict[str, Any] | None:
-        """None if we may not."""
+        """Return the ConfigMap, a blank one if it doesn't exist, or None if we may not read it."""
         with ignoring(403):
             with ignoring(404):
                 return self._client.get(_PATH, dict[str, Any], wanted=wanted)
             return config_map.config_map({})
-        self._do_without(f"the role may not read {PLACE}")
+        self._keep_in_memory(f"the role may not read {PLACE}")
         return None
 
     def _merge(self, written: dict[str, Any] | None) -> None:
@@ -125,7 +125,7 @@ class JournalStore:
     def _write(self, found: dict[str, Any] | None, wanted: Wanted) -> None:
         if found is None or not (self._moves or self._backoffs or self._fields or self._rolls):
             return
-        # Its resourceVersion guards the update, its labels may be Helm's, and other keys stay.
+        # Send the whole object back, to keep its resourceVersion, Helm's labels and unknown keys.
         data = (found.get("data") or {}) | self.stored.data()
         if not (self.stored.rolls or ROLLS_KEY in self.stored.unreadable):
             data.pop(ROLLS_KEY, None)
@@ -143,10 +143,10 @@ class JournalStore:
         if ROLLS_KEY not in self.stored.unreadable:
             self._rolls = {}
 
-    def _do_without(self, why: str) -> None:
+    def _keep_in_memory(self, why: str) -> None:
         self.stored.doubt = why
-        if self._writing and not self._said:
-            self._said = True
+        if self._writing and not self._warned:
+            self._warned = True
             log.info("The journal is kept in memory only", why=why, lost=_LOST)
 
 
@@ -155,7 +155,7 @@ def _laid_over(stored: dict[str, _T], ours: dict[str, _T | None]) -> dict[str, _
 
 
 def _with_moves(journal: Journal, ours: dict[str, MoveRecord | None]) -> Journal:
-    """Of two accounts of one move, the one that knows more stands."""
+    """Merge our moves into the journal. If both have a move, keep the more advanced record."""
     moves = {move.id: move for move in journal.moves}
     for key, move in ours.items():
         theirs = moves.get(key)
@@ -169,5 +169,5 @@ def _with_moves(journal: Journal, ours: dict[str, MoveRecord | None]) -> Journal
 
 
 def _progress(move: MoveRecord) -> int:
-    """A move that has ended well may yet turn out to be a miss."""
+    """Rank a move's record. A miss ranks highest, since a move that ended well may fail later."""
     return (not move.in_flight) + (not move.is_open) + 2 * move.fate.missed

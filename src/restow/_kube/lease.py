@@ -71,7 +71,7 @@ class LeaderElector(AbstractContextManager["LeaderElector"]):
         self._leads_until = 0.0
         self._refused_at: float | None = None
         self._closing = threading.Event()
-        self._renewer = threading.Thread(target=self._keep, name="lease", daemon=True)
+        self._renewer = threading.Thread(target=self._keep_renewing, name="lease", daemon=True)
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
@@ -108,7 +108,7 @@ class LeaderElector(AbstractContextManager["LeaderElector"]):
         return False
 
     def _tolerate(self, error: RestowError, answered: bool) -> None:
-        """A standby outlives an outage, but must not look healthy while it can never lead."""
+        """Log an error that may pass, or raise one that means this process can never lead."""
         status = error.status if isinstance(error, ApiError) else 0
         if status == 403:
             # An API server that has just started refuses everyone, until it has read the roles.
@@ -122,7 +122,7 @@ class LeaderElector(AbstractContextManager["LeaderElector"]):
             raise error
         log.error("Error acquiring the lease", err=error, lock=self._label)
 
-    def _keep(self) -> None:
+    def _keep_renewing(self) -> None:
         try:
             self._renew()
         except Exception as error:  # Else the process would look healthy, and never work again.
@@ -154,7 +154,7 @@ class LeaderElector(AbstractContextManager["LeaderElector"]):
             self._on_lost()
 
     def _claim(self, timeout: float, wanted: Wanted) -> float | None:
-        """When our claim was sent, or None if the Lease is another's."""
+        """Take or renew the Lease. Return when the write was sent, or None if another holds it."""
         timeout = min(timeout, self._client.timeout)
         lease = self._read(timeout, wanted)
         earlier = lease.spec if lease else _LeaseSpec()
@@ -196,7 +196,7 @@ class LeaderElector(AbstractContextManager["LeaderElector"]):
         return None
 
     def _write(self, lease: _Lease | None, spec: _LeaseSpec, limit: float, wanted: Wanted) -> bool:
-        """False if another process wrote first: the resourceVersion that we read is sent back."""
+        """Create or update the Lease. Return False if another process wrote to it first."""
         method, name = ("PUT", f"/{self._name}") if lease else ("POST", "")
         body = _Lease(lease.metadata if lease else {"name": self._name}, spec)
         with ignoring(409):

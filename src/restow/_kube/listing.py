@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
-from itertools import islice
 from typing import Final, NamedTuple, TypeVar
 
 import msgspec
@@ -53,7 +52,7 @@ class _ServerVersion(msgspec.Struct):
 
 
 class Page(NamedTuple):
-    """The items are good until the next page is asked for.
+    """One page of a list. Its items are valid only until the next page is asked for.
 
     `first` is true again when the list had to start over: what came before it no longer counts.
     """
@@ -86,7 +85,10 @@ def _pages_from(
     try:
         wait([begun], _HEAD_START_SECONDS)
         # Past the middle, it is quicker to go on than to start again.
-        yield from islice(_until(begun, pages), remaining // PAGE_SIZE // 2)
+        for _ in range(remaining // PAGE_SIZE // 2):
+            if begun.done() or not (page := next(pages, None)):
+                break
+            yield page
         if begun.done():
             try:
                 start = begun.result()
@@ -102,13 +104,8 @@ def _pages_from(
         begun.add_done_callback(lambda _: stream.close())
 
 
-def _until(begun: Future[Page], pages: Iterator[Page]) -> Iterator[Page]:
-    while not begun.done() and (page := next(pages, None)):
-        yield page
-
-
 def _streamed(client: Client, path: str, seen: str, wanted: Wanted) -> Generator[Page, None, None]:
-    """A server whose cache is behind the version `seen` waits for it, or else refuses."""
+    """Stream the whole list from the server's cache, at the version `seen` or a later one."""
     query = {"resourceVersion": seen, "resourceVersionMatch": "NotOlderThan"}
     chunks = client.chunks(path, query, 2 * client.timeout, wanted)
     for number, (items, version) in enumerate(slices(chunks)):
@@ -148,7 +145,7 @@ def _paged(
 
 
 def _in_background(call: Callable[[], _T]) -> Future[_T]:
-    """An executor's threads would be joined at exit, so a hung server would hold up Ctrl-C."""
+    """Run a call on a daemon thread. An executor's would let a hung server hold up Ctrl-C."""
     future: Future[_T] = Future()
 
     def work() -> None:
@@ -162,7 +159,7 @@ def _in_background(call: Callable[[], _T]) -> Future[_T]:
 
 
 def why_unread(kind: Kind, error: ApiError) -> Unread:
-    """Only a refusal or an unknown path excuses a kind. Any other failure is raised."""
+    """Say why an optional kind is unread after a 403 or a 404. Raise for any other failure."""
     if kind.required and error.status == 403:
         raise NoPermissionError(
             f"no permission to list {kind.plural}; grant get, list and watch on them "
@@ -239,7 +236,7 @@ _SLICE_BYTES: Final = 1 << 20
 # Past this without the end of an item, the answer is not in the form that is expected.
 _MOST_BYTES: Final = 16 << 20
 _OPENING: Final = re.compile(rb'"metadata":\{"resourceVersion":"([^"]+)"\},"items":\[')
-# It can't be inside a string, where quotes are escaped. Inside an item it fails to decode.
+# This starts an item. It can't occur in a string, and a cut inside an item fails to decode.
 _NEXT_ITEM: Final = b',{"metadata":{"name":'
 _CLOSING: Final = b"]}"
 
@@ -249,7 +246,7 @@ class StreamError(RestowError):
 
 
 def slices(chunks: Iterable[bytes]) -> Iterator[tuple[list[msgspec.Raw], str]]:
-    """Runs of whole items, each with the list's resource version. The last may be empty."""
+    """Split a streamed list into batches of whole items, each with the list's resourceVersion."""
     held, version, wanted = bytearray(), "", _SLICE_BYTES
     for chunk in chunks:
         held += chunk

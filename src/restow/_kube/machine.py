@@ -1,4 +1,4 @@
-"""What a node says of the machine behind it. No snapshot holds this, so it is asked for alone."""
+"""Fetch the identity and heartbeat of the machine behind a node, which the state doesn't hold."""
 
 from typing import NamedTuple
 from urllib.parse import quote

@@ -1,4 +1,4 @@
-"""List what a role allows where it may not list the whole cluster, as a team's own role does."""
+"""List namespace by namespace, for a role such as a team's that can't list the whole cluster."""
 
 from collections.abc import Collection
 from urllib.parse import quote
@@ -14,9 +14,9 @@ from restow._kube.listing import list_pages, server_version
 def load_namespaces(
     client: Client, namespaces: Collection[str]
 ) -> tuple[ClusterState, tuple[str, ...]]:
-    """Return the state, and the namespaces that its pods are from. Those are () for all of them.
+    """Return the state and the namespaces of its pods, or () if it has the pods of all.
 
-    With no `namespaces`, those that the role may list are tried, or else the pod's own.
+    Without `namespaces`, try every namespace that can be listed, or else this pod's own.
     """
     state = ClusterState()
     state.version = server_version(client)
@@ -41,16 +41,15 @@ def load_namespaces(
 
 
 def _list(client: Client, kind: Kind, namespace: str = "") -> list[Record] | None:
-    """None if the role forbids it."""
+    """List a kind, or return None if the role forbids that."""
     root, _, plural = kind.path.rpartition("/")
     path = f"{root}/namespaces/{quote(namespace, safe='')}/{plural}" if namespace else kind.path
     records: list[Record] = []
     try:
         for page in list_pages(client, path):
-            records = [
-                *(() if page.first else records),
-                *(read_object(kind, it) for it in page.items),
-            ]
+            if page.first:
+                records.clear()
+            records += [read_object(kind, it) for it in page.items]
     except ApiError as error:
         if error.status not in (403, 404):
             raise

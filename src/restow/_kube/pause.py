@@ -1,4 +1,4 @@
-"""Pause and resume: an annotation on a namespace, which every role can read, and the brake."""
+"""Pause and resume moves. A pause is an annotation on a namespace, which every role can read."""
 
 from collections.abc import Iterator
 from urllib.parse import quote
@@ -15,15 +15,15 @@ from restow._stored.config_map import NAMESPACE, pause_scope
 
 
 def pause(client: Client, namespace: str, seconds: float | None, reason: str | None) -> str:
-    """It says what holds now."""
-    _pause_of(client, namespace)  # It tells the server's time too.
+    """Pause the moves of a namespace, and return a sentence that describes the pause."""
+    _pause_of(client, namespace)  # This checks the namespace, and learns the server's time.
     until = "true" if seconds is None else format_time(ServerClock(client).now() + seconds)
     _annotate(client, namespace, until, reason)
     return f"{pause_scope(namespace)} paused{_pause_of(client, namespace)}"
 
 
 def resume(client: Client, namespace: str) -> Iterator[str]:
-    """It says what it has done. The brake is the whole cluster's, so it goes with that pause."""
+    """Lift a pause, and yield what was done. Resuming the whole cluster also lifts the brake."""
     clock = ServerClock(client)
     if _pause_of(client, namespace):
         _annotate(client, namespace, None, None)

@@ -17,13 +17,13 @@ _STRATEGIC: Final = "application/strategic-merge-patch+json"
 
 
 class ClusterWriter:
-    """Safe on any thread. Each write to a pod names its UID, so it can't hit a namesake."""
+    """Writes from any thread. Each write names a pod's UID, to spare a newer pod of that name."""
 
     def __init__(self, client: Client, wanted: Wanted) -> None:
         self._client, self._wanted = client, wanted
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
-        """JSON as plain data. A PATCH is a merge patch, which custom resources take too."""
+        """Send and return JSON as plain data. A PATCH is sent as a JSON merge patch."""
         media = MERGE_PATCH if method == "PATCH" else _JSON
         return self._client.decode(self._send(method, path, body, media), dict, path)
 
@@ -50,7 +50,7 @@ class ClusterWriter:
     def mark_unscheduled(
         self, pod: Pod, uid: str, reason: str, message: str, nominated: str
     ) -> None:
-        """Leaves alone a pod that has been bound meanwhile, or that says all this already."""
+        """Set `PodScheduled` to False, unless the pod has been bound or says so already."""
         wanted = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
         for tries_left in reversed(range(_TRIES)):
             with _unless(404, 409) if tries_left else _unless(404):
@@ -110,7 +110,7 @@ def _unless(*harmless: int) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        # A patch that meets a namesake is refused as an attempt to change its UID.
+        # If the pod was replaced, the server refuses the patch as an attempt to change a UID.
         gone = error.status == 422 and "metadata.uid" in error.message
         if (404 if gone else error.status) not in harmless:
             raise

@@ -1,4 +1,4 @@
-"""The writes of a move that starts first. Each may be repeated, and touches only the very pod."""
+"""The writes of a move that starts first. Each is idempotent, and checks the pod's UID."""
 
 from collections.abc import Callable
 from functools import partial
@@ -26,7 +26,7 @@ _Change = Callable[[EditedMeta], dict[str, Any] | None]
 def unpatchable(client: Client, state: ClusterState, wanted: Wanted = always) -> frozenset[str]:
     """Find the namespaces in which the role can't release a pod, so that no plan counts on it.
 
-    A role that can't evict either is only looking, on behalf of a run with rights of its own.
+    None are reported if the role can't evict either: it then previews a run under another role.
     """
     may_patch = partial(client.allows, "patch", "pods", wanted=wanted)
     may_evict = partial(client.allows, "create", "pods", subresource="eviction", wanted=wanted)
@@ -114,7 +114,7 @@ def set_surplus(client: Client, pod: Pod, surplus: bool, wanted: Wanted) -> None
 
 
 def latest(client: Client, pod: Pod, wanted: Wanted) -> tuple[Pod | None, str]:
-    """The pod and its version, from the server and not from a watch that may lag."""
+    """Fetch the pod and its resourceVersion from the server, since a watch may lag."""
     path = pod_path(pod)
     found = fetch(client, path, wanted)
     record = read_object(KINDS["Pod"], found) if found else None

@@ -1,6 +1,6 @@
 """The writes that steer a scheduler: our taints and cordons, and a waiting pod's toleration.
 
-Each changes what is ours and leaves the rest as it is.
+Each write changes only Restow's own entries, and leaves the rest of the object as it is.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -33,7 +33,7 @@ class _SteeredSpec(msgspec.Struct):
 
 
 class _Steered(Edited):
-    """A node or a pod."""
+    """A node or a pod. Its methods return the patch that it needs, which may be empty."""
 
     spec: _SteeredSpec = msgspec.field(default_factory=_SteeredSpec)
 
@@ -69,7 +69,7 @@ def list_steered(client: Client, wanted: Wanted = always) -> Iterator[str]:
 
 
 def set_steered(client: Client, name: str, steered: bool, wanted: Wanted = always) -> bool:
-    """Whether that changed anything."""
+    """Add or remove the steering taint, and return whether the node changed."""
     return _edit_node(client, name, lambda node: node.steering(steered), wanted)
 
 
@@ -103,7 +103,7 @@ def cordon(client: Client, name: str, wanted: Wanted = always, *, closed: bool =
 
 
 def lift_all(client: Client, wanted: Wanted = always) -> Iterator[str]:
-    """Take every fence and steering taint off, and name each node. One refusal stops no other."""
+    """Remove every fence and steering taint, and yield each node's name. Raise errors last."""
     marked = [it for it in _nodes(client, wanted) if it.steering(False) or it.fencing(None)]
     refusals = []
     for name in sorted({node.metadata.name for node in marked}):
@@ -117,7 +117,7 @@ def lift_all(client: Client, wanted: Wanted = always) -> Iterator[str]:
 
 
 def tolerate(client: Client, pod: Pod, toleration: Toleration, wanted: Wanted = always) -> bool:
-    """A toleration may be added to a pod, and never taken off."""
+    """Add a toleration to a pod, and return whether it changed. Kubernetes allows no removal."""
 
     def patch(latest: _Steered) -> Patch:
         own, entry = latest.spec.tolerations or [], _entry(toleration)
@@ -130,10 +130,14 @@ def tolerate(client: Client, pod: Pod, toleration: Toleration, wanted: Wanted = 
 
 
 def _edit_node(
-    client: Client, name: str, patch: _Patching, wanted: Wanted, deed: str = "change the taints of"
+    client: Client,
+    name: str,
+    patch: _Patching,
+    wanted: Wanted,
+    action: str = "change the taints of",
 ) -> bool:
-    """Whether that changed anything. A node that is gone needs nothing."""
+    """Patch a node, and return whether it changed. A node that is gone is no error."""
     path = f"{_NODES}/{quote(name, safe='')}"
-    refusal = f"no permission to {deed} {name}; grant patch on nodes"
+    refusal = f"no permission to {action} {name}; grant patch on nodes"
     with explaining({403: NoPermissionError(refusal)}):
         return edit(client, path, _Steered, patch, wanted) is not None

@@ -45,7 +45,7 @@ class Section(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     """A mapping in a policy. Subclasses repeat `frozen=True, kw_only=True`."""
 
     def problems(self) -> Iterator[Problem]:
-        """What is wrong beyond the types. Nested sections are asked by the checker."""
+        """Yield the faults that types can't express. The checker asks nested sections itself."""
         return iter(())
 
 
@@ -142,7 +142,7 @@ def threshold_problems(key: str, thresholds: Mapping[str, float]) -> Iterator[Pr
 def threshold_pair_problems(
     low: Mapping[str, float], target: Mapping[str, float], *, deviation: bool
 ) -> Iterator[Problem]:
-    """Both maps name the same resources, and the low one is not above the target."""
+    """Check that both maps name the same resources, and that no threshold is above its target."""
     yield from threshold_problems("thresholds", low)
     yield from threshold_problems("targetThresholds", target)
     if not low or not target:

@@ -42,7 +42,7 @@ class Window(Section, frozen=True, kw_only=True):
                 yield Problem(key, str(error))
 
     def opens(self, now: float) -> float:
-        """The first moment from `now` on at which it is open."""
+        """Return the first moment from `now` on at which this window is open."""
         return max(now, self._parsed(self._zone()).next_after(now - self.duration))
 
     def _zone(self) -> ZoneInfo:

@@ -47,7 +47,6 @@ class Found:
 
 
 def find_policy(documents: list[Located], file: str) -> Found:
-    """The one policy in a file."""
     search = _Search(file)
     found = [
         policy
@@ -114,7 +113,7 @@ class _Search:
             yield from found
 
     def _release(self, release: Located, path: str) -> Located:
-        """The release with just the values that its tool hands to Helm."""
+        """Reduce an Argo CD or k3s release to the values that its tool would hand to Helm."""
         entries = dict(release.entries)
         given = [key for key in _INLINE_VALUES if release.get(key).value is not None]
         key = given[0] if given else "values"
@@ -152,7 +151,7 @@ class _Search:
         return _VALUES_KEY in values.text and any(map(_has_values_key, self._files.parse(values)))
 
     def _check_holder(self, holder: Located, key: str, path: str) -> None:
-        """What was meant for the policy under `key`, and is lost before it is read."""
+        """Report the keys beside `key` that were meant for the policy, and will be ignored."""
         child = holder.entries[key]
         if child.shadowed_line:
             self._note(child, join_path(path, key), given_twice(child))
@@ -186,7 +185,7 @@ class _Search:
 
 
 def _patched(operation: Located) -> Located:
-    """A JSON patch's value under the key that it sets, if that is a whole policy or file."""
+    """If a JSON patch sets a whole policy or file, return a mapping of that key to its value."""
     target = operation.get("path").text
     key = target.rpartition("/")[2]
     if not (key == _VALUES_KEY or _FILE_KEY.search(key)) or _INSIDE_POLICY.fullmatch(target):
@@ -195,7 +194,7 @@ def _patched(operation: Located) -> Located:
 
 
 def _without_nulls(node: Located) -> Located:
-    """To Helm, a null deletes the chart's default for that key."""
+    """Drop the null entries of Helm values, where a null only deletes the chart's default."""
     if not node.entries:
         return node
     kept = {key: _without_nulls(it) for key, it in node.entries.items() if it.value is not None}

@@ -171,5 +171,5 @@ FILTER_PLUGINS = {each.__name__: each for each in (DefaultEvictor, KubevirtMigra
 
 
 def with_filters(strategies: Mapping[str, type[PluginArgs]]) -> dict[str, type[PluginArgs]]:
-    """Every plugin that `pluginConfig` may name."""
+    """Add the filter plugins to the strategies, to give every name that `pluginConfig` takes."""
     return {**FILTER_PLUGINS, **strategies}

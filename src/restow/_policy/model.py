@@ -46,10 +46,10 @@ class Policy(Generic[S_co]):
     warnings: tuple[Finding, ...] = ()
 
     def strategies(self) -> Iterator[tuple[PolicyProfile[S_co], S_co]]:
-        """A cycle's order: every profile's `deschedule`, then every profile's `balance`."""
+        """Yield the strategies in a cycle's order: all of `deschedule`, then all of `balance`."""
         yield from ((profile, each) for profile in self.profiles for each in profile.deschedule)
         yield from ((profile, each) for profile in self.profiles for each in profile.balance)
 
     def metrics_provider(self, source: str) -> MetricsProvider | None:
-        """`metricsCollector.enabled` counts as a KubernetesMetrics provider."""
+        """Find a source's provider. `metricsCollector.enabled` counts as KubernetesMetrics."""
         return next((each for each in self.metrics_providers if each.source == source), None)

@@ -29,7 +29,7 @@ class Parameter(NamedTuple):
         return bool(_NAME.fullmatch(self.name)) and not self.value.children()
 
     def applied_to(self, values: Located) -> Located:
-        """A changed copy: an alias may share any part of the values."""
+        """Return a copy of the values with this parameter set, since aliases may share parts."""
         steps = [
             int(step[1:-1]) if step.startswith("[") else _unescaped(step)
             for step in _STEP.findall(self.name)

@@ -1,7 +1,7 @@
 """Join a profile's `pluginConfig` to its `plugins`, and find the parts that disagree."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from msgspec import structs
@@ -69,11 +69,7 @@ class ProfileReader(Generic[S]):
             self._report(entry.get("name"), "pluginConfig", fault)
             return
         node = entry.entries.get("args", Located(None, entry.line))
-        if node.entries:
-            body = {
-                key: it for key, it in node.entries.items() if key not in ("apiVersion", "kind")
-            }
-            node = replace(node, value=body)
+        node = node.without("apiVersion", "kind")
         # OpenShift adds keys to its filter from release to release.
         unknown = Severity.MISTAKE if name == _VM_FILTER else self.unknown_args
         args = self.checker.read(node, kind, name, unknown)
@@ -182,7 +178,7 @@ def conflicts(strategy: StrategyArgs, policy: Policy[StrategyArgs]) -> Iterator[
 
 
 def packing_problem(*, scheduler_is_known: bool) -> Problem:
-    """What to say of HighNodeUtilization under a scheduler that spreads."""
+    """Warn that HighNodeUtilization achieves little under a scheduler that spreads pods."""
     fix = "set restow.fence, or give NodeResourcesFit the scoring strategy MostAllocated"
     if scheduler_is_known:
         message = f"packs pods, but the scheduler spreads them, so few will move; {fix}"

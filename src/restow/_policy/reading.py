@@ -1,6 +1,6 @@
 """Read a policy file: find the policy, check all of it, and build the model.
 
-The strategies are an argument, by name, because they live a layer above and others can add theirs.
+The caller passes the strategies in, because they live a layer above and plugins can add more.
 """
 
 from collections.abc import Mapping
@@ -30,17 +30,17 @@ _VERSIONS = (API_VERSION, v1alpha1.API_VERSION)
 
 @dataclass(frozen=True)
 class CheckedPolicy(Generic[S]):
-    """All that was learnt of a file. Beside an error, `policy` is only its readable part."""
+    """The result of checking a file. After an error, `policy` has only the readable parts."""
 
     policy: Policy[S]
     lines: Mapping[str, int]  # where each enabled strategy is configured
-    plain: dict[str, Any]  # as v1alpha2; empty beside an error
+    plain: dict[str, Any]  # the policy as v1alpha2 data, or empty after an error
 
 
 def load_policy(
     path: FilePath, strategies: Mapping[str, type[S]], *, require_header: bool = False
 ) -> Policy[S]:
-    """The policy in a file. A RestowError lists every fault, if one of them is fatal."""
+    """Read the policy in a file. If any fault is fatal, raise an error that lists them all."""
     checker = Checker(display_name(path))
     checked = read_policy(read_documents(path), strategies, checker, require_header=require_header)
     checker.raise_errors()
@@ -61,7 +61,7 @@ def read_policy(
     *,
     require_header: bool = False,
 ) -> CheckedPolicy[S]:
-    """Leaves faults with the checker, and raises only if there is no policy to look at."""
+    """Read a policy, and report its faults to the checker. Raise only if there is no policy."""
     found = find_policy(documents, checker.file)
     checker.findings += found.notes
     checker.restraints = RESTRAINTS
@@ -176,7 +176,7 @@ def _profile(reader: ProfileReader[Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any, node: Located) -> Any:
-    """The typed value says what each part means; the node says which parts were written."""
+    """Convert a typed value to plain data, with only the keys that were written in `node`."""
     if isinstance(value, Struct):
         fields = {each.encode_name: getattr(value, each.name) for each in structs.fields(value)}
         return {

@@ -34,7 +34,7 @@ class MaxUnavailable:
         return cls(int(text.removesuffix("%")), text.endswith("%"))
 
     def of(self, replicas: int) -> int:
-        """How many of so many replicas may be down: rounded down, and at least 1."""
+        """Return how many of the replicas may be down, rounded down but at least 1."""
         return max(1, replicas * self.amount // 100 if self.percent else self.amount)
 
     def __str__(self) -> str:

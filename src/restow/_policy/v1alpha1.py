@@ -1,6 +1,6 @@
 """Translate a `descheduler/v1alpha1` policy to v1alpha2.
 
-Values are moved as nodes, unread, so v1alpha2's checks judge them and still name the right lines.
+Values are moved unparsed and keep their lines, so v1alpha2's checks can judge and locate them.
 """
 
 import json
@@ -13,7 +13,6 @@ from msgspec import defstruct
 from restow._base.phrases import suggest
 from restow._cluster.wire import REQUIRED
 from restow._config.checker import Checker
-from restow._config.documents import embedded_documents
 from restow._config.located import Located
 from restow._config.problems import Problem, Severity
 from restow._policy.args import Section
@@ -192,11 +191,11 @@ def _tree(value: Any, line: int) -> Located:
         return Located({key: _tree(each, line) for key, each in value.items()}, line)
     if isinstance(value, list):
         return Located([_tree(each, line) for each in value], line)
-    return Located(value, line, value)
+    return Located(value, line, value if isinstance(value, str) else json.dumps(value))
 
 
 def with_chart_defaults(policy: Located, checker: Checker) -> Located:
-    """Helm merges values into the chart's own, so `{enabled: true}` is a whole strategy there.
+    """Fill in the chart's defaults, which let Helm values give a strategy as `{enabled: true}`.
 
     The chart's defaults changed from release to release, so only what an entry can't do without
     is supplied, and the user is told.
@@ -213,17 +212,15 @@ def _completed(name: str, entry: Located, checker: Checker) -> Located:
     if name not in _CHART_DEFAULTS or entry.get("enabled").value is False:
         return entry
     for path, default in {"enabled": True, **_CHART_DEFAULTS[name]}.items():
-        text = json.dumps(default)
-        (value,) = embedded_documents(Located(text, entry.line, text), checker.file)
-        if filled := _filled(entry, path.split("."), value):
-            message = f"is not set, so the chart's default is assumed: {text}"
+        if filled := _filled(entry, path.split("."), _tree(default, entry.line)):
+            message = f"is not set, so the chart's default is assumed: {json.dumps(default)}"
             checker.report(entry, name, Problem(path, message, Severity.ADVICE))
             entry = filled
     return entry
 
 
 def _filled(node: Located, keys: list[str], value: Located) -> Located | None:
-    """None if the place is taken, if only by something of the wrong type."""
+    """Return a copy of the node with the value under `keys`, or None if that place is taken."""
     if not keys:
         return value if node.value is None else None
     if not isinstance(node.value, dict | None):

@@ -1,8 +1,8 @@
 """Estimate bounds on each node's load, from a reading that lags and the pods it holds now.
 
-It needs no memory of earlier moves, though it uses the journal where there is one. A node that has
-lost pods reads more than its pods explain; one that has gained some holds pods that are younger
-than the reading.
+The estimate needs no memory of earlier moves, though it uses the journal where there is one. A node
+that has lost pods reads more than its pods explain. A node that has gained some holds pods that are
+younger than the reading.
 """
 
 from dataclasses import dataclass
@@ -19,14 +19,14 @@ from restow._cluster.quantity import CPU, MEMORY
 from restow._cluster.state import ClusterState
 from restow._stored.config_map import journal_of
 
-# From a pod's start until a sample can show it: a scrape or two.
+# It takes this long, a scrape or two, until a sample can show a new pod.
 LAG_SECONDS: Final = 60
 # For this long a new pod may still use less than it will.
 _WARM_UP_SECONDS: Final = 120
 # The share of a node that the system's own use may take without a pod to explain it.
 _MOST_OVERHEAD: Final = 0.1
-# The system's memory doesn't shrink with the node. A small one may be allowed this much, up to
-# this share, where other nodes show it.
+# The system needs as much memory on a small node as on a large one. So if other nodes show such an
+# overhead, it may reach this many bytes, but never more than this share of the node.
 _SYSTEM_BYTES: Final = 1 << 30
 _MOST_SYSTEM_SHARE: Final = 0.3
 # A pod without a sample may explain this many times its requests. Any more, and moves that
@@ -97,9 +97,10 @@ def estimate(
 
 
 def _by_journal(state: ClusterState, samples: list[NodeSample]) -> tuple[Mask, Mask]:
-    """The nodes whose reading may still show a pod that we moved, and those whose can't.
+    """Find the nodes whose reading may still include a moved pod, and those that read steady.
 
-    A gap that was there a whole window before the sample, with no move since, is no lag.
+    A reading is steady if its unexplained load is older than the sample's window, and no pod has
+    been moved off the node since. That load is then real, and no effect of lag.
     """
     index, journal = state.nodes.index, journal_of(state)
     resting, steady = np.zeros((2, len(samples)), dtype=np.bool_)
@@ -168,7 +169,7 @@ class _LivePods:
 
 
 class _PodUse:
-    """What each pod uses of one resource, as far as its samples and its family's tell."""
+    """Estimates each pod's use of one resource, from its own samples or else its siblings'."""
 
     def __init__(self, live: _LivePods, resource: str, reading: Reading, before: Table) -> None:
         self._live, self._resource = live, resource
@@ -198,7 +199,7 @@ class _PodUse:
     def column(
         self, read: Vector, room: Vector, earlier_overhead: Vector, steady: Mask
     ) -> LoadColumn:
-        """`room` is 0 for a node whose load is not known."""
+        """Bound each node's load. `room` is 0 for a node whose load is not known."""
         live, measured = self._live, self.measured
         explained = live.total(self._least)
         overhead = earlier_overhead.clip(self._usual_overhead(read, room, explained))
@@ -219,14 +220,14 @@ class _PodUse:
         return live.column(self._resource, read, np.stack((least, most)), weights, self._families)
 
     def _with_share_of(self, unexplained: Vector) -> Vector:
-        """Load that no sample explains may be that of the pods without one, and go with them."""
+        """Share each node's unexplained load among its pods without a sample, by their requests."""
         live, asked = self._live, self._least * ~self.measured
         factor = 1 + unexplained.clip(0) / np.maximum(live.total(asked), 1)
         by_pod = factor.clip(max=_MOST_USE_PER_REQUEST)[live.pods["node"]]
         return np.asarray(asked * by_pod).round().astype(np.int64)
 
     def _usual_overhead(self, read: Vector, room: Vector, explained: Vector) -> int:
-        """Estimate the system's own use, from a low quantile: where pods left, the gap is lag."""
+        """Estimate the system's own use by a low quantile, since lag inflates it on some nodes."""
         sampled = (self._live.total(self.measured) > 0) & (room > 0)
         if sampled.sum() < 2:
             return 0
@@ -240,7 +241,10 @@ def _lower_quartile(amounts: Vector) -> int:
 
 
 def _by_equal_shares(live: _LivePods, read: Vector, resting: Mask) -> LoadColumn:
-    """A custom query says nothing of pods. A new sibling is the only sign that a node lost one."""
+    """Split a custom query's reading evenly among each node's pods, since it measures no pod.
+
+    A node may have lost a pod if one of its pods has a new sibling. Its lower bound is then 0.
+    """
     pods = live.pods
     counts = live.total(np.ones(len(pods), dtype=np.int64))
     shares = -(-read // np.maximum(counts, 1))[pods["node"]]
@@ -251,7 +255,7 @@ def _by_equal_shares(live: _LivePods, read: Vector, resting: Mask) -> LoadColumn
 
 
 def _largest(keys: Vector, amounts: Vector) -> Table:
-    """For each key, the largest of its amounts. Those below 0 are none."""
+    """Find the largest amount of each key. A negative amount stands for none, and is ignored."""
     distinct, code = np.unique(keys[amounts >= 0], return_inverse=True)
     largest = np.zeros(len(distinct), dtype=np.int64)
     np.maximum.at(largest, code, amounts[amounts >= 0])
@@ -259,7 +263,7 @@ def _largest(keys: Vector, amounts: Vector) -> Table:
 
 
 def stand_in(state: ClusterState, source: Source, now: float) -> Reading:
-    """A dump's reading from this very source, or else from any that measures cpu and memory."""
+    """Return a dump's reading of this source, or else of any that measures CPU and memory."""
     dumped = state.loads.dumped
     others = sorted(tag for tag, it in dumped.items() if it.api is not LoadApi.QUERY)
     found = (dumped.get(tag) for tag in (source.tag, *others))

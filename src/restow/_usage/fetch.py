@@ -39,7 +39,7 @@ _T = TypeVar("_T")
 
 @dataclass(slots=True)
 class Fetched:
-    """It is fetched without the nodes, which belong to another thread."""
+    """A reading that is not yet matched to nodes, because another thread owns the state."""
 
     partial: Reading
     shares: list[Share] = field(default_factory=list)
@@ -72,9 +72,9 @@ def fetch(
     wanted: Wanted = always,
     pods: PodSamples | None = None,
 ) -> Fetched:
-    """The policy gives a custom query its provider. Pods' samples go into `pods`.
+    """Read a source. If that fails, the reading's `failure` says why, and nothing is raised.
 
-    A source that fails gives a reading that says why.
+    `policy` names the provider of a custom query. The samples of pods go into `pods`.
     """
     answer = Fetched(Reading(source.api, pods=pods or PodSamples()))
     reading = answer.partial
@@ -102,7 +102,7 @@ def fetch(
 
 
 def _read_metrics(client: Client, kind: Kind, into: Reading, wanted: Wanted) -> None:
-    """As a stream: metrics-server has no pages, and its list of pods can be 100 MiB."""
+    """Stream a list of metrics, since metrics-server has no pages and a list can be 100 MiB."""
     receiver = _Receiver(kind, into)
     with _explained(f"{kind.plural}.metrics.k8s.io", "metrics-server"):
         try:

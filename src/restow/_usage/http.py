@@ -30,7 +30,7 @@ from restow._policy.model import Policy
 from restow._policy.providers import PROMETHEUS, SecretReference
 
 _TOKEN_KEY: Final = "prometheusAuthToken"
-# Three times what 150,000 pods take.
+# This is three times the size of an answer about 150,000 pods.
 _MOST_BYTES: Final = 64 << 20
 _QUOTED_AT_MOST: Final = 200
 _MOST_WARNINGS: Final = 3
@@ -105,7 +105,7 @@ class Prometheus(AbstractContextManager["Prometheus"]):
         self._pool.clear()
 
     def vector(self, query: str) -> Iterator[tuple[dict[str, str], float]]:
-        """The labels and the value of each series."""
+        """Run an instant query, and yield the labels and the value of each series."""
         form = urlencode({"query": query, "timeout": f"{self._timeout:.3f}"})
         status, body = self._send("POST", form)
         if status in (405, 501):

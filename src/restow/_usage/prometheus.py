@@ -22,7 +22,7 @@ _JITTER: Final = 0.05
 
 
 class Share(NamedTuple):
-    """From 0 to 1."""
+    """One series' reading of how much of a node's resource is in use, from 0 to 1."""
 
     labels: Mapping[str, str]
     resource: str
@@ -32,7 +32,7 @@ class Share(NamedTuple):
 
 
 def node_samples(shares: Iterable[Share], nodes: NodeColumns) -> dict[str, NodeSample]:
-    """Of several series for one node, the one that names it best counts, and then the highest."""
+    """Match series to nodes. Of several, prefer the most trusted label, then the highest value."""
     owners = Counter(address for node in nodes.records for address in set(node.addresses))
     by_address = {ip: it.name for it in nodes.records for ip in it.addresses if owners[ip] == 1}
     best: dict[tuple[str, str], tuple[tuple[int, float, int], Share, int | None]] = {}
@@ -73,7 +73,7 @@ _STEPS: Final = 8
 
 
 def node_query(window: float) -> str:
-    """`rate` would count the time before a node's first sample, or after its last, as busy."""
+    """Build the query of all nodes. It avoids `rate`, which counts time without samples as busy."""
     span, step = _promql(window), _promql(min(window / _STEPS, 30))
     available, total = (f"node_memory_Mem{part}_bytes" for part in ("Available", "Total"))
     free = f"(avg_over_time({available}[{span}]) or {available}) / {total}"

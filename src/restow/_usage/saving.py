@@ -32,7 +32,7 @@ class _NamedSamples(PodSamples):
 def save_reading(
     client: Client, source: Source, policy: Policy[StrategyArgs] | None, writer: SnapshotWriter
 ) -> tuple[str, ...]:
-    """Returns what the user should be warned of."""
+    """Read the source into the snapshot, and return any warnings for the user."""
     pods, kind = _NamedSamples(), KINDS["Node"]
     raws = (raw for page in list_pages(client, kind.path) for raw in page.items)
     listed = (read_object(kind, raw) for raw in raws)

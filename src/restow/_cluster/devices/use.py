@@ -8,6 +8,7 @@ devices, and a run doesn't depend on how far the claim controller lags behind.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from restow._cluster.devices.claims import Consumer, DeviceClaim
 from restow._cluster.devices.offers import DeviceId
@@ -22,13 +23,13 @@ def as_consumer(pod: Pod) -> Consumer:
     return pod.name, "" if pod.origin else pod.uid
 
 
+@dataclass(slots=True, eq=False)
 class _Holding:
     """An allocated claim, and those of its consumers that have not gone."""
 
-    __slots__ = ("assumed", "claim", "users")
-
-    def __init__(self, claim: DeviceClaim, assumed: bool, users: tuple[Consumer, ...]) -> None:
-        self.claim, self.assumed, self.users = claim, assumed, users
+    claim: DeviceClaim
+    assumed: bool
+    users: tuple[Consumer, ...]
 
     @property
     def in_force(self) -> bool:

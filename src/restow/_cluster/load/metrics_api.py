@@ -17,7 +17,7 @@ API_VERSION = "metrics.k8s.io/v1beta1"
 # `restow snapshot` puts this label on what it read from another source.
 SOURCE_LABEL = "restow/source"
 
-# No two of these values are alike, so they are read without the general parser's fractions.
+# metrics-server writes these forms. They get a fast path, since values this varied can't be cached.
 _USUAL = re.compile(r"([0-9]{1,18})(n|Ki)")
 
 
@@ -84,7 +84,7 @@ def _metrics(namespace: str, written: WireMetrics, used: dict[str, int | None]) 
 
 
 def _amount(resource: str, quantity: Quantity | None) -> int | None:
-    """Bytes of memory, and thousandths of anything else."""
+    """Parse a usage as bytes of memory or thousandths of anything else, or None if invalid."""
     if isinstance(quantity, str) and (usual := _USUAL.fullmatch(quantity)):
         millis = -(-int(usual[1]) // 10**6) if usual[2] == "n" else int(usual[1]) * 1024_000
     else:

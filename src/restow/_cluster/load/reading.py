@@ -32,7 +32,7 @@ def key_of(namespace: str, name: str) -> int:
 
 
 class PodSamples:
-    """By resource, rows of four packed integers: pod, family, amount and time."""
+    """The samples of pods, packed for each resource as rows of pod, family, amount and time."""
 
     def __init__(self) -> None:
         self._rows: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
@@ -43,7 +43,7 @@ class PodSamples:
         self._rows[resource].extend((key_of(namespace, name), family, amount, int(at)))
 
     def fresh(self, resource: str, now: float) -> tuple[Vector, Vector, Vector]:
-        """Pods in ascending order, their families and amounts. Of two rows, the later counts."""
+        """Return the sorted keys, families and amounts of each pod's last sample that is fresh."""
         rows = np.frombuffer(self._rows[resource], dtype=np.int64).reshape(-1, 4)[::-1]
         usable = np.flatnonzero(np.abs(now - rows[:, 3]) <= STALE_SECONDS)
         keys, first = np.unique(rows[usable, 0], return_index=True)

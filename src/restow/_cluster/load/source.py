@@ -11,7 +11,7 @@ from restow._cluster.quantity import CPU, MEMORY
 from restow._config.problems import Problem, Severity
 
 METRIC_RESOURCE = "MetricResource"
-# What a custom query's 1 stands for.
+# A custom query's value of 1, or 100%, is stored as this amount.
 WHOLE_METRIC = 1000
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -1,7 +1,8 @@
-"""Load that follows the pods: an estimate at one moment, and what has come and gone since.
+"""Keep an estimate of each node's load current as pods come and go.
 
-Metrics lag, so a node has two estimates. It is a source only by the lower, and a destination
-only by the higher. A pod's departure lowers the first alone: the second waits for a reading.
+Metrics lag, so a node has a lower and an upper estimate. Pods leave a node only if the lower one is
+high, and go to a node only if the upper one is low. A pod's departure reduces only the lower
+estimate. The upper one waits for the next reading.
 """
 
 from collections.abc import Iterator, Mapping
@@ -46,13 +47,14 @@ class Table(NamedTuple):
 
 
 def family_of(pod: Pod) -> int:
+    """Return a key that the pods of one controller share."""
     owner = pod.shape.controller
     return key_of(pod.shape.namespace, owner.name if owner else f"{pod.name}/")
 
 
 @dataclass(slots=True)
 class LoadColumn:
-    """One resource. The vectors have an entry for each node of `Load.index`."""
+    """The estimate of one resource. Each vector has an entry for each node of `Load.index`."""
 
     resource: str
     reading: Vector
@@ -96,7 +98,7 @@ class Load:
         return self._by_node(nodes, self.columns[resource].reading)
 
     def expected(self, nodes: NodeColumns, resource: str) -> Vector:
-        """The reading, with the moves since."""
+        """Return each node's reading, adjusted for the pods that have moved since."""
         column = self.columns[resource]
         return self._by_node(nodes, np.maximum(column.reading + column.least_moved, 0))
 
@@ -153,13 +155,11 @@ def room_of(nodes: NodeColumns, resource: str, *, of_capacity: bool) -> Vector:
 
 @dataclass(slots=True)
 class Loads:
-    """All that a state knows of load."""
-
     attached: dict[Source, Load] = field(default_factory=dict)
     dumped: dict[str, Reading] = field(default_factory=dict)  # by the tag of their source
 
     def change(self, pod: Pod, step: int) -> None:
-        """A pod that has not finished began (1) or ceased (-1) to count on its node."""
+        """Add a pod's load to its node if `step` is 1, or take it off if `step` is -1."""
         if not pod.finished:
             for load in self.attached.values():
                 load.change(pod, step)

@@ -1,4 +1,4 @@
-"""What proves who we are, kept current: tokens rotate, certificates are renewed, plugins expire."""
+"""Supply the current credentials, as tokens rotate and certificates are renewed."""
 
 import base64
 import math
@@ -13,13 +13,15 @@ from restow._base.errors import RestowError
 from restow._kube.connection.kubeconfig import Target, User, read_file
 from restow._kube.connection.tls import read_pem
 
-# client-go's period. The kubelet swaps a token at least two minutes before it expires.
+# client-go rereads as often. The kubelet swaps a token at least two minutes before it expires.
 _REREAD_SECONDS: Final = 60.0
 _EXPIRY_MARGIN_SECONDS: Final = 10.0
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Proof:
+    """What one request authenticates with: an Authorization header, a key pair, or both."""
+
     authorization: str = ""
     certificate: bytes = b""
     key: bytes = b""
@@ -40,7 +42,7 @@ class Credentials:
             return self._proof
 
     def rejected(self, proof: Proof) -> None:
-        """Many threads may report one proof; it is replaced once."""
+        """Expire credentials that got a 401, unless another thread has renewed them already."""
         with self._lock:
             if proof is self._proof:
                 self._good_until = -math.inf

@@ -17,24 +17,29 @@ import urllib3
 
 from restow._kube.errors import StoppedError
 
-# How often in its time a silent call looks whether it is still wanted. A long watch looks rarely.
-_LOOKS: Final = 30
+# While a call waits, it checks this many times within its timeout whether it is still wanted.
+_CHECKS: Final = 30
 _CONNECT_SECONDS: Final = 10.0
 
 _active = threading.local()
 
 
-class Deadline:
-    def __init__(self, seconds: float, wanted: Callable[[], bool]) -> None:
-        self._ends_at = time.monotonic() + seconds
-        self._look_seconds = seconds / _LOOKS
-        self._wanted = wanted
+class _Reader(io.RawIOBase):
+    def __init__(self, connection: socket.socket, file: io.BufferedIOBase) -> None:
+        self._connection = connection
+        # While this is open the socket outlives a `Connection: close`.
+        self._file = file
+        self._ends_at, self._check_seconds, self._wanted = _active.deadline
 
-    def receive(self, connection: socket.socket, buffer: Any) -> int:
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        connection = self._connection
         while (left := self._ends_at - time.monotonic()) > 0:
             # Setting a timeout is a system call, and a large list takes many thousands of reads.
-            if (patience := min(left, self._look_seconds)) != connection.gettimeout():
-                connection.settimeout(patience)
+            if (timeout := min(left, self._check_seconds)) != connection.gettimeout():
+                connection.settimeout(timeout)
             try:
                 return connection.recv_into(buffer)
             except TimeoutError as error:
@@ -43,20 +48,6 @@ class Deadline:
                 if not self._wanted():
                     raise StoppedError from None
         raise TimeoutError("timed out")
-
-
-class _Reader(io.RawIOBase):
-    def __init__(self, connection: socket.socket, file: io.BufferedIOBase) -> None:
-        self._connection = connection
-        # While this is open the socket outlives a `Connection: close`.
-        self._file = file
-        self._deadline: Deadline = _active.deadline
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._deadline.receive(self._connection, buffer)
 
     def close(self) -> None:
         self._file.close()
@@ -75,7 +66,7 @@ def bounded(
 ) -> Iterator[urllib3.BaseHTTPResponse]:
     """Make one request with `send`, a pool's `urlopen`. Read the answer within the block."""
     timeout = urllib3.Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds)
-    _active.deadline = Deadline(seconds, wanted)
+    _active.deadline = time.monotonic() + seconds, seconds / _CHECKS, wanted
     try:
         response = send(timeout=timeout, retries=False, redirect=False, preload_content=False)
     finally:

@@ -148,7 +148,7 @@ def _from_pod() -> Target | None:
 
 
 def _from_files(paths: list[Path], context_name: str | None) -> Target:
-    """The first file to name a context, a cluster or a user wins it whole."""
+    """Merge kubeconfigs. A context, a cluster or a user comes from the first file that has it."""
     merged: dict[str, _Entries] = {"context": {}, "cluster": {}, "user": {}}
     for path in paths:
         file = _parse(path)
@@ -165,7 +165,9 @@ def _from_files(paths: list[Path], context_name: str | None) -> Target:
             known = ", ".join(sorted(merged[section])) or "none"
             raise RestowError(f'{origin}: there is no {section} "{name}"; it has {known}')
         path, fields = merged[section][name]
-        return _convert(_anchored(fields, path.parent), into, f'{path}: {section} "{name}"')
+        return _convert(
+            _with_absolute_paths(fields, path.parent), into, f'{path}: {section} "{name}"'
+        )
 
     context = pick("context", context_name, _Context)
     cluster = pick("cluster", context.cluster, Cluster)
@@ -186,7 +188,7 @@ def _parse(path: Path) -> _File:
 
 
 def _without_nulls(value: Any, depth: int = 8) -> Any:
-    """kubectl writes `null` for what is unset. The depth ends an alias that holds itself."""
+    """Drop the nulls that kubectl writes for unset keys. `depth` stops a recursive YAML alias."""
     if depth and isinstance(value, dict):
         return {k: _without_nulls(v, depth - 1) for k, v in value.items() if v is not None}
     if depth and isinstance(value, list):
@@ -194,8 +196,8 @@ def _without_nulls(value: Any, depth: int = 8) -> Any:
     return value
 
 
-def _anchored(fields: dict[str, Any], directory: Path) -> dict[str, Any]:
-    """A relative path counts from the file that holds it."""
+def _with_absolute_paths(fields: dict[str, Any], directory: Path) -> dict[str, Any]:
+    """Make an entry's paths absolute, starting from the directory of its kubeconfig."""
     fields = dict(fields)
     for key in _PATH_KEYS:
         if isinstance(fields.get(key), str) and fields[key]:

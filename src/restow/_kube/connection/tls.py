@@ -11,7 +11,7 @@ from restow._kube.connection.kubeconfig import Cluster, read_file
 
 
 def read_pem(data: str, path: str, key: str) -> bytes:
-    """What a kubeconfig gives under `<key>-data`, or else in the file under `<key>`."""
+    """Decode a kubeconfig's `<key>-data`, or else read the file that its `<key>` names."""
     if not data:
         return read_file(path, key) if path else b""
     try:
@@ -56,7 +56,7 @@ def client_context(cluster: Cluster, certificate: bytes, key: bytes) -> ssl.SSLC
 
 
 def load_key_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    """`ssl` takes a key only from a path, and the root may be read-only."""
+    """Load a key pair through a file in memory: `ssl` needs a path, and disks may be read-only."""
     file: IO[bytes]
     if hasattr(os, "memfd_create"):
         file = os.fdopen(os.memfd_create("key-pair"), "wb")

@@ -26,7 +26,7 @@ from restow._kube.connection.tls import client_context
 from restow._kube.errors import ApiError, TransportError
 
 _CLOCK_TOLERANCE_SECONDS: Final = 2.0
-# A watch for every kind, and a few calls beside them.
+# The pool holds a watch for every kind, and a few calls beside them.
 _POOL_SIZE: Final = 32
 _LONGEST_REFUSAL_BYTES: Final = 1 << 16
 
@@ -58,7 +58,7 @@ class Transport:
         timeout: float,
         wanted: Callable[[], bool],
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        """A successful answer, whose body must be read within the block and the timeout."""
+        """Send one request and yield its answer, to be read in the block. Raise if it fails."""
         call = f"{method} {url.partition('?')[0]}"
         proof = self._credentials.current() if self._credentials else Proof()
         headers = self._headers.copy()
@@ -90,13 +90,13 @@ class Transport:
 
     def _read_date(self, header: str) -> None:
         with suppress(ValueError):
-            # The header drops the fraction of a second, and a small gap is only the answer's way.
+            # The header drops the fraction of a second, and a small offset is only latency.
             offset = parsedate_to_datetime(header).timestamp() + 0.5 - time.time()
             if abs(offset - self.clock_offset) > _CLOCK_TOLERANCE_SECONDS:
                 self.clock_offset = offset if abs(offset) > _CLOCK_TOLERANCE_SECONDS else 0.0
 
     def _pool(self, proof: Proof) -> urllib3.PoolManager:
-        """A renewed client certificate needs new connections."""
+        """Return the connection pool, which is replaced when the client certificate changes."""
         pair = (proof.certificate, proof.key)
         with self._lock:
             if pair not in self._pools:
@@ -187,7 +187,7 @@ def _through(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
 
 
 def proxy_from_environment(server: urllib3.util.Url) -> str:
-    """Go's rules: NO_PROXY may hold address ranges, and loopback is never proxied."""
+    """Find the proxy as Go does: NO_PROXY may hold CIDRs, and loopback is never proxied."""
 
     def variable(name: str) -> str:
         return os.environ.get(name.upper()) or os.environ.get(name, "")

@@ -22,7 +22,7 @@ _LIKELY = re.compile(rf'{_KIND}({_MODERN}|{_LEGACY})\b|\b(predicates|priorities)
 
 
 def load_schedulers(path: FilePath | None, unnamed: str = DEFAULT_SCHEDULER) -> Schedulers:
-    """Without a file, the default profile. `unnamed` names that, or a Policy's."""
+    """Read the profiles of a file, if any. The default profile and a Policy's get `unnamed`."""
     if path is None:
         return Schedulers.default(unnamed)
     return parse_schedulers(read_text(path, MAX_BYTES), display_name(path), unnamed)

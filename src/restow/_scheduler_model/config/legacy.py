@@ -1,4 +1,4 @@
-"""A legacy Policy as a profile, translated as Kubernetes 1.22 did, the last to read one."""
+"""Translate a legacy Policy to a profile as Kubernetes 1.22 did, the last version to read one."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -162,7 +162,7 @@ class Predicate(_Named):
 
     @property
     def custom(self) -> PredicateArgument | None:
-        """An argument is ignored on a built-in name that takes none."""
+        """The custom argument, which is ignored on a built-in predicate that takes none."""
         takes_one = self.name in ("CheckNodeLabelPresence", "CheckServiceAffinity")
         return self.argument if takes_one or self.usual_name not in PREDICATES else None
 

@@ -1,7 +1,7 @@
 """KubeSchedulerConfiguration: its fields, and the plugins that each of its profiles runs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
@@ -19,17 +19,17 @@ from restow._scheduler_model.settings import SchedulerSettings
 
 _MULTI_POINT = "multiPoint"
 _ALL = "*"
-# These run only for pod groups, so what they name has no say in any prediction.
+# These points run only for pod groups, so their plugins affect no prediction.
 _GROUP_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
-# Nor have these, which act on pod groups or on placed pods. Another package may use such a name.
-_WITHOUT_SAY = (
+# These plugins act on pod groups or on placed pods, so they affect no prediction either.
+_IGNORED_PLUGINS = (
     "GangScheduling",
     "TopologyPlacementGenerator",
     "PodGroupPodsCount",
     "DeferredPodScheduling",
 )
 # In kube-scheduler these fail on every pod at the later point unless the earlier one has run.
-_PREPARED = {
+_NEED_EARLIER_POINT = {
     ("preFilter", "filter"): (
         *("NodePorts", "NodeResourcesFit", "VolumeRestrictions", "VolumeBinding"),
         *("PodTopologySpread", "InterPodAffinity"),
@@ -57,8 +57,8 @@ class PluginArguments(ConfigSection):
 
 
 @dataclass
-class Assembly:
-    """One profile. Faults go to the checker; `doubts` say why its behaviour can't be known."""
+class _ProfileBuilder:
+    """Builds one profile. Faults go to the checker, and `doubts` say why it can't be predicted."""
 
     checker: Checker
     root: Located
@@ -68,12 +68,14 @@ class Assembly:
     def build(
         self, sets: dict[str, PointPlugins], configs: list[PluginArguments]
     ) -> tuple[dict[str, list[Plugin]], dict[str, int]]:
-        """The plugins of each point, and the weights."""
+        """Return the plugins of each extension point, and each plugin's score weight."""
         for point, chosen in sets.items():
             if point not in _GROUP_POINTS:
                 self._check_set(point, chosen)
         shared = _merged(sets.get(_MULTI_POINT, PointPlugins()))
-        names = {point: _at(point, sets.get(point, PointPlugins()), shared) for point in POINTS}
+        names = {
+            point: _plugins_at(point, sets.get(point, PointPlugins()), shared) for point in POINTS
+        }
         self._check_whole(names)
         instances = self._configured(configs)
         for name in {name for at_point in names.values() for name in at_point} - instances.keys():
@@ -99,7 +101,7 @@ class Assembly:
             return
         for at, entry in enumerate(chosen.enabled):
             key, kind = f"plugins.{point}.enabled[{at}].name", find_plugin(entry.name)
-            if kind is None and entry.name not in _WITHOUT_SAY:
+            if kind is None and entry.name not in _IGNORED_PLUGINS:
                 self._doubt(key, f"it enables the unknown plugin {_with_hint(entry.name)}")
             elif kind and point != _MULTI_POINT and not _acts_at(point, kind):
                 self._report(key, f"{entry.name} is not a {point} plugin")
@@ -118,7 +120,7 @@ class Assembly:
             self._report("plugins.queueSort", f"needs exactly one plugin, and has {found}")
         if not names["bind"]:
             self._report("plugins.bind", "needs at least one plugin, such as DefaultBinder")
-        for (earlier, later), dependants in _PREPARED.items():
+        for (earlier, later), dependants in _NEED_EARLIER_POINT.items():
             for name in dependants:
                 if name in names[later] and name not in names[earlier]:
                     cause = f"{name} fails at {later} without its {earlier}"
@@ -142,14 +144,10 @@ class Assembly:
         args = config.args or Located({})
         if args.get("kind").text not in ("", f"{config.name}Args"):
             self._report(f"{key}.kind", f"must be {config.name}Args")
-        if not args.entries:
-            return args
-        header = ("apiVersion", "kind")
-        kept = {name: each for name, each in args.entries.items() if name not in header}
-        return replace(args, value=kept)
+        return args.without("apiVersion", "kind")
 
     def _instance(self, kind: type[Plugin], args: Located, key: str) -> dict[str, Plugin]:
-        """Nothing if its arguments are unusable."""
+        """Create a plugin and return it by name, or return nothing if its args are unusable."""
         built_in = kind.__name__ in BUILT_IN
         # kube-scheduler doesn't look at the `args` of a plugin that takes none.
         unknown = Severity.MISTAKE if built_in and not kind.__struct_fields__ else Severity.ERROR
@@ -171,7 +169,7 @@ def _acts_at(point: str, kind: type[Plugin] | None) -> bool:
 
 
 def _merged(custom: PointPlugins) -> list[PluginEntry]:
-    """A default plugin that is named again keeps its place; any other goes to the end."""
+    """Merge `multiPoint` with the defaults, which keep their places. New plugins go last."""
     kept = {
         kind.__name__: PluginEntry(kind.__name__, DEFAULT_WEIGHTS.get(kind.__name__, 1))
         for kind in DEFAULTS
@@ -180,8 +178,8 @@ def _merged(custom: PointPlugins) -> list[PluginEntry]:
     return list((kept | {each.name: each for each in custom.enabled}).values())
 
 
-def _at(point: str, own: PointPlugins, shared: list[PluginEntry]) -> list[str]:
-    """Those named here and in multiPoint, the rest of multiPoint, then those named only here."""
+def _plugins_at(point: str, own: PointPlugins, shared: list[PluginEntry]) -> list[str]:
+    """Order a point's plugins: those also in multiPoint, the rest of multiPoint, then its own."""
     inherited = [
         each.name
         for each in shared
@@ -197,7 +195,7 @@ EXTENDER = Problem("extenders", "it calls an extender")
 def add_profile(
     schedulers: Schedulers, profile: Profile, doubts: Sequence[Problem], root: Located, file: str
 ) -> None:
-    """A profile that uses something which Restow can't run is kept, as one that is not known."""
+    """Add a profile. If it uses something that Restow can't run, mark it unknown and warn."""
     schedulers.profiles[profile.name] = profile.doubted() if doubts else profile
     if doubts:
         found = (Finding(file, root.find(it.key).line, it.key, it.message) for it in doubts)
@@ -244,12 +242,12 @@ def read_configuration(root: Located, checker: Checker) -> Schedulers | None:
     listed = written.profiles or [_Profile()]
     names = [profile.scheduler_name or DEFAULT_SCHEDULER for profile in listed]
     for at, (name, profile) in enumerate(zip(names, listed, strict=True)):
-        assembly = Assembly(checker, root, f"profiles[{at}]", doubts=[])
-        plugins, weights = assembly.build(profile.plugins, profile.plugin_config)
+        builder = _ProfileBuilder(checker, root, f"profiles[{at}]", doubts=[])
+        plugins, weights = builder.build(profile.plugins, profile.plugin_config)
         own = profile.percentage_of_nodes_to_score
         percentage = written.percentage_of_nodes_to_score if own is None else own
         built = Profile(name, plugins, weights, percentage=percentage, siblings=names)
-        doubts = [*assembly.doubts, EXTENDER] if written.extenders else assembly.doubts
+        doubts = [*builder.doubts, EXTENDER] if written.extenders else builder.doubts
         add_profile(schedulers, built, doubts, root, checker.file)
     first = None
     for at, name in enumerate(names):

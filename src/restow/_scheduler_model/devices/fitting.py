@@ -90,11 +90,8 @@ class _Table:
     def __init__(self, inventory: Inventory, claims: Claims) -> None:
         self._inventory, self._claims, self._options = inventory, claims, _options(claims)
         self._countable = is_countable(inventory, claims)
-        self._fewest = {
-            kind: count
-            for kind, count in fewest_devices(claims).items()
-            if inventory.matches(kind).exclusive
-        }
+        fewest = fewest_devices(claims).items()
+        self._fewest = {kind: n for kind, n in fewest if inventory.matches(kind).exclusive}
         self._points = {
             (number, option): _MOST_OPTIONS - at
             for number, claim in enumerate(claims)
@@ -178,14 +175,11 @@ def unread_devices(shape: Shape, state: ClusterState) -> str | None:
         return f"no {unread} was read"
     if any(not (each.claim or each.template) for each in shape.device_claims):
         return "the name of its claim was not read"
-    if state.unreadable_count:
-        for kind in kinds:
-            for each in state.all(kind, Unreadable):
-                is_own = each.namespace == shape.namespace and any(
-                    each.name == entry.template for entry in shape.device_claims
-                )
-                if kind != TEMPLATE or is_own:
-                    return f"the {kind} {each.name} can't be understood"
+    own = {(shape.namespace, entry.template) for entry in shape.device_claims}
+    for kind in kinds if state.unreadable_count else ():
+        for each in state.all(kind, Unreadable):
+            if kind != TEMPLATE or (each.namespace, each.name) in own:
+                return f"the {kind} {each.name} can't be understood"
     return None
 
 

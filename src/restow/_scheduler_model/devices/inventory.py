@@ -95,13 +95,15 @@ class Inventory:
 
     @classmethod
     def of(cls, state: ClusterState) -> "Inventory":
-        kept, revisions = state.attached(_Cached), state.revisions
+        cached, revisions = state.attached(_Cached), state.revisions
         key = state.version, revisions[SLICE], revisions[CLASS], revisions[TAINT_RULE]
-        if not (kept.inventory and kept.key == key and kept.index is state.nodes.index):
-            kept.inventory, kept.key, kept.index = cls(state), key, state.nodes.index
+        inventory = cached.inventory
+        if not (inventory and cached.key == key and inventory._nodes.index is state.nodes.index):
+            inventory = cached.inventory = cls(state)
+            cached.key = key
         elif changed := state.devices.take_changes():
-            kept.inventory.update(changed)
-        return kept.inventory
+            inventory.update(changed)
+        return inventory
 
     def update(self, changed: Iterable[DeviceId]) -> None:
         for device in changed:
@@ -157,7 +159,8 @@ class Inventory:
             selector_for(it) for it in (*(found.selectors if found else ()), *kind.selectors)
         ]
         selected, usable, failing = np.zeros((3, len(self.rows)), dtype=np.bool_)
-        rules = list(self._state.all(TAINT_RULE, TaintRule))
+        has_rules = self.version >= Since.DEVICE_TAINT_RULES
+        rules = list(self._state.all(TAINT_RULE, TaintRule)) if has_rules else []
         failure, exclusive = "", True
         for at, (name, device, _, _) in enumerate(self.rows if found else ()):
             answer: bool | str = True
@@ -172,7 +175,9 @@ class Inventory:
                 failure = failure or f"the device {'/'.join(name)} {feature}"
             elif answer and (not kind.capacity or share_of(device, kind.capacity) is not None):
                 selected[at] = True
-                if not (device.taints or rules) or self._tolerates(kind, name, device, rules):
+                taints = (*device.taints, *(it.taint for it in rules if it.selects(name)))
+                hard = (it for it in taints if it.effect in HARD_EFFECTS)
+                if not taints or all(tolerated(it, kind.tolerations) for it in hard):
                     usable[at] = True
                     exclusive = exclusive and not (device.counters or device.shareable)
         return Matches(selected, usable, exclusive, failing, failure)
@@ -194,15 +199,6 @@ class Inventory:
             if used and self.version < since:
                 return f"{feature}, which is modelled only from Kubernetes {since[0]}.{since[1]}"
         return None
-
-    def _tolerates(
-        self, kind: DeviceKind, name: DeviceId, device: Device, rules: list[TaintRule]
-    ) -> bool:
-        ruled = rules if self.version >= Since.DEVICE_TAINT_RULES else ()
-        taints = (*device.taints, *(rule.taint for rule in ruled if rule.selects(name)))
-        return all(
-            it.effect not in HARD_EFFECTS or tolerated(it, kind.tolerations) for it in taints
-        )
 
     def _pools(self) -> list[list[ResourceSlice]]:
         """Group the slices by pool, in the order of 1.36. Older schedulers use a random order."""
@@ -275,7 +271,6 @@ class Inventory:
 class _Cached:
     inventory: Inventory | None = None
     key: object = None
-    index: object = None
 
 
 def share_of(device: Device, asked: Resources) -> Resources | None:

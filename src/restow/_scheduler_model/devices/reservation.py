@@ -1,7 +1,7 @@
 """Reserve devices for a pod's claims in the state, and write that choice to the API server."""
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Final
 
 from msgspec.structs import replace
@@ -113,9 +113,8 @@ def write_claim(api: Api, claim: DeviceClaim, pod: Pod) -> None:
         except RestowError as error:
             if "field is immutable" in str(error):
                 # The server's own message would put the driver's parameters in an event.
-                raise RestowError(
-                    f"claim {claim.namespace}/{claim.name} {_NOT_CANONICAL}"
-                ) from None
+                about = f"claim {claim.namespace}/{claim.name}"
+                raise RestowError(f"{about} {_NOT_CANONICAL}") from None
             # Pods that share a claim are bound side by side, so their writes may collide.
             if not (tries_left and getattr(error, "status", None) == 409):
                 raise
@@ -158,9 +157,14 @@ def _patch(api: Api, claim: DeviceClaim, latest: Any, status: object = None, **m
 
 def _allocation(api: Api, allocation: Allocation, wanted: Any) -> dict[str, Any]:
     """Build `status.allocation`. The state lacks drivers' configuration, so it is fetched here."""
-    options = dict(_named_options(wanted))
-    chosen = {each.request: options.get(each.request) for each in allocation.devices}
-    if not all(chosen.values()):
+    options = {}
+    for request in wanted.get("requests", ()):
+        options[request["name"]] = request.get("exactly")
+        options |= {
+            f"{request['name']}/{it['name']}": it for it in request.get("firstAvailable", ())
+        }
+    chosen = dict.fromkeys(each.request for each in allocation.devices)
+    if not all(map(options.get, chosen)):
         raise RestowError("the claim was replaced in the meantime")
     config = []
     for name in dict.fromkeys(options[request]["deviceClassName"] for request in chosen):
@@ -174,14 +178,6 @@ def _allocation(api: Api, allocation: Allocation, wanted: Any) -> dict[str, Any]
     results = [_result(each, options[each.request]) for each in allocation.devices]
     devices = {"results": results, "config": config}
     return {"devices": devices, "nodeSelector": _node_selector(allocation.reach)}
-
-
-def _named_options(wanted: Any) -> Iterator[tuple[str, Any]]:
-    for request in wanted.get("requests", ()):
-        if "exactly" in request:
-            yield request["name"], request["exactly"]
-        for each in request.get("firstAvailable", ()):
-            yield f"{request['name']}/{each['name']}", each
 
 
 def _result(allocated: Allocated, option: Any) -> dict[str, Any]:

@@ -39,10 +39,9 @@ class DeviceSelector:
 
     def __init__(self, expression: str) -> None:
         self._program, self._fault = _compile(expression)
-        self._reads: list[tuple[bool, str, str]] | None = None  # None if it may read anything
+        self._reads: list[tuple[str, str, str]] | None = None  # None if it may read anything
         if not _OTHER_USE.search(_READ.sub("", expression)):
-            reads = _READ.findall(expression)
-            self._reads = [(part == "capacity", a or b, name) for part, a, b, name in reads]
+            self._reads = [(part, a or b, name) for part, a, b, name in _READ.findall(expression)]
         # Kubernetes reads an unknown domain as an empty map, though `in` denies that it is there.
         # A plain map can't do both. So if the expression uses a whole map, such a read is an error.
         self._domains = [] if _WHOLE_MAP.search(expression) else _DOMAIN.findall(expression)
@@ -53,15 +52,8 @@ class DeviceSelector:
         if self._reads is None:
             key: Hashable = driver, device.attributes, device.capacity, device.shareable
         else:
-            key = (
-                driver,
-                *(
-                    look_up(device.capacity, driver, domain, name)
-                    if is_capacity
-                    else look_up(device.attributes, driver, domain, name)
-                    for is_capacity, domain, name in self._reads
-                ),
-            )
+            values = (look_up(getattr(device, it), driver, *name) for it, *name in self._reads)
+            key = driver, *values
         if (answer := self._answers.get(key)) is None:
             if len(self._answers) > 20_000:
                 self._answers.clear()

@@ -22,7 +22,7 @@ def outranked_by(priority: int, state: ClusterState) -> "Outranked":
 
 
 class Outranked:
-    """Good for one occupancy, which is to say until the set of nodes changes."""
+    """The pods below one priority, and their requests by node. It is valid until nodes change."""
 
     def __init__(self, priority: int, state: ClusterState) -> None:
         self._priority, self._state = priority, state
@@ -41,7 +41,7 @@ class Outranked:
         return [pod for pod in pods if self._below(pod.shape) and not pod.finished]
 
     def hosting(self, queries: Iterable[Query]) -> Mask:
-        """The nodes with such a pod that matches one of the queries."""
+        """Return the nodes that host an outranked pod which matches one of the queries."""
         cohorts = (cohort for query in queries for cohort in self._state.cohorts.find(query))
         lower = (cohort for cohort in cohorts if self._below(cohort.shape))
         return self._state.nodes.named(pod.node for cohort in lower for pod in cohort.pods)

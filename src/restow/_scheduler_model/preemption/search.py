@@ -2,7 +2,7 @@
 
 A trial on one node costs as much as filtering all of them. So a shortlist first rules out, by what
 is known of the common filters, the nodes where no preemption could help. Only the nodes that are
-left get a trial, which has the last word.
+left get a trial, which decides.
 """
 
 import math
@@ -42,7 +42,7 @@ class Candidate(NamedTuple):
 
 
 def can_preempt(profile: FilterProfile, pod: Pod, state: ClusterState) -> bool:
-    """Whether the scheduler would make room by force for a pod that fits nowhere."""
+    """Whether the scheduler would preempt other pods for a pod that fits nowhere."""
     if not pod.shape.may_preempt or not profile.plugins["postFilter"]:
         return False
     if not outranked_by(priority_of(pod), state).present.any():
@@ -68,7 +68,7 @@ class Search:
         self._failed_trials: list[int] = []
 
     def best(self, start: float, wanted: Callable[[int], int]) -> Candidate | None:
-        """`wanted` says how many candidates are enough, given the nodes that might do."""
+        """Pick the cheapest candidate. `wanted` maps a number of nodes to how many to compare."""
         enough = wanted(int(np.count_nonzero(self._resolvable)))
         found, within_budgets = [], False
         for candidate in self.candidates(start):
@@ -79,7 +79,7 @@ class Search:
         return min(found, key=Candidate.cost, default=None)
 
     def candidates(self, start: float) -> Iterator[Candidate]:
-        """In the nodes' order, from `start`, which is a share of the way round."""
+        """Yield each node's victims, beginning at `start`, a fraction of the list of nodes."""
         nodes = self._shortlist.open.nonzero()[0]
         for node in np.roll(nodes, -int(start * len(nodes))).tolist():
             if candidate := self._on(node):
@@ -88,7 +88,7 @@ class Search:
                 self._failed_trials.append(node)
 
     def failure_message(self) -> str:
-        """After a search that found nothing."""
+        """Return the scheduler's message for a search that has found no candidate."""
         resolvable, reasons = self._resolvable, self._shortlist.reasons.copy()
         reasons["Preemption is not helpful for scheduling"] = int((~resolvable).sum())
         no_victims = resolvable & ~self._outranked.present
@@ -104,8 +104,8 @@ class Search:
         protected = _beyond_budgets(lower, self._state)
         lower.sort(key=lambda each: each not in protected)
         # Resources are nearly always all that matters, and one trial shows whether they were.
-        victims = self._shortlist.crowding(node, lower)
-        if self._shortlist.needs_company or not (victims and self._fits_without(victims, node)):
+        victims = self._shortlist.crowded_out(node, lower)
+        if self._shortlist.has_affinity or not (victims and self._fits_without(victims, node)):
             victims = self._reprieve_one_by_one(lower, node)
         if not victims:
             return None
@@ -137,7 +137,7 @@ class Search:
 
 
 def awaited_victims(pod: Pod, state: ClusterState, judgement: Judgement) -> list[Pod]:
-    """The pods that still hold the room from an earlier preemption."""
+    """Return the victims of an earlier preemption that are still on the pod's nominated node."""
     node = state.nodes.index.get(pod.status.nominated_node)
     if node is None or not judgement.resolvable[node]:
         return []
@@ -147,7 +147,7 @@ def awaited_victims(pod: Pod, state: ClusterState, judgement: Judgement) -> list
 
 
 def is_preempted(pod: Pod) -> bool:
-    """A finished pod holds no room, however long a finalizer keeps it."""
+    """Whether the pod is a victim that still holds its room, as a finished pod does not."""
     marked = any(each.reason == PREEMPTED for each in pod.status.conditions)
     return marked and pod.terminating and not pod.finished
 
@@ -157,7 +157,7 @@ def _importance(pod: Pod) -> tuple[int, float, str]:
 
 
 def _beyond_budgets(pods: list[Pod], state: ClusterState) -> set[Pod]:
-    """Each pod in turn uses up its budgets; these are the ones that overdraw one."""
+    """Return the pods whose deletion, in this order, would violate a disruption budget."""
     used: Counter[tuple[str, str]] = Counter()
     beyond = set()
     for pod in pods:
@@ -206,8 +206,10 @@ class DefaultPreemption(Plugin):
 
 
 class Shortlist:
-    """`open` holds the nodes worth a trial. `reasons` counts what rules out the others, but for
-    the `unexplained`, where an earlier filter might fail first.
+    """Rules out the nodes where no preemption could help, and leaves the rest in `open`.
+
+    `reasons` counts why nodes were ruled out. It omits the `unexplained` nodes, where an earlier
+    filter might fail first.
     """
 
     def __init__(
@@ -218,8 +220,8 @@ class Shortlist:
         self._lacking: dict[str, Vector] = {}
         self.open, self.unexplained = among, attempt.nodes.nowhere
         self.reasons: Counter[str] = Counter()
-        # The pod may depend on the very pods that it outranks.
-        self.needs_company = any(term.kind is TermKind.AFFINITY for term in attempt.shape.terms)
+        # With an affinity, the pod may need the very pods that it outranks.
+        self.has_affinity = any(term.kind is TermKind.AFFINITY for term in attempt.shape.terms)
         doubtful = attempt.nodes.nowhere
         for plugin in filters if among.any() else ():
             entered = self.open
@@ -232,8 +234,8 @@ class Shortlist:
                 if not isinstance(plugin, NodeResourcesFit):  # whose cure is certain
                     doubtful = doubtful | (self.open & ~check.passes)
 
-    def crowding(self, node: int, pods: list[Pod]) -> list[Pod]:
-        """Those of the pods that find no room when they return, in order, after the newcomer."""
+    def crowded_out(self, node: int, pods: list[Pod]) -> list[Pod]:
+        """Put the pods back in order beside the incoming pod, and return those that don't fit."""
         room = {
             name: int(self._outranked.held(name)[node] - lacking[node])
             for name, lacking in self._lacking.items()
@@ -263,7 +265,7 @@ class Shortlist:
             yield check, curable & check.resolvable
 
     def _involved(self, plugin: Plugin) -> list[Query] | None:
-        """The pods whose going could change this filter's verdict, if that is known."""
+        """Select the pods whose removal could change this filter's verdict, or None if unknown."""
         shape = self._attempt.shape
         if plugin.name == "NodePorts":
             return [

@@ -44,12 +44,12 @@ def attachable(pod: Pod, state: ClusterState) -> Iterator[CsiVolume]:
         if disk.kind in _DRIVER_OF_DISK:
             yield CsiVolume(_DRIVER_OF_DISK[disk.kind], disk.identity)
     for mount in mounts(pod, state):
-        if mount.claim and (volume := _behind(mount.claim, state)):
+        if mount.claim and (volume := _csi_volume_of(mount.claim, state)):
             yield volume
 
 
-def _behind(claim: Claim, state: ClusterState) -> CsiVolume | None:
-    """A claim with no volume yet counts as one of its class's provisioner."""
+def _csi_volume_of(claim: Claim, state: ClusterState) -> CsiVolume | None:
+    """Return a claim's CSI volume. An unbound claim counts as a new one of its provisioner."""
     if volume := volume_of(claim, state):
         return volume.csi
     if storage_class := class_of(claim, state):
@@ -59,7 +59,7 @@ def _behind(claim: Claim, state: ClusterState) -> CsiVolume | None:
 
 
 def attach_limits(state: ClusterState) -> dict[str, Vector]:
-    """For the drivers that have a limit on some node."""
+    """Return each node's limit of attachments, for each driver that has a limit on any node."""
     nodes = state.nodes
 
     def gather() -> dict[str, Vector]:
@@ -73,7 +73,7 @@ def attach_limits(state: ClusterState) -> dict[str, Vector]:
 
 
 def required_driver(state: ClusterState, name: str) -> Mask | None:
-    """The nodes that run a driver, if it keeps its pods off the others."""
+    """Return the nodes that run a driver, or None if its pods may go to other nodes too."""
     if state.version < Since.MISSING_DRIVER_REFUSES or "CSINode" in state.unread:
         return None
     driver = state.get("CSIDriver", CsiDriver, "", name)
@@ -85,14 +85,14 @@ def required_driver(state: ClusterState, name: str) -> Mask | None:
 
 
 class Attachments:
-    """It follows the pods step by step, and starts again when a claim or a volume changes."""
+    """Counts the volumes on each node. It follows pods, and recounts when any storage changes."""
 
     def __init__(self, node_count: int) -> None:
         self.counts: defaultdict[str, Vector] = defaultdict(lambda: np.zeros(node_count, np.int64))
         self._users: dict[CsiVolume, tuple[int, ...]] = {}
         # Nearly every volume is on one node, so those of a node share a tuple.
         self._only = [(node,) for node in range(node_count)]
-        # By node. Lists, which take a tenth of the room of sets; a node has few volumes.
+        # Each node's volumes are in a list, which takes a tenth of the memory of a set.
         self._in_use: defaultdict[int, list[CsiVolume]] = defaultdict(list)  # once for each pod
         self._attached: defaultdict[int, list[CsiVolume]] = defaultdict(list)
         self._storage_revisions: list[int] = []
@@ -105,26 +105,26 @@ class Attachments:
         return known
 
     def users(self, volume: CsiVolume) -> list[int]:
-        """The nodes whose pods use it."""
+        """Return the nodes on which a pod uses this volume."""
         return list(self._users.get(volume, ()))
 
     def _catch_up(self, state: ClusterState) -> None:
         revisions = [state.revisions[kind] for kind in (CLAIM, VOLUME, CLASS, _ATTACHMENT)]
         missed = state.occupancy.changes_since(self._pod_revision)
         if missed is None or revisions != self._storage_revisions:
-            self._start_again(state)
+            self._recount(state)
         else:
             net: Counter[tuple[Pod, int]] = Counter()  # Most changes were trials, and cancel out.
             for change in missed:
                 if change.present and has_volumes(change.shape):
                     net[change.pod, change.node] += change.present
             for (pod, node), present in net.items():
-                step = self._use if present > 0 else self._give_up
+                step = self._use if present > 0 else self._release
                 for volume in attachable(pod, state) if present else ():
                     step(volume, node)
         self._storage_revisions, self._pod_revision = revisions, state.occupancy.revision
 
-    def _start_again(self, state: ClusterState) -> None:
+    def _recount(self, state: ClusterState) -> None:
         for table in (self.counts, self._users, self._in_use, self._attached):
             table.clear()
         for volume, node in _attached(state) if state.version >= Since.ATTACHMENTS_COUNTED else ():
@@ -145,7 +145,7 @@ class Attachments:
             if volume not in self._attached[node]:
                 self.counts[volume.driver][node] += 1
 
-    def _give_up(self, volume: CsiVolume, node: int) -> None:
+    def _release(self, volume: CsiVolume, node: int) -> None:
         self._in_use[node].remove(volume)
         if volume not in self._in_use[node]:
             if others := tuple(each for each in self._users.pop(volume) if each != node):
@@ -155,7 +155,7 @@ class Attachments:
 
 
 def _attached(state: ClusterState) -> Iterator[tuple[CsiVolume, int]]:
-    """A volume stays attached for a while after its last pod has gone."""
+    """Yield the volume and node of each VolumeAttachment, which may outlast the last pod."""
     for attachment in state.all(_ATTACHMENT, Attachment):
         node = state.nodes.index.get(attachment.node)
         volume = state.get(VOLUME, PersistentVolume, "", attachment.volume_name)

@@ -28,7 +28,7 @@ class Mount(NamedTuple):
 
 
 def named_mounts(pod: Pod, state: ClusterState) -> Iterator[Mount]:
-    """Without its generic ephemeral volumes."""
+    """Yield the claims that the pod names, which leaves out its generic ephemeral volumes."""
     for each in pod.shape.volumes.claims:
         claim = state.get(CLAIM, Claim, each.namespace, each.name)
         if claim or CLAIM not in state.unread:

@@ -25,17 +25,17 @@ class VolumeChoice(NamedTuple):
 
 
 class Supply(NamedTuple):
-    """`chosen` has, for each claim and node, an index into `volumes`, or -1 to provision."""
+    """How each node would meet a pod's unbound claims."""
 
     satisfied: Mask
     has_space: Mask
     claims: list[Claim]
     volumes: list[PersistentVolume]
-    chosen: list[Vector]
+    chosen: list[Vector]  # for each claim and node, an index into `volumes`, or -1 to provision
 
 
 def choices(attempt: Attempt, node: int) -> list[VolumeChoice]:
-    """For the pod's unbound claims, on a node that passed the filter."""
+    """Choose a volume for each of the pod's unbound claims, on a node that passed the filter."""
     if not (claims := delayed_claims(attempt)):
         return []
     found = supply(attempt, claims)
@@ -90,7 +90,7 @@ def supply(attempt: Attempt, claims: list[Claim]) -> Supply:
 
 
 def _candidates(claim: Claim, volumes: list[PersistentVolume], claim_count: int) -> Iterator[int]:
-    """Smallest first. A volume that is set aside for the claim is the only one that it may take."""
+    """Yield the volumes that suit the claim, smallest first, or only the one pre-bound to it."""
     demand, references = claim.demand, claim.references
     suitable = [
         (at, volume)
@@ -137,7 +137,7 @@ def _smallest(
 
 
 def _reached(nodes: NodeColumns, terms: tuple[NodeTerm, ...] | None) -> Vector:
-    """As indexes: there may be thousands of local volumes, each with one node."""
+    """Return `reach` as cached indexes, since masks for thousands of local volumes are too big."""
     known: dict[tuple[NodeTerm, ...] | None, Vector] = nodes.cached_lasting("volume reach", dict)
     if terms not in known:
         if len(known) > _REACHES_KEPT:
@@ -154,7 +154,7 @@ def _can_provision(attempt: Attempt, storage_class: StorageClass) -> Mask:
 
 
 def _free_bytes(attempt: Attempt, claim: Claim, storage_class: StorageClass) -> Vector | None:
-    """Of the storage that could hold the claim on each node, or -1. None if nobody reports it."""
+    """Return each node's free storage, or -1 if the claim won't fit. None means unreported."""
     state, nodes = attempt.state, attempt.nodes
     driver = state.get("CSIDriver", CsiDriver, "", storage_class.provisioner)
     if not (driver and driver.reports_capacity) or _CAPACITY in state.unread:
@@ -169,7 +169,7 @@ def _free_bytes(attempt: Attempt, claim: Claim, storage_class: StorageClass) -> 
 
 
 def utilization(attempt: Attempt, found: Supply) -> Iterator[tuple[Vector, Mask]]:
-    """For each class: the percentage of its storage that the claims would take, and where.
+    """For each class, yield the percentage of storage that the claims take, and on which nodes.
 
     On a node where some claim gets an existing volume, only such claims count.
     """
