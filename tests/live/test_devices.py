@@ -14,17 +14,18 @@ from tests.support.builders import NAMESPACE, node, node_term, pod
 from tests.support.plans import policy_document
 from tests.support.runs import run_once
 
-CONTROLLER = "resourceclaim-controller"
+CONTROLLER, PLAIN = "resourceclaim-controller", "plain.example.com"
 
 
 def test_the_model_allocates_as_kube_scheduler_does(cluster_without_scheduler):
     tally, made = Tally(), scenario(1, incoming=40)
-    # Whether a random pod's devices can be compared depends on the node that the scheduler draws
-    # among ties. So five pods go first that have one node, on which they can.
-    made.objects.extend([node("plain", zone="plain"), d.offer("plain", 5)])
+    # What a random pod adds to the tally depends on the nodes that the scheduler draws among ties.
+    # So five pods go first whose devices can be compared, and which all nodes but one refuse.
+    made.objects.extend([node("plain", zone="plain"), d.offer("plain", 5, driver=PLAIN)])
+    made.objects.append(d.device_class("plain", f'device.driver == "{PLAIN}"'))
     for name in (f"sure-{at}" for at in range(5)):
-        made.objects.append(d.claim(name, 1))
-        made.incoming.insert(0, pod(name, nodeSelector={ZONE: "plain"}, **d.named(name)))
+        made.objects.append(d.claim(name, d.option(of="plain")))
+        made.incoming.insert(0, pod(name, **d.named(name)))
     with cluster_without_scheduler.kubelet.paused():
         compare(cluster_without_scheduler, made, tally)
     assert (tally.disagreements, tally.pods) == ([], 45)

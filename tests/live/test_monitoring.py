@@ -60,7 +60,8 @@ def test_every_panel_has_data_and_only_the_right_alert_rises(cluster, tmp_path):
         for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"]:
             for name in re.findall(r"(?:restow|descheduler)_\w+", rule["expr"]):
                 assert query(name), f"{rule['alert']} reads {name}, which is not served"
-        assert query("ALERTS") == []
+        # A scrape before the process took the lead may have left an alert pending for a moment.
+        prometheus.wait_until(lambda: not query("ALERTS"), "no alert")
 
         policy.write_text("profiles: [")
         alerts = prometheus.wait_until(lambda: query("ALERTS"), "an alert")

@@ -77,8 +77,10 @@ def test_a_provisioner_is_told_the_node_and_may_ask_for_another_try(cluster):
 
     with scheduling(with_stock_roles(cluster)):
         assert eventually(selected) == "a"
-        cluster.stage(node("b"))
         cluster.api.patch("Node", "a", {"spec": {"unschedulable": True}})
+        # One watch brings both changes in order, so a pod on b shows that the cordon was seen.
+        cluster.stage(node("b"), ours("probe", nodeSelector={"kubernetes.io/hostname": "b"}))
+        assert landing(cluster, "probe") == "b"
         given_up = {"metadata": {"annotations": {SELECTED_NODE: None}}}
         cluster.api.patch(CLAIM, "data", given_up, NAMESPACE)
         assert (
