@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from restow._cluster import placement
-from restow._cluster.node import FENCE_KEY, Node
+from restow._cluster.node import FENCE_KEY, FenceMark, Node
 from restow._cluster.placement import NodePreference, NodeRule, NodeTerm, Taint, Toleration
 from restow._cluster.selectors import Requirement, Selector
 from restow._cluster.values import Recent
@@ -26,10 +26,11 @@ from restow._cluster.values import Recent
 Mask = NDArray[np.bool_]
 Vector = NDArray[np.int64]
 
+FenceTest = Callable[[FenceMark], bool]
+
 _T = TypeVar("_T")
 _Cell = TypeVar("_Cell", bound=np.generic)
 _CACHED_AT_MOST = 512
-_FENCE_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _MOST_TAINT_SETS = 256
 
 
@@ -49,6 +50,13 @@ def _with_entry(column: NDArray[_Cell], at: int, value: int) -> NDArray[_Cell]:
 def _with_state_of(new: Node, old: Node) -> Node:
     fields = ("taints", "tainted_at", "unschedulable", "ready", "failed_at")
     return replace(old, **{name: getattr(new, name) for name in fields})
+
+
+def _has_effect(effect: str) -> FenceTest:
+    return lambda mark: mark.taint.effect == effect
+
+
+_HAS_EFFECT = {it: _has_effect(it) for it in ("NoSchedule", "PreferNoSchedule", "NoExecute")}
 
 
 def _new_cache() -> Recent:
@@ -98,7 +106,7 @@ class NodeColumns:
         self._allocatable: dict[str, Vector] = {}
         self._lasting_cache = _new_cache()
         self._cache, self._fenced_cache = _new_cache(), _new_cache()
-        self._fenced = {effect: self._with_fence(effect) for effect in _FENCE_EFFECTS}
+        self._fenced: dict[FenceTest, Mask] = {}
 
     def __len__(self) -> int:
         return len(self.records)
@@ -116,19 +124,27 @@ class NodeColumns:
         cache = self._fenced_cache if self.fence_taints else self._cache
         return cache.get(key, compute)
 
+    def fenced(self, test: FenceTest) -> Mask:
+        """Mark the nodes whose fence passes a test. The answer is updated as fences change."""
+        if not self.fence_taints:
+            return self.nowhere
+        if test not in self._fenced:
+            self._fenced[test] = self.where(lambda it: bool(it.fence_mark and test(it.fence_mark)))
+        return self._fenced[test]
+
     def refenced(self, changed: Sequence[Node]) -> "NodeColumns":
         """Copy the columns with these nodes replaced. They may differ only in their fence."""
-        other = self._with_fences(dict(self.fence_taints))
+        other = self._with_fences(self.fence_taints.copy())
         other.records = list(self.records)
-        other._fenced = {effect: mask.copy() for effect, mask in self._fenced.items()}
+        other._fenced = {test: mask.copy() for test, mask in self._fenced.items()}
         for node in changed:
             other.records[at := self.index[node.name]] = node
             if node.fence_mark:
                 other.fence_taints[at] = node.fence_mark.taint
             else:
                 other.fence_taints.pop(at, None)
-            for effect, mask in other._fenced.items():
-                mask[at] = node.fence_mark is not None and node.fence_mark.taint.effect == effect
+            for test, mask in other._fenced.items():
+                mask[at] = node.fence_mark is not None and test(node.fence_mark)
         return other
 
     def restated(self, node: Node) -> "NodeColumns | None":
@@ -162,7 +178,7 @@ class NodeColumns:
     def closed(self) -> Mask:
         """The nodes that take no new pod, because they are cordoned or fenced."""
         return self.cached_with_fences(
-            "closed", lambda: self.unschedulable | self._fenced["NoSchedule"]
+            "closed", lambda: self.unschedulable | self.fenced(_HAS_EFFECT["NoSchedule"])
         )
 
     def where(self, test: Callable[[Node], bool]) -> Mask:
@@ -215,9 +231,9 @@ class NodeColumns:
             totals[[at for at, it in self.fence_taints.items() if it.effect and counts(it)]] += 1
         elif self.fence_taints:
             fenced = self.nowhere.copy()
-            for effect, mask in self._fenced.items():
+            for effect, test in _HAS_EFFECT.items():
                 if counts(Taint(FENCE_KEY, effect=effect)):
-                    fenced |= mask
+                    fenced |= self.fenced(test)
             named = {each.value for each in naming}
             for at, taint in self.fence_taints.items() if named else ():
                 if taint.value in named:
@@ -242,14 +258,8 @@ class NodeColumns:
 
     def _with_fences(self, fences: dict[int, Taint]) -> "NodeColumns":
         other = copy(self)
-        other.fence_taints, other._fenced_cache = fences, _new_cache()
-        other._fenced = dict.fromkeys(_FENCE_EFFECTS, self.nowhere)
+        other.fence_taints, other._fenced_cache, other._fenced = fences, _new_cache(), {}
         return other
-
-    def _with_fence(self, effect: str) -> Mask:
-        return self.named(
-            self.names[at] for at, it in self.fence_taints.items() if it.effect == effect
-        )
 
     def _vector(self, values: Iterable[int]) -> Vector:
         return np.fromiter(values, dtype=np.int64, count=len(self))

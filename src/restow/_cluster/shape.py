@@ -8,6 +8,7 @@ the whole truth about one pod, and fit to key a cache. Only the indexes use the 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -28,6 +29,7 @@ SURPLUS = "restow/surplus"  # on a replacement that is to go; it holds the pod's
 MID_MOVE = "mid-move"  # the token of a pod with either
 
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
+_KIND = attrgetter("kind")
 _DESCHEDULER = "descheduler.alpha.kubernetes.io"
 
 
@@ -153,11 +155,11 @@ class Shape(Value, frozen=True, kw_only=True):
     @property
     def owner(self) -> Owner | None:
         """The owner that makes the next pod. Not every operator marks itself as controller."""
-        return self.controller or next(iter(self.owners), None)
+        return self.controller or (self.owners[0] if self.owners else None)
 
     @property
     def is_daemon(self) -> bool:
-        return any(owner.kind == "DaemonSet" for owner in self.owners)
+        return "DaemonSet" in map(_KIND, self.owners)
 
     @property
     def is_static(self) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, TypeVar, TypeVarTuple
 
 from msgspec.structs import replace
@@ -27,7 +28,7 @@ from restow._cluster.pod import Pod, PodRef
 from restow._cluster.records import Budget, Namespace, Record, Service, Unreadable
 from restow._cluster.selectors import SelectorIndex
 from restow._cluster.shape import Shape
-from restow._cluster.versions import DEFAULT_VERSION
+from restow._cluster.versions import DEFAULT_VERSION, Version
 
 _R = TypeVar("_R")
 _Arguments = TypeVarTuple("_Arguments")
@@ -51,7 +52,7 @@ class Trial:
 
 class ClusterState:
     def __init__(self) -> None:
-        self.version = DEFAULT_VERSION
+        self._version = DEFAULT_VERSION
         self.unread: dict[str, Unread] = {}
         self.incomplete = ""  # why a dump can't hold all of its cluster's pods, if it can't
         self.unpatchable: frozenset[str] = frozenset()  # namespaces whose pods we may only evict
@@ -109,7 +110,7 @@ class ClusterState:
         if earlier := [node for node in named if node.fence_mark != fences[node.name]]:
             changed = [replace(node, fence_mark=fences[node.name]) for node in earlier]
             self._records["Node"][""].update({node.name: node for node in changed})
-            self._columns = nodes.refenced(changed)
+            self._set_columns(nodes.refenced(changed))
             self.revisions["Node"] += 1
             marks = {node.name: node.fence_mark for node in earlier}
             self.on_rollback(ClusterState.mark_fences, self, marks)
@@ -117,7 +118,7 @@ class ClusterState:
     @contextmanager
     def trial(self) -> Iterator[Trial]:
         """Undo on exit whatever changed inside. Trials nest."""
-        outer, trial = self._undo, Trial()
+        outer, trial, columns = self._undo, Trial(), self._columns
         undo = self._undo = []
         try:
             yield trial
@@ -126,6 +127,8 @@ class ClusterState:
             if not trial.keep:
                 while undo:
                     operator.call(*undo.pop())
+                if columns and self._columns is not columns:
+                    self._set_columns(columns)  # They are right again, and have their caches.
             elif outer is not None:
                 outer.extend(undo)
             self._undo = outer
@@ -216,12 +219,21 @@ class ClusterState:
         return value
 
     @property
+    def version(self) -> Version:
+        return self._version
+
+    @version.setter
+    def version(self, version: Version) -> None:
+        self._version = version
+        vars(self).pop("occupancy", None)
+
+    @cached_property
     def nodes(self) -> NodeColumns:
         if self._columns is None:
             self._columns = NodeColumns(self.all("Node", Node))
         return self._columns
 
-    @property
+    @cached_property
     def occupancy(self) -> Occupancy:
         """The sums by node. A new version or `nodes.index` makes a new object, and new caches."""
         earlier, index = self._occupancy, self.nodes.index
@@ -255,6 +267,11 @@ class ClusterState:
         keys = sorted(self._selectors[kind].selecting(shape.namespace, shape.labels))
         return [record for key in keys if (record := self.get(kind, of_type, *key))]
 
+    def _set_columns(self, columns: NodeColumns | None) -> None:
+        self._columns = columns
+        for cached in ("nodes", "occupancy"):
+            vars(self).pop(cached, None)
+
     def _store(self, kind: str, key: _Key, record: Record | None) -> None:
         (namespace, name), spaces = key, self._records[kind]
         earlier = spaces.get(namespace, _NONE).get(name)
@@ -274,7 +291,7 @@ class ClusterState:
             self._selectors[kind].discard(key)
         elif kind == "Node":
             columns = self._columns
-            self._columns = (
+            self._set_columns(
                 columns.restated(record) if columns and isinstance(record, Node) else None
             )
         elif kind == "Namespace" and self._occupancy:

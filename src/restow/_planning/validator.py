@@ -234,7 +234,9 @@ class Validator:
                         waiting.append((complaint, verdict))
                     else:
                         return Obstacle(complaint.pod, verdict)
-                if later and not bookings:
+                if not later:
+                    self.later.note_waiting(proposal, waiting)
+                elif not bookings:
                     return Obstacle(waiting[0][0].pod, waiting[0][1])
                 complaints, later = [complaint for complaint, _ in waiting], True
                 if all(

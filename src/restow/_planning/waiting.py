@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from restow._cluster.pod import Pod
 from restow._planning.plan import Author, Cause, Refusal
 from restow._planning.probation import PROBATION
+from restow._strategies.framework.proposals import Goal
 
 _TAKEN_IN_TURNS = (Cause.PACE, Cause.DISRUPTION_BUDGET, Cause.OUTAGE)
 
@@ -21,6 +22,7 @@ class Waiting:
         self.pods: set[Pod] = set()  # told, in this wave, to wait for a later one
         # What strategies from other packages have set aside, with `View.park`.
         self.parked: defaultdict[Author, set[Hashable]] = defaultdict(set)
+        self.goals: dict[Goal, set[Hashable]] = {}  # the queues in which a goal's pods wait
         # A waiting pod queues with its owner's other pods, with all pods that are an outage, or
         # with all pods that wait for a probation to end.
         self._queues: dict[Pod, Hashable] = {}

@@ -82,6 +82,9 @@ class Wave:
         """Judge the half-done proposals first, since they have first claim on room and limits."""
         begun = self._memory.begun
         for goal, author in list(begun.items()):
+            if self._validator.later.must_wait_again(goal):
+                self._goals.add(goal)
+                continue
             by = self._strategies[author]
             rest = by.survey.resume(goal)
             if not (rest and rest.complaints and self._decide(rest, by)):
@@ -89,13 +92,14 @@ class Wave:
             yield
 
     def _judge_proposals(self) -> Iterator[None]:
+        later = self._validator.later
         for by in self._strategies.values():
             began = time.perf_counter()  # for a metric; it decides nothing
             try:
                 for said in by.survey.complaints():
                     if isinstance(said, Complaint):
                         self._decide_alone(said, by)
-                    elif said.goal not in self._goals:
+                    elif not (said.goal in self._goals or later.must_wait_again(said.goal)):
                         self._decide(said, by)
                     yield
             finally:

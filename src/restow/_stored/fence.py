@@ -6,12 +6,12 @@ The two are all that another process needs to tell whether the fence should stil
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Annotated, Final
 
 import msgspec
 
-from restow._cluster.columns import NodeColumns
+from restow._cluster.columns import FenceTest, NodeColumns
 from restow._cluster.node import FENCE_KEY, FenceMark, Node
 from restow._cluster.placement import Taint, Toleration
 from restow._cluster.state import ClusterState
@@ -95,6 +95,17 @@ def fence_of(node: Node) -> Fence | None:
 def fences_of(nodes: NodeColumns) -> dict[int, Fence]:
     """Return every fence, by the index of its node."""
     return {at: fence for at in nodes.fence_taints if (fence := fence_of(nodes.records[at]))}
+
+
+def fenced_for(nodes: NodeColumns, purpose: Purpose) -> list[int]:
+    """Return the index of each node that is fenced for this purpose."""
+    found: list[int] = nodes.fenced(_serves(purpose)).nonzero()[0].tolist()
+    return found
+
+
+@cache
+def _serves(purpose: Purpose) -> FenceTest:
+    return lambda mark: _read(mark).purpose is purpose
 
 
 def set_fences(state: ClusterState, fences: Mapping[str, Fence | None]) -> None:

@@ -27,7 +27,12 @@ from restow._strategies.framework.proposals import (
 from restow._strategies.framework.strategy import Survey
 from restow._strategies.framework.view import View
 from restow._strategies.packing.autoscalers import warn_of_utilization
-from restow._strategies.packing.candidates import fenced_for, is_handed_over, is_leaving, movers_on
+from restow._strategies.packing.candidates import (
+    is_handed_over,
+    is_leaving,
+    movers_on,
+    names_fenced_for,
+)
 from restow._strategies.packing.losses import worst_zone_loss
 from restow._strategies.packing.prices import node_prices, price_of
 from restow._strategies.packing.reasons import kept_by
@@ -92,6 +97,7 @@ class _Consolidation(Survey):
         self._complaints: dict[str, list[Complaint]] = {}  # by node, until the next update
         self._receivers: Mask = view.state.nodes.nowhere
         self._loss_before: ZoneLoss | None = None
+        self._reported: list[Pod] | None = None  # the blockers that the gates have seen
 
     def complaints(self) -> Iterator[Proposal]:
         offered: set[str] = set()
@@ -108,13 +114,7 @@ class _Consolidation(Survey):
                     break
                 offered.clear()
         yield from self._fences_without_moves()
-        assert self._selection
-        nowhere = self._view.state.nodes.nowhere
-        for pod in filter(None, map(self._view.state.current, self._selection.blockers)):
-            # The gates will refuse this, so that the plan says what the node waits for.
-            reason = f"the cluster has room to do without {pod.node}"
-            complaint = Complaint(pod, reason, cured_on=nowhere, needs_fit=True)
-            yield Proposal([complaint], Goal(pod.node))
+        yield from self._blocked_nodes()
 
     def resume(self, goal: Goal) -> Proposal | None:
         self._update_queue()
@@ -206,7 +206,7 @@ class _Consolidation(Survey):
     def _search_again(self) -> bool:
         if not self._stale or self._searches >= _MOST_SEARCHES:
             return False
-        steering = fenced_for(self._view, Purpose.MOVE)
+        steering = names_fenced_for(self._view, Purpose.MOVE)
         emptying = (name for name in self._this_cycle if name not in self._to_retry)
         if steering or any(movers_on(self._view, name) for name in emptying):
             return False  # the room that is kept for the moves under way would be counted twice
@@ -285,6 +285,18 @@ class _Consolidation(Survey):
             )
             for pod in kept_room.hardest_first(pods)
         ]
+
+    def _blocked_nodes(self) -> Iterator[Proposal]:
+        """Propose moves that the gates will refuse, so that the plan says what keeps each node."""
+        assert self._selection
+        state, blockers = self._view.state, self._selection.blockers
+        if self._view.wave_has_moves and self._reported is blockers:
+            return  # The cycle's last wave will report them again.
+        for pod in filter(None, map(state.current, blockers)):
+            reason = f"the cluster has room to do without {pod.node}"
+            complaint = Complaint(pod, reason, cured_on=state.nodes.nowhere, needs_fit=True)
+            yield Proposal([complaint], Goal(pod.node))
+        self._reported = blockers
 
     def _fences_without_moves(self) -> Iterator[Proposal]:
         """Fence the nodes that are empty, and those that wait until empty ones are removed."""

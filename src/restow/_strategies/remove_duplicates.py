@@ -65,10 +65,14 @@ class _Duplicates(Survey):
             (group for group, nodes in places.items() if len(set(nodes)) < len(nodes)),
             key=lambda group: (group.namespace, [o.name for o in group.owners], group.images),
         )
+        # The groups that were found on a node each, and of which no pod has come or gone since.
+        self._spread_out: set[_Group] = set()
+        self._seen = view.state.occupancy, view.state.occupancy.revision
 
     def complaints(self) -> Iterator[Complaint]:
         for group in self._crowded:
-            yield from self._surplus_of(group)
+            if not self._is_spread_out(group):
+                yield from self._surplus_of(group)
 
     def objects_to(self, pod: Pod) -> Mask | None:
         if not self._rule.covers(pod.shape):
@@ -86,11 +90,22 @@ class _Duplicates(Survey):
         here = int(counts[self._view.place(pod)])
         return here > 1 and here > self._share(counts, max(1, int(self._usable(pod.shape).sum())))
 
+    def _is_spread_out(self, group: _Group) -> bool:
+        occupancy, (earlier, revision) = self._view.state.occupancy, self._seen
+        changes = occupancy.changes_since(revision) if occupancy is earlier else None
+        self._seen = occupancy, occupancy.revision
+        if changes is None:
+            self._spread_out.clear()
+        elif changes:
+            self._spread_out -= {_group_of(shape) for shape in {each.shape for each in changes}}
+        if group not in self._spread_out:
+            nodes = [pod.node for pod in self._members(group) if not pod.terminating]
+            if len(set(nodes)) == len(nodes):
+                self._spread_out.add(group)
+        return group in self._spread_out
+
     def _surplus_of(self, group: _Group) -> Iterator[Complaint]:
-        pods = [pod for pod in self._members(group) if not pod.terminating]
-        if len({pod.node for pod in pods}) == len(pods):
-            return
-        pods = [pod for pod in self._view.among(pods) if pod.live]
+        pods = [pod for pod in self._view.among(self._members(group)) if pod.live]
         on_node = Counter(pod.node for pod in pods)
         if not any(self._view.unparked(pod for pod in pods if on_node[pod.node] > 1)):
             return

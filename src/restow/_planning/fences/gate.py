@@ -21,7 +21,7 @@ from restow._planning.memory import Memory
 from restow._planning.plan import Cause, Fences, Obstacle, Refusal
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._stored.config_map import NAMESPACE
-from restow._stored.fence import Fence, Purpose, fence_of, fences_of, instant, set_fences
+from restow._stored.fence import Fence, Purpose, fence_of, fenced_for, instant, set_fences
 from restow._strategies.framework.proposals import Complaint, Fencing, Proposal
 
 SETTING: Final = "fence"
@@ -112,11 +112,7 @@ class FenceGate:
 
     def _steering(self) -> list[int]:
         """Return the nodes that are fenced only to steer replacements."""
-        nodes = self._state.nodes
-        return nodes.cached_with_fences(
-            "steering",
-            lambda: [at for at, it in fences_of(nodes).items() if it.purpose is Purpose.MOVE],
-        )
+        return fenced_for(self._state.nodes, Purpose.MOVE)
 
     def _steer(
         self, request: LandingRequest, refusal: Refusal, judge: Callable[[], Landing | Refusal]

@@ -43,11 +43,13 @@ class ProbationGate:
         return comeback_of(pod, state).order not in (Order.NEVER, Order.BEFORE)
 
     def refusal(self, pod: Pod, workload: Workload) -> Refusal | None:
+        if not self.is_at_stake(pod, workload):
+            return None
         probation = self._probation
         failed = self._failed | (probation.begun & self._memory.left_down)
         resting = probation.begun | (self._hopeful - probation.passed) | failed
         most = self._at_first + _MORE_FOR_EACH_PASS * len(probation.passed)
-        if len(resting) < most or workload.key in resting or not self.is_at_stake(pod, workload):
+        if len(resting) < most or workload.key in resting:
             return None
         if len(failed) >= most:
             names = series(sorted(map(name_of, failed)), most=3)

@@ -20,7 +20,7 @@ from restow._scheduler_model.devices.room import (
     supply,
 )
 from restow._stored.config_map import journal_of
-from restow._stored.fence import Purpose, fence_of, fences_of
+from restow._stored.fence import Purpose, fence_of, fenced_for
 from restow._strategies.framework.proposals import Kept, KeptCause
 from restow._strategies.framework.view import View, without_requests
 from restow._strategies.packing.autoscalers import (
@@ -42,13 +42,9 @@ def movers_on(view: View, name: str) -> list[Pod]:
     return list(filter(is_mover, view.state.pods_on(name)))
 
 
-def fenced_for(view: View, purpose: Purpose) -> list[str]:
+def names_fenced_for(view: View, purpose: Purpose) -> list[str]:
     nodes = view.state.nodes
-
-    def find() -> list[str]:
-        return [nodes.names[at] for at, it in fences_of(nodes).items() if it.purpose is purpose]
-
-    return nodes.cached_with_fences(("fenced for", purpose), find)
+    return [nodes.names[at] for at in fenced_for(nodes, purpose)]
 
 
 def is_handed_over(node: Node) -> bool:

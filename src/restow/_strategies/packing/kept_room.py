@@ -13,7 +13,7 @@ from restow._cluster.pod import Pod
 from restow._stored.fence import Purpose, set_fences
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, Assignment, PackedPod, has_room
-from restow._strategies.packing.candidates import fenced_for
+from restow._strategies.packing.candidates import names_fenced_for
 from restow._strategies.packing.packer import Packer, destinations, follows_others
 
 # How many times all pods may be reassigned when a repair fails. Each costs a small packing.
@@ -196,7 +196,7 @@ class KeptRoom:
 
     def _lift_move_fences(self) -> None:
         """Lift, in a trial, the fences that steer other moves. They will be gone by then."""
-        set_fences(self._view.state, dict.fromkeys(fenced_for(self._view, Purpose.MOVE)))
+        set_fences(self._view.state, dict.fromkeys(names_fenced_for(self._view, Purpose.MOVE)))
 
     def _renumber(self, nodes: NodeColumns) -> None:
         """Translate node indexes after nodes have joined or left the cluster."""

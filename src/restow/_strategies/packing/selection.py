@@ -19,11 +19,11 @@ from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts
 from restow._strategies.packing.candidates import (
     NodeExemptions,
-    fenced_for,
     is_leaving,
     is_mover,
     is_resting,
     movers_on,
+    names_fenced_for,
     wanted_nodes,
 )
 from restow._strategies.packing.kept_room import KeptRoom
@@ -133,9 +133,9 @@ class NodeInventory:
 
     def select(self) -> Selection:
         view, nodes, packer = self._view, self._view.state.nodes, self._packer
-        begun = self._optional & nodes.named(fenced_for(view, Purpose.EMPTY))
+        begun = self._optional & nodes.named(names_fenced_for(view, Purpose.EMPTY))
         # Finish one set before choosing another, or the nodes that it fills would be emptied next.
-        chosen = begun | (self._optional & nodes.named(fenced_for(view, Purpose.LATER)))
+        chosen = begun | (self._optional & nodes.named(names_fenced_for(view, Purpose.LATER)))
         optional = chosen if chosen.any() else self._optional
         moves = np.array([len(self._movers.get(name, ())) for name in nodes.names], dtype=np.int64)
         survive = self._args.survive
