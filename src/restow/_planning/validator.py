@@ -21,6 +21,7 @@ from restow._planning.gates.start_first import declined
 from restow._planning.landing.comeback import is_recreated
 from restow._planning.landing.prediction import Landing
 from restow._planning.landing.replacement import next_shape
+from restow._planning.landing.ties import Ties
 from restow._planning.later import LaterMoves
 from restow._planning.memory import Memory
 from restow._planning.options import PlanOptions
@@ -43,6 +44,7 @@ class Step(NamedTuple):
     new_batch: bool = False  # the open batch must end first
     reopens: bool = False  # and the fences that steered the earlier batches must be lifted
     later: bool = False  # it must wait for another wave
+    booking: Booking | None = None  # set if the rehearsal's own booking stands
 
 
 class Validator:
@@ -86,6 +88,7 @@ class Validator:
                 state.set_terminating(pod)
         reservations = self.reservations = Reservations(self._facts)
         self.batches = Batches(self._facts, trust, reservations)
+        self._ties = Ties(state, self._facts.schedulers)
         self.later = LaterMoves(self._facts, memory, self.fences, len(self._strategies))
         for pod in released_pods(state):  # Its eviction is due, as a booked pod's is.
             state.set_terminating(pod)
@@ -96,7 +99,7 @@ class Validator:
                 reservations.reserve(due, node)
 
     def judge(self, proposal: Proposal, by: ActiveStrategy) -> list[Step] | Obstacle:
-        """Pass all of a proposal's moves, or none. The state is left as it was."""
+        """Pass all of a proposal's moves, or none. Only steps with a `booking` change the state."""
         if proposal.pinned:
             return Obstacle(proposal.pinned, _NOT_EVICTABLE)
         if len(proposal.complaints) == 1:
@@ -110,7 +113,9 @@ class Validator:
                 if (refusal := self._screen(complaint, by)) and not refusal.waits:
                     return Obstacle(complaint.pod, refusal)
             attempt = partial(self._rehearse, proposal, by)
-        outcome = self.fences.judge(proposal, attempt)
+        with self._state.trial() as trial:
+            outcome = self.fences.judge(proposal, attempt)
+            trial.keep = isinstance(outcome, list) and any(step.booking for step in outcome)
         if isinstance(outcome, Obstacle) and proposal.in_turn:
             waits = outcome.refusal.waits or self._memory.moves_hold_room()
             return Obstacle(outcome.pod, outcome.refusal._replace(waits=waits))
@@ -130,6 +135,10 @@ class Validator:
         proposed, forced = self._proposed(step.complaint, by), self._options.shuts_down_vms
         made = book(proposed, step.landing, number, proposal.goal, fences, shuts_down_vms=forced)
         self.fences.note_booked(made.move.booked_on)
+        places = made.move.landing if step.later else self._ties.landing(made)
+        if places is not made.move.landing:
+            made = dataclasses.replace(made, move=dataclasses.replace(made.move, landing=places))
+        batches.end_if_full()
         return dataclasses.replace(made, reopened=reopened) if reopened else made
 
     def keep_for_later(self, step: Step, by: ActiveStrategy, proposal: Proposal) -> None:
@@ -215,19 +224,21 @@ class Validator:
         return [step]
 
     def _rehearse(self, proposal: Proposal, by: ActiveStrategy) -> list[Step] | Obstacle:
-        """Play a proposal's moves out in as many waves as budgets and pace demand; undo them."""
+        """Play a proposal's moves out in as many waves as budgets and pace demand.
+
+        If only this wave's moves had to be played, their bookings stand. Otherwise all is undone.
+        """
         steps: list[Step] = []
         complaints, later, taken = proposal.complaints, False, self._room_takers(proposal)
         earlier = self.later.rehearsed(proposal)
-        with self._state.trial():
+        with self._state.trial() as trial:
             while complaints:
                 bookings: list[Booking] = []
                 waiting: list[tuple[Complaint, Refusal]] = []
                 for complaint, verdict in self._judged(complaints, proposal, by, later=later):
                     if isinstance(verdict, Step):
                         steps.append(verdict._replace(later=later))
-                        bookings.append(self.book(verdict, by, proposal))
-                        self.batches.end_if_full()
+                        bookings.append(self.book(steps[-1], by, proposal))
                         if self._room_takers(proposal) > taken:
                             return steps  # The other moves would now be for nothing.
                     elif verdict.waits or (proposal.in_turn and (bookings or waiting)):
@@ -238,14 +249,20 @@ class Validator:
                     self.later.note_waiting(proposal, waiting)
                 elif not bookings:
                     return Obstacle(waiting[0][0].pod, waiting[0][1])
-                complaints, later = [complaint for complaint, _ in waiting], True
+                complaints = [complaint for complaint, _ in waiting]
                 if all(
                     it.pod.key in earlier or self.later.is_vouched_for(it.pod, proposal)
                     for it in complaints
                 ):
+                    if bookings and not later:
+                        trial.keep = True
+                        steps = [
+                            a._replace(booking=b) for a, b in zip(steps, bookings, strict=True)
+                        ]
                     landings = ((it, Landing(None, earlier.get(it.pod.key))) for it in complaints)
                     steps += (Step(*each, later=True) for each in landings)
                     break
+                later = True
                 self.batches.end()
                 for booking in bookings:
                     assume_ended(self._facts, booking)

@@ -9,7 +9,6 @@ from restow._cluster.pod import Pod
 from restow._planning.active_strategy import ActiveStrategy
 from restow._planning.booking import Booking
 from restow._planning.facts import Facts
-from restow._planning.landing.ties import Ties
 from restow._planning.memory import Held, Memory
 from restow._planning.plan import Cause, Fences, Obstacle, Refusal
 from restow._planning.validator import Step, Validator
@@ -37,7 +36,6 @@ class Wave:
         self._state, self._memory, self._validator = facts.state, memory, validator
         self._strategies = {each.author: each for each in strategies}
         self._has_limits = facts.policy.limits != Limits()
-        self._ties = Ties(facts.state, facts.schedulers)
         self._goals: set[Goal] = set()  # those that go ahead
         self._later: set[Pod] = set()  # pods that a proposal moves in a later wave
         self._promised: set[Pod] = set()
@@ -159,13 +157,7 @@ class Wave:
             validator.keep_for_later(step, by, proposal)
             self._later.add(pod)
             return
-        booking = validator.book(step, by, proposal)
-        places = self._ties.landing(booking.move, pod, booking.replacement)
-        if places is not booking.move.landing:
-            move = dataclasses.replace(booking.move, landing=places)
-            booking = dataclasses.replace(booking, move=move)
-        validator.batches.end_if_full()
-        self.bookings.append(booking)
+        self.bookings.append(step.booking or validator.book(step, by, proposal))
         self.held.pop(pod.key, None)
         # Another wave will follow this one, so its holds are not the last word.
         self._memory.waiting.wave_has_moves, self._memory.waiting.explaining = True, False

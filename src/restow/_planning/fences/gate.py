@@ -53,7 +53,8 @@ class FenceGate:
     def judge(self, proposal: Proposal, attempt: Callable[[], _T | Obstacle]) -> _T | Obstacle:
         """Try a proposal behind its fences or, where none are allowed, without them.
 
-        If fences would then have cured a refusal, the last wave's hold says so.
+        If fences would then have cured a refusal, the last wave's hold says so. Call it in a trial,
+        since the proposal's fences stay up.
         """
         if self.allowed:
             return self._behind(proposal, attempt)
@@ -68,7 +69,8 @@ class FenceGate:
         if not single and self._memory.waiting.explaining and refusal.cause in _CURABLE:
             self.allowed = True
             try:
-                curable = not isinstance(self._behind(proposal, attempt), Obstacle)
+                with self._state.trial():
+                    curable = not isinstance(self._behind(proposal, attempt), Obstacle)
             finally:
                 self.allowed = False
         if not curable:
@@ -199,9 +201,8 @@ class FenceGate:
         needed = self._asked_by(proposal).get(proposal.goal.node) if proposal.goal else None
         if needed and (refusal := self._objection(needed)):
             return Obstacle(proposal.complaints[0].pod, refusal)
-        with self._state.trial():
-            self._own(proposal)
-            return attempt()
+        self._own(proposal)
+        return attempt()
 
     def _own(self, proposal: Proposal) -> Fences:
         """Raise a proposal's own fences. Hundreds of proposals may ask for the same ones."""

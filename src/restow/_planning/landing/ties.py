@@ -4,7 +4,6 @@ The earlier pod was booked on one of its equally good nodes, but the scheduler p
 at random. So the later pod is tried once more, with the earlier one on another of those nodes.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from itertools import chain, islice
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
+from restow._planning.booking import Booking
 from restow._planning.landing.departure import departure
 from restow._planning.plan import How, Move, Place, Places, blend, nodes_of
 from restow._scheduler_model.placing import Placer
@@ -26,17 +26,19 @@ class Ties:
     def __init__(self, state: ClusterState, schedulers: Schedulers) -> None:
         self._state, self._placer = state, Placer(schedulers)
         # Each booked replacement that may land elsewhere, with its nodes and chances, latest first.
-        self._open: deque[tuple[Pod, frozenset[str], Sequence[Place]]] = deque(maxlen=_TIES_KEPT)
+        self._open: tuple[tuple[Pod, frozenset[str], Sequence[Place]], ...] = ()
 
-    def landing(self, move: Move, pod: Pod, replacement: Pod | None) -> Sequence[Place]:
+    def landing(self, booking: Booking) -> Sequence[Place]:
         """Return the chances of a move that has just been booked, allowing for earlier ties."""
+        move, pod, replacement = booking.move, booking.pod, booking.replacement
         places = move.landing
         if replacement is None or move.cure_chance is None:
             return places
         if self._open and places[0].chance >= _SURE:
             places = self._if_a_tie_differs(move, pod, replacement)
         if (nodes := nodes_of(places)) - {replacement.node}:
-            self._open.appendleft((replacement, nodes, places))
+            earlier = self._open[: _TIES_KEPT - 1]
+            self._state.assign(self, "_open", ((replacement, nodes, places), *earlier))
         return places
 
     def _if_a_tie_differs(self, move: Move, pod: Pod, replacement: Pod) -> Sequence[Place]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from restow._cluster.columns import Mask, NodeColumns, Vector
 from restow._cluster.pod import Pod
+from restow._cluster.values import Recent
 from restow._stored.fence import Purpose, set_fences
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, Assignment, PackedPod, has_room
@@ -46,6 +47,7 @@ class KeptRoom:
         self._moved = self._given_up.copy()
         self._seen: tuple[object, int] = None, 0  # the occupancy and revision that `_moved` is of
         self._latest: tuple[object, Mask] | None = None
+        self._sums = Recent(1)
         self._was_waiting = ~self._given_up  # at the last repair
 
     def give_up(self, name: str) -> None:
@@ -62,24 +64,34 @@ class KeptRoom:
 
     def room_for(self, pod: Pod, receivers: Mask) -> Mask:
         """Return the nodes that can take the pod within the target and leave the rest room."""
-        view, assignment = self._view, self._assignment
+        view = self._view
         need = self._meter.need(view.replacement(pod))
-        free = np.where(receivers, self._meter.free(), -1)
-        within = has_room(free, need)
+        free = self._meter.free()
+        within = receivers & has_room(free, need)
         if view.state.nodes.names is not self._names:
             self._renumber(view.state.nodes)
-        # Most often there is room for it even if the pods that wait all keep their nodes.
         if not (waiting := self._yet_to_move()).any():
             return within
-        at, needs = assignment.at[waiting], assignment.needs[:, waiting]
-        held = np.array([np.bincount(at, row, len(within)) for row in needs])
-        if (has_room(free - held, need) == within).all():
+        # Most often there is room for it even if the pods that wait all keep their nodes.
+        hosts, held = self._held(waiting)
+        if not (within.take(hosts) > has_room(free.take(hosts, axis=1) - held, need)).any():
             return within
+        free = np.where(receivers, free, -1)
         # A move that is judged again for the next batch has the same answer.
         question = pod, free.tobytes(), waiting.tobytes()
         if self._latest is None or self._latest[0] != question:
             self._latest = question, self._spare_for(pod, need, free, waiting)
         return self._latest[1]
+
+    def _held(self, waiting: Mask) -> tuple[Vector, Amounts]:
+        """Return the nodes that are assigned to these pods, and the room that they take on each."""
+        at, needs = self._assignment.at, self._assignment.needs
+
+        def add_up() -> tuple[Vector, Amounts]:
+            hosts, places = np.unique(at[waiting], return_inverse=True)
+            return hosts, np.array([np.bincount(places, row) for row in needs[:, waiting]])
+
+        return self._sums.get((at.tobytes(), waiting.tobytes()), add_up)
 
     def _spare_for(self, pod: Pod, need: Amounts, free: Amounts, waiting: Mask) -> Mask:
         view, assignment, within = self._view, self._assignment, has_room(free, need)

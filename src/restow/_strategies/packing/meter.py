@@ -69,7 +69,8 @@ class Meter:
         for row, name in enumerate(self.requested):
             if room.is_backed(self._state, name) and name not in self._target:
                 free[row] = room.free(self._state, name)
-        return np.vstack([free, *(room.free(self._state, kind) for kind in self._devices)])
+        devices = [room.free(self._state, kind) for kind in self._devices]
+        return np.vstack([free, *devices]) if devices else free
 
     def describe(self, row: int) -> str:
         """Word the bound on one row, as in `85% of its cpu requested`."""
