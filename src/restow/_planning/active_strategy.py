@@ -1,6 +1,6 @@
 """One strategy of one profile at work in a cycle, and the view that it is given."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import filterfalse
 
 from restow._cluster.columns import Mask
@@ -82,6 +82,9 @@ class _ProfileView(View):
 
     def due(self, pods: Iterable[Pod]) -> Iterator[Pod]:
         return filterfalse(self._memory.waiting.must_wait_again, self.unparked(pods))
+
+    def keep_waiting(self, pods: Collection[Pod]) -> bool:
+        return self._memory.waiting.all_must_wait_again(pods)
 
     def is_refused(self, pod: Pod) -> bool:
         """Whether this wave may pass over the pod, because it would surely be refused again."""

@@ -185,8 +185,8 @@ class Batches:
         return _Headroom(_size(shape), count, count)
 
     def _copies(self, pod: Pod, shape: Shape, usable: Mask) -> int:
-        asked = [(name, amount) for name, amount in shape.requests.items() if amount]
-        fit = [self._reservations.spare(pod, name)[usable] // amount for name, amount in asked]
+        asked, among = (it for it in shape.requests.items() if it[1]), usable.nonzero()[0]
+        fit = [self._reservations.spare(pod, name).take(among) // amount for name, amount in asked]
         return int(np.maximum(reduce(np.minimum, fit), 1).sum())
 
     def _interferes(self, shape: Shape) -> bool:

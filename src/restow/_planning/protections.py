@@ -7,7 +7,7 @@ from restow._base.clock import format_duration, parse_duration
 from restow._cluster.neighbours import ANY, DO_NOT_DISRUPT, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT
 from restow._cluster.pod import Pod
 from restow._cluster.selectors import EVERYTHING, LabelSelector, Selector
-from restow._cluster.shape import Shape
+from restow._cluster.shape import NO_ANNOTATIONS, Shape
 from restow._cluster.state import ClusterState
 from restow._cluster.storage import Claim
 from restow._cluster.wire import Owner
@@ -126,8 +126,8 @@ class Protections:
         least = self._evictor.min_pod_age
         if least is not None and (running_for is None or running_for < least):
             yield f"it has run for less than minPodAge, {format_duration(least)}"
-        if self._settings.honor_autoscaler_annotations and not pod.finished:
-            notes = pod.shape.annotations
+        notes, honors = pod.shape.annotations, self._settings.honor_autoscaler_annotations
+        if honors and notes != NO_ANNOTATIONS and not pod.finished:
             for mark in ANY.never_evicted:
                 if mark.accepts(value := notes.get(mark.key)):
                     yield f"it is annotated {mark.key.rpartition('/')[2]}: {value}"

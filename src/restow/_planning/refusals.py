@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restow._cluster.columns import Mask
+from restow._cluster.columns import Mask, NodeColumns
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -34,10 +34,12 @@ def with_room(state: ClusterState, shape: Shape, among: Mask) -> Mask:
 
 
 class _Check(NamedTuple):
-    """The nodes that could take a kind of pod at one moment: at most two are listed."""
+    """Whether any node could take a kind of pod, as the nodes and their pods were at one moment."""
 
-    moment: Hashable
-    nodes: frozenset[str]
+    nodes: NodeColumns
+    revision: int
+    takers: int  # how many could
+    first: str  # the name of one of them
 
 
 class Refusals:
@@ -60,7 +62,7 @@ class Refusals:
     def note_roomless(self, complaint: Complaint, shape: Shape) -> None:
         """Remember that no node which would cure a complaint has room for the next pod."""
         if self._enabled and complaint.cure_key is not None:
-            values = complaint.cure_key, shape.requests, shape.tolerations, shape.node_rule
+            values = complaint.cure_key, shape.footprint, shape.tolerations, shape.node_rule
             if values not in self._keys:
                 self._keys[values] = len(self._examples)
                 self._examples.append((complaint, shape))
@@ -71,12 +73,12 @@ class Refusals:
         if (key := self._roomless.get(pod)) is None:
             return pod in self._for_good
         state, check = self._state, self._checks.get(key)
-        moment = state.nodes, state.occupancy.revision
-        if check is None or check.moment != moment:
+        nodes, revision = state.nodes, state.occupancy.revision
+        if check is None or check.revision != revision or check.nodes is not nodes:
             complaint, shape = self._examples[key]
-            roomy = open_cures(state, shape, complaint.cures(state.nodes))
+            roomy = open_cures(state, shape, complaint.cures(nodes))
             if np.count_nonzero(roomy):
                 roomy = with_room(state, shape, roomy)
-            names = frozenset(state.nodes.names[at] for at in roomy.nonzero()[0][:2])
-            check = self._checks[key] = _Check(moment, names)
-        return not check.nodes or check.nodes == {pod.node}
+            takers, first = int(np.count_nonzero(roomy)), nodes.names[roomy.argmax()]
+            check = self._checks[key] = _Check(nodes, revision, takers, first)
+        return check.takers == 0 or (check.takers == 1 and check.first == pod.node)

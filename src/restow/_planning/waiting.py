@@ -4,7 +4,7 @@ A wave that explains its holds passes over nothing, and only such a wave can end
 """
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from restow._cluster.pod import Pod
 from restow._planning.plan import Author, Cause, Refusal
@@ -49,4 +49,10 @@ class Waiting:
         """Whether the pod's queue has had its turn in this wave. If so, it counts as waiting."""
         if waits := self._queues.get(pod, self) in self._closed:
             self.pods.add(pod)
+        return waits
+
+    def all_must_wait_again(self, pods: Collection[Pod]) -> bool:
+        """Like `must_wait_again`, for all of these pods or none."""
+        if waits := self._closed.issuperset(self._queues.get(pod, self) for pod in pods):
+            self.pods.update(pods)
         return waits

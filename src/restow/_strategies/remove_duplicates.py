@@ -77,7 +77,10 @@ class _Duplicates(Survey):
     def objects_to(self, pod: Pod) -> Mask | None:
         if not self._rule.covers(pod.shape):
             return None
-        counts, nodes = self._counts(_group_of(pod.shape)), int(self._usable(pod.shape).sum())
+        counts, nodes = (
+            self._counts(_group_of(pod.shape)),
+            np.count_nonzero(self._usable(pod.shape)),
+        )
         if nodes < 2:
             return None
         allowance = self._share(counts, nodes)
@@ -88,7 +91,9 @@ class _Duplicates(Survey):
             return 0
         counts = self._counts(_group_of(pod.shape))
         here = int(counts[self._view.place(pod)])
-        return here > 1 and here > self._share(counts, max(1, int(self._usable(pod.shape).sum())))
+        return here > 1 and here > self._share(
+            counts, max(1, np.count_nonzero(self._usable(pod.shape)))
+        )
 
     def _is_spread_out(self, group: _Group) -> bool:
         occupancy, (earlier, revision) = self._view.state.occupancy, self._seen
@@ -120,12 +125,12 @@ class _Duplicates(Survey):
         view = self._view
         shapes = {pod.shape for pods in by_node.values() if len(pods) > 1 for pod in pods}
         usable = view.state.nodes.nowhere
-        for shape in {(it.node_rule, it.tolerations, it.requests): it for it in shapes}.values():
-            if (own := self._usable(shape)).sum() > 1:
+        for shape in {(it.node_rule, it.tolerations, it.footprint): it for it in shapes}.values():
+            if np.count_nonzero(own := self._usable(shape)) > 1:
                 usable = usable | own
         if not usable.any():
             return
-        size, nodes = sum(map(len, by_node.values())), int(usable.sum())
+        size, nodes = sum(map(len, by_node.values())), np.count_nonzero(usable)
         allowance = -(-size // nodes)
         crowded = (name for name, pods in by_node.items() if len(pods) > allowance)
         for name in sorted(crowded, key=lambda name: (-len(by_node[name]), name)):
@@ -154,14 +159,16 @@ class _Duplicates(Survey):
         return counts < min(int(counts[source]) - 1, self._share(counts, nodes))
 
     def _share(self, counts: Vector, nodes: int) -> int:
-        return -(-int(counts.sum(where=self._view.listed)) // nodes)
+        return -(-int(counts @ self._view.listed) // nodes)
 
     def _usable(self, shape: Shape) -> Mask:
         """Return the nodes that could hold such a pod if they were empty."""
         nodes, asked = self._view.state.nodes.unfenced, shape.requests
-        allowed = nodes.admitting(shape.node_rule) & nodes.tolerated_by(shape.tolerations)
-        large_enough: Mask = nodes.cached(
-            ("large enough", asked),
-            lambda: np.all([nodes.allocatable(name) >= asked[name] for name in asked], axis=0),
-        )
-        return self._view.listed & allowed & large_enough
+
+        def find() -> Mask:
+            allowed = nodes.admitting(shape.node_rule) & nodes.tolerated_by(shape.tolerations)
+            large_enough = np.all([nodes.allocatable(it) >= asked[it] for it in asked], axis=0)
+            return np.asarray(self._view.listed & allowed & large_enough)
+
+        rules = self._view.node_selector, shape.node_rule, shape.tolerations, shape.footprint
+        return nodes.cached(("usable when empty", *rules), find)

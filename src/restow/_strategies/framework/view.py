@@ -1,7 +1,7 @@
 """What a strategy sees of a cycle: the working state, the clock, and the planner's answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import groupby
 from typing import TypeVar
 
@@ -83,6 +83,10 @@ class View(ABC):
 
         Any move can change the answer of either method, so take one pod at a time.
         """
+
+    @abstractmethod
+    def keep_waiting(self, pods: Collection[Pod]) -> bool:
+        """If all of these pods would surely be told to wait, count them as waiting, and say so."""
 
     @abstractmethod
     def protected(self, pod: Pod) -> bool:

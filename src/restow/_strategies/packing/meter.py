@@ -7,6 +7,7 @@ import numpy as np
 from restow._cluster.load.source import LoadApi
 from restow._cluster.pod import Pod
 from restow._cluster.quantity import CPU, MEMORY
+from restow._cluster.requests import Footprint
 from restow._cluster.values import Resources
 from restow._scheduler_model.devices import room
 from restow._strategies.framework.view import View
@@ -38,7 +39,7 @@ class Meter:
         self.used = (CPU, MEMORY) if self._load else ()
         kinds = {it for pod in claiming for it in room.asked(state, pod) if not isinstance(it, str)}
         self._devices = sorted(kinds, key=repr)
-        self._needs: dict[tuple[Resources, tuple[int, ...]], Amounts] = {}
+        self._needs: dict[tuple[Footprint, tuple[int, ...]], Amounts] = {}
 
     def use_of(self, pod: Pod) -> tuple[int, ...]:
         """Return the most that the pod may use of each measured resource."""
@@ -49,7 +50,7 @@ class Meter:
         """Return the column that a pod takes. Equal pods share one, so it must not be changed."""
         asked = room.asked(self._state, replacement) if self._devices else {}
         others = *self.use_of(replacement), *(asked.get(kind, 0) for kind in self._devices)
-        key = (requests := replacement.shape.requests), others
+        key, requests = (replacement.shape.footprint, others), replacement.shape.requests
         if key not in self._needs:
             amounts = [*(requests.get(name, 0) for name in self.requested), *others]
             self._needs[key] = np.array(amounts, dtype=np.float64)[:, None]

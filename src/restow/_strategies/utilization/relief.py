@@ -5,7 +5,7 @@ start. So one new node is filled to the target, and not just until it is no long
 """
 
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
@@ -76,20 +76,21 @@ class Relief(Survey):
         self.active = max(0, args.more_idle_nodes_than) < self._idle_nodes < int(judged.sum())
         by_size = self.active and gauge.measure == "requests"
         self._large_from = _size_bounds(view, self.target.keys() - {PODS}) if by_size else {}
+        # By node and round: how the node's pods stood, and those that were offered and had to wait.
+        self._offers: dict[Hashable, tuple[object, list[Pod]]] = {}
 
     def complaints(self) -> Iterator[Complaint]:
         if not self.active:
             return
-        for is_large in self._rounds():
-            larger_pod_waits = False
-            for complaint in self._relieve_all(is_large):
-                yield complaint
-                larger_pod_waits |= complaint.waits and self.view.wave_has_moves
+        for bounds in self._rounds():
+            larger_pod_waits = yield from self._relieve_all(bounds)
             if larger_pod_waits:
                 return
 
-    def _rounds(self) -> Iterator[Callable[[Pod], bool]]:
-        """Yield a test for each round over the nodes. The last one lets every pod through.
+    def _rounds(self) -> list[dict[str, int]]:
+        """List, for each round over the nodes, the requests from which a pod may take part.
+
+        The last round has no such bounds.
 
         The scheduler fills all idle nodes evenly. Where room is scarce, small pods would leave none
         with room for a large one, and several would have to go in its place. So the large go first.
@@ -101,11 +102,11 @@ class Relief(Survey):
                 for each, least in zip(rounds, bounds, strict=True):
                     if least <= spare.max(initial=0):
                         each[name] = least
-        yield from (partial(self._reaches_any, each) for each in rounds if each)
-        yield lambda pod: True
+        return [*filter(None, rounds), {}]
 
-    def _reaches_any(self, bounds: Mapping[str, int], pod: Pod) -> bool:
-        return any(self.gauge.weight(pod, name) >= least for name, least in bounds.items())
+    def _is_large(self, bounds: Mapping[str, int], pod: Pod) -> bool:
+        weight = self.gauge.weight
+        return not bounds or any(weight(pod, name) >= least for name, least in bounds.items())
 
     def _spare_and_excess(self, resource: str) -> tuple[Vector, int]:
         """Return each open node's room below the target, and the sum of what is above it."""
@@ -114,17 +115,32 @@ class Relief(Survey):
         usable = nodes.ready & open_to(nodes, ()) & (gauge.room(resource) > 0)
         return spare[usable & (spare > 0)], -int(spare[self.view.listed & (spare < 0)].sum())
 
-    def _relieve_all(self, is_large: Callable[[Pod], bool]) -> Iterator[Complaint]:
-        gauge, view = self.gauge, self.view
-        over = np.flatnonzero(view.listed & gauge.above(self.target))
-        excess = [gauge.percent(name)[over] - to for name, to in self.target.items()]
-        for at in over[np.argsort(-np.max(excess, axis=0), kind="stable")].tolist():
+    def _relieve_all(self, bounds: Mapping[str, int]) -> Generator[Complaint, None, bool]:
+        """Make one round over the nodes, and say whether a pod waits for a wave that will come."""
+        gauge, view, is_large = self.gauge, self.view, partial(self._is_large, bounds)
+        over, waits = np.flatnonzero(view.listed & gauge.above(self.target)), False
+        excess = np.array([gauge.percent(name)[over] - to for name, to in self.target.items()])
+        for at in over[np.argsort(-excess.max(axis=0), kind="stable")].tolist():
             # In late waves nearly every pod has been refused, so that is the first thing to ask.
-            open_still = view.unparked(view.state.pods_on(view.state.nodes.names[at]))
-            if any(pod.live and is_large(pod) and self.args.may_move(pod) for pod in open_still):
-                pods = self.candidates(at)
-                if not all(map(view.waits, pods)):
-                    yield from self.relieve(at, pods, is_large)
+            there = list(view.state.pods_on(view.state.nodes.names[at]))
+            open_still = list(view.unparked([pod for pod in there if not pod.planned]))
+            if not any(is_large(it) and it.live and self.args.may_move(it) for it in open_still):
+                continue
+            # Where nothing has changed, the same pods would be offered, only to wait again.
+            key, scene = (at, *bounds.items()), (there, open_still, [*filter(view.waits, there)])
+            earlier, offered = self._offers.get(key, (None, []))
+            if earlier == scene and view.keep_waiting(offered):
+                waits |= bool(offered) and view.wave_has_moves
+                continue
+            offered, all_wait, pods = [], True, self.candidates(at)
+            for complaint in () if all(map(view.waits, pods)) else self.relieve(at, pods, is_large):
+                yield complaint
+                offered.append(complaint.pod)
+                all_wait &= complaint.waits
+                waits |= complaint.waits and view.wave_has_moves
+            if all_wait and gauge.measure == "requests":
+                self._offers[key] = scene, offered
+        return waits
 
     def objects_to(self, pod: Pod) -> Mask | None:
         gauge, at = self.gauge, self.view.place(pod)
