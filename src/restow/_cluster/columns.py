@@ -129,23 +129,39 @@ class NodeColumns:
         if not self.fence_taints:
             return self.nowhere
         if test not in self._fenced:
-            self._fenced[test] = self.where(lambda it: bool(it.fence_mark and test(it.fence_mark)))
+            marks = ((at, self.records[at].fence_mark) for at in self.fence_taints)
+            self._fenced[test] = self.named(self.names[at] for at, it in marks if it and test(it))
         return self._fenced[test]
 
     def refenced(self, changed: Sequence[Node]) -> "NodeColumns":
         """Copy the columns with these nodes replaced. They may differ only in their fence."""
         other = self._with_fences(self.fence_taints.copy())
         other.records = list(self.records)
-        other._fenced = {test: mask.copy() for test, mask in self._fenced.items()}
-        for node in changed:
-            other.records[at := self.index[node.name]] = node
+        places = [self.index[node.name] for node in changed]
+        for at, node in zip(places, changed, strict=True):
+            other.records[at] = node
             if node.fence_mark:
                 other.fence_taints[at] = node.fence_mark.taint
             else:
                 other.fence_taints.pop(at, None)
-            for test, mask in other._fenced.items():
-                mask[at] = node.fence_mark is not None and test(node.fence_mark)
+        for test, earlier in self._fenced.items():
+            mask = other._fenced[test] = earlier.copy()
+            mask[places] = [it.fence_mark is not None and test(it.fence_mark) for it in changed]
         return other
+
+    def without_fences(self, test: FenceTest) -> "NodeColumns":
+        """Like `unfenced`, for only the fences that pass a test. The records keep theirs."""
+        if not (lifted := self.fenced(test)).any():
+            return self
+
+        def lift() -> NodeColumns:
+            other = self._with_fences(self.fence_taints.copy())
+            for at in lifted.nonzero()[0].tolist():
+                del other.fence_taints[at]
+            other._fenced = {each: mask & ~lifted for each, mask in self._fenced.items()}
+            return other
+
+        return self.cached_with_fences(("without fences", test), lift)
 
     def restated(self, node: Node) -> "NodeColumns | None":
         """Copy the columns with a node replaced, if only its taints, cordon or readiness differ."""

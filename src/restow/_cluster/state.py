@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from restow._base.errors import RestowError
 from restow._cluster.cohorts import Cohorts, Query
-from restow._cluster.columns import NodeColumns, Vector
+from restow._cluster.columns import FenceTest, NodeColumns, Vector
 from restow._cluster.controller import Controller
 from restow._cluster.devices.claims import CLAIM
 from restow._cluster.devices.use import ASSUMED, DeviceUse
@@ -109,16 +109,23 @@ class ClusterState:
         named = (nodes.records[nodes.index[name]] for name in fences if name in nodes.index)
         if earlier := [node for node in named if node.fence_mark != fences[node.name]]:
             changed = [replace(node, fence_mark=fences[node.name]) for node in earlier]
-            self._records["Node"][""].update({node.name: node for node in changed})
+            self._replace_nodes(changed)
             self._set_columns(nodes.refenced(changed))
+            self.on_rollback(ClusterState._replace_nodes, self, earlier)
+
+    @contextmanager
+    def ignoring_fences(self, test: FenceTest) -> Iterator[None]:
+        """Open a trial in which the scheduler's model sees no fence that passes the test."""
+        with self.trial():
             self.revisions["Node"] += 1
-            marks = {node.name: node.fence_mark for node in earlier}
-            self.on_rollback(ClusterState.mark_fences, self, marks)
+            self._set_columns(self.nodes.without_fences(test))
+            yield
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:
         """Undo on exit whatever changed inside. Trials nest."""
-        outer, trial, columns = self._undo, Trial(), self._columns
+        outer, trial = self._undo, Trial()
+        columns, node_revision = self._columns, self.revisions["Node"]
         undo = self._undo = []
         try:
             yield trial
@@ -127,7 +134,7 @@ class ClusterState:
             if not trial.keep:
                 while undo:
                     operator.call(*undo.pop())
-                if columns and self._columns is not columns:
+                if self.revisions["Node"] != node_revision:
                     self._set_columns(columns)  # They are right again, and have their caches.
             elif outer is not None:
                 outer.extend(undo)
@@ -266,6 +273,10 @@ class ClusterState:
     def _selecting(self, kind: str, of_type: type[_R], shape: Shape) -> list[_R]:
         keys = sorted(self._selectors[kind].selecting(shape.namespace, shape.labels))
         return [record for key in keys if (record := self.get(kind, of_type, *key))]
+
+    def _replace_nodes(self, nodes: list[Node]) -> None:
+        self._records["Node"][""].update({node.name: node for node in nodes})
+        self.revisions["Node"] += 1
 
     def _set_columns(self, columns: NodeColumns | None) -> None:
         self._columns = columns

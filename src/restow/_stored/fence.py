@@ -99,12 +99,13 @@ def fences_of(nodes: NodeColumns) -> dict[int, Fence]:
 
 def fenced_for(nodes: NodeColumns, purpose: Purpose) -> list[int]:
     """Return the index of each node that is fenced for this purpose."""
-    found: list[int] = nodes.fenced(_serves(purpose)).nonzero()[0].tolist()
+    found: list[int] = nodes.fenced(serves(purpose)).nonzero()[0].tolist()
     return found
 
 
 @cache
-def _serves(purpose: Purpose) -> FenceTest:
+def serves(purpose: Purpose) -> FenceTest:
+    """Return the test of whether a fence has this purpose."""
     return lambda mark: _read(mark).purpose is purpose
 
 

@@ -79,7 +79,7 @@ class _Duplicates(Survey):
             return None
         counts, nodes = (
             self._counts(_group_of(pod.shape)),
-            np.count_nonzero(self._usable(pod.shape)),
+            int(np.count_nonzero(self._usable(pod.shape))),
         )
         if nodes < 2:
             return None
@@ -92,7 +92,7 @@ class _Duplicates(Survey):
         counts = self._counts(_group_of(pod.shape))
         here = int(counts[self._view.place(pod)])
         return here > 1 and here > self._share(
-            counts, max(1, np.count_nonzero(self._usable(pod.shape)))
+            counts, max(1, int(np.count_nonzero(self._usable(pod.shape))))
         )
 
     def _is_spread_out(self, group: _Group) -> bool:
@@ -130,7 +130,7 @@ class _Duplicates(Survey):
                 usable = usable | own
         if not usable.any():
             return
-        size, nodes = sum(map(len, by_node.values())), np.count_nonzero(usable)
+        size, nodes = sum(map(len, by_node.values())), int(np.count_nonzero(usable))
         allowance = -(-size // nodes)
         crowded = (name for name, pods in by_node.items() if len(pods) > allowance)
         for name in sorted(crowded, key=lambda name: (-len(by_node[name]), name)):

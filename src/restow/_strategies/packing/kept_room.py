@@ -11,14 +11,15 @@ import numpy as np
 from restow._cluster.columns import Mask, NodeColumns, Vector
 from restow._cluster.pod import Pod
 from restow._cluster.values import Recent
-from restow._stored.fence import Purpose, set_fences
+from restow._stored.fence import Purpose, serves
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, Assignment, PackedPod, has_room
-from restow._strategies.packing.candidates import names_fenced_for
 from restow._strategies.packing.packer import Packer, destinations, follows_others
 
 # How many times all pods may be reassigned when a repair fails. Each costs a small packing.
 _FRESH_STARTS = 100
+# The fences that steer other moves will be gone by the time that a waiting pod moves.
+_STEERS = serves(Purpose.MOVE)
 
 
 class KeptRoom:
@@ -108,8 +109,7 @@ class KeptRoom:
             spare[node] = assignment.make_room(free, need, node, keep=False)
         if not (within & ~spare).any():
             return within
-        with view.state.trial():
-            self._lift_move_fences()
+        with view.state.ignoring_fences(_STEERS):
             return spare & within if (spare & within & destinations(view, pod)).any() else within
 
     def _repair(self, free: Amounts, waiting: Mask) -> None:
@@ -179,8 +179,7 @@ class KeptRoom:
         left, earlier, movable = free.copy(), assignment.at.copy(), assignment.movable.copy()
         np.add.at(left.T, assignment.at[numbers], assignment.needs.T[numbers])
         assignment.movable[numbers] = False
-        with view.state.trial():
-            self._lift_move_fences()
+        with view.state.ignoring_fences(_STEERS):
             for number in numbers.tolist():
                 if not self._assign(number, left, afresh=afresh):
                     assignment.at, assignment.movable = earlier, movable
@@ -205,10 +204,6 @@ class KeptRoom:
         if self._inter_pod[number]:
             view.placer.bind(view.replacement(pod), self._names[found], view.state)
         return True
-
-    def _lift_move_fences(self) -> None:
-        """Lift, in a trial, the fences that steer other moves. They will be gone by then."""
-        set_fences(self._view.state, dict.fromkeys(names_fenced_for(self._view, Purpose.MOVE)))
 
     def _renumber(self, nodes: NodeColumns) -> None:
         """Translate node indexes after nodes have joined or left the cluster."""

@@ -66,7 +66,9 @@ class Meter:
             ]
         key = "packing bounds", *self._target.items(), *self.requested, self.used, share
         most = self._state.nodes.cached(key, lambda: self._most(share))
-        free = np.asarray(most - np.array(taken).reshape(most.shape))
+        free = np.empty_like(most)
+        for row, amounts in enumerate(taken):
+            np.subtract(most[row], amounts, out=free[row])
         for row, name in enumerate(self.requested):
             if room.is_backed(self._state, name) and name not in self._target:
                 free[row] = room.free(self._state, name)
