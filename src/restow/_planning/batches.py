@@ -41,6 +41,8 @@ class _Headroom(NamedTuple):
     size: _Size
     nodes: int
     copies: int
+    # Set if hard rules bind it to its own replicas. Each of those may then close a node to it.
+    repelled_by: Shape | None = None
 
     def largest_batch(self, rival: _Size) -> int:
         """The most moves that its batch may have, if each other one is a pod of this size.
@@ -159,6 +161,10 @@ class Batches:
         if size[0] > largest[0] or size[1] > largest[1]:
             largest = max(size[0], largest[0]), max(size[1], largest[1])
             most_moves = min([most_moves, *(it.largest_batch(largest) for it in self._headrooms)])
+        shape = landing.replacement.shape if landing.replacement else None
+        if shape and hard_rules(shape) and shape in self._shapes:
+            own = (it for it in (*self._headrooms, headroom) if it and it.repelled_by == shape)
+            most_moves = min([most_moves, *(it.nodes for it in own)])
         return largest, min(most_moves, headroom.largest_batch(largest) if headroom else most_moves)
 
     def _headroom(self, pod: Pod, landing: Landing) -> _Headroom | None:
@@ -179,9 +185,10 @@ class Batches:
             count = min(count, int(by_domain[by_domain > 0].min(initial=count)))
         if count >= min(self._totals.trust + _MOST_NOT_READY, _UNLIMITED):
             return None
-        stackable = not (keys or shape.host_ports or shape.volumes.claims or shape.claims_devices)
+        stackable = not (shape.host_ports or shape.volumes.claims or shape.claims_devices)
         if stackable and shape.requests.keys() <= {CPU, MEMORY, PODS}:
-            return _Headroom(_size(shape), count, self._copies(pod, shape, usable))
+            copies = self._copies(pod, shape, usable)
+            return _Headroom(_size(shape), count, copies, shape if keys else None)
         return _Headroom(_size(shape), count, count)
 
     def _copies(self, pod: Pod, shape: Shape, usable: Mask) -> int:
