@@ -71,10 +71,13 @@ class Wave:
         if len(self.bookings) == count:
             return None
         now = self.bookings[-1].move
-        facts = (now.batch, now.booked_on, now.how, now.outage)
-        same = facts == (move.batch, move.booked_on, move.how, move.outage)
+        same = (now.batch, now.booked_on, now.how) == (move.batch, move.booked_on, move.how)
         # The batch's own fences stand already, so any that it asks for now is a new one.
-        return dataclasses.replace(rehearsed, pod=pod) if same and not now.fences else None
+        if not same or now.fences or now.outage > move.outage:
+            return None
+        # The rehearsal allowed for a sibling that had yet to arrive, so it may have feared more.
+        move = dataclasses.replace(move, outage=now.outage, on_probation=now.on_probation)
+        return dataclasses.replace(rehearsed, pod=pod, move=move)
 
     def _resume_goals(self) -> Iterator[None]:
         """Judge the half-done proposals first, since they have first claim on room and limits."""
