@@ -21,11 +21,14 @@ from tests.planning.arrival_orders import BatchPlayer, ancestor_of
 from tests.planning.random_clusters import ARGUMENTS, RandomCluster
 from tests.support.builders import NOW, cluster
 
-DEFAULT_SEEDS = range(4 * len(ARGUMENTS))
+# With 86, a rehearsed outage turns out to be none. With 258, a Job's only pod moves.
+DEFAULT_SEEDS = [*range(4 * len(ARGUMENTS)), 86, 258]
 
 
 def chosen_seeds():
-    first, dash, last = os.environ.get("RESTOW_TEST_SEEDS", str(len(DEFAULT_SEEDS))).partition("-")
+    first, dash, last = os.environ.get("RESTOW_TEST_SEEDS", "").partition("-")
+    if not first:
+        return DEFAULT_SEEDS
     return range(int(first), int(last) + 1) if dash else range(int(first))
 
 

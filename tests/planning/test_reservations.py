@@ -9,7 +9,7 @@ from restow._drain.strategy import DrainRequest
 from restow._planning.planner import make_plan
 from restow._scheduler_model.profiles import Schedulers
 from restow.plugins import Complaint, Concern, Strategy
-from tests.support.builders import NOW, cluster, flatten, node, pod, workload
+from tests.support.builders import NOW, apart_from, cluster, flatten, node, pod, workload
 from tests.support.plans import policy
 from tests.support.workloads import deployment
 from tests.support.zonal import zonal_stateful_set
@@ -60,6 +60,13 @@ def test_moves_share_a_batch_only_if_each_has_room_whatever_the_other_takes(cpu,
     moves = drained([nodes, pods, workload("y", "old", cpu="500m")], "old").moves
     assert len(moves) == 3
     assert (moves[1].batch == moves[2].batch) is together
+
+
+def test_a_pod_with_a_hard_rule_shares_a_batch_with_pods_that_only_take_room():
+    nodes = [node("old", cpu="16"), node("a", cpu="8"), node("b", cpu="8")]
+    pods = [workload(name, "old b", cpu="500m", affinity=apart_from(name)) for name in "xyz"]
+    moves = drained([nodes, pods], "old").moves
+    assert [move.batch for move in moves] == [1, 2, 2]
 
 
 class Twice(Strategy, frozen=True, kw_only=True):

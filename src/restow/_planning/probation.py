@@ -87,7 +87,8 @@ class Unproven:
         elif len(unproven) < len(pods) or not any(it.on_probation or it.outage for it in moves):
             return
         elif pods and not last.fate.missed:
-            self.workloads[last.workload] = Status.UNPROVEN
+            if not pods[0].shape.runs_once:  # As at the gate, a Job is never on probation.
+                self.workloads[last.workload] = Status.UNPROVEN
         elif pods or is_down(self._state, last, self._now):
             self.workloads[last.workload] = Status.STARTING if last.in_flight else Status.FAILED
 
