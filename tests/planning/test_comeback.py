@@ -3,8 +3,10 @@
 import pytest
 
 from restow._cluster.state import Unread
+from restow._planning.landing.admission import with_usage
 from restow._planning.plan import How, Order
 from tests.planning.scenes import LOW, OLD, RETIRING, TAINTS, load, nodes
+from tests.scheduler_model.storage_builders import claim
 from tests.support.builders import (
     apart_from,
     budget,
@@ -14,6 +16,7 @@ from tests.support.builders import (
     node,
     owner,
     pod,
+    record,
     workload,
 )
 from tests.support.plans import held, landings, moved, plan
@@ -290,14 +293,20 @@ STORAGE_QUOTAS = {
     ("name", "hard", "used", "orders"), STORAGE_QUOTAS.values(), ids=list(STORAGE_QUOTAS)
 )
 def test_a_quota_must_admit_the_claim_of_an_ephemeral_volume(name, hard, used, orders):
-    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
-    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}
     fast = manifest("StorageClass", "fast", provisioner="disks.example.com")
     fast["metadata"]["annotations"] = {"storageclass.kubernetes.io/is-default-class": "true"}
     web = workload("web", "n1 n2 n2", volumes=[scratch])
     result = plan([RETIRING, web, fast, quota({name: hard}, {name: used})], TAINTS)
     assert [move.comeback.order for move in result.moves] == orders
     assert [hold.cause for hold in result.holds] == ([] if orders else ["NotReplaced"])
+
+
+def test_an_applied_quota_counts_the_claims_that_exist():
+    state = cluster(RETIRING, [claim(name, "fast", size="3Gi") for name in "ab"])
+    used = with_usage(record(quota({"requests.storage": "10Gi"}, {})), state).used
+    assert (used["persistentvolumeclaims"], used["requests.storage"]) == (2000, 6000 * 2**30)
 
 
 def test_a_quotas_last_room_serves_one_move_of_a_wave():

@@ -21,13 +21,13 @@ from restow._planning.gates.start_first import declined
 from restow._planning.landing.comeback import is_recreated
 from restow._planning.landing.prediction import Landing
 from restow._planning.landing.replacement import next_shape
-from restow._planning.landing.ties import Ties
 from restow._planning.later import LaterMoves
 from restow._planning.memory import Memory
 from restow._planning.options import PlanOptions
 from restow._planning.plan import Cause, Obstacle, Refusal
 from restow._planning.refusals import Refusals, open_cures, with_room
 from restow._planning.reservations import Reservations, awaited_replacements
+from restow._planning.ties import Ties
 from restow._scheduler_model.sampling import ALWAYS_SCORED
 from restow._stored.release import released_pods
 from restow._strategies.framework.proposals import Complaint, Concern, Proposal

@@ -1,7 +1,7 @@
 """Whether the API server would create a pod, by its priority class, LimitRanges and quotas."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -15,9 +15,10 @@ from restow._cluster.requests import Needs, footprint
 from restow._cluster.selectors import EVERYTHING
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
+from restow._cluster.storage import Claim, Demand
 from restow._cluster.values import FrozenMap
 from restow._scheduler_model.devices.demand import quota_charge
-from restow._scheduler_model.volumes.claims import mounts
+from restow._scheduler_model.volumes.claims import CLAIM, mounts
 
 _QUOTA = "ResourceQuota"
 
@@ -84,13 +85,16 @@ def reserve_quotas(state: ClusterState, new: Shape) -> None:
 
 
 def with_usage(quota: Quota, state: ClusterState) -> Quota:
-    """Return a newly applied quota with `used` set from the pods in its namespace."""
+    """Return a newly applied quota with `used` set from the pods and claims of its namespace."""
     used: FrozenMap[int] = FrozenMap()
     for cohort in state.cohorts.find(PodMatch(EVERYTHING, (quota.namespace,))):
         if _covers(quota, cohort.shape):
             pods = sum(not pod.finished for pod in cohort.pods)
             used = _plus(used, _charge(cohort.shape, state), pods)
-    return replace(quota, used=used)
+    claims = () if quota.scopes else state.in_namespace(CLAIM, Claim, quota.namespace)
+    stored = _thousandths(_storage_charge(claim.demand for claim in claims))
+    # The claims of ephemeral volumes are in both sums, so the larger one counts.
+    return replace(quota, used=FrozenMap(Counter(used) | Counter(stored)))
 
 
 def recount_quotas(state: ClusterState, old: Shape | None, new: Shape | None) -> None:
@@ -155,8 +159,14 @@ def _charge(shape: Shape, state: ClusterState) -> dict[str, int]:
 def _ephemeral_charge(shape: Shape, state: ClusterState) -> Counter[str]:
     """Return what the claims of a new pod's generic ephemeral volumes use of a quota."""
     pod = Pod(name="", uid="", shape=shape, footprint=shape.footprint, planned=True)
+    return _storage_charge(
+        it.claim.demand for it in mounts(pod, state) if it.ephemeral and it.claim
+    )
+
+
+def _storage_charge(demands: Iterable[Demand]) -> Counter[str]:
     charge: Counter[str] = Counter()
-    for demand in (it.claim.demand for it in mounts(pod, state) if it.ephemeral and it.claim):
+    for demand in demands:
         charge["count/persistentvolumeclaims"] += 1
         for prefix in ("", f"{demand.storage_class}.storageclass.storage.k8s.io/"):
             charge[f"{prefix}persistentvolumeclaims"] += 1

@@ -11,7 +11,7 @@ from restow._cluster.controller import Controller
 from restow._cluster.kinds import KINDS, read_object
 from restow._cluster.placement import NodeRule
 from restow._cluster.pod import Pod
-from restow._cluster.records import PriorityClass
+from restow._cluster.records import SYSTEM_PRIORITIES, PriorityClass
 from restow._cluster.requests import footprint
 from restow._cluster.selectors import Selector
 from restow._cluster.shape import Shape, read_shape
@@ -19,17 +19,13 @@ from restow._cluster.state import ClusterState
 from restow._cluster.values import FrozenMap
 from restow._planning.landing.admission import with_defaults
 from restow._planning.landing.replacement import planned_like, template_edited
-from restow._policy.evictor import SYSTEM_CRITICAL_PRIORITY
 from restow._simulation.daemons import pinned
 
 TEMPLATE_HASH = "pod-template-hash"
 REVISION = "controller-revision-hash"
 NEW = "new"  # the hash or revision of a template that no pod has yet
 
-_SYSTEM_CLASSES = {
-    name: PriorityClass(name, SYSTEM_CRITICAL_PRIORITY + more)
-    for name, more in (("system-cluster-critical", 0), ("system-node-critical", 1000))
-}
+_SYSTEM_CLASSES = {name: PriorityClass(name, value) for name, value in SYSTEM_PRIORITIES.items()}
 
 
 class Template:
