@@ -63,7 +63,7 @@ class _Totals(NamedTuple):
     earned: int = 0  # the trust that it earns by ending well
     largest: _Size = (0, 0)
     most_moves: int = _UNLIMITED
-    tied: frozenset[str] = frozenset()  # the nodes among which a tie of the batch may fall
+    tied: int = 0  # one bit, by index, for each node on which a tie of the batch may fall
 
 
 class Batches:
@@ -100,8 +100,8 @@ class Batches:
             return False
         if for_goal and self._totals.tied and landing.places and landing.cures is not None:
             # A goal fails if one of its pods strays, so first see how the earlier ties fall.
-            nodes, index = self._totals.tied | nodes_of(landing.places), self._state.nodes.index
-            if not all(landing.cures[index[name]] for name in nodes):
+            uncured = int.from_bytes(np.packbits(~landing.cures, bitorder="little"), "little")
+            if uncured & (self._totals.tied | self._bits(landing)):
                 return False
         self._measured = landing, self._headroom(pod, landing)
         return len(self._shapes) < self._joined_by(*self._measured)[1]
@@ -120,20 +120,10 @@ class Batches:
                 self._append("_rules", (shape, pods))
             if shape.volumes.ephemeral:
                 self._append("_with_own_volumes", shape)
-        tied = totals.tied | nodes_of(landing.places) if len(landing.places) > 1 else totals.tied
+        tied = totals.tied | self._bits(landing) if len(landing.places) > 1 else totals.tied
         ready, earned = pod.ready, pod.ready and landing.node is not None
-        self._state.assign(
-            self,
-            "_totals",
-            _Totals(
-                totals.trust,
-                totals.ready + ready,
-                totals.earned + earned,
-                largest,
-                most_moves,
-                totals.tied if len(tied) == len(totals.tied) else tied,
-            ),
-        )
+        counts = totals.trust, totals.ready + ready, totals.earned + earned
+        self._state.assign(self, "_totals", _Totals(*counts, largest, most_moves, tied))
 
     def end_if_full(self) -> None:
         totals = self._totals
@@ -153,6 +143,9 @@ class Batches:
         for name in ("_old_pods", "_shapes", "_rules", "_with_own_volumes", "_headrooms"):
             self._state.assign(self, name, [])
         self._append("digests", room_digest(state))
+
+    def _bits(self, landing: Landing) -> int:
+        return sum(1 << self._state.nodes.index[name] for name in nodes_of(landing.places))
 
     def _joined_by(self, landing: Landing, headroom: _Headroom | None) -> tuple[_Size, int]:
         """Return the batch's largest pod and the most moves that it may have, with this one."""

@@ -129,8 +129,8 @@ class Places(Sequence[Place]):
         return isinstance(other, Sequence) and tuple(self) == tuple(other)
 
 
-def nodes_of(places: Sequence[Place]) -> frozenset[str]:
-    return frozenset(places.nodes() if type(places) is Places else (it.node for it in places))
+def nodes_of(places: Sequence[Place]) -> list[str]:
+    return places.nodes() if type(places) is Places else [it.node for it in places]
 
 
 def blend(usual: Sequence[Place], other: Sequence[Place], chance: float) -> tuple[Place, ...]:

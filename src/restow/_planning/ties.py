@@ -25,8 +25,8 @@ _TIES_TRIED = 3
 class Ties:
     def __init__(self, state: ClusterState, schedulers: Schedulers) -> None:
         self._state, self._placer = state, Placer(schedulers)
-        # Each booked replacement that may land elsewhere, with its nodes and chances, latest first.
-        self._open: tuple[tuple[Pod, frozenset[str], Sequence[Place]], ...] = ()
+        # Each booked replacement that may land elsewhere, with its nodes and their chances.
+        self._open: list[tuple[Pod, list[str], Sequence[Place]]] = []
 
     def landing(self, booking: Booking) -> Sequence[Place]:
         """Return the chances of a move that has just been booked, allowing for earlier ties."""
@@ -36,17 +36,18 @@ class Ties:
             return places
         if self._open and places[0].chance >= _SURE:
             places = self._if_a_tie_differs(move, pod, replacement)
-        if (nodes := nodes_of(places)) - {replacement.node}:
-            earlier = self._open[: _TIES_KEPT - 1]
-            self._state.assign(self, "_open", ((replacement, nodes, places), *earlier))
+        if set(nodes := nodes_of(places)) - {replacement.node}:
+            self._open.append((replacement, nodes, places))
+            self._state.on_rollback(list.pop, self._open)
         return places
 
     def _if_a_tie_differs(self, move: Move, pod: Pod, replacement: Pod) -> Sequence[Place]:
         state, node = self._state, replacement.node
         unbound = replace(replacement, node="")
         # The ties that this pod's node has a part in are the likeliest to matter.
-        near = [tie for tie in self._open if node == tie[0].node or node in tie[1]]
-        far = (tie for tie in self._open if node != tie[0].node and node not in tie[1])
+        latest = self._open[-_TIES_KEPT:][::-1]
+        near = [tie for tie in latest if node == tie[0].node or node in tie[1]]
+        far = (tie for tie in latest if node != tie[0].node and node not in tie[1])
         order, first = move.comeback.order, move.how is How.START_FIRST
         for earlier, _, own in islice(chain(near, far), _TIES_TRIED):
             # Give the earlier pod another node: this pod's own, if that was among its choices.
