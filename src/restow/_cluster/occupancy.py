@@ -56,14 +56,14 @@ class Occupancy:
     `requested` and `scored` count terminating pods, as kube-scheduler does; `live` doesn't.
     """
 
-    def __init__(self, index: dict[str, int], version: Version) -> None:
+    def __init__(self, index: dict[str, int], version: Version, revision: int = 0) -> None:
         self.index, self.version = index, version
         self.requested: defaultdict[str, Vector] = defaultdict(self._zeros)
         self.live: defaultdict[str, Vector] = defaultdict(self._zeros)
         self.scored = {CPU: self._zeros(), MEMORY: self._zeros()}
         self._requested_cells, self._live_cells = _Cells(self.requested), _Cells(self.live)
         self._scored_cells = {name: column.data for name, column in self.scored.items()}
-        self.revision = 0
+        self.revision = revision  # goes up with each change
         self._changes: list[PodChange] = []
         self._tallies: OrderedDict[Hashable, _Tally] = OrderedDict()
         self._cache = Recent(_CACHED_AT_MOST)

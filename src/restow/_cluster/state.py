@@ -244,11 +244,13 @@ class ClusterState:
     def occupancy(self) -> Occupancy:
         """The sums by node. A new version or `nodes.index` makes a new object, and new caches."""
         earlier, index = self._occupancy, self.nodes.index
+        # The count goes on, since a trial may give back the very columns that a cache was made on.
+        revision = earlier.revision + 1 if earlier else 0
         if earlier and earlier.version != self.version:
             earlier = None
         if earlier and earlier.index is index:
             return earlier
-        fresh = self._occupancy = Occupancy(index, self.version)
+        fresh = self._occupancy = Occupancy(index, self.version, revision)
         known = earlier.index if earlier else {}
         if earlier:
             fresh.carry_over(earlier)
