@@ -281,7 +281,7 @@ def test_survive_keeps_room_for_a_loss_and_the_plan_says_what_one_costs(cli, sur
 
 def test_a_large_clusters_zone_loss_is_an_estimate_and_says_so(cli, monkeypatch):
     exact = cli.json("plan --consolidate", ZONED)["zoneLoss"]["after"]
-    monkeypatch.setattr(losses, "_MOST_PODS_PLAYED", 0)
+    monkeypatch.setattr(losses, "_MOST_PODS_SIMULATED", 0)
     assert cli.json("plan --consolidate", ZONED)["zoneLoss"]["after"] == exact | {"estimated": True}
     table = " ".join(cli.run("plan --consolidate", ZONED).split())
     assert f"about 0 pods Pending now, and about {exact['pending']} afterwards" in table

@@ -12,7 +12,7 @@ from restow._cluster.shape import ClaimName, Shape, Token, common_shape
 Query = PodMatch | tuple[PodMatch, ...] | Token
 
 _ANY_NAMESPACE = "*"
-_CLAIMS = ""  # the key under which `by_own` indexes claims, beside the label keys
+_CLAIMS = ""  # stands for claims among the label keys of `numbered_by`
 
 
 class Cohort:
@@ -38,6 +38,7 @@ class Cohort:
 
 
 def _own_values(pod: Pod, key: str) -> Iterable[str]:
+    """Return a numbered pod's value for a label or, for `_CLAIMS`, the names of its claims."""
     if key == _CLAIMS:
         return {claim.name for claim in pod.shape.volumes.claims}
     return (pod.shape.labels[key],) if key in pod.shape.labels else ()
@@ -49,12 +50,12 @@ _Cohorts = dict[Cohort, None]
 class _Namespace:
     """One namespace's cohorts. A label key is indexed only once a selector asks for it."""
 
-    __slots__ = ("all", "by_label", "by_own")
+    __slots__ = ("all", "by_label", "numbered_by")
 
     def __init__(self) -> None:
         self.all: _Cohorts = {}
         self.by_label: dict[str, dict[str, _Cohorts]] = {}
-        self.by_own: dict[str, dict[str, list[Pod]]] = {}
+        self.numbered_by: dict[str, dict[str, list[Pod]]] = {}  # by label key, then by value
 
     def add(self, cohort: Cohort) -> None:
         self.all[cohort] = None
@@ -71,25 +72,25 @@ class _Namespace:
                     del self.by_label[key][value]
 
     def add_numbered(self, pod: Pod) -> None:
-        for key, by_value in self.by_own.items():
+        for key, by_value in self.numbered_by.items():
             for value in _own_values(pod, key):
                 by_value.setdefault(value, []).append(pod)
 
     def remove_numbered(self, pod: Pod) -> None:
-        for key, by_value in self.by_own.items():
+        for key, by_value in self.numbered_by.items():
             for value in _own_values(pod, key):
                 by_value[value].remove(pod)
                 if not by_value[value]:
                     del by_value[value]
 
     def numbered_with(self, key: str, values: Iterable[str]) -> list[Pod]:
-        if key not in self.by_own:
-            by_value = self.by_own[key] = {}
+        if key not in self.numbered_by:
+            by_value = self.numbered_by[key] = {}
             for cohort in self.all:
                 for pod in cohort.pods if cohort.numbered else ():
                     for value in _own_values(pod, key) if pod.shape is not cohort.shape else ():
                         by_value.setdefault(value, []).append(pod)
-        return [pod for value in values for pod in self.by_own[key].get(value, ())]
+        return [pod for value in values for pod in self.numbered_by[key].get(value, ())]
 
     def selected(self, selector: Selector) -> Iterator[Cohort]:
         fewest, size = [self.all], len(self.all)
@@ -105,6 +106,7 @@ class _Namespace:
         return (each for each in cohorts if selector.matches(each.shape.labels))
 
     def _singled_out(self, selector: Selector, among: Iterable[Cohort], size: int) -> list[Cohort]:
+        """Return candidates, one numbered pod a cohort, for a selector on an index label."""
         for requirement in selector.requirements:
             if requirement.operator == "In" and requirement.key in INDEX_LABELS:
                 pods = self.numbered_with(requirement.key, requirement.values)
@@ -168,13 +170,15 @@ class Cohorts:
         return (
             cohort
             for name in names
-            if name in self._namespaces and self._reaches(query, name)
+            if name in self._namespaces and self._covers_namespace(query, name)
             for cohort in self._namespaces[name].selected(query.selector)
         )
 
     def matches(self, query: Query, shape: Shape) -> bool:
         if isinstance(query, PodMatch):
-            return self._reaches(query, shape.namespace) and query.selector.matches(shape.labels)
+            return self._covers_namespace(query, shape.namespace) and query.selector.matches(
+                shape.labels
+            )
         if isinstance(query, tuple):
             return all(self.matches(each, shape) for each in query)
         return query in shape.tokens()
@@ -185,10 +189,10 @@ class Cohorts:
             term
             for scope in (shape.namespace, _ANY_NAMESPACE)
             for term in self._terms.selecting(scope, shape.labels)
-            if self._reaches(term.pods, shape.namespace)
+            if self._covers_namespace(term.pods, shape.namespace)
         ]
 
-    def _reaches(self, match: PodMatch, namespace: str) -> bool:
+    def _covers_namespace(self, match: PodMatch, namespace: str) -> bool:
         if namespace in match.namespaces:
             return True
         selector = match.namespace_selector

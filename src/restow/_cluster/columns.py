@@ -1,9 +1,12 @@
 """Nodes as NumPy columns, so that one rule is judged for every node at once.
 
-The columns never change: a changed node makes a new set. That is why an answer can be cached
-under the rule that asked for it. Cached arrays are shared, and therefore read-only.
-Fences come and go in every trial, so a set that differs only in them keeps the other answers. So
-does a set in which a node is only tainted, cordoned or lost, for answers that none of that affects.
+A `NodeColumns` never changes: a changed node makes a new one. That is why an answer can be cached
+under the rule that asked for it. Cached arrays are shared, and therefore read-only. There are three
+caches, so that a change drops only the answers that it can affect:
+
+- `cached_with_fences` is dropped when a fence changes, which happens in every trial.
+- `cached` outlives that, and is dropped when a taint, a cordon or a node's readiness changes.
+- `cached_lasting` outlives those too, and is dropped at any other change to the nodes.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -47,7 +50,7 @@ def _with_entry(column: NDArray[_Cell], at: int, value: int) -> NDArray[_Cell]:
     return frozen(changed)
 
 
-def _with_state_of(new: Node, old: Node) -> Node:
+def _copy_status(new: Node, old: Node) -> Node:
     fields = ("taints", "tainted_at", "unschedulable", "ready", "failed_at")
     return replace(old, **{name: getattr(new, name) for name in fields})
 
@@ -65,7 +68,10 @@ def _new_cache() -> Recent:
 
 @dataclass(frozen=True, slots=True)
 class Domains:
-    """Nodes grouped by one label. Those without it share the last code, `len(values)`."""
+    """Nodes grouped by the value of one label, such as the zone.
+
+    Each value has a number, its code. Nodes without the label share the last code, `len(values)`.
+    """
 
     values: dict[str, int]
     code: Vector
@@ -133,7 +139,7 @@ class NodeColumns:
             self._fenced[test] = self.named(self.names[at] for at, it in marks if it and test(it))
         return self._fenced[test]
 
-    def refenced(self, changed: Sequence[Node]) -> "NodeColumns":
+    def with_fences_of(self, changed: Sequence[Node]) -> "NodeColumns":
         """Copy the columns with these nodes replaced. They may differ only in their fence."""
         other = self._with_fences(self.fence_taints.copy())
         other.records = list(self.records)
@@ -150,7 +156,7 @@ class NodeColumns:
         return other
 
     def without_fences(self, test: FenceTest) -> "NodeColumns":
-        """Like `unfenced`, for only the fences that pass a test. The records keep theirs."""
+        """Return the columns without the fences that pass a test. `records` still shows them."""
         if not (lifted := self.fenced(test)).any():
             return self
 
@@ -163,13 +169,13 @@ class NodeColumns:
 
         return self.cached_with_fences(("without fences", test), lift)
 
-    def restated(self, node: Node) -> "NodeColumns | None":
+    def with_status_of(self, node: Node) -> "NodeColumns | None":
         """Copy the columns with a node replaced, if only its taints, cordon or readiness differ."""
         at = self.index.get(node.name)
-        if at is None or node != _with_state_of(node, self.records[at]):
+        if at is None or node != _copy_status(node, self.records[at]):
             return None
         if len(self._taint_sets) > _MOST_TAINT_SETS:
-            return None  # Those that no node has any more are dropped only by a fresh start.
+            return None  # Have the columns built anew, which drops the taint sets no longer used.
         other = copy(self)
         other._cache, other._fenced_cache = _new_cache(), _new_cache()
         other.records = list(self.records)
@@ -238,7 +244,10 @@ class NodeColumns:
     def count_taints(
         self, counts: Callable[[Taint], bool], tolerations: Iterable[Toleration] = ()
     ) -> Vector:
-        """Count each node's taints. Fences are told apart only if a toleration names them."""
+        """Count, on each node, the taints and the fence for which `counts` is true.
+
+        Fences are judged by effect alone, unless one of the `tolerations` names the fence's key.
+        """
         # Thousands of nodes share a few taint sets, so judge each set once.
         per_set = [sum(map(counts, taints)) for taints in self._taint_sets]
         totals = np.array(per_set, dtype=np.int64)[self._taint_code]

@@ -24,7 +24,10 @@ _T = TypeVar("_T")
 
 
 class PodChange(msgspec.Struct, frozen=True, gc=False):
-    """A pod came (1) or went (-1). `present` counts terminating pods, and `live` does not."""
+    """Records that a pod came to a node (1) or left it (-1).
+
+    `present` is the change if terminating pods count, and `live` the change if they don't.
+    """
 
     shape: Shape
     node: int
@@ -41,7 +44,7 @@ class _Tally:
 
 
 class _Cells(dict[str, memoryview]):
-    """Plain views of some columns. One entry is changed twice as fast there as through NumPy."""
+    """Memory views of some columns, through which one entry changes twice as fast as in NumPy."""
 
     def __init__(self, columns: defaultdict[str, Vector]) -> None:
         self._columns = columns
@@ -89,7 +92,7 @@ class Occupancy:
                 np.add.at(self.live[name], where, amount)
 
     def carry_over(self, earlier: "Occupancy") -> None:
-        """Take the sums of the nodes that `earlier` had too."""
+        """Copy the sums of the nodes that `earlier` has too."""
         kept = [name for name in self.index if name in earlier.index]
         here = np.array([self.index[name] for name in kept], dtype=np.int64)
         there = np.array([earlier.index[name] for name in kept], dtype=np.int64)
@@ -116,7 +119,7 @@ class Occupancy:
             del self._changes[:_CHANGES_KEPT]
 
     def changes_since(self, revision: int) -> list[PodChange] | None:
-        """What a cache made at that revision has missed, or None if it must start again."""
+        """Return the changes after that revision, or None if they are no longer all on record."""
         first = len(self._changes) - (self.revision - revision)
         return self._changes[first:] if first >= 0 else None
 
@@ -128,7 +131,11 @@ class Occupancy:
         *,
         terminating: bool,
     ) -> Vector:
-        """Count these pods on each node. The array is valid until the next change."""
+        """Count a set of pods on each node, and cache that under `key`.
+
+        `pods` lists the set, and `counts_shape` tells if a pod that comes or goes belongs to it.
+        The array is valid until the next change.
+        """
         key = (key, terminating)
         tally = self._tallies.get(key)
         # Replaying one change costs about as much as counting eight pods afresh.

@@ -1,8 +1,8 @@
 """A pod's shape: all that its replicas have in common, held once for all of them.
 
-A numbered pod, such as a StatefulSet's, has labels and claims that its siblings lack. Its shape is
-a shell that holds those, and points to its siblings' parts for the rest. So `pod.shape` is always
-the whole truth about one pod, and fit to key a cache. Only the indexes use the `common_shape`.
+A numbered pod, such as a StatefulSet's, has labels and claims that its siblings lack. It gets a
+shape of its own, which shares its other fields with theirs. So `pod.shape` always describes its pod
+in full, and can key a cache. Only the indexes use `common_shape`, which leaves those parts out.
 """
 
 import sys
@@ -26,7 +26,7 @@ ANY_ADDRESS = "0.0.0.0"
 
 RELEASED = "restow/released"  # on an old pod, while its replacement starts
 SURPLUS = "restow/surplus"  # on a replacement that is to go; it holds the pod's own deletion cost
-MID_MOVE = "mid-move"  # the token of a pod with either
+MID_MOVE = "mid-move"  # the token that indexes the pods with either annotation
 
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 _KIND = attrgetter("kind")
@@ -140,7 +140,7 @@ class Shape(Value, frozen=True, kw_only=True):
     volumes: Volumes
     device_claims: tuple[PodClaim, ...]
     device_resources: frozenset[str]  # extended resources that a device class backs
-    needed_features: tuple[str, ...]  # of those that a node declares
+    needed_features: tuple[str, ...]  # the features that its node must declare
     in_pod_group: bool  # kube-scheduler places it with the rest of its gang
     gates: tuple[str, ...]
 
@@ -192,6 +192,7 @@ class Shape(Value, frozen=True, kw_only=True):
         return False
 
     def tokens(self) -> Iterator[Token]:
+        """Yield the keys, other than labels, under which a pod of this shape is indexed."""
         yield from self.owners
         yield from self.terms
         for port in self.host_ports:
@@ -215,7 +216,7 @@ def common_shape(shape: Shape) -> Shape:
 
 
 def copies_own_labels(spec: wire.PodSpec) -> bool:
-    """Whether its rules take the value of a label that differs between numbered pods."""
+    """Whether a `matchLabelKeys` names a label whose value differs between numbered pods."""
     lists = [each.match_label_keys for each in spec.topology_spread_constraints or ()]
     sides = (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity) if spec.affinity else ()
     for side in filter(None, sides):

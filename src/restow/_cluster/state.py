@@ -1,7 +1,7 @@
 """ClusterState: every record, with the indexes and sums that make questions cheap.
 
 One state serves a watch cache and the planner alike. The planner books moves inside a trial,
-which is undone step by step, so nothing is ever copied. One thread owns a state.
+which logs each change and undoes it on exit, so nothing is ever copied. One thread owns a state.
 """
 
 import operator
@@ -62,7 +62,7 @@ class ClusterState:
         self.cohorts = Cohorts(self.namespace_labels)
         self.nominated: dict[Pod, None] = {}  # unbound pods that wait for room on a chosen node
         self.terminating: dict[Pod, None] = {}
-        # By kind, but for pods: goes up with each change, so that a cache can tell it is stale.
+        # A counter for each kind but Pod. It goes up with each change, so that caches can tell.
         self.revisions: defaultdict[str, int] = defaultdict(int)
         # By kind, namespace and name: a tuple for a key would take half the room of a record.
         self._records: defaultdict[str, dict[str, dict[str, Record]]] = defaultdict(dict)
@@ -110,7 +110,7 @@ class ClusterState:
         if earlier := [node for node in named if node.fence_mark != fences[node.name]]:
             changed = [replace(node, fence_mark=fences[node.name]) for node in earlier]
             self._replace_nodes(changed)
-            self._set_columns(nodes.refenced(changed))
+            self._set_columns(nodes.with_fences_of(changed))
             self.on_rollback(ClusterState._replace_nodes, self, earlier)
 
     @contextmanager
@@ -135,7 +135,8 @@ class ClusterState:
                 while undo:
                     operator.call(*undo.pop())
                 if self.revisions["Node"] != node_revision:
-                    self._set_columns(columns)  # They are right again, and have their caches.
+                    # The nodes are as they were, so the old columns and their caches are valid.
+                    self._set_columns(columns)
             elif outer is not None:
                 outer.extend(undo)
             self._undo = outer
@@ -189,7 +190,7 @@ class ClusterState:
         return pods.get(name) if pods else None
 
     def current(self, pod: Pod | PodRef) -> Pod | None:
-        """The latest record of this very pod, or None once it is gone."""
+        """Return the latest record of the pod with this UID, or None once it is gone."""
         pods = self._pods.get(pod.namespace)
         latest = pods.get(pod.name) if pods else None
         return latest if latest and latest.uid == pod.uid else None
@@ -206,7 +207,7 @@ class ClusterState:
         return (pod for cohort in self.cohorts.find(query) for pod in cohort.pods)
 
     def count(self, query: Query, *, terminating: bool) -> Vector:
-        """For each node, its unfinished pods that match. Read it before the next change."""
+        """Count the unfinished pods that match, on each node. Read it before the next change."""
         return self.occupancy.tally(
             query,
             lambda: self.matching(query),
@@ -215,11 +216,11 @@ class ClusterState:
         )
 
     def attach(self, value: object) -> None:
-        """Carry a value of a higher layer, such as the journal, in place of any of its type."""
+        """Store a higher layer's value, such as the journal. One value of each type is kept."""
         self._attached[type(value)] = value
 
     def attached(self, of_type: type[_R]) -> _R:
-        """The attached value of this type, which starts as an empty one."""
+        """Return the attached value of this type, or attach an empty one."""
         if of_type not in self._attached:
             self.attach(of_type())
         value: _R = self._attached[of_type]
@@ -305,7 +306,7 @@ class ClusterState:
         elif kind == "Node":
             columns = self._columns
             self._set_columns(
-                columns.restated(record) if columns and isinstance(record, Node) else None
+                columns.with_status_of(record) if columns and isinstance(record, Node) else None
             )
         elif kind == "Namespace" and self._occupancy:
             self._occupancy.forget_tallies()

@@ -42,13 +42,13 @@ def share(value: _H) -> _H:
 # a long-running process stays flat. As a decorator, the cache would hide the function's types.
 share = cast(Any, lru_cache(maxsize=8192)(share))
 
-# Like objects are listed side by side, so a short memory spares nearly all the parsing.
+# The API server lists similar objects side by side, so a small cache spares nearly all the parsing.
 _REMEMBERED = 512
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def once_for_equal_input(read: Callable[[*_Parts], _V]) -> Callable[[*_Parts], _V]:
-    """Cache a function of decoded fields, which can't be hashed but are quickly encoded."""
+    """Cache a function whose arguments can't be hashed, by their MessagePack encoding."""
     answers: dict[bytes, _V] = {}
 
     def recall(*parts: *_Parts) -> _V:

@@ -26,13 +26,15 @@ from restow._strategies.framework.view import Subject, View
 
 
 class _ProfileView(View):
+    """Answers a strategy's questions from the cycle's facts and memory. `View` documents them."""
+
     def __init__(
         self, facts: Facts, memory: Memory, profile: PolicyProfile[Strategy], author: Author
     ) -> None:
         super().__init__(facts.state, profile.name, facts.policy.node_selector)
         self._facts, self._memory, self._profile = facts, memory, profile
         self._author = author
-        self.only: Pod | None = None  # while the strategy is asked about one imagined pod
+        self.only: Pod | None = None  # if set, `pods` yields only this imagined pod
         # The validator sets these three, once every strategy has started.
         self.refusals = Refusals(facts.state, enabled=False)
         self.screen: Callable[[Complaint], Refusal | None] = lambda _: None
@@ -88,7 +90,7 @@ class _ProfileView(View):
 
     def is_refused(self, pod: Pod) -> bool:
         """Whether this wave may pass over the pod, because it would surely be refused again."""
-        return not self._memory.waiting.explaining and self.refusals.is_sure(pod)
+        return not self._memory.waiting.explaining and self.refusals.would_be_refused(pod)
 
     def protected(self, pod: Pod) -> bool:
         return self.protections.reason(pod, self.now) is not None
@@ -150,14 +152,16 @@ class _ProfileView(View):
 
 
 class ActiveStrategy:
+    """A strategy that has been started for this cycle, with its view and its survey."""
+
     def __init__(
         self, facts: Facts, memory: Memory, profile: PolicyProfile[Strategy], strategy: Strategy
     ) -> None:
         self.author = Author(profile.name, strategy.name)
         self.view = _ProfileView(facts, memory, profile, self.author)
         self.survey = strategy.start(self.view)
-        # A strategy with no survey of its own has no `objects_to`, so it is shown the pod instead.
-        self.must_be_shown = type(strategy).start is Strategy.start
+        # A strategy without its own survey has no `objects_to`, so `objects_at` asks it instead.
+        self.lacks_objects_to = type(strategy).start is Strategy.start
         self._strategy, evictor = strategy, profile.evictor
         self._fit_within = parse_selector(evictor.node_selector) if evictor.node_fit else None
 
@@ -170,8 +174,8 @@ class ActiveStrategy:
         """If the strategy complains of this imagined pod, return the nodes that are no cure."""
         self.view.only = pod
         try:
-            said = self._strategy.complaints(self.view)
-            for complaint in (each for each in said if isinstance(each, Complaint)):
+            offers = self._strategy.complaints(self.view)
+            for complaint in (each for each in offers if isinstance(each, Complaint)):
                 if complaint.pod is pod and complaint.concern is not Concern.HEALTH:
                     nodes = self.view.state.nodes
                     return nodes.named([pod.node]) | ~complaint.cures(nodes)

@@ -26,7 +26,7 @@ from restow._planning.plan import nodes_of
 from restow._planning.reservations import Reservations, hard_rules
 from restow._scheduler_model.devices.room import is_node_local
 
-# So many moves in flight always fit in the journal.
+# The journal always has room for this many moves in flight.
 LARGEST_BATCH: Final = 256
 # Moving a pod that is not Ready risks nothing, so a batch takes this many beside the others.
 _MOST_NOT_READY: Final = 100
@@ -36,16 +36,17 @@ _Size = tuple[int, int]  # millicores and bytes
 
 
 class _Headroom(NamedTuple):
-    """How much room a replacement has: on so many nodes, for so many pods like it."""
+    """How much room a replacement has: the nodes that it could use, and the copies they'd hold."""
 
     size: _Size
     nodes: int
     copies: int
-    # Set if hard rules bind it to its own replicas. Each of those may then close a node to it.
+    # Its own shape, if it has a hard spread or affinity rule. A replica in the same batch may then
+    # close a whole node to it, however much room that node has.
     repelled_by: Shape | None = None
 
     def largest_batch(self, rival: _Size) -> int:
-        """The most moves that its batch may have, if each other one is a pod of this size.
+        """Return the most moves that its batch may have, if each other pod has the `rival` size.
 
         A rival can fill at most one node, and displaces at most as many copies as it is larger.
         """
@@ -56,14 +57,14 @@ class _Headroom(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    """The open batch in a few numbers, which a trial can put back in one step."""
+    """The open batch's counts. They are one value, so that a trial restores them in one step."""
 
-    trust: int
+    trust: int  # the most Ready pods that it may move
     ready: int = 0  # its moves of Ready pods
     earned: int = 0  # the trust that it earns by ending well
-    largest: _Size = (0, 0)
+    largest: _Size = (0, 0)  # the largest requests of its replacements
     most_moves: int = _UNLIMITED
-    tied: int = 0  # one bit, by index, for each node on which a tie of the batch may fall
+    tied: int = 0  # a bit set of the nodes where a replacement with several choices may land
 
 
 class Batches:
@@ -99,18 +100,19 @@ class Batches:
         if self._interferes(landing.replacement.shape):
             return False
         if for_goal and self._totals.tied and landing.places and landing.cures is not None:
-            # A goal fails if one of its pods strays, so first see how the earlier ties fall.
+            # A goal fails if one of its pods lands on a wrong node. If an earlier replacement may
+            # take such a node, wait to see where the scheduler puts it.
             uncured = int.from_bytes(np.packbits(~landing.cures, bitorder="little"), "little")
-            if uncured & (self._totals.tied | self._bits(landing)):
+            if uncured & (self._totals.tied | self._node_bits(landing)):
                 return False
         self._measured = landing, self._headroom(pod, landing)
-        return len(self._shapes) < self._joined_by(*self._measured)[1]
+        return len(self._shapes) < self._limits_with(*self._measured)[1]
 
     def add(self, pod: Pod, landing: Landing) -> None:
         """Enter a move before it is booked, since its headroom is measured without itself."""
         totals, last = self._totals, self._measured
         headroom = last[1] if last and last[0] is landing else self._headroom(pod, landing)
-        largest, most_moves = self._joined_by(landing, headroom)
+        largest, most_moves = self._limits_with(landing, headroom)
         self._append("_old_pods", pod)
         if headroom:
             self._append("_headrooms", headroom)
@@ -120,7 +122,7 @@ class Batches:
                 self._append("_rules", (shape, pods))
             if shape.volumes.ephemeral:
                 self._append("_with_own_volumes", shape)
-        tied = totals.tied | self._bits(landing) if len(landing.places) > 1 else totals.tied
+        tied = totals.tied | self._node_bits(landing) if len(landing.places) > 1 else totals.tied
         ready, earned = pod.ready, pod.ready and landing.node is not None
         counts = totals.trust, totals.ready + ready, totals.earned + earned
         self._state.assign(self, "_totals", _Totals(*counts, largest, most_moves, tied))
@@ -144,10 +146,10 @@ class Batches:
             self._state.assign(self, name, [])
         self._append("digests", room_digest(state))
 
-    def _bits(self, landing: Landing) -> int:
+    def _node_bits(self, landing: Landing) -> int:
         return sum(1 << self._state.nodes.index[name] for name in nodes_of(landing.places))
 
-    def _joined_by(self, landing: Landing, headroom: _Headroom | None) -> tuple[_Size, int]:
+    def _limits_with(self, landing: Landing, headroom: _Headroom | None) -> tuple[_Size, int]:
         """Return the batch's largest pod and the most moves that it may have, with this one."""
         largest, most_moves = self._totals.largest, self._totals.most_moves
         size = _size(landing.replacement.shape) if landing.replacement else (0, 0)
@@ -173,7 +175,7 @@ class Batches:
         usable = landing.feasible if landing.cures is None else landing.feasible & landing.cures
         count, keys = int(np.count_nonzero(usable)), {key for key, _ in hard_rules(shape)}
         for key in keys - {HOSTNAME}:
-            # A sibling that breaks a tie another way may leave it any one of these domains.
+            # Depending on where a sibling lands, only the smallest domain may stay open to it.
             by_domain = nodes.domains(key).total(usable.astype(np.int64))
             count = min(count, int(by_domain[by_domain > 0].min(initial=count)))
         if count >= min(self._totals.trust + _MOST_NOT_READY, _UNLIMITED):
@@ -185,6 +187,7 @@ class Batches:
         return _Headroom(_size(shape), count, count)
 
     def _copies(self, pod: Pod, shape: Shape, usable: Mask) -> int:
+        """Count how many pods of this shape the usable nodes have room for."""
         asked, among = (it for it in shape.requests.items() if it[1]), usable.nonzero()[0]
         fit = [self._reservations.spare(pod, name).take(among) // amount for name, amount in asked]
         return int(np.maximum(reduce(np.minimum, fit), 1).sum())

@@ -18,7 +18,7 @@ from restow._strategies.framework.proposals import Complaint, Concern, Goal
 
 @dataclass(frozen=True, slots=True)
 class Booking:
-    """A move, with the records that it was planned on."""
+    """A move, with the pod, the replacement and the complaint that it was planned for."""
 
     move: Move
     pod: Pod

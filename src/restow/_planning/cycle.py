@@ -1,7 +1,8 @@
 """One cycle: rehearse a wave, have its batches carried out in turn, and rehearse the next.
 
-`plan` and `run` differ only in their executor: one assumes that each move ends well, and the
-other makes it. A run keeps to the wave that it rehearsed for as long as the cluster does.
+A wave is all the moves that the gates let through on one look at the cluster. A batch is the part
+of a wave that is started together. `plan` and `run` differ only in their executor: one assumes that
+each move ends well, and the other makes it. A run keeps to its wave until the cluster differs.
 """
 
 from collections import deque
@@ -36,7 +37,7 @@ from restow._strategies.framework.strategy import Strategy
 
 class Executor(Protocol):
     def batch_size(self) -> int:
-        """Return how many Ready pods it trusts itself to move at once now."""
+        """Return how many Ready pods may move at once now. The planner calls this the trust."""
 
     def carry_out(self, bookings: Sequence[Booking]) -> bool:
         """Make these moves, enter them in the cycle's memory, and say whether to go on."""
@@ -45,10 +46,12 @@ class Executor(Protocol):
 class _Batch(NamedTuple):
     bookings: list[Booking]
     fence_changes: dict[str, FenceChange]
-    room_after: int  # a digest of the requests on every node, once it has ended
+    room_after: int  # a hash of every node's requests, as they will be after the batch
 
 
 class Cycle:
+    """Proposes one batch after another, until no move is left. `play` is the main loop."""
+
     def __init__(
         self,
         state: ClusterState,
@@ -64,26 +67,26 @@ class Cycle:
         memory.notices |= dict.fromkeys(usage_notices(state, schedulers))
         self._strategies = [
             ActiveStrategy(self.facts, memory, profile, strategy)
-            for profile, strategy in (policy.strategies() if self._has_nodes() else ())
+            for profile, strategy in (policy.strategies() if self._has_enough_nodes() else ())
         ]
         self._validator = self._new_validator()
         # What must be done to the fences before the moves that were last proposed.
         self.fence_changes: dict[str, FenceChange] = {}
-        self._ahead: deque[_Batch] = deque()  # the rehearsed batches that are not yet begun
+        self._next_batches: deque[_Batch] = deque()  # rehearsed, and not yet begun
         self._is_live = False
-        self._nodes_rehearsed: object = None  # the nodes and their load, as the wave began
-        self._room_due: int | None = None  # the last batch's `room_after`
+        self._nodes_rehearsed: object = None  # `_node_fingerprint` at the last rehearsal
+        self._expected_room: int | None = None  # the `room_after` of the batch last proposed
 
     @property
     def wave_is_over(self) -> bool:
-        return not self._ahead
+        return not self._next_batches
 
     def play(self, executor: Executor) -> None:
         while executor.carry_out(self.propose(executor.batch_size())):
             pass
 
     def look_again(self, now: float) -> None:
-        """Take in that time has passed and the cluster has changed. Only a run calls this."""
+        """Refresh the time, and all that was derived from the state. Only a run calls this."""
         if self.memory.first_pods is None:
             self.memory.first_pods = {pod.uid for pod in self.facts.state.pods()}
         self.facts.refresh(now)
@@ -94,22 +97,27 @@ class Cycle:
         self.fence_changes = {}
         if trust == 0:
             return []
-        if self._is_live and self._ahead and not self._confirm_next_batch(trust):
-            self._ahead.clear()
+        if self._is_live and self._next_batches and not self._confirm_next_batch(trust):
+            self._next_batches.clear()
             self.memory.fences_ahead = set()
-        if not self._ahead:
+        if not self._next_batches:
             self._rehearse_wave(trust)
-        bookings, self.fence_changes, self._room_due = self._ahead.popleft()
+        bookings, self.fence_changes, self._expected_room = self._next_batches.popleft()
         self.memory.batches += bool(bookings)
         self.memory.fenced |= {name for name, it in self.fence_changes.items() if it.fence}
         if self._is_live:
             nodes = self.facts.state.nodes
             standing = (nodes.names[at] for at in fences_of(nodes))
-            self.memory.fences_ahead = {*standing, *self.fence_changes} if self._ahead else set()
+            self.memory.fences_ahead = (
+                {*standing, *self.fence_changes} if self._next_batches else set()
+            )
         return bookings
 
     def assume_awaited_arrive(self) -> bool:
-        """In a plan, let the replacements come that moves wait for. Say whether any did."""
+        """In a plan, bind the replacements of pods that were stopping already, if a move waits.
+
+        Return whether any was bound.
+        """
         facts, validator = self.facts, self._validator
         if not (validator.awaited and any(each.waits for each in self.memory.standing())):
             return False
@@ -124,12 +132,12 @@ class Cycle:
         return memory.probation.holds_a_move and any(each.waits for each in memory.standing())
 
     def assume_probation_ends(self) -> bool:
-        """In a plan, let the workloads pass that moves wait for. Say whether any did."""
+        """In a plan, end the probations that hold a move back. Return whether any has ended."""
         waits, self.memory.probation.holds_a_move = self.waits_for_probation, False
         return waits and self._validator.context.probation.assume_passed()
 
     def review_fences(self, *, ending: bool = False) -> dict[str, FenceChange]:
-        """Return, by node, the fences that can't stay as they are."""
+        """Return, by node, the fences that must change or be lifted now."""
         facts, memory = self.facts, self.memory
         if memory.fences_frozen:
             return {}
@@ -156,7 +164,10 @@ class Cycle:
         return {names[at] for mask in masks if mask is not None for at in mask.nonzero()[0]}
 
     def _is_own_fence(self, node: str, fence: Fence) -> bool:
-        """A plan takes every Move fence to end, since a run would wait for that."""
+        """Whether this cycle may lift the fence.
+
+        A plan may lift any Move fence, since a run would wait until its holder had lifted it.
+        """
         if self._is_live:
             return fence.belongs_to(self.options.holder)
         of_installation = self.options.manages_taints and not fence.holder.startswith(DRAIN)
@@ -165,7 +176,7 @@ class Cycle:
     def _new_validator(self) -> Validator:
         return Validator(self.facts, self.memory, self._strategies, self.options)
 
-    def _has_nodes(self) -> bool:
+    def _has_enough_nodes(self) -> bool:
         nodes, least = self.facts.state.nodes, self.options.min_ready_nodes
         if (nodes.ready & nodes.selected(self.facts.policy.node_selector)).sum() >= least:
             return True
@@ -177,29 +188,31 @@ class Cycle:
 
     def _rehearse_wave(self, trust: int) -> None:
         memory, waiting = self.memory, self.memory.waiting
-        # Count the webhooks' moves against the limits here, once a run has closed the ended ones.
+        # Moves that webhooks are making count against the limits. They are counted this late so
+        # that a run can first close those that have ended.
         if not memory.waves and (moving := under_way(self.facts.state)):
             for pod in moving:
                 memory.spend(pod)
                 memory.leave_alone(pod)
             self._validator = self._new_validator()
         memory.waves += 1
-        # Take short cuts where more moves are likely, and explain the holds only if none comes.
+        # While pods wait, more moves are likely, so try a quick wave first. Only if that books
+        # nothing is the wave planned again, with a full reason for each hold.
         if waiting.pods or any(waiting.parked.values()):
-            self._ahead = self._fill(trust, explaining=False)
-            if self._ahead[0].bookings or self._plan_goes_on_after_probation():
+            self._next_batches = self._fill_wave(trust, explaining=False)
+            if self._next_batches[0].bookings or self._plan_goes_on_after_probation():
                 return
-        self._ahead = self._fill(trust, explaining=True)
+        self._next_batches = self._fill_wave(trust, explaining=True)
 
     def _plan_goes_on_after_probation(self) -> bool:
-        """Whether an empty wave is sure not to be a plan's last, and so needs no explaining."""
+        """Whether a plan will have more waves once a probation ends, so holds need no reasons."""
         memory = self.memory
         if self._is_live or memory.kept_room or any(memory.waiting.parked.values()):
             return False
         waits = memory.waiting.for_probation and self.waits_for_probation
         return waits and bool(self._validator.context.probation.about_to_pass())
 
-    def _fill(self, trust: int, *, explaining: bool) -> deque[_Batch]:
+    def _fill_wave(self, trust: int, *, explaining: bool) -> deque[_Batch]:
         """Plan one wave in a trial. Unless `explaining`, it may skip pods to save time."""
         state, memory, validator = self.facts.state, self.memory, self._validator
         waited = len(memory.waiting.pods)
@@ -212,36 +225,38 @@ class Cycle:
             validator.begin_wave(trust)
             wave, batches = Wave(self.facts, memory, validator, self._strategies), validator.batches
             # On a cluster that keeps changing, a rehearsal of later batches would go to waste.
-            one_batch = self._is_live and self._room_due not in (None, batches.digests[0])
-            nodes_now = self._nodes_now() if self._is_live else None
-            if explaining or one_batch or nodes_now != self._nodes_rehearsed:
+            one_batch = self._is_live and self._expected_room not in (None, batches.digests[0])
+            fingerprint = self._node_fingerprint() if self._is_live else None
+            if explaining or one_batch or fingerprint != self._nodes_rehearsed:
                 memory.rehearsed.clear()
             for _ in wave.fill():
-                self.options.progress(_how_far(memory.waves, memory.spent["total"], waited))
+                self.options.progress(
+                    _progress_message(memory.waves, memory.spent["total"], waited)
+                )
                 if one_batch and batches.index:
                     break
             batches.end()
             rehearsed = deque(_batches_of(wave, changes, batches.digests, live=self._is_live))
         memory.note_holds(wave.held, complete=explaining and not wave.bookings)
-        self._nodes_rehearsed = self._nodes_now() if self._is_live else None
+        self._nodes_rehearsed = self._node_fingerprint() if self._is_live else None
         return rehearsed
 
     def _confirm_next_batch(self, trust: int) -> bool:
         """Whether the cluster is as rehearsed, and the gates still let the next batch pass."""
-        state, validator, batch = self.facts.state, self._validator, self._ahead[0]
-        if self._nodes_rehearsed != self._nodes_now() or self.review_fences():
+        state, validator, batch = self.facts.state, self._validator, self._next_batches[0]
+        if self._nodes_rehearsed != self._node_fingerprint() or self.review_fences():
             return False
         with state.trial():
             validator.begin_wave(trust)
-            if validator.batches.digests[0] != self._room_due:
+            if validator.batches.digests[0] != self._expected_room:
                 return False
             put_up(state, ((name, change.fence) for name, change in batch.fence_changes.items()))
             wave = Wave(self.facts, self.memory, validator, self._strategies)
             confirmed = list(takewhile(bool, map(wave.confirm, batch.bookings)))
-        self._ahead[0] = batch._replace(bookings=list(filter(None, confirmed)))
+        self._next_batches[0] = batch._replace(bookings=list(filter(None, confirmed)))
         return len(confirmed) == len(batch.bookings)
 
-    def _nodes_now(self) -> object:
+    def _node_fingerprint(self) -> object:
         """Return a value that changes with any node or reading of load, but not with a fence."""
         state = self.facts.state
         nodes = [replace(node, fence_mark=None) for node in state.nodes.records]
@@ -249,8 +264,8 @@ class Cycle:
 
 
 @lru_cache(maxsize=1)
-def _how_far(wave: int, moves: int, waited: int) -> str:
-    """The end isn't known, but the pods that the last wave left waiting tell how near it is."""
+def _progress_message(wave: int, moves: int, waited: int) -> str:
+    """Word the progress. The total is unknown, so the count of waiting pods stands in for it."""
     to_go = f"; {count(waited, 'pod')} waited for this wave" if waited else ""
     return f"wave {wave}, {count(moves, 'move')} so far{to_go}"
 

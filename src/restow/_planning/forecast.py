@@ -23,6 +23,8 @@ from restow._strategies.framework.proposals import Concern, Drawback
 
 
 class Forecaster:
+    """Builds each move's `LandingRequest`, and tries fences where the landing is refused."""
+
     def __init__(
         self,
         facts: Facts,
@@ -47,18 +49,18 @@ class Forecaster:
     ) -> Landing | Refusal:
         """Judge the landing, and keep it off the room that is reserved for other pods."""
         pod = move.pod
-        verdict = self._steered(self._request(move, by, first=first), by)
+        verdict = self._predict_or_steer(self._request(move, by, first=first), by)
         if isinstance(verdict, Refusal):
             # Once its siblings have landed, fewer nodes may be ruled out.
             undecided = _has_siblings_in_flight(move) and any(self._too_close(move))
             return verdict._replace(waits=True) if undecided else verdict
-        if (spoilt := reservations.conflicting_nodes(pod, verdict)) is None:
+        if (reserved := reservations.conflicting_nodes(pod, verdict)) is None:
             return verdict
-        older = reservations.older_on(pod, spoilt)
+        older = reservations.older_on(pod, reserved)
         if self._fences.allowed and verdict.places and not (older and older.imminent):
             request = self._request(move, by, first=first)
-            request.bar("whose room is kept for another pod", spoilt)
-            steered = self._steered(request, by)
+            request.bar("whose room is kept for another pod", reserved)
+            steered = self._predict_or_steer(request, by)
             if isinstance(steered, Landing) or steered.waits:
                 return steered
         if older:
@@ -67,12 +69,13 @@ class Forecaster:
             return Refusal(Cause.NO_ROOM, detail, waits=True)
         return verdict
 
-    def _steered(self, request: LandingRequest, by: ActiveStrategy) -> Landing | Refusal:
+    def _predict_or_steer(self, request: LandingRequest, by: ActiveStrategy) -> Landing | Refusal:
         if isinstance(verdict := self._predict(request, by), Refusal):
             return self._fences.steer(request, verdict, lambda: self._predict(request, by))
         return verdict
 
     def _predict(self, request: LandingRequest, by: ActiveStrategy) -> Landing | Refusal:
+        """Predict a landing, and again each time that another strategy objects to its nodes."""
         while isinstance(verdict := self._gate.judge(request, self._facts.now), Landing):
             if not (objection := next(self._objections_to(verdict, request, by), None)):
                 break
@@ -89,13 +92,13 @@ class Forecaster:
             wanted[nodes.index[pod.node]] = False
         node_fit = None if complaint.ailing else by.node_fit()
         request = LandingRequest(complaint, workload, cures, wanted, [], node_fit)
-        request.first, request.blind = first, self._options.moves_unpredictable
-        # The searches, whose complaints are `sure`, quote a refusal from whichever wave it was.
+        request.first, request.moves_unpredictable = first, self._options.moves_unpredictable
+        # Consolidate and MakeRoom, whose complaints are `sure`, may quote any wave's refusal.
         request.explains = self._memory.waiting.explaining or complaint.sure
         for name, why in self._suspect_nodes.items() if pod.ready else ():
             request.bar(why, nodes.named([name]))
-        foreign = () if self._options.any_platform else self._facts.platforms.drawbacks(pod)
-        for _, words, barred in (*foreign, *self._too_close(move)):
+        other_platforms = () if self._options.any_platform else self._facts.platforms.drawbacks(pod)
+        for _, words, barred in (*other_platforms, *self._too_close(move)):
             request.bar(words, barred)
         if complaint.concern is Concern.BALANCE and wanted.any():
             self._ask_strategies(request, pod, but=by)
@@ -103,11 +106,12 @@ class Forecaster:
             if workload and (left := self._memory.left.get(workload.key)):
                 request.object("which its workload has just left", nodes.named(left))
             if (shape := next_shape(pod, self._state)).requests != pod.shape.requests:
-                # The cure was worked out for the old pod's size, so its author is asked as well.
+                # The replacement has other requests, so even the strategy that moves it may object.
                 self._ask_strategies(request, replace(pod, shape=shape), but=None)
         return request
 
     def _too_close(self, move: ProposedMove) -> Iterator[Drawback]:
+        """Yield the nodes where a move for balance would bring replicas closer together."""
         if not move.for_balance:
             return iter(())
         return self._facts.keep_apart.drawbacks(move.pod, in_flight=_has_siblings_in_flight(move))
@@ -122,8 +126,11 @@ class Forecaster:
     def _objections_to(
         self, landing: Landing, request: LandingRequest, mover: ActiveStrategy
     ) -> Iterator[tuple[str, Mask]]:
-        """Show the replacement, on each likely node, to the strategies with no `objects_to`."""
-        others = [each for each in self._strategies if each.must_be_shown and each is not mover]
+        """Put the replacement on each likely node, and yield other strategies' complaints of it.
+
+        This is only for the strategies that have no `objects_to`.
+        """
+        others = [each for each in self._strategies if each.lacks_objects_to and each is not mover]
         replacement, state = landing.replacement, self._state
         if not (others and replacement) or request.complaint.concern is not Concern.BALANCE:
             return

@@ -52,7 +52,7 @@ class Memory:
         self.left_down: set[str] = set()  # workloads that a plan leaves with only Pending pods
         self.probation = Probation(state)
         self.halted: dict[str, Refusal] = {}  # the workloads that move no more in this cycle
-        self.no_release: dict[str, str] = {}  # by namespace or workload, the server's refusal
+        self.no_release: dict[str, str] = {}  # by namespace or workload, why it can't start first
         self.begun: dict[Goal, Author] = {}  # proposals of which only some moves are made
         # By goal and pod, the node of each later move, for as long as its rehearsal holds.
         self.rehearsed: dict[Goal, dict[str, int | None]] = {}
@@ -61,7 +61,7 @@ class Memory:
         self.fenced: set[str] = set()  # the nodes that this cycle has fenced
         self.fences_in_use: set[str] = set()  # nodes that replacements must still be kept off
         self.fences_ahead: set[str] = set()  # nodes whose fences the wave's later batches need
-        self.opened: dict[str, str] = {}  # nodes that are not fenced again, and why
+        self.opened: dict[str, str] = {}  # nodes that must not be fenced again, and why
         self.fences_frozen = ""  # why no fence is raised or lifted any more, if that is so
         self.notices: dict[Notice, None] = {}
         self.strategy_seconds: defaultdict[Author, float] = defaultdict(float)
@@ -82,6 +82,7 @@ class Memory:
                 self.probation.begin(move.workload)
 
     def spend(self, pod: Pod | PodRef, by: Author | None = None) -> None:
+        """Count one move of this pod against the limits, in total and by node and namespace."""
         for key in ("total", ("node", pod.node), ("namespace", pod.namespace), (by, pod.node)):
             self.spent.add(key)
 
@@ -117,7 +118,7 @@ class Memory:
         self._tried.add((pod.key, pod.uid))
 
     def is_left_alone(self, pod: Pod) -> bool:
-        """A pod is tried once in a cycle, and not at all if it arrived during the cycle."""
+        """Whether the pod may not move, because this cycle has tried it or has seen it arrive."""
         if pod.planned or (self.first_pods is not None and pod.uid not in self.first_pods):
             return True
         return bool(self._tried) and (pod.key, pod.uid) in self._tried
@@ -127,7 +128,7 @@ class Memory:
         self._first_refused.setdefault(held.pod.key, held)
 
     def note_holds(self, held: Mapping[str, Held], *, complete: bool) -> None:
-        """Note a wave's holds. After a `complete` wave, every other complaint has been cured."""
+        """Note a wave's holds. A `complete` wave judged every pod, so they replace all others."""
         if complete:
             self._standing = {}
         self._standing |= held
@@ -137,14 +138,14 @@ class Memory:
         return (held.refusal for held in (self._standing | self._refused_by_server).values())
 
     def holds(self) -> tuple[Hold, ...]:
-        """Return the pods that were refused. One that only waited, and wasn't needed, is none."""
+        """Return the plan's holds. A pod that only waited, and then needn't move, is left out."""
         standing = self._standing | self._refused_by_server
         return tuple(
-            self._frozen(held, standing=key in standing)
+            self._as_hold(held, standing=key in standing)
             for key, held in sorted((self._first_refused | standing).items())
         )
 
-    def _frozen(self, held: Held, *, standing: bool) -> Hold:
+    def _as_hold(self, held: Held, *, standing: bool) -> Hold:
         by, reason, refusal, pod = held
         cause, detail, setting = refusal.cause, refusal.detail, refusal.setting
         workload = workload_key(self._state, pod.shape)

@@ -54,19 +54,19 @@ class Order(StrEnum):
     BEFORE = "Before"  # a migration: the old pod runs until the new one has taken over
     AT_ONCE = "AtOnce"  # beside the terminating pod
     ONCE_GONE = "OnceGone"
-    EITHER = "Either"  # of the last two
+    EITHER = "Either"  # AT_ONCE or ONCE_GONE, and it can't be known which
 
 
 class Comeback(NamedTuple):
-    """What follows an eviction. A replacement that doesn't come is a miss, unless `optional`."""
+    """How an evicted pod is replaced. If no replacement comes it is a miss, unless `optional`."""
 
     order: Order = Order.AT_ONCE
     same_name: bool = False
     pinned: bool = False  # its operator writes the node's name into it
-    runs_once: bool = False  # the old pod's work is lost
+    runs_once: bool = False  # the pod runs to completion, so an eviction loses its work
     optional: bool = False
-    delay_seconds: int = 0  # for which its controller waits first
-    obstacle: str = ""  # why none comes, though the owner wants its pod
+    delay_seconds: int = 0  # how long its controller waits before it creates the pod
+    obstacle: str = ""  # why no replacement comes, though the owner wants one
 
 
 class Refusal(NamedTuple):
@@ -87,9 +87,9 @@ class Obstacle(NamedTuple):
 
 
 class FenceChange(NamedTuple):
-    fence: Fence | None  # what takes its place
+    fence: Fence | None  # the node's new fence, or None to lift the old one
     why: str
-    gave_way: bool = False  # the node is needed, so it must not be closed again at once
+    gave_way: bool = False  # a pod needs the node, so it must not be fenced again at once
 
 
 class Author(NamedTuple):
@@ -143,7 +143,7 @@ def blend(usual: Sequence[Place], other: Sequence[Place], chance: float) -> tupl
 
 
 @lru_cache(maxsize=32)
-def _recent(bits: bytes) -> bytes:
+def _interned(bits: bytes) -> bytes:
     """Share equal bytes, since thousands of moves in a row may be cured on the same nodes."""
     return bits
 
@@ -157,7 +157,7 @@ class NodeSet:
 
     @classmethod
     def of(cls, nodes: NodeColumns, mask: Mask) -> "NodeSet":
-        return cls(nodes.names, _recent(np.packbits(mask).tobytes()))
+        return cls(nodes.names, _interned(np.packbits(mask).tobytes()))
 
     def mask(self) -> Mask:
         return np.unpackbits(np.frombuffer(self.bits, np.uint8), count=len(self.names)).view(bool)
@@ -185,14 +185,14 @@ class Move:
     may_pend: bool  # a replacement that stays Pending is not a miss
     cure_chance: float | None  # None without a prediction
     cures: NodeSet  # where a landing cures the complaint
-    aims: NodeSet = NodeSet()  # the cures where the plan means it to land
+    aims: NodeSet = NodeSet()  # those of the cures on which the plan expects it to land
     goal: Goal | None = None
     how: How = How.EVICT
     comeback: Comeback = Comeback()  # noqa: RUF009
     on_probation: bool = False  # it leaves its workload with no proven pod
     outage: bool = False  # it leaves its workload with no available pod for a while
-    shared_fences: Fences = ()  # its proposal's: one long tuple for many moves
-    steering: Fences = ()  # those that its own landing needs
+    shared_fences: Fences = ()  # its proposal's fences; many moves share this tuple
+    steering: Fences = ()  # the fences that keep its replacement off unwanted nodes
     declined: str = ""  # why it doesn't start first, where that was asked for or would help
     only_if_migrated: bool = False  # a VM, which is left alone if its eviction would shut it down
 
@@ -214,6 +214,8 @@ def fenced_nodes(moves: Iterable[Move]) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Hold:
+    """A pod that a strategy wanted to move, and the reason why it stays."""
+
     pod: PodRef
     profile: str
     strategy: str
@@ -221,18 +223,18 @@ class Hold:
     cause: Cause
     detail: str
     standing: bool = True  # False where the moves of other pods have cured the complaint
-    setting: str = ""  # as in its Refusal
+    setting: str = ""  # the setting that stands in the way, or that would help
     workload: str | None = None
 
 
 class LeftPending(NamedTuple):
-    """A pod with no node at the end. A replacement has the key of the pod that it stands for."""
+    """A pod that ends the plan with no node. A replacement is listed under the old pod's key."""
 
     pod: str
     workload: str | None
-    node: str  # that it was on
-    reason: str  # the scheduler's
-    already: bool  # it has had no node all along
+    node: str  # the node that the old pod was on
+    reason: str  # the scheduler's failure message
+    already: bool  # it was Pending before the plan
 
 
 class Notice(NamedTuple):
@@ -261,7 +263,7 @@ class Plan:
     outlook: Outlook | None = None  # None without Consolidate
     placed: tuple[Placed, ...] = ()
     pending: tuple[LeftPending, ...] = ()
-    namespaces: tuple[str, ...] = ()  # those that have pods
-    workloads: tuple[str, ...] = ()  # likewise
-    # By the key of each pod that is named in `kept` or `placed`, that of its workload.
+    namespaces: tuple[str, ...] = ()  # the namespaces that have pods
+    workloads: tuple[str, ...] = ()  # the workloads that have pods
+    # The workload of each pod that is named in `kept` or `placed`, by the pod's key.
     owners: Mapping[str, str | None] = field(default_factory=dict)

@@ -103,7 +103,7 @@ def make_last_plan(
     now: float,
     options: PlanOptions = USUAL_OPTIONS,
 ) -> Plan:
-    """Like `make_plan`, for a state that is not used again, so that no move need be undone."""
+    """Like `make_plan`, but quicker: it undoes nothing, so the state can't be used again."""
     return _plan(Cycle(state, policy, schedulers, now, options))
 
 
@@ -114,7 +114,7 @@ def play_cycle(
     now: float,
     options: PlanOptions = USUAL_OPTIONS,
 ) -> Plan:
-    """Plan one cycle and leave its moves in the state, with replacements like any other pod."""
+    """Plan one cycle and leave its moves in the state. The replacements become ordinary pods."""
     plan = _plan(Cycle(state, policy, schedulers, now, options))
     for pod in [pod for pod in state.pods() if pod.planned]:
         running = bool(pod.node)
@@ -181,6 +181,7 @@ def _summed(outlooks: Sequence[Outlook]) -> Outlook | None:
 
 
 def requested(state: ClusterState, resources: tuple[str, ...] = ()) -> dict[str, Vector]:
+    """Copy each node's requests, without those of terminating pods, by resource."""
     live = state.occupancy.live
     in_use = sorted(name for name, column in live.items() if column.any())
     return {name: live[name].copy() for name in resources or (CPU, MEMORY, PODS, *in_use)}
@@ -199,7 +200,7 @@ def steered_nodes(state: ClusterState) -> set[str]:
 
 
 def steer(state: ClusterState, hot: set[str]) -> None:
-    """Predict with the steering taint where a run would put it: on exactly these nodes."""
+    """Put the steering taint on exactly the `hot` nodes of the state, as a run would."""
     nodes = state.nodes
     for name in hot ^ steered_nodes(state):
         node = nodes.records[nodes.index[name]]

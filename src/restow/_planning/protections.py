@@ -26,7 +26,7 @@ def asks_for_eviction(shape: Shape) -> bool:
 
 
 class Protections:
-    """One profile's protections. Each answer is a reason for a person, or None."""
+    """Says why one profile must not evict a pod."""
 
     def __init__(self, state: ClusterState, evictor: DefaultEvictor, settings: Settings) -> None:
         self._state, self._evictor, self._settings = state, evictor, settings
@@ -40,7 +40,7 @@ class Protections:
     def reason(self, pod: Pod, now: float) -> str | None:
         shape = pod.shape
         if shape not in self._by_shape:
-            self._by_shape[shape] = self._for_good(shape) or (
+            self._by_shape[shape] = self._despite_evict_annotation(shape) or (
                 None if asks_for_eviction(shape) else next(self._of_shape(shape), None)
             )
         if reason := self._by_shape[shape]:
@@ -58,6 +58,7 @@ class Protections:
         return Refusal(Cause.PROTECTED, reason, waits=landed + in_flight >= least)
 
     def _live_replicas(self, owner: Owner, enough: int) -> tuple[int, int]:
+        """Count the owner's live pods, up to `enough`, and apart from them those still to start."""
         landed = in_flight = 0
         for pod in self._state.matching(owner):
             if pod.live and pod.planned and not pod.ready:
@@ -66,7 +67,7 @@ class Protections:
                 break
         return landed, in_flight
 
-    def _for_good(self, shape: Shape) -> str | None:
+    def _despite_evict_annotation(self, shape: Shape) -> str | None:
         """Return a protection that the evict annotation doesn't lift, if the pod has one."""
         if shape.is_static:
             return "it is a static pod"
@@ -137,7 +138,7 @@ class Protections:
 
 
 def is_undisturbed(value: str, running_for: float | None) -> bool:
-    """Read Karpenter's annotation: `true`, or how long after its start the pod is protected."""
+    """Whether `do-not-disrupt` protects the pod. It is `true`, or a time from the pod's start."""
     try:
         return parse_duration(value) > (running_for or 0)
     except ValueError:

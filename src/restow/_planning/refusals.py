@@ -1,4 +1,4 @@
-"""The memory of refusals, which spares later waves the pods that would surely be refused again.
+"""The memory of refusals, which lets later waves skip the pods that would surely be refused again.
 
 It saves time and changes no plan, because it holds only what it can prove at little cost. Every
 other refused complaint is judged again in each wave.
@@ -33,8 +33,8 @@ def with_room(state: ClusterState, shape: Shape, among: Mask) -> Mask:
     return among
 
 
-class _Check(NamedTuple):
-    """Whether any node could take a kind of pod, as the nodes and their pods were at one moment."""
+class _RoomCheck(NamedTuple):
+    """Counts the nodes with room for a kind of pod. It holds until `nodes` or `revision` change."""
 
     nodes: NodeColumns
     revision: int
@@ -52,7 +52,7 @@ class Refusals:
         self._roomless: dict[Pod, int] = {}
         self._keys: dict[Hashable, int] = {}
         self._examples: list[tuple[Complaint, Shape]] = []
-        self._checks: dict[int, _Check] = {}
+        self._checks: dict[int, _RoomCheck] = {}
 
     def note_for_good(self, pod: Pod) -> None:
         """Remember a refusal that no move of this cycle can lift, such as a protection's."""
@@ -68,7 +68,7 @@ class Refusals:
                 self._examples.append((complaint, shape))
             self._roomless[complaint.pod] = self._keys[values]
 
-    def is_sure(self, pod: Pod) -> bool:
+    def would_be_refused(self, pod: Pod) -> bool:
         """Whether a complaint against the pod would be refused again now."""
         if (key := self._roomless.get(pod)) is None:
             return pod in self._for_good
@@ -80,5 +80,5 @@ class Refusals:
             if np.count_nonzero(roomy):
                 roomy = with_room(state, shape, roomy)
             takers, first = int(np.count_nonzero(roomy)), nodes.names[roomy.argmax()]
-            check = self._checks[key] = _Check(nodes, revision, takers, first)
+            check = self._checks[key] = _RoomCheck(nodes, revision, takers, first)
         return check.takers == 0 or (check.takers == 1 and check.first == pod.node)

@@ -1,4 +1,4 @@
-"""A landing that looks certain may depend on how the scheduler breaks an earlier tie.
+"""Correct a landing that looks certain, but depends on how the scheduler breaks an earlier tie.
 
 The earlier pod was booked on one of its equally good nodes, but the scheduler picks among them
 at random. So the later pod is tried once more, with the earlier one on another of those nodes.
@@ -17,8 +17,8 @@ from restow._planning.plan import How, Move, Place, Places, blend, nodes_of
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Schedulers
 
-_SURE = 0.995  # as reports round it
-_TIES_KEPT = 64
+_SURE = 0.995  # reports round this chance to 100%
+_TIES_SEARCHED = 64
 _TIES_TRIED = 3
 
 
@@ -26,7 +26,7 @@ class Ties:
     def __init__(self, state: ClusterState, schedulers: Schedulers) -> None:
         self._state, self._placer = state, Placer(schedulers)
         # Each booked replacement that may land elsewhere, with its nodes and their chances.
-        self._open: list[tuple[Pod, list[str], Sequence[Place]]] = []
+        self._ties: list[tuple[Pod, list[str], Sequence[Place]]] = []
 
     def landing(self, booking: Booking) -> Sequence[Place]:
         """Return the chances of a move that has just been booked, allowing for earlier ties."""
@@ -34,18 +34,18 @@ class Ties:
         places = move.landing
         if replacement is None or move.cure_chance is None:
             return places
-        if self._open and places[0].chance >= _SURE:
+        if self._ties and places[0].chance >= _SURE:
             places = self._if_a_tie_differs(move, pod, replacement)
         if set(nodes := nodes_of(places)) - {replacement.node}:
-            self._open.append((replacement, nodes, places))
-            self._state.on_rollback(list.pop, self._open)
+            self._ties.append((replacement, nodes, places))
+            self._state.on_rollback(list.pop, self._ties)
         return places
 
     def _if_a_tie_differs(self, move: Move, pod: Pod, replacement: Pod) -> Sequence[Place]:
         state, node = self._state, replacement.node
         unbound = replace(replacement, node="")
-        # The ties that this pod's node has a part in are the likeliest to matter.
-        latest = self._open[-_TIES_KEPT:][::-1]
+        # Try first the earlier pods that might have landed on this pod's node.
+        latest = self._ties[-_TIES_SEARCHED:][::-1]
         near = [tie for tie in latest if node == tie[0].node or node in tie[1]]
         far = (tie for tie in latest if node != tie[0].node and node not in tie[1])
         order, first = move.comeback.order, move.how is How.START_FIRST

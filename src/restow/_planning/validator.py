@@ -37,14 +37,14 @@ _NOT_FIRST: Final = Refusal(Cause.OUTAGE, "a move that is no outage is tried fir
 
 
 class Step(NamedTuple):
-    """One move of a proposal that has passed."""
+    """One move of a proposal that has passed the gates, and what must happen before it starts."""
 
     complaint: Complaint
     landing: Landing
     new_batch: bool = False  # the open batch must end first
-    reopens: bool = False  # and the fences that steered the earlier batches must be lifted
-    later: bool = False  # it must wait for another wave
-    booking: Booking | None = None  # set if the rehearsal's own booking stands
+    reopens: bool = False  # the fences that steered the earlier batches must be lifted first
+    later: bool = False  # the move is made in a later wave
+    booking: Booking | None = None  # set if the move is booked in the state already
 
 
 class Validator:
@@ -72,16 +72,18 @@ class Validator:
         self._refusals = {it.author: Refusals(facts.state, enabled=remember) for it in strategies}
         self._strategies = strategies
         self.awaited = list(awaited_replacements(facts.state))
-        # The first move shows whether new pods work at all, so it is no outage if it can be helped.
+        # The first move shows whether new pods work at all, so it should not be an outage. While
+        # `outages_wait`, such a move is refused, and `outage_put_off` records that.
         self.outages_wait = self.outage_put_off = False
-        self._spent_ahead = False  # limits are kept for later moves, which may yet fall through
+        # Set once later moves count against the limits. They may be dropped, and free those again.
+        self._spent_ahead = False
         for each in strategies:
             each.view.screen = partial(self._screen, by=each)
             each.view.refusals = self._refusals[each.author]
             each.view.others = [other.survey for other in strategies if other is not each]
 
     def begin_wave(self, trust: int) -> None:
-        """Enter what is under way already, and reserve the room that it and later moves need."""
+        """Mark the pods that are leaving already, and reserve room for replacements to come."""
         state, memory = self._state, self._memory
         for pod, is_sure in self.context.under_way.items():
             if is_sure:
@@ -99,7 +101,10 @@ class Validator:
                 reservations.reserve(due, node)
 
     def judge(self, proposal: Proposal, by: ActiveStrategy) -> list[Step] | Obstacle:
-        """Pass all of a proposal's moves, or none. Only steps with a `booking` change the state."""
+        """Pass all of a proposal's moves, or return what stops it.
+
+        The state is left as it was, except that steps which carry a `booking` stay booked.
+        """
         if proposal.pinned:
             return Obstacle(proposal.pinned, _NOT_EVICTABLE)
         if len(proposal.complaints) == 1:
@@ -210,12 +215,12 @@ class Validator:
     def _try_alone(
         self, move: ProposedMove, proposal: Proposal, by: ActiveStrategy
     ) -> list[Step] | Obstacle:
-        """Judge a single move's landing, but put an outage off while no move has ended well."""
+        """Judge a single move's landing. An outage is put off if it would be the first move."""
         is_first = self.outages_wait and self.batches.is_first_move
         waits = is_first and not proposal.goal and move.is_outage()
-        if waits and self.outage_put_off and not move.way()[1].first:
+        if waits and self.outage_put_off and not move.how()[1].first:
             return Obstacle(move.pod, _NOT_FIRST)
-        step = self._step(move, proposal, by)
+        step = self._judge_step(move, proposal, by)
         if isinstance(step, Refusal):
             return Obstacle(move.pod, step)
         if waits and not step.landing.first:
@@ -226,21 +231,22 @@ class Validator:
     def _rehearse(self, proposal: Proposal, by: ActiveStrategy) -> list[Step] | Obstacle:
         """Play a proposal's moves out in as many waves as budgets and pace demand.
 
-        If only this wave's moves had to be played, their bookings stand. Otherwise all is undone.
+        If no later wave had to be played, the bookings stay in the state. Otherwise all are undone,
+        and the caller books this wave's steps again.
         """
         steps: list[Step] = []
-        complaints, later, taken = proposal.complaints, False, self._room_takers(proposal)
+        complaints, later, taken = proposal.complaints, False, self._pods_bound_on_goal(proposal)
         earlier = self.later.rehearsed(proposal)
         with self._state.trial() as trial:
             while complaints:
                 bookings: list[Booking] = []
                 waiting: list[tuple[Complaint, Refusal]] = []
-                for complaint, verdict in self._judged(complaints, proposal, by, later=later):
+                for complaint, verdict in self._judge_each(complaints, proposal, by, later=later):
                     if isinstance(verdict, Step):
                         steps.append(verdict._replace(later=later))
                         bookings.append(self.book(steps[-1], by, proposal))
-                        if self._room_takers(proposal) > taken:
-                            return steps  # The other moves would now be for nothing.
+                        if self._pods_bound_on_goal(proposal) > taken:
+                            return steps  # A Pending pod has the node, so the rest need not move.
                     elif verdict.waits or (proposal.in_turn and (bookings or waiting)):
                         waiting.append((complaint, verdict))
                     else:
@@ -251,14 +257,13 @@ class Validator:
                     return Obstacle(waiting[0][0].pod, waiting[0][1])
                 complaints = [complaint for complaint, _ in waiting]
                 if all(
-                    it.pod.key in earlier or self.later.is_vouched_for(it.pod, proposal)
+                    it.pod.key in earlier or self.later.sibling_has_moved(it.pod, proposal)
                     for it in complaints
                 ):
+                    # The moves that are left are known to work, so they need not be played.
                     if bookings and not later:
-                        trial.keep = True
-                        steps = [
-                            a._replace(booking=b) for a, b in zip(steps, bookings, strict=True)
-                        ]
+                        trial.keep, booked = True, zip(steps, bookings, strict=True)
+                        steps = [step._replace(booking=booking) for step, booking in booked]
                     landings = ((it, Landing(None, earlier.get(it.pod.key))) for it in complaints)
                     steps += (Step(*each, later=True) for each in landings)
                     break
@@ -272,14 +277,14 @@ class Validator:
         self.later.note_rehearsed(proposal, {it.complaint.pod.key: it.landing.node for it in steps})
         return steps
 
-    def _room_takers(self, proposal: Proposal) -> int:
-        """Count the waiting pods that have got the node on which a proposal makes room."""
+    def _pods_bound_on_goal(self, proposal: Proposal) -> int:
+        """Count the Pending pods that this wave has bound to the node that a proposal frees."""
         pods = (
             self._state.pods_on(proposal.goal.node) if proposal.goal and proposal.goal.pod else ()
         )
         return len(self.batches.scheduled.intersection(pods))
 
-    def _judged(
+    def _judge_each(
         self,
         complaints: Sequence[Complaint],
         proposal: Proposal,
@@ -287,11 +292,13 @@ class Validator:
         *,
         later: bool,
     ) -> Iterator[tuple[Complaint, Step | Refusal]]:
+        """Judge each complaint in turn. The caller books a step before the next one is judged."""
         earlier = {} if later else self.later.rehearsed(proposal)
-        tried: set[Shape] = set()  # whose moves in this trial may yet be undone
+        # A refusal of these shapes may be due to a move that is then undone, so it is not noted.
+        tried: set[Shape] = set()
         for complaint in complaints:
             pod = complaint.pod
-            if pod.key in earlier and (refusal := self.later.turn_of(pod)):
+            if pod.key in earlier and (refusal := self.later.wait_reason(pod)):
                 yield complaint, refusal
                 continue
             move = self._proposed(complaint, by)
@@ -302,17 +309,20 @@ class Validator:
                 continue
             tried.add(pod.shape)
             if not (later and proposal.keeps_room):
-                yield complaint, self._step(move, proposal, by)
+                yield complaint, self._judge_step(move, proposal, by)
             elif isinstance(landing := self._land(move, by), Refusal):
                 yield complaint, landing
             else:
                 # It is enough that it can land. Its batch and its fences are settled in its wave.
                 yield complaint, Step(complaint, replace(landing, fences=(), feasible=None))
 
-    def _step(self, move: ProposedMove, proposal: Proposal, by: ActiveStrategy) -> Step | Refusal:
+    def _judge_step(
+        self, move: ProposedMove, proposal: Proposal, by: ActiveStrategy
+    ) -> Step | Refusal:
         """Judge a landing in the open batch or, if it can't join that one, in the next."""
         landing = self._land(move, by)
-        # Where room is tight, many landings wait for another's fences. One batch's wait will do.
+        # A landing that waits only for earlier moves' fences can go in the next batch, once those
+        # are lifted. It need not wait for the next wave.
         reopens = isinstance(landing, Refusal) and landing.waits and proposal.keeps_room
         if isinstance(landing, Refusal):
             if not reopens:
@@ -331,7 +341,7 @@ class Validator:
     def _land(self, move: ProposedMove, by: ActiveStrategy) -> Landing | Refusal:
         """Start first where that is chosen and would cure the complaint; otherwise evict."""
         land = partial(self._forecaster.land, move, by, self.reservations)
-        against_eviction, choice = move.way()
+        against_eviction, choice = move.how()
         if choice.first:
             verdict = land(first=True)
             if isinstance(verdict, Landing) or verdict.waits:

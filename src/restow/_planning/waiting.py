@@ -1,6 +1,6 @@
-"""The pods that wait for a later wave, and what a wave may pass over to save time.
+"""Track the pods that wait for a later wave, so that a wave can skip those sure to wait again.
 
-A wave that explains its holds passes over nothing, and only such a wave can end a cycle.
+A wave that is `explaining` its holds skips nothing, and only such a wave can end a cycle.
 """
 
 from collections import defaultdict
@@ -12,6 +12,7 @@ from restow._planning.probation import PROBATION
 from restow._strategies.framework.proposals import Goal
 
 _TAKEN_IN_TURNS = (Cause.PACE, Cause.DISRUPTION_BUDGET, Cause.OUTAGE)
+_NO_QUEUE = object()  # None is a queue: that of the pods with no owner
 
 
 class Waiting:
@@ -26,7 +27,7 @@ class Waiting:
         # A waiting pod queues with its owner's other pods, with all pods that are an outage, or
         # with all pods that wait for a probation to end.
         self._queues: dict[Pod, Hashable] = {}
-        self._closed: set[Hashable] = set()  # the queues whose turns in this wave are used up
+        self._closed: set[Hashable] = set()  # the queues from which no more move in this wave
 
     def begin_wave(self, *, explaining: bool) -> None:
         self.explaining, self.pods, self._closed = explaining, set(), set()
@@ -36,7 +37,7 @@ class Waiting:
             self._queues.clear()
 
     def enqueue(self, pod: Pod, refusal: Refusal) -> None:
-        """Note that a pod was told to wait, as those queued behind it would be."""
+        """Note that a pod was told to wait, and close its queue: the others in it would be too."""
         self.for_probation |= refusal.setting == PROBATION
         if pod.ready and refusal.cause in _TAKEN_IN_TURNS:
             queue: Hashable = Cause.OUTAGE if refusal.cause is Cause.OUTAGE else pod.shape.owner
@@ -46,13 +47,13 @@ class Waiting:
             self._closed.add(queue)
 
     def must_wait_again(self, pod: Pod) -> bool:
-        """Whether the pod's queue has had its turn in this wave. If so, it counts as waiting."""
-        if waits := self._queues.get(pod, self) in self._closed:
+        """Whether the pod's queue is closed in this wave. If so, the pod is counted as waiting."""
+        if waits := self._queues.get(pod, _NO_QUEUE) in self._closed:
             self.pods.add(pod)
         return waits
 
     def all_must_wait_again(self, pods: Collection[Pod]) -> bool:
-        """Like `must_wait_again`, for all of these pods or none."""
-        if waits := self._closed.issuperset(self._queues.get(pod, self) for pod in pods):
+        """Whether all these pods' queues are closed. If so, all are counted as waiting."""
+        if waits := self._closed.issuperset(self._queues.get(pod, _NO_QUEUE) for pod in pods):
             self.pods.update(pods)
         return waits

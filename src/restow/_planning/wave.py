@@ -36,9 +36,9 @@ class Wave:
         self._state, self._memory, self._validator = facts.state, memory, validator
         self._strategies = {each.author: each for each in strategies}
         self._has_limits = facts.policy.limits != Limits()
-        self._goals: set[Goal] = set()  # those that go ahead
+        self._goals: set[Goal] = set()  # the goals that go ahead, and are not judged again
         self._later: set[Pod] = set()  # pods that a proposal moves in a later wave
-        self._promised: set[Pod] = set()
+        self._promised: set[Pod] = set()  # waiting pods for which a share of the limits is kept
         memory.waiting.wave_has_moves = False
 
     def fill(self) -> Iterator[None]:
@@ -58,7 +58,7 @@ class Wave:
             yield from self._judge_proposals()
 
     def confirm(self, rehearsed: Booking) -> Booking | None:
-        """Judge a rehearsed move again, and return it with today's pod if it passes unchanged."""
+        """Judge a rehearsed move again. Return it, up to date, or None if it would now differ."""
         move, by = rehearsed.move, self._strategies[rehearsed.move.author]
         pod = self._state.current(rehearsed.pod)
         if pod is None or (pod.status, pod.shape) != (rehearsed.pod.status, rehearsed.pod.shape):
@@ -72,10 +72,10 @@ class Wave:
             return None
         now = self.bookings[-1].move
         same = (now.batch, now.booked_on, now.how) == (move.batch, move.booked_on, move.how)
-        # The batch's own fences stand already, so any that it asks for now is a new one.
+        # The batch's fences are up already, so a move that asks for one now needs a new one.
         if not same or now.fences or now.outage > move.outage:
             return None
-        # The rehearsal allowed for a sibling that had yet to arrive, so it may have feared more.
+        # A sibling may have become Ready since, so that the move is no outage after all.
         move = dataclasses.replace(move, outage=now.outage, on_probation=now.on_probation)
         return dataclasses.replace(rehearsed, pod=pod, move=move)
 
@@ -97,16 +97,16 @@ class Wave:
         for by in self._strategies.values():
             began = time.perf_counter()  # for a metric; it decides nothing
             try:
-                for said in by.survey.complaints():
-                    if isinstance(said, Complaint):
-                        self._decide_alone(said, by)
-                    elif not (said.goal in self._goals or later.must_wait_again(said.goal)):
-                        self._decide(said, by)
+                for offer in by.survey.complaints():
+                    if isinstance(offer, Complaint):
+                        self._decide_complaint(offer, by)
+                    elif not (offer.goal in self._goals or later.must_wait_again(offer.goal)):
+                        self._decide(offer, by)
                     yield
             finally:
                 self._memory.strategy_seconds[by.author] += time.perf_counter() - began
 
-    def _decide_alone(self, complaint: Complaint, by: ActiveStrategy) -> None:
+    def _decide_complaint(self, complaint: Complaint, by: ActiveStrategy) -> None:
         if by.view.is_refused(complaint.pod):
             return
         if self._memory.waiting.must_wait_again(complaint.pod):
@@ -134,9 +134,11 @@ class Wave:
             fences = validator.fences.raise_alone(proposal)
             self.lone_fences.append((validator.batches.index, fences))
             return True
-        closed = [each.pod for each in proposal.complaints if not self._refresh_and_check(each, by)]
-        if closed:
-            self._refuse(proposal, by, Obstacle(closed[0], _TRIED))
+        immovable = [
+            each.pod for each in proposal.complaints if not self._refresh_and_check(each, by)
+        ]
+        if immovable:
+            self._refuse(proposal, by, Obstacle(immovable[0], _TRIED))
             return False
         return self._judge(proposal, by)
 
@@ -147,13 +149,13 @@ class Wave:
             self._refuse(proposal, by, outcome)
         else:
             for step in outcome:
-                self._take(step, by, proposal)
+                self._book_or_put_off(step, by, proposal)
         goes_ahead = not isinstance(outcome, Obstacle) or outcome.refusal.waits
         if goes_ahead and proposal.goal and (self.bookings or proposal.goal in self._memory.begun):
             self._goals.add(proposal.goal)
         return goes_ahead
 
-    def _take(self, step: Step, by: ActiveStrategy, proposal: Proposal) -> None:
+    def _book_or_put_off(self, step: Step, by: ActiveStrategy, proposal: Proposal) -> None:
         validator, pod = self._validator, step.complaint.pod
         if step.later:
             self._hold(step.complaint, by, _FOLLOWS)
@@ -162,7 +164,7 @@ class Wave:
             return
         self.bookings.append(step.booking or validator.book(step, by, proposal))
         self.held.pop(pod.key, None)
-        # Another wave will follow this one, so its holds are not the last word.
+        # Another wave will follow this one, so this wave's holds need no full reasons.
         self._memory.waiting.wave_has_moves, self._memory.waiting.explaining = True, False
 
     def _refuse(self, proposal: Proposal, by: ActiveStrategy, obstacle: Obstacle) -> None:
@@ -196,6 +198,7 @@ class Wave:
 
 
 def _because_of(proposal: Proposal, obstacle: Obstacle) -> Refusal:
+    """Word the hold of a pod whose proposal was stopped by another of its pods."""
     pod, refusal = obstacle
     aim = proposal.goal.failure if proposal.goal else "it moves only with others"
     culprit = "a replacement" if pod.planned else pod.key

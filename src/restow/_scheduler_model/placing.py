@@ -28,6 +28,7 @@ from restow._scheduler_model.unknowns import named_node, why_unknown
 
 # As kube-scheduler does by default, stop looking for victims after this many candidate nodes.
 _ENOUGH_CANDIDATES = 100
+# The filters that read no more of a pod than `_size_of` returns.
 _BY_SIZE = (NodeResourcesFit, NodeUnschedulable, TaintToleration)
 
 

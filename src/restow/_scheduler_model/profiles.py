@@ -33,7 +33,10 @@ GKE_PACKING = "gke.io/optimize-utilization-scheduler"
 
 
 class Profile:
-    """`plugins` holds, for every extension point, the plugins that act there, in order."""
+    """One scheduler profile. `plugins` lists, for each extension point, its plugins in order.
+
+    A profile that is not `known` stands in for a scheduler whose scores can't be predicted.
+    """
 
     def __init__(
         self,
@@ -74,7 +77,10 @@ class Profile:
         return cls(name, dict.fromkeys(POINTS, plugins), DEFAULT_WEIGHTS)
 
     def doubted(self) -> "Profile":
-        """Something unknown may do the work of a disabled default, so those that refuse return."""
+        """Return a copy that is not `known`, with every default plugin that can refuse a node.
+
+        A plugin that Restow doesn't know may be doing the work of a default that is disabled.
+        """
         plugins = dict(self.plugins)
         for point in ("preFilter", "filter", "postFilter", "reserve"):
             by_name = {each.name: each for each in (*default_plugins(), *plugins[point])}
@@ -107,7 +113,7 @@ class Profile:
         return bool(self._filters.feasible(Attempt(pod, state), only=node)[node])
 
     def attempt(self, pod: Pod, state: ClusterState) -> Attempt:
-        """The attempt in which this pod was filtered, so that plugins find their notes."""
+        """Return the attempt in which this pod was filtered, so that plugins find their notes."""
         latest = self._latest
         if not (latest and latest.pod is pod and latest.nodes is state.nodes):
             latest = self._latest = Attempt(pod, state)
@@ -146,7 +152,7 @@ class Profile:
 
 
 def _own_nomination(pod: Pod, state: ClusterState, feasible: Mask) -> Vector | None:
-    """A pod goes to its nominated node unscored, if it fits there."""
+    """Return the pod's nominated node if it fits there, since it then goes there unscored."""
     node = state.nodes.index.get(pod.status.nominated_node)
     return np.array([node]) if node is not None and feasible[node] else None
 
@@ -160,9 +166,9 @@ class Schedulers:
     warnings: list[tuple[str, str]] = field(default_factory=list)
     doubts: list[Finding] = field(default_factory=list)  # why some profile is not known
     settings: SchedulerSettings = field(default_factory=SchedulerSettings)
-    _stranger: Profile = field(default_factory=lambda: Profile.default("", known=False))
+    _unknown: Profile = field(default_factory=lambda: Profile.default("", known=False))
     _gke: Profile = field(default_factory=lambda: Profile.packing(GKE_PACKING))
-    _own: Profile | None = None  # without a file, `restow schedule` too is taken to run as it comes
+    _own: Profile | None = None  # the profile assumed for `restow schedule`, if no file is given
 
     @classmethod
     def default(cls, name: str = DEFAULT_SCHEDULER) -> "Schedulers":
@@ -171,15 +177,15 @@ class Schedulers:
         return cls({name: Profile.default(name)}, _own=own)
 
     def profile(self, scheduler_name: str) -> Profile:
-        """A scheduler that is not described gets the default plugins, and is not `known`."""
+        """Return a scheduler's profile. An undescribed one gets defaults, and isn't `known`."""
         if described := self.profiles.get(scheduler_name):
             return described
         if scheduler_name == GKE_PACKING:
             return self._gke
-        return (self._own if scheduler_name == OWN_NAME else None) or self._stranger
+        return (self._own if scheduler_name == OWN_NAME else None) or self._unknown
 
     def load_sources(self) -> dict[Source, float]:
-        """Where their `usage` plugins read load, and every how many seconds."""
+        """Return each source of load that a `usage` plugin reads, with its interval in seconds."""
         return {
             plugin.source: parse_duration(plugin.metrics.interval)
             for profile in self.profiles.values()
@@ -188,15 +194,14 @@ class Schedulers:
         }
 
     def warnings_for(self, state: ClusterState) -> list[tuple[str, str]]:
-        """Codes and messages: the file's, and those of a version or scheduler that is not known."""
+        """List the file's warnings, and those of an unknown version or scheduler, with codes."""
         warnings = list(self.warnings)
         if message := version_warning(state.version):
             warnings.append(("UntestedVersion", message))
-        strangers = (name for name in _in_use(state) if self.profile(name) is self._stranger)
+        unknown = (name for name in _in_use(state) if self.profile(name) is self._unknown)
         advice = "its pods are judged by the filters alone; describe it with --scheduler-config"
         return warnings + [
-            ("UnknownScheduler", f"the scheduler {name} is not known: {advice}")
-            for name in strangers
+            ("UnknownScheduler", f"the scheduler {name} is not known: {advice}") for name in unknown
         ]
 
     def assumptions(self, state: ClusterState) -> list[str]:

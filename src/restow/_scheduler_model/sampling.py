@@ -20,7 +20,7 @@ from restow._scheduler_model.scoring import Scorer, Scorers
 
 Chances = NDArray[np.float64]
 
-ALWAYS_SCORED = 100
+ALWAYS_SCORED = 100  # kube-scheduler's minFeasibleNodesToFind
 _WINDOWS = 64
 _FEWEST_BLOCKS_A_WINDOW = 4
 # The scheduler reads these before their successors.
@@ -37,7 +37,7 @@ def sample_size(node_count: int, percentage: int) -> int:
 
 
 def zone_of(node: Node) -> tuple[str, ...]:
-    """Its region and zone, as the scheduler groups nodes."""
+    """Return the node's region and zone, by which the scheduler groups nodes."""
     labels = node.labels
     return tuple(labels.get(beta, labels.get(key, "")) for key, beta in BETA_LABELS.items())
 
@@ -48,7 +48,7 @@ def arrival_order(nodes: NodeColumns) -> list[int]:
 
 
 def scan_order(nodes: NodeColumns) -> Vector:
-    """The scheduler takes one node from each zone in turn."""
+    """Return the order in which the scheduler tries nodes: one from each zone in turn."""
 
     def interleave() -> Vector:
         zones: dict[tuple[str, ...], list[int]] = {}
@@ -61,7 +61,7 @@ def scan_order(nodes: NodeColumns) -> Vector:
 
 
 def first_found(nodes: NodeColumns, feasible: Mask) -> tuple[Vector, Chances]:
-    """With nothing to score, the scan stops at the first node that fits."""
+    """Return the chances under a profile with no scores, which takes the first node that fits."""
     order = scan_order(nodes)
     places = feasible[order].nonzero()[0]
     lead_in = np.diff(places, prepend=places[-1] - len(order))
@@ -70,10 +70,12 @@ def first_found(nodes: NodeColumns, feasible: Mask) -> tuple[Vector, Chances]:
 
 
 class _Blocks(NamedTuple):
+    """The feasible nodes, in scan order, cut into blocks."""
+
     starts: Vector
     sizes: Vector
-    previous: Vector
-    of_node: Vector
+    previous: Vector  # the block before each, around the circle
+    of_node: Vector  # the block of each node
     windows: Vector  # column w lists the blocks of the window that starts at block w
     window_of_entry: Vector  # for each entry of that matrix, its column
 
@@ -97,6 +99,7 @@ def _blocks(feasible_count: int, wanted: int) -> _Blocks:
 
 
 def window_chances(attempt: Attempt, feasible: Mask, scorers: Scorers) -> tuple[Vector, Chances]:
+    """Return the nodes that win some window, and the chance that the scheduler picks each."""
     order = scan_order(attempt.nodes)
     places = feasible.take(order).nonzero()[0]
     nodes = order.take(places)
@@ -126,7 +129,7 @@ def window_chances(attempt: Attempt, feasible: Mask, scorers: Scorers) -> tuple[
 
 
 def _likelihood(places: Vector, blocks: _Blocks, node_count: int) -> Chances:
-    """The scan may start at any node, so a window behind many unfit nodes is likelier."""
+    """Weigh each window by how many starts lead to it: more, if unfit nodes come before it."""
     firsts, previous = places.take(blocks.starts), blocks.previous
     lead_in = firsts - firsts.take(previous)
     lead_in[0] += node_count
@@ -136,7 +139,7 @@ def _likelihood(places: Vector, blocks: _Blocks, node_count: int) -> Chances:
 def _totals(
     absolute: Vector, relative: list[tuple[Scorer, Vector]], blocks: _Blocks
 ) -> tuple[Vector, Vector]:
-    """Totals with one row for each distinct normalisation, and the row of each window."""
+    """Return the total scores, in a row for each distinct normalisation, and each window's row."""
     extremes = [_extremes(raw, blocks) for _, raw in relative]
     by_window = list(zip(*(bound for each in extremes for bound in each[:2]), strict=True))
     rows = {each: row for row, each in enumerate(dict.fromkeys(by_window))}
@@ -168,7 +171,10 @@ def _of_windows(extreme: np.ufunc, raw: Vector, blocks: _Blocks) -> list[int]:
 def _scaled(
     scorer: Scorer, raw: Vector, extremes: _Extremes, lowest: Vector, highest: Vector
 ) -> Vector:
-    """One row a normalisation. A row is right only for the nodes of its own windows."""
+    """Normalise a plugin's scores, in a row for each pair of bounds.
+
+    A row is right only for the nodes of the windows that have those bounds.
+    """
     if extremes.counted is not None:
         return np.where(extremes.counted, scorer.scaled(raw * extremes.counted, lowest, highest), 0)
     least, most = min(extremes.lowest), max(extremes.highest)

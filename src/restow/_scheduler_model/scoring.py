@@ -55,7 +55,7 @@ class Scorers:
     def split(
         self, attempt: Attempt, feasible: Mask, nodes: Vector
     ) -> tuple[Vector, list[tuple[Scorer, Vector]]]:
-        """For `nodes`: the sum of the absolute scores, and the raw relative ones that differ."""
+        """Return, for `nodes`, the sum of the absolute scores, and the raw relative scores."""
         absolute = flat = zeros(attempt.nodes)
         relative = []
         for scorer, raw in self.raw(attempt, feasible):

@@ -83,21 +83,21 @@ class _Consolidation(Survey):
         self._selection: Selection | None = None
         self._searches = 0
         self._queue: list[str] = []  # the nodes to empty, including those that are empty by now
-        self._kept: dict[str, Kept] = {}  # as the first search found them
-        self._reasons: dict[str, str] = {}  # for the nodes that have been proposed
-        self._latest: tuple[str, Proposal] | None = None
-        self._refused: dict[str, Kept] = {}
+        self._kept: dict[str, Kept] = {}  # why nodes stay, according to the first search
+        self._reasons: dict[str, str] = {}  # by node, the reason given in its complaints
+        self._latest: tuple[str, Proposal] | None = None  # its refusal is read after the yield
+        self._refused: dict[str, Kept] = {}  # the nodes that the gates have refused for good
         self._to_retry: dict[str, Kept] = {}  # refused once, so left until the next search
         self._retried: set[str] = set()  # already given a second try
-        self._held_by_setting: dict[str, Kept] = {}
-        self._stale = False  # a refusal calls for another search
+        self._held_by_setting: dict[str, Kept] = {}  # refused, but a setting would allow it
+        self._needs_search = False  # a refusal calls for another search
         self._fences: tuple[Fencing, ...] = ()
         self._this_cycle: dict[str, None] = {}  # the part of the queue that maxNodes allows now
         self._updated_for: list[str] | None = None  # the cluster's nodes at the last update
         self._complaints: dict[str, list[Complaint]] = {}  # by node, until the next update
         self._receivers: Mask = view.state.nodes.nowhere
         self._loss_before: ZoneLoss | None = None
-        self._reported: list[Pod] | None = None  # the blockers that the gates have seen
+        self._reported: list[Pod] | None = None  # the blockers that were last proposed
 
     def complaints(self) -> Iterator[Proposal]:
         offered: set[str] = set()
@@ -122,7 +122,7 @@ class _Consolidation(Survey):
 
     def objects_to(self, pod: Pod) -> Mask | None:
         if pod.shape.is_daemon or (self._searches and not self._selection):
-            return None  # or two profiles would ask each other without end
+            return None  # During its own search, two profiles would ask each other without end.
         self._update_queue()
         return self._view.state.nodes.named(self._queue)
 
@@ -158,6 +158,7 @@ class _Consolidation(Survey):
         return [name for name in self._this_cycle if not movers_on(self._view, name)]
 
     def _staying(self, emptied: set[str]) -> dict[str, Kept]:
+        """Say, by node, why each node that is not `emptied` stays."""
         view, kept = self._view, self._kept | self._to_retry | self._refused | self._held_by_setting
         if not (waiting := [name for name in self._queue if name not in emptied]):
             inventory = NodeInventory(view, self._rule, kept, emptied, ask_gates=False)
@@ -193,7 +194,7 @@ class _Consolidation(Survey):
         self._searches += 1
         done = self._emptied()
         inventory = NodeInventory(self._view, self._rule, self._refused, done)
-        # To a later search, most nodes are kept by a pod that has just arrived, which says little.
+        # Keep the first search's reasons. A later one would mostly blame pods that just arrived.
         self._kept = self._kept if self._selection else inventory.kept
         self._selection = inventory.select()
         self._retried |= self._to_retry.keys()
@@ -201,10 +202,10 @@ class _Consolidation(Survey):
         warn_of_utilization(self._view, queue)
         self._refused |= {name: it for name, it in self._to_retry.items() if name not in queue}
         self._to_retry = {}
-        self._queue, self._stale, self._updated_for = done + queue, False, None
+        self._queue, self._needs_search, self._updated_for = done + queue, False, None
 
     def _search_again(self) -> bool:
-        if not self._stale or self._searches >= _MOST_SEARCHES:
+        if not self._needs_search or self._searches >= _MOST_SEARCHES:
             return False
         steering = names_fenced_for(self._view, Purpose.MOVE)
         emptying = (name for name in self._this_cycle if name not in self._to_retry)
@@ -214,6 +215,7 @@ class _Consolidation(Survey):
         return True
 
     def _note_refusal(self) -> None:
+        """If the last proposal was refused, hold its node, try it again later, or give it up."""
         if not (self._latest and self._selection and (refused := self._latest[1].refused)):
             return
         name, self._latest = self._latest[0], None
@@ -222,9 +224,9 @@ class _Consolidation(Survey):
             self._held_by_setting[name] = kept
         elif name not in self._retried and not self._view.hindrance(refused.pod):
             # The order of moves may be the cause. The node stays fenced, or it would draw pods.
-            self._to_retry[name], self._stale = kept, True
+            self._to_retry[name], self._needs_search = kept, True
         else:
-            self._refused[name], self._stale = kept, True
+            self._refused[name], self._needs_search = kept, True
             self._queue.remove(name)
             self._selection.kept_room.give_up(name)
         self._updated_for = None
@@ -287,7 +289,7 @@ class _Consolidation(Survey):
         ]
 
     def _blocked_nodes(self) -> Iterator[Proposal]:
-        """Propose moves that the gates will refuse, so that the plan says what keeps each node."""
+        """Propose the immovable pods, so that the plan lists each as held, with its reason."""
         assert self._selection
         state, blockers = self._view.state, self._selection.blockers
         if self._view.wave_has_moves and self._reported is blockers:

@@ -1,8 +1,9 @@
-"""MakeRoom: move a few pods, so that one that fits no node can run.
+"""MakeRoom: move a few pods, so that a Pending pod that fits no node can run.
 
-The search's layout is kept from wave to wave, and made again only where the gates or the cluster
-prove it wrong. It names a node for each move, but only as proof that all of them fit: a replacement
-may land wherever it takes no room that the rest of the layout needs.
+The layout is the list of moves that the search found for each Pending pod. It is kept from wave to
+wave, and searched for again only where the gates or the cluster prove it wrong. It names a node for
+each move, but only as proof that all of them fit: a replacement may land wherever it takes no room
+that the rest of the layout needs.
 """
 
 from collections import Counter, defaultdict
@@ -49,8 +50,8 @@ from restow._strategies.room.search import (
 )
 
 NO_ROOM_MADE = "NoRoomMade"
-_MOST_PUT_OFF = 12  # proposals that must wait, before the wave is taken to be full
-_MOST_REFUSALS = 6  # for one waiting pod
+_MOST_PUT_OFF = 12  # once this many proposals must wait, no more are made in the wave
+_MOST_REFUSALS = 6  # after this many refused proposals, a Pending pod is given up
 
 _Needs = dict[Resource, Vector]
 
@@ -86,7 +87,7 @@ class WaitingPods(Survey):
         self._helped: set[str] = set()
         self._warned: set[str] = set()
         self._offered: dict[PodRef, Goal] = {}  # each proposed pod, and the goal of its move
-        self._moves_before_tries = 0  # the moves made before the oldest failure that is remembered
+        self._moves_at_reset = 0  # the count of moves made when failures were last forgotten
 
     def complaints(self) -> Iterator[Proposal]:
         busy: dict[str, RoomPlan] = {}
@@ -124,7 +125,7 @@ class WaitingPods(Survey):
                 yield Placed(pod.lineage, now.node)
 
     def _waiting(self) -> dict[str, Pod]:
-        """Return the pods to help, in queue order. Those that fit or preempt have a node."""
+        """Return the Pending pods to help, in queue order. The planner has bound any that fit."""
         view, waiting = self._view, {}
         for pod in in_queue_order(self._state.pods_on("")):
             if not pod.live or pod.planned or pod.shape.gates or not self._in_scope(pod.shape):
@@ -140,9 +141,9 @@ class WaitingPods(Survey):
 
     def _search(self, waiting: dict[str, Pod]) -> set[str]:
         """Plan room for the pods that the layout lacks, and return the keys of those added."""
-        if not self._layout and (made := self._moves_made()) != self._moves_before_tries:
+        if not self._layout and (made := self._moves_made()) != self._moves_at_reset:
             # The others have been served and the cluster has changed, so failures may not recur.
-            self._moves_before_tries = made
+            self._moves_at_reset = made
             self._given_up.clear()
             self._refusals.clear()
         requests = [
@@ -167,13 +168,16 @@ class WaitingPods(Survey):
     def _offer(
         self, busy: dict[str, RoomPlan], fresh: Collection[str]
     ) -> Generator[Proposal, None, bool]:
-        """Propose what needs no earlier move to end. Return True if any plan must be redone."""
+        """Propose each plan that waits for no other. Return True if any must be searched again.
+
+        `busy` collects the plans that go ahead, and `fresh` names those that were just found.
+        """
         freed: set[str] = set()
         filled: set[str] = set()
-        lost: int | None = None
+        lost_priority: int | None = None
         put_off = 0
         for key, plan in list(self._layout.items()):
-            if lost is not None and priority_of(plan.pod) < lost:
+            if lost_priority is not None and priority_of(plan.pod) < lost_priority:
                 del self._layout[key]  # it must not take what the more important one may need
                 continue
             sources = {plan.node, *(move.pod.node for move in plan.moves)}
@@ -181,21 +185,23 @@ class WaitingPods(Survey):
             follows = (sources | landings) & freed or plan.node in filled
             if key not in busy and not follows and put_off < _MOST_PUT_OFF:
                 rest = self._remaining(plan)
-                refused = (yield from self._try(rest)) if rest and rest.moves else None
+                refused = (yield from self._propose(rest)) if rest and rest.moves else None
                 if rest is None or refused:
                     if rest and refused and key in fresh:
                         self._refusals[key].append((rest, refused))
                     del self._layout[key]
-                    lost = priority_of(plan.pod) if lost is None else lost
+                    lost_priority = (
+                        priority_of(plan.pod) if lost_priority is None else lost_priority
+                    )
                     continue
                 if rest.moves:
                     busy[key] = plan
                     put_off += not any(self._has_left(move.pod) for move in plan.moves)
             freed |= sources
             filled |= landings
-        return lost is not None
+        return lost_priority is not None
 
-    def _try(self, plan: RoomPlan) -> Generator[Proposal, None, Refused | None]:
+    def _propose(self, plan: RoomPlan) -> Generator[Proposal, None, Refused | None]:
         yield (proposal := self._proposal(plan))
         if proposal.refused and len(self._layout) > 1 and not self._view.may_fence:
             # The scheduler can't be steered, so this pod is served at the cost of the others.
@@ -203,6 +209,7 @@ class WaitingPods(Survey):
         return proposal.refused
 
     def _explain(self, pod: Pod) -> Iterator[Proposal]:
+        """Warn that no room was made for the pod, and say why."""
         if refusals := self._refusals[pod.key]:
             plan, refused = min(refusals, key=lambda each: not each[1].setting)
             # Propose it again, so that the plan lists its pods as held.
@@ -309,6 +316,7 @@ class WaitingPods(Survey):
             return RoomPlan(pod, plan.node, moves) if self._view.feasible(pod)[at] else None
 
     def _proposal(self, plan: RoomPlan, *, alone: bool = False) -> Proposal:
+        """Turn a plan into a proposal. With `alone`, it may take room that other plans need."""
         view, nodes, (waiting, node, moves) = self._view, self._state.nodes, plan
         others = [] if alone else [it for it in self._layout.values() if it.pod.key != waiting.key]
         goals = (each.node for each in (plan, *others))

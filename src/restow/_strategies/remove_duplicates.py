@@ -65,7 +65,7 @@ class _Duplicates(Survey):
             (group for group, nodes in places.items() if len(set(nodes)) < len(nodes)),
             key=lambda group: (group.namespace, [o.name for o in group.owners], group.images),
         )
-        # The groups that were found on a node each, and of which no pod has come or gone since.
+        # A cache of the groups that have at most one pod on any node. `_seen` says as of when.
         self._spread_out: set[_Group] = set()
         self._seen = view.state.occupancy, view.state.occupancy.revision
 
@@ -77,12 +77,9 @@ class _Duplicates(Survey):
     def objects_to(self, pod: Pod) -> Mask | None:
         if not self._rule.covers(pod.shape):
             return None
-        counts, nodes = (
-            self._counts(_group_of(pod.shape)),
-            int(np.count_nonzero(self._usable(pod.shape))),
-        )
-        if nodes < 2:
+        if (nodes := int(np.count_nonzero(self._usable(pod.shape)))) < 2:
             return None
+        counts = self._counts(_group_of(pod.shape))
         allowance = self._share(counts, nodes)
         return self._view.listed & (counts >= max(allowance, counts[self._view.place(pod)] - 1))
 
@@ -90,10 +87,9 @@ class _Duplicates(Survey):
         if not self._rule.covers(pod.shape):
             return 0
         counts = self._counts(_group_of(pod.shape))
-        here = int(counts[self._view.place(pod)])
-        return here > 1 and here > self._share(
-            counts, max(1, int(np.count_nonzero(self._usable(pod.shape))))
-        )
+        if (here := int(counts[self._view.place(pod)])) < 2:
+            return 0
+        return here > self._share(counts, max(1, int(np.count_nonzero(self._usable(pod.shape)))))
 
     def _is_spread_out(self, group: _Group) -> bool:
         occupancy, (earlier, revision) = self._view.state.occupancy, self._seen
@@ -155,10 +151,12 @@ class _Duplicates(Survey):
         return self._view.state.occupancy.tally(group, members, group.has, terminating=False)
 
     def _emptier(self, group: _Group, source: int, nodes: int) -> Mask:
+        """Return the nodes below their share that would still hold fewer than `source` does now."""
         counts = self._counts(group)
         return counts < min(int(counts[source]) - 1, self._share(counts, nodes))
 
     def _share(self, counts: Vector, nodes: int) -> int:
+        """Return how many of the pods each node would hold in an even spread, rounded up."""
         return -(-int(counts @ self._view.listed) // nodes)
 
     def _usable(self, shape: Shape) -> Mask:

@@ -25,10 +25,11 @@ from restow._stored.fence import Fence, Purpose, fence_of, fenced_for, instant, 
 from restow._strategies.framework.proposals import Complaint, Fencing, Proposal
 
 SETTING: Final = "fence"
-ANOTHERS_FENCE: Final = "another's fence"  # in the place of a setting, since time lifts that hold
+ANOTHERS_FENCE: Final = "another's fence"  # stands in a hold's `setting`, though time lifts it
 _ADVICE: Final = "; restow.fence: true would let it move, by closing nodes for a while"
 _CURABLE: Final = (Cause.WOULD_RETURN, Cause.NO_GAIN)
-# For this many rounds only the likeliest nodes are fenced. Then all that may be are, to save time.
+# For this many rounds, only the unwanted nodes where the pod might land are fenced. To save time,
+# a last round then fences every unwanted node.
 _CAREFUL_ROUNDS: Final = 3
 
 _T = TypeVar("_T")
@@ -39,25 +40,26 @@ class FenceGate:
         self._facts, self._state, self._memory = facts, facts.state, memory
         self._daemons = Daemons(facts.state, facts.now)
         self._made: dict[Fencing, Fence] = {}
-        # The fences that a proposal last asked for, those that went up, and the nodes just then.
+        # These four cache `_raise_shared`: the fences that the last proposal asked for, those that
+        # went up (by node, and as a tuple), and the node columns as they were afterwards.
         self._asked: tuple[Sequence[Fencing], dict[str, Fencing]] = (), {}
         self._raised: dict[str, Fence] = {}
         self._shared: Fences = ()
         self._looked_at: NodeColumns | None = None
-        self._in_later_wave = False  # of a rehearsal, so this wave's pods have landed
+        self._in_later_wave = False  # a rehearsal has passed this wave, whose pods have landed
         self._for_one_batch: tuple[str, ...] = ()  # the steering fences that `reopen` may lift
         self._receiving: frozenset[str] | None = None  # the nodes booked since `reopen`
-        self._advises = False  # fences are tried, though not allowed, to say if they would help
+        self._advises = False  # fences are off, and are tried only to say if they would help
         self.allowed = facts.policy.settings.fence and not memory.fences_frozen
 
     def judge(self, proposal: Proposal, attempt: Callable[[], _T | Obstacle]) -> _T | Obstacle:
-        """Try a proposal behind its fences or, where none are allowed, without them.
+        """Call `attempt` with the proposal's fences up, or without them if fences are off.
 
-        If fences would then have cured a refusal, the last wave's hold says so. Call it in a trial,
-        since the proposal's fences stay up.
+        If fences are off and would have helped, the refusal says so. Call this in a trial, since
+        the proposal's fences stay up.
         """
         if self.allowed:
-            return self._behind(proposal, attempt)
+            return self._try_with_fences(proposal, attempt)
         # A single move tries its own fences. Any other proposal is tried again as a whole.
         single = len(proposal.complaints) == 1 and not proposal.fences
         self._advises = single and self._memory.waiting.explaining
@@ -70,7 +72,7 @@ class FenceGate:
             self.allowed = True
             try:
                 with self._state.trial():
-                    curable = not isinstance(self._behind(proposal, attempt), Obstacle)
+                    curable = not isinstance(self._try_with_fences(proposal, attempt), Obstacle)
             finally:
                 self.allowed = False
         if not curable:
@@ -84,8 +86,8 @@ class FenceGate:
         self, request: LandingRequest, refusal: Refusal, judge: Callable[[], Landing | Refusal]
     ) -> Landing | Refusal:
         """Try a refused landing again, with fences on the unwanted nodes where it might land."""
-        verdict = self._steer(request, refusal, judge)
-        if isinstance(verdict, Refusal) and request.wanted[self._steering()].any():
+        verdict = self._fence_unwanted(request, refusal, judge)
+        if isinstance(verdict, Refusal) and request.wanted[self._steering_nodes()].any():
             # A node that would do is closed, but only for the other moves of this wave.
             return self._held_by_another(request) or verdict._replace(waits=True)
         return verdict
@@ -101,8 +103,9 @@ class FenceGate:
         return any(daemons.need(name, daemons.on(name)) for name in self._state.nodes.names)
 
     def _held_by_another(self, request: LandingRequest) -> Refusal | None:
+        """Return a refusal if another process has fenced a node that the pod should land on."""
         nodes = self._state.nodes
-        for at in self._steering():
+        for at in self._steering_nodes():
             fence = fence_of(nodes.records[at])
             if fence and request.wanted[at] and not fence.belongs_to(self._memory.holder):
                 detail = (
@@ -112,13 +115,14 @@ class FenceGate:
                 return Refusal(Cause.PACE, detail, waits=True, setting=ANOTHERS_FENCE)
         return None
 
-    def _steering(self) -> list[int]:
+    def _steering_nodes(self) -> list[int]:
         """Return the nodes that are fenced only to steer replacements."""
         return fenced_for(self._state.nodes, Purpose.MOVE)
 
-    def _steer(
+    def _fence_unwanted(
         self, request: LandingRequest, refusal: Refusal, judge: Callable[[], Landing | Refusal]
     ) -> Landing | Refusal:
+        """Fence more unwanted nodes in each round, until the landing passes. It is all undone."""
         nodes, complaint = self._state.nodes, request.complaint
         has_choice = complaint.may_fence is not False or request.barred is not None
         may_help = has_choice and refusal.cause in _CURABLE and request.wanted.any()
@@ -131,29 +135,30 @@ class FenceGate:
         fences: Fences = ()
         with self._state.trial():
             for last in [False] * _CAREFUL_ROUNDS + [True]:
-                strays = nodes.nowhere if request.strays is None else request.strays & left
-                if not (strays.any() and request.wanted.any()):
+                risky = request.risky_nodes
+                risky = nodes.nowhere if risky is None else risky & left
+                if not (risky.any() and request.wanted.any()):
                     break
-                chosen = left & nodes.ready & ~nodes.closed if last else strays
+                chosen = left & nodes.ready & ~nodes.closed if last else risky
                 left = left & ~chosen
                 asked = [Fencing(nodes.names[at]) for at in chosen.nonzero()[0].tolist()]
                 objections = {each: self._objection(each) for each in asked}
                 if self.allowed and not (last or refusal.waits):
                     refusal = _with_objections(refusal, objections.values())
                 fences += self._put_up(each for each in asked if not objections[each])
-                request.strays = None
+                request.risky_nodes = None
                 if isinstance(landing := judge(), Landing) and landing.node is not None:
                     cured = replace(landing, fences=fences)
                     return cured if self.allowed else refusal._replace(setting=SETTING)
-                if last and self.allowed and request.strays is not None and not refusal.waits:
+                if last and self.allowed and request.risky_nodes is not None and not refusal.waits:
                     # Name only the obstacles on the nodes where it might still land.
-                    open_still = (it for it in asked if request.strays[nodes.index[it.node]])
+                    open_still = (it for it in asked if request.risky_nodes[nodes.index[it.node]])
                     refusal = _with_objections(refusal, [objections[it] for it in open_still])
         return refusal
 
     def raise_for(self, proposal: Proposal, steering: Fences = ()) -> Fences:
-        """Put up, for the rest of the wave, a move's fences, and return its proposal's."""
-        own = self._own(proposal) if self.allowed and proposal.fences else ()
+        """Raise a proposal's fences and a move's `steering` ones, and return the proposal's."""
+        own = self._raise_shared(proposal) if self.allowed and proposal.fences else ()
         if steering and proposal.keeps_room:
             fresh = (name for name, _ in steering if self._fence_on(name) is None)
             self._state.assign(self, "_for_one_batch", (*self._for_one_batch, *fresh))
@@ -167,7 +172,7 @@ class FenceGate:
 
     def reopen(self) -> tuple[str, ...]:
         """Lift the fences that steered the batches which have ended, and return their nodes."""
-        steering = {self._state.nodes.names[at] for at in self._steering()}
+        steering = {self._state.nodes.names[at] for at in self._steering_nodes()}
         lifted = tuple(name for name in self._for_one_batch if name in steering)
         set_fences(self._state, dict.fromkeys(lifted))
         self._state.assign(self, "_for_one_batch", ())
@@ -181,11 +186,11 @@ class FenceGate:
         return () if stopped else self.raise_for(proposal)
 
     def end_wave(self, proposal: Proposal, waiting: Iterable[Complaint]) -> None:
-        """In a rehearsal: lift the fences that steered a wave's moves, which have landed.
+        """In a rehearsal, lift the fences that steered a wave's moves, which have now landed.
 
-        One stays if every later move is sure to be kept off its node too.
+        A fence stays if every `waiting` pod must be kept off its node too.
         """
-        nodes, steering = self._state.nodes, self._steering()
+        nodes, steering = self._state.nodes, self._steering_nodes()
         self._state.assign(self, "_in_later_wave", proposal.keeps_room)
         stays = nodes.everywhere
         for each in waiting if steering else ():
@@ -194,18 +199,20 @@ class FenceGate:
         set_fences(self._state, {nodes.names[at]: None for at in steering if not stays[at]})
         self.raise_for(proposal)
 
-    def _behind(self, proposal: Proposal, attempt: Callable[[], _T | Obstacle]) -> _T | Obstacle:
+    def _try_with_fences(
+        self, proposal: Proposal, attempt: Callable[[], _T | Obstacle]
+    ) -> _T | Obstacle:
         if not (proposal.fences and proposal.complaints):
             return attempt()
         # Only the goal's own fence is needed. If another can't go up, its node is judged as open.
         needed = self._asked_by(proposal).get(proposal.goal.node) if proposal.goal else None
         if needed and (refusal := self._objection(needed)):
             return Obstacle(proposal.complaints[0].pod, refusal)
-        self._own(proposal)
+        self._raise_shared(proposal)
         return attempt()
 
-    def _own(self, proposal: Proposal) -> Fences:
-        """Raise a proposal's own fences. Hundreds of proposals may ask for the same ones."""
+    def _raise_shared(self, proposal: Proposal) -> Fences:
+        """Raise a proposal's fences. Many ask for the same ones, so redo only changed nodes."""
         asked, nodes, earlier = self._asked_by(proposal), self._state.nodes, self._looked_at
         if earlier is nodes:
             return self._shared
@@ -257,6 +264,7 @@ class FenceGate:
         return None
 
     def _fence_for(self, asked: Fencing) -> Fence:
+        """Return the node's present fence if it serves the request, or else a new one."""
         standing = self._fence_on(asked.node)
         if standing and standing.effect:
             # A soft taint that is still asked for is renewed when half of its time is over.
@@ -295,10 +303,10 @@ class FenceGate:
 
 def _with_objections(refusal: Refusal, objections: Iterable[Refusal | None]) -> Refusal:
     """Add to a refusal why no fence cures it. An objection that only waits replaces it."""
-    no = max(filter(None, objections), key=lambda each: each.waits, default=None)
-    if no is None or no.waits:
-        return no or refusal
-    return refusal._replace(detail=f"{refusal.detail}; {no.detail}")
+    objection = max(filter(None, objections), key=lambda each: each.waits, default=None)
+    if objection is None or objection.waits:
+        return objection or refusal
+    return refusal._replace(detail=f"{refusal.detail}; {objection.detail}")
 
 
 def _key(pod: Pod | None) -> str:

@@ -1,4 +1,7 @@
-"""When a fence changes or comes down. A plan and a run decide alike, from the state alone."""
+"""Decide when a fence changes or is lifted. A plan and a run decide alike, from the state alone.
+
+A fence is a taint that Restow puts on a node for a while, to keep replacements off it.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -37,6 +40,7 @@ def put_up(state: ClusterState, fences: Iterable[tuple[str, Fence | None]]) -> N
 
 
 def waiting_for(state: ClusterState, fence: Fence) -> Pod | None:
+    """Return the pod that the fence keeps room for, if that pod is still Pending."""
     namespace, _, name = fence.pod.partition("/")
     pod = state.pod(namespace, name)
     return pod if pod and pod.live and not pod.node else None
@@ -86,6 +90,7 @@ def waiting_behind_fences(state: ClusterState, schedulers: Schedulers) -> dict[s
 
 
 def _after_expiry(fence: Fence, now: float) -> Fence | None:
+    """If nothing removed an emptied node, return the mark that lets its pool rest for a day."""
     until = fence.expires + REST_SECONDS
     rests = fence.emptied and until > now
     return Fence(id=fence.id, purpose=Purpose.REST, until=instant(until)) if rests else None
@@ -94,6 +99,7 @@ def _after_expiry(fence: Fence, now: float) -> Fence | None:
 def _when_idle(
     state: ClusterState, placer: Placer, now: float, name: str, fence: Fence
 ) -> FenceChange | None:
+    """Return how one of our own fences changes once no move relies on it, if it does."""
     if fence.purpose is Purpose.MOVE:
         return FenceChange(None, "its moves have ended")
     if fence.purpose is Purpose.EMPTY and not fence.emptied:
@@ -109,7 +115,7 @@ def _when_idle(
 
 
 def _needed_by_pending(state: ClusterState, placer: Placer) -> Iterator[tuple[str, Pod]]:
-    """Yield each Pending pod that needs a fenced node, after that node. This changes the state."""
+    """Yield each fenced node that a Pending pod needs, with the pod. Call it in a trial."""
     lifted: set[str] = set()
     hopeless: set[Shape] = set()
     for pod in in_queue_order(queued(state)) if fences_of(state.nodes) else ():
@@ -137,6 +143,7 @@ def _needed_by_pending(state: ClusterState, placer: Placer) -> Iterator[tuple[st
 
 
 def _gives_way_to(fence: Fence, pod: Pod) -> bool:
+    """Whether a fence is lifted for this Pending pod. Kept room yields to a higher priority."""
     kept = fence.purpose is Purpose.ROOM and priority_of(pod) <= fence.priority
     return not kept or pod.shape.is_daemon
 
@@ -153,11 +160,11 @@ class Daemons:
         self._on: dict[str, dict[str, list[Pod]]] = {}
 
     def on(self, node: str) -> tuple[str, ...]:
-        """The DaemonSets of a node that a fence would repel."""
+        """Name the DaemonSets that have a pod on the node, and don't tolerate a fence."""
         return tuple(sorted(self._pods(node)))
 
     def need(self, node: str, names: Iterable[str]) -> str | None:
-        """Why one of these DaemonSets needs the node open."""
+        """Say why one of these DaemonSets needs the node to be open, if one does."""
         for name in names:
             live = [pod for pod in self._pods(node).get(name, ()) if pod.live]
             if not live:
@@ -176,7 +183,7 @@ class Daemons:
         return self._on[node]
 
     def _is_outdated(self, pod: Pod) -> bool:
-        """Whether a rollout will replace the pod. Not every role may read DaemonSets to ask."""
+        """Whether a rollout will replace the pod. This reads only pods, as every role may."""
         owner = pod.shape.owner
         if owner is None:
             return False

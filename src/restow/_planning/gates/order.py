@@ -37,7 +37,7 @@ class GateContext:
 
 
 class ProposedMove:
-    """A complaint, as the gates see it. It is good until the next move is booked."""
+    """A complaint as the gates see it. It caches answers, so make a new one after a booking."""
 
     def __init__(
         self, complaint: Complaint, author: Author, protections: Protections, context: GateContext
@@ -46,7 +46,7 @@ class ProposedMove:
         self.context, self.pod = context, complaint.pod
         self.workload = None if self.pod.finished else context.facts.workloads.of(self.pod)
         self.for_balance = complaint.concern is Concern.BALANCE
-        self._way: tuple[Refusal | None, Choice] | None = None
+        self._how: tuple[Refusal | None, Choice] | None = None
         self._cures: tuple[object, Mask] | None = None
 
     def cures(self) -> Mask:
@@ -64,15 +64,15 @@ class ProposedMove:
             return False
         return comeback_of(pod, context.facts.state).order not in (Order.NEVER, Order.BEFORE)
 
-    def way(self) -> tuple[Refusal | None, Choice]:
+    def how(self) -> tuple[Refusal | None, Choice]:
         """Return what forbids a plain eviction, and whether the replacement starts first."""
-        if self._way is None:
+        if self._how is None:
             context = self.context
             refusal = context.budgets.refusal(self.pod)
             if (refusal is None or refusal.waits) and self.is_outage():
                 refusal = self._outage_refusal() or refusal
-            self._way = refusal, context.start_first.choose(self.pod, self.workload, refusal)
-        return self._way
+            self._how = refusal, context.start_first.choose(self.pod, self.workload, refusal)
+        return self._how
 
     def _outage_refusal(self) -> Refusal | None:
         context = self.context
@@ -146,7 +146,7 @@ def limits(move: ProposedMove) -> Refusal | None:
 
 
 def budgets_and_outages(move: ProposedMove) -> Refusal | None:
-    refusal, choice = move.way()
+    refusal, choice = move.how()
     return choice.explain(refusal) if refusal and not choice.first else None
 
 
@@ -168,7 +168,7 @@ def refused_by_server(move: ProposedMove) -> Refusal | None:
 
 def one_start_at_a_time(move: ProposedMove) -> Refusal | None:
     workload = move.workload
-    return move.context.start_first.turn_refusal(workload, move.way()[1]) if workload else None
+    return move.context.start_first.turn_refusal(workload, move.how()[1]) if workload else None
 
 
 def backoff(move: ProposedMove) -> Refusal | None:
@@ -205,12 +205,12 @@ GATES: Final[tuple[Gate, ...]] = (
 
 
 def refusals(gates: Iterable[Gate], move: ProposedMove) -> Iterator[Refusal]:
-    """Yield the refusal of each gate that has one, asking no gate before it must."""
+    """Yield each gate's refusal, lazily and in order."""
     for gate in gates:
         if refusal := gate(move):
             yield refusal
             if gate is earlier_move:
-                return  # Until that move ends, what the later gates object to may be its doing.
+                return  # The later gates might object only because that move has not ended.
 
 
 def first_refusal(gates: Iterable[Gate], move: ProposedMove) -> Refusal | None:

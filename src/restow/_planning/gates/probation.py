@@ -1,4 +1,4 @@
-"""The probation gate: only so many workloads may rest wholly on unproven pods at a time."""
+"""The probation gate: it limits how many workloads have only new, unproven pods at one time."""
 
 from typing import Final
 
@@ -19,14 +19,12 @@ _MORE_FOR_EACH_PASS: Final = 3
 class ProbationGate:
     def __init__(self, facts: Facts, memory: Memory, max_outages: int) -> None:
         self._facts, self._memory, self._probation = facts, memory, memory.probation
-        self._seconds, self._at_first = (
-            facts.policy.settings.probation,
-            max(_AT_FIRST, max_outages),
-        )
+        self._seconds = facts.policy.settings.probation
+        self._at_first = max(_AT_FIRST, max_outages)
         self._unproven = Unproven(facts.state, facts.policy.settings, facts.now)
-        standings = self._unproven.workloads
-        self._failed = frozenset(key for key, it in standings.items() if it is Status.FAILED)
-        self._hopeful = frozenset(standings) - self._failed
+        statuses = self._unproven.workloads
+        self._failed = frozenset(key for key, it in statuses.items() if it is Status.FAILED)
+        self._in_progress = frozenset(statuses) - self._failed
 
     def is_at_stake(self, pod: Pod, workload: Workload) -> bool:
         """Whether the move leaves the workload with no proven pod."""
@@ -47,9 +45,9 @@ class ProbationGate:
             return None
         probation = self._probation
         failed = self._failed | (probation.begun & self._memory.left_down)
-        resting = probation.begun | (self._hopeful - probation.passed) | failed
+        unproven = probation.begun | (self._in_progress - probation.passed) | failed
         most = self._at_first + _MORE_FOR_EACH_PASS * len(probation.passed)
-        if len(resting) < most or workload.key in resting:
+        if len(unproven) < most or workload.key in unproven:
             return None
         if len(failed) >= most:
             names = series(sorted(map(name_of, failed)), most=3)
@@ -57,21 +55,21 @@ class ProbationGate:
             return Refusal(Cause.OUTAGE, detail, setting="maxOutages")
         probation.holds_a_move = True
         detail = (
-            f"{count(len(resting), 'workload')} rest on new pods that have not yet been Ready "
+            f"{count(len(unproven), 'workload')} rest on new pods that have not yet been Ready "
             f"for {format_duration(self._seconds)}"
         )
         return Refusal(Cause.PACE, detail, waits=True, setting=PROBATION)
 
     def assume_passed(self) -> bool:
-        """In a rehearsal, let the time pass. Say whether any workload has passed by that."""
+        """In a rehearsal, pass each workload that needs only time. Return whether any did."""
         if passing := self.about_to_pass():
             self._probation.assume_passed(passing)
         return bool(passing)
 
     def about_to_pass(self) -> frozenset[str]:
         """Return the workloads that need only time to pass their probation."""
-        hopeful = self._probation.begun | (self._hopeful - self._probation.passed)
-        return hopeful - self._failed - self._memory.left_down
+        in_progress = self._probation.begun | (self._in_progress - self._probation.passed)
+        return in_progress - self._failed - self._memory.left_down
 
     def _is_proven(self, pod: Pod, workload: str) -> bool:
         first_pods = self._memory.first_pods

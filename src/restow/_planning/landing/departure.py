@@ -14,7 +14,7 @@ from restow._stored.release import as_released
 
 
 class Departure(NamedTuple):
-    placement: Placement  # of the replacement
+    placement: Placement  # the scheduler's answer for the replacement
     old_pod_gone: bool
     preempts: bool = False  # nothing is feasible, and the scheduler would make room by force
 
@@ -29,7 +29,10 @@ def departure(
     backlog: Backlog | None = None,
     first: bool = False,
 ) -> Iterator[Departure]:
-    """Try the replacement while the old pod is released, terminating or gone, as it will be."""
+    """Open a trial in which the old pod is released, terminating or gone, and place the new one.
+
+    `order` and `first` decide which of those holds when the scheduler first finds it a node.
+    """
 
     def attempt(*, gone: bool) -> Departure:
         placement = placer.try_place(replacement, state)

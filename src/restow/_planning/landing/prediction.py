@@ -44,12 +44,12 @@ class LandingRequest:
     cures: Mask  # the nodes that cure the complaint
     wanted: Mask  # those of them with no other drawback
     objections: list[tuple[str, Mask]]  # a drawback in words, and the nodes that have it
-    node_fit: Mask | None  # DefaultEvictor's: the pod must fit one of these
-    strays: Mask | None = None  # after a refusal, the unwanted nodes where it might have landed
+    node_fit: Mask | None  # with DefaultEvictor's nodeFit, the pod must fit one of these
+    risky_nodes: Mask | None = None  # after a refusal, the unwanted nodes where it might land
     first: bool = False  # the old pod runs on until the replacement is available
     barred: Mask | None = None  # where it must have no chance at all of landing
-    explains: bool = True  # False spares a refusal the scheduler's reasons, which are costly
-    blind: bool = False  # a doubt doesn't refuse the move; the filters alone judge it then
+    explains: bool = True  # False leaves the scheduler's costly reasons out of a refusal
+    moves_unpredictable: bool = False  # if it can't be predicted, the filters alone judge it
 
     def bar(self, drawback: str, nodes: Mask) -> None:
         """Refuse the move if it has any chance at all of landing on these nodes."""
@@ -72,8 +72,8 @@ class Landing(Struct, frozen=True):
     needs_own_room: bool = False  # it takes the very room that the old pod leaves
     may_pend: bool = True
     cures: Mask | None = None
-    fences: Fences = ()  # without them it would land on an unwanted node
-    first: bool = False
+    fences: Fences = ()  # the fences without which it might land on an unwanted node
+    first: bool = False  # the replacement starts before the old pod is evicted
     declined: str = ""  # why it doesn't start first
     comeback: Comeback = Comeback(Order.NEVER)
     feasible: Mask | None = None  # the nodes that passed the filters for the replacement
@@ -96,7 +96,7 @@ class LandingGate:
         ailing = request.complaint.ailing
         checked = self._settings.landing_check and recreated and not ailing
         if checked and (doubt := doubt_about(pod, request.workload, state)):
-            if not request.blind:
+            if not request.moves_unpredictable:
                 return Refusal(Cause.UNPREDICTABLE, doubt)
             checked = False
         replacement = replacement_of(pod, state, now)
@@ -156,7 +156,7 @@ class _Forecast:
             if cures.any():
                 at = int(cures.argmax())
                 name = self.state.nodes.names[at]
-                return Refusal(Cause.NO_GAIN, f"it fits {name}, {self._fault(at)}")
+                return Refusal(Cause.NO_GAIN, f"it fits {name}, {self._why_unwanted(at)}")
             return Refusal(Cause.NO_ROOM, "it fits no node that would cure it")
         if not feasible.any():
             if self.request.first and not self._may_pend():
@@ -165,12 +165,14 @@ class _Forecast:
         # Of an unknown scheduler only the filters are known, so it is taken to choose well.
         hoped = wanted.any() and not self.placement.profile.known
         best = self.placement.best(wanted if hoped else feasible)
-        if self.request.blind and self.request.complaint.needs_fit and self._source in best:
+        must_leave = self.request.moves_unpredictable and self.request.complaint.needs_fit
+        if must_leave and self._source in best:
             return Refusal(Cause.WOULD_RETURN, self._why_it_returns())
         node = int(best[0])
         return Landing(self.replacement, node, needs_own_room=self._needs_own_room(node))
 
     def predicted(self) -> Landing | Refusal:
+        """Pass the move if its replacement is likely enough to land on a wanted node."""
         feasible, request, pod = self.placement.feasible, self.request, self.request.complaint.pod
         if confined := self._confinement():
             feasible = feasible & self.state.nodes.named([pod.node]) & request.wanted
@@ -185,13 +187,13 @@ class _Forecast:
         if disk and 1 - chances[nodes == self._source].sum() > _ROUNDING:
             return Refusal(Cause.NO_GAIN, f"it couldn't start on another node: {disk}")
         if request.barred is not None and (risky := nodes[request.barred[nodes]]).size:
-            self._note_strays(risky)
-            name = self.state.nodes.names[risky[0]]
-            return Refusal(Cause.NO_GAIN, f"it may land on {name}, {self._fault(risky[0])}")
+            self._note_risky_nodes(risky)
+            name, why = self.state.nodes.names[risky[0]], self._why_unwanted(risky[0])
+            return Refusal(Cause.NO_GAIN, f"it may land on {name}, {why}")
         cured = request.wanted[nodes]
         chance = float(chances[cured].sum())
         if chance < (1 if request.complaint.sure else self.settings.min_cure_chance) - _ROUNDING:
-            self._note_strays(nodes[~cured])
+            self._note_risky_nodes(nodes[~cured])
             return self._no_cure(odds, chance)
         node, names = int(nodes[cured.argmax()]), self.state.nodes.names
         return Landing(
@@ -204,15 +206,15 @@ class _Forecast:
             cures=request.wanted,
         )
 
-    def _note_strays(self, nodes: Vector) -> None:
-        """Offer these nodes to be fenced, unless the pod would then have no wanted one to go to."""
+    def _note_risky_nodes(self, nodes: Vector) -> None:
+        """Tell the fence gate of these nodes, unless the pod fits no wanted node anyway."""
         feasible, spreads = self.placement.feasible, self.replacement.shape.spread
         # Only a spread that honors taints can admit a node once others are fenced.
         if (feasible & self.request.wanted).any() or any(it.honors_taints for it in spreads):
-            self.request.strays = np.bincount(nodes, minlength=len(feasible)) > 0
+            self.request.risky_nodes = np.bincount(nodes, minlength=len(feasible)) > 0
 
     def _confinement(self) -> Refusal | None:
-        """If the replacement can go only to the old pod's node, the refusal for any other."""
+        """If the replacement may be tied to the old pod's node, return the refusal that says so."""
         pod = self.request.complaint.pod
         if self.comeback.pinned:
             return Refusal(Cause.WOULD_RETURN, f"its operator places it on {pod.node}")
@@ -254,10 +256,10 @@ class _Forecast:
             return Refusal(Cause.WOULD_RETURN, self._why_it_returns() + odds)
         at = int(nodes[self.request.wanted[nodes].argmin()])
         verb = "may" if cure_chance > 0 else "would"
-        detail = f"it {verb} land on {self.state.nodes.names[at]}, {self._fault(at)}"
+        detail = f"it {verb} land on {self.state.nodes.names[at]}, {self._why_unwanted(at)}"
         return Refusal(Cause.NO_GAIN, detail + odds)
 
-    def _fault(self, at: int) -> str:
+    def _why_unwanted(self, at: int) -> str:
         """Say why a landing on this node is not wanted."""
         if at == self._source:
             return "its own node"

@@ -44,7 +44,7 @@ class WeightedResource(ConfigSection):
 def scored_resources(
     configured: list[WeightedResource], requests: Mapping[str, int]
 ) -> list[tuple[str, int]]:
-    """Names and weights. A resource that is not native counts only for a pod that asks for it."""
+    """List the resources to score, with weights. An extended one counts only if it is requested."""
     if not configured:
         return [(CPU, 1), (MEMORY, 1)]
     return [
@@ -54,8 +54,8 @@ def scored_resources(
     ]
 
 
-class Fill:
-    """Some resources with a pod added, as matrices: a row for each resource, a column a node."""
+class _Usage:
+    """What nodes would use with a pod added, and what they have, with a row for each resource."""
 
     def __init__(
         self,
@@ -69,18 +69,18 @@ class Fill:
         self._supply = nodes.cached_lasting(
             ("supply", *names), lambda: np.array([nodes.allocatable(name) for name in names])
         )
-        # Nearly always so, and then no node needs a resource left out of its score.
+        # Whether every node has every resource. If so, the scores have a quicker formula.
         self.everywhere = bool(self._supply.all())
 
     def at(self, where: Where) -> tuple[Vector, Vector]:
-        """What is used, but no more than there is; and what there is."""
+        """Return these nodes' use, capped at allocatable, and their allocatable."""
         supply = self._supply[:, where]
         used = np.array([column[where] for column in self._held])
         used += self._asked
         return np.minimum(used, supply, out=used), supply
 
 
-# It must give each node a value that depends on that node's own pods alone.
+# A formula scores some nodes. Each score must depend on that node's own pods alone.
 Formula = Callable[[Where], Vector]
 
 _KEPT = 96
@@ -88,30 +88,35 @@ _EVERY_NODE = slice(None)
 
 
 @dataclass(slots=True)
-class _Running:
+class _CachedScores:
     formula: Formula
     scores: Vector
     revision: int
 
 
-def running_score(attempt: Attempt, key: Hashable, prepare: Callable[[Attempt], Formula]) -> Vector:
-    """The formula is prepared once for each key. The scores are good until the next call."""
+def _cached_scores(
+    attempt: Attempt, key: Hashable, prepare: Callable[[Attempt], Formula]
+) -> Vector:
+    """Return a formula's scores, working out again only the nodes whose pods have changed.
+
+    The formula is prepared once for each key. The array is valid until the next call.
+    """
     occupancy = attempt.state.occupancy
 
-    def start() -> _Running:
+    def start() -> _CachedScores:
         formula = prepare(attempt)
-        return _Running(formula, formula(_EVERY_NODE), occupancy.revision)
+        return _CachedScores(formula, formula(_EVERY_NODE), occupancy.revision)
 
-    running = occupancy.cached("running", lambda: Recent(_KEPT)).get(key, start)
-    few = 32 * (occupancy.revision - running.revision) <= len(running.scores)
-    missed = occupancy.changes_since(running.revision) if few else None
+    cached = occupancy.cached("scores", lambda: Recent(_KEPT)).get(key, start)
+    few = 32 * (occupancy.revision - cached.revision) <= len(cached.scores)
+    missed = occupancy.changes_since(cached.revision) if few else None
     if missed is None:
-        running.scores = running.formula(_EVERY_NODE)
+        cached.scores = cached.formula(_EVERY_NODE)
     elif changed := [change.node for change in missed if change.present]:
         where = np.array(changed)
-        running.scores[where] = running.formula(where)
-    running.revision = occupancy.revision
-    return running.scores
+        cached.scores[where] = cached.formula(where)
+    cached.revision = occupancy.revision
+    return cached.scores
 
 
 StrategyName = Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
@@ -214,7 +219,7 @@ class NodeResourcesFit(Plugin):
                 yield name, Check(passes, f"Insufficient {name}", always_resolvable or room >= 0)
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector:
-        return running_score(attempt, (self, attempt.shape.footprint), self._formula)
+        return _cached_scores(attempt, (self, attempt.shape.footprint), self._formula)
 
     def _checks(self, name: str) -> bool:
         if "/" not in name or "kubernetes.io/" in name:
@@ -229,15 +234,15 @@ class NodeResourcesFit(Plugin):
             nothing = zeros(attempt.nodes).copy()
             return lambda where: nothing[where]
         held = {name: occupancy.requested[name] for name, _ in resources} | occupancy.scored
-        fill = Fill(attempt.nodes, held, asked, [name for name, _ in resources])
+        usage = _Usage(attempt.nodes, held, asked, [name for name, _ in resources])
         weights: Vector = np.array([weight for _, weight in resources])
         curve = self._curve
         by_room, all_weights = self.scoring_strategy.type == "LeastAllocated", int(weights.sum())
 
         def score(where: Where) -> Vector:
-            used, supply = fill.at(where)
+            used, supply = usage.at(where)
             part = (supply - used if by_room else used) * MAX_SCORE
-            if fill.everywhere and curve is None:
+            if usage.everywhere and curve is None:
                 return weights @ (part // supply) // all_weights
             points: Vector = part // np.maximum(supply, 1)
             offered = supply > 0
@@ -277,7 +282,7 @@ class NodeResourcesBalancedAllocation(Plugin):
             return None
         if not names:
             return zeros(attempt.nodes) + MAX_SCORE
-        return running_score(attempt, (self, attempt.shape.footprint), self._formula)
+        return _cached_scores(attempt, (self, attempt.shape.footprint), self._formula)
 
     def _names(self, attempt: Attempt) -> list[str]:
         return [name for name, _ in scored_resources(self.resources, attempt.shape.requests)]
@@ -285,10 +290,10 @@ class NodeResourcesBalancedAllocation(Plugin):
     def _formula(self, attempt: Attempt) -> Formula:
         version, names = attempt.state.version, self._names(attempt)
         held = attempt.state.occupancy.requested
-        after = Fill(attempt.nodes, held, attempt.shape.requests, names)
+        after = _Usage(attempt.nodes, held, attempt.shape.requests, names)
         if version < Since.BALANCE_SCORES_THE_CHANGE:
             return lambda where: _balance(after, where, version)
-        before, half = Fill(attempt.nodes, held, {}, names), MAX_SCORE // 2
+        before, half = _Usage(attempt.nodes, held, {}, names), MAX_SCORE // 2
 
         def change(where: Where) -> Vector:
             gain: Vector = _balance(after, where, version) - _balance(before, where, version)
@@ -297,13 +302,13 @@ class NodeResourcesBalancedAllocation(Plugin):
         return change
 
 
-def _balance(fill: Fill, where: Where, version: Version) -> Vector:
-    used, supply = fill.at(where)
-    fractions = used / (supply if fill.everywhere else np.maximum(supply, 1))
+def _balance(usage: _Usage, where: Where, version: Version) -> Vector:
+    used, supply = usage.at(where)
+    fractions = used / (supply if usage.everywhere else np.maximum(supply, 1))
     if len(fractions) == 2 and version < Since.BALANCE_BY_DEVIATION:
         full = (used == supply).any(axis=0)
         deviation = np.where(full, 1, abs(fractions[0] - fractions[1]))
-    elif len(fractions) == 2 and fill.everywhere:
+    elif len(fractions) == 2 and usage.everywhere:
         deviation = abs(fractions[0] - fractions[1]) * 0.5
     else:
         deviation = _deviation(fractions, supply > 0)
@@ -311,7 +316,10 @@ def _balance(fill: Fill, where: Where, version: Version) -> Vector:
 
 
 def _deviation(fractions: _Floats, offered: Mask) -> _Floats:
-    """Over the resources that each node has. Two of them have their own, shorter formula."""
+    """Return the standard deviation of each node's fractions, over the resources that it has.
+
+    For two resources, kube-scheduler takes half of the difference.
+    """
     count = np.maximum(offered.sum(axis=0), 1)
     # Row by row, because the order of a float sum decides its last digit.
     mean = sum(fractions) / count

@@ -70,7 +70,7 @@ class PodTopologySpread(Plugin):
         # The system defaults must work on nodes without zones, so they ignore no node.
         lenient = self.defaulting_type == "System" and not attempt.shape.spread
         keys = () if lenient else tuple(each.topology_key for each in constraints)
-        complete = _having(attempt.nodes, keys)
+        complete = _with_labels(attempt.nodes, keys)
         compared = feasible & complete if keys else feasible
         by_selector = {each.selector: each for each in constraints}  # the defaults share one
         counts = {selector: _counts(attempt, each) for selector, each in by_selector.items()}
@@ -108,11 +108,12 @@ def eligible_nodes(nodes: NodeColumns, shape: Shape, constraint: Spread) -> Mask
     return _eligible(nodes, shape, constraint, (*keys, constraint.topology_key))
 
 
-def _having(nodes: NodeColumns, keys: tuple[str, ...]) -> Mask:
+def _with_labels(nodes: NodeColumns, keys: tuple[str, ...]) -> Mask:
     if not keys:
         return nodes.everywhere
     return nodes.cached_lasting(
-        ("having", keys), lambda: _all(nodes, [nodes.domains(key).labelled for key in keys])
+        ("having", keys),
+        lambda: _intersection(nodes, [nodes.domains(key).labelled for key in keys]),
     )
 
 
@@ -123,14 +124,14 @@ def _eligible(nodes: NodeColumns, shape: Shape, constraint: Spread, keys: tuple[
     def compute() -> Mask:
         admitting = nodes.everywhere if rule is None else nodes.admitting(rule)
         tolerated = nodes.everywhere if tolerations is None else untainted(nodes, tolerations)
-        return _all(nodes, [_having(nodes, keys), admitting, tolerated])
+        return _intersection(nodes, [_with_labels(nodes, keys), admitting, tolerated])
 
     cached = nodes.cached_lasting if tolerations is None else nodes.cached_with_fences
     return cached(("eligible", keys, rule, tolerations), compute)
 
 
-def _all(nodes: NodeColumns, masks: list[Mask]) -> Mask:
-    """`nodes.everywhere` itself if no node is left out, so that callers can skip work."""
+def _intersection(nodes: NodeColumns, masks: list[Mask]) -> Mask:
+    """Intersect masks. If no node is left out, return `nodes.everywhere` itself, to save work."""
     common: Mask = np.all(masks, axis=0)
     return nodes.everywhere if common.all() else common
 
@@ -148,7 +149,7 @@ def _by_domain(nodes: NodeColumns, key: str, counts: Vector, eligible: Mask) -> 
 
 
 def _occupied(nodes: NodeColumns, key: str, among: Mask) -> Mask:
-    """By code, the domains that hold one of these nodes. The unlabelled ones are the last."""
+    """Mark, by code, the domains that hold one of these nodes. The last is that of no label."""
     domains = nodes.domains(key)
     codes = len(domains.values) + 1
     if codes > _FEW_DOMAINS:
@@ -174,14 +175,14 @@ def _within_skew(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) ->
 def _crowding(
     attempt: Attempt, constraint: Spread, counts: Vector, keys: tuple[str, ...], compared: Mask
 ) -> NDArray[np.float64]:
-    """One constraint's part of the raw score. A pod weighs more, the more domains there are."""
+    """Return one constraint's part of the raw score. With more domains, each pod weighs more."""
     nodes, key = attempt.nodes, constraint.topology_key
     domains, slack = nodes.domains(key), constraint.max_skew - 1.0
     rivals = compared if key == HOSTNAME else _occupied(nodes, key, compared)
     weight = math.log(min(int(np.count_nonzero(rivals)), attempt.sample_size) + 2)
     if key == HOSTNAME:
         crowding = counts * weight + slack
-        everywhere = _having(nodes, (key,)) is nodes.everywhere
+        everywhere = _with_labels(nodes, (key,)) is nodes.everywhere
         return crowding if everywhere else crowding * domains.labelled
     eligible = _eligible(nodes, attempt.shape, constraint, keys)
     crowding = _by_domain(nodes, key, counts, eligible) * weight + slack
@@ -195,7 +196,10 @@ _PER_POD_LABELS = INDEX_LABELS | {"controller-revision-hash"}
 
 
 def default_selector(state: ClusterState, shape: Shape) -> Selector:
-    """Whom a pod with no constraints is spread against: its Services' and controller's pods."""
+    """Select the pods that a pod with no constraints is spread against.
+
+    As in kube-scheduler, those match both its controller's selector and its Services'.
+    """
     selector = _controller_selector(state, shape)
     for service in state.services_of(shape):
         selector &= service.selector

@@ -29,12 +29,13 @@ from restow._strategies.packing.autoscalers import (
     only_karpenter_scales,
 )
 
-# A second search may find a little more, but not enough to move the same pods again at once.
+# A node that Consolidate has filled stays for this long, so that no pod is moved twice in a row.
 _SETTLE_SECONDS = 3 * 3600
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 def is_mover(pod: Pod) -> bool:
+    """Say whether the pod must move before its node counts as empty."""
     return pod.live and not pod.shape.is_removed_with_node
 
 
@@ -53,6 +54,7 @@ def is_handed_over(node: Node) -> bool:
 
 
 def is_resting(node: Node) -> bool:
+    """Say whether the node was emptied in vain, since no autoscaler removed it in time."""
     return bool((fence := fence_of(node)) and fence.purpose is Purpose.REST)
 
 
@@ -65,7 +67,7 @@ class NodeExemptions:
     """Says why a node is left alone, whether or not its pods could move."""
 
     def __init__(self, view: View, min_age: float, *, named: bool) -> None:
-        """`named` says that the user chose the nodes, so something is taken to remove them."""
+        """`named` says that a nodeSelector chose the nodes, so they need not be Karpenter's."""
         self._view, self._min_age = view, min_age
         self._only_karpenter = not named and only_karpenter_scales(view.state)
         resting = filter(is_resting, view.state.nodes.records)

@@ -1,4 +1,4 @@
-"""Keep room for the hard pods that have yet to move.
+"""Keep room for the pods that are hardest to place, until it is their turn to move.
 
 Nodes are emptied one after another, and the scheduler spreads. Left alone, the first nodes' small
 pods would fill every gap, and the last nodes' large ones would find none.
@@ -19,13 +19,14 @@ from restow._strategies.packing.packer import Packer, destinations, follows_othe
 # How many times all pods may be reassigned when a repair fails. Each costs a small packing.
 _FRESH_STARTS = 100
 # The fences that steer other moves will be gone by the time that a waiting pod moves.
-_STEERS = serves(Purpose.MOVE)
+_IS_STEERING_FENCE = serves(Purpose.MOVE)
 
 
 class KeptRoom:
     """Assigns each of the hardest pods a node, such that all of them fit.
 
-    Each call of `room_for` repairs the assignment to suit the state, so no trial need undo it.
+    A pod's `number` is its index in the packing, and in every array here. Each call of `room_for`
+    repairs the assignment to suit the state, so no trial need undo it.
     """
 
     def __init__(self, view: View, packer: Packer, packed: Sequence[PackedPod]) -> None:
@@ -34,22 +35,28 @@ class KeptRoom:
         self._assignment = Assignment(packed, packer.scarcity)
         self._score_weights, self._fresh_starts = packer.score_weights, _FRESH_STARTS
         self._names = view.state.nodes.names
-        self._unconfined = np.array([entry.group.allowed for entry in packed], dtype=np.bool_)
+        self._allowed_by_filters = np.array(
+            [entry.group.allowed for entry in packed], dtype=np.bool_
+        )
         self._replacement_names = [view.replacement(entry.pod).name for entry in packed]
         self._inter_pod = np.array([entry.group.inter_pod for entry in packed], dtype=np.bool_)
-        self._assignment.allowed[self._inter_pod] = self._unconfined[self._inter_pod]
+        self._assignment.allowed[self._inter_pod] = self._allowed_by_filters[self._inter_pod]
         self._ranks = {entry.pod.shape: rank for rank, entry in enumerate(packed)}
-        self._kinds = np.array([self._ranks[entry.pod.shape] for entry in packed], dtype=np.int64)
-        families: dict[object, int] = {}  # pods of one workload may differ in shape
+        self._shape_ids = np.array(
+            [self._ranks[entry.pod.shape] for entry in packed], dtype=np.int64
+        )
+        workloads: dict[object, int] = {}  # pods of one workload may differ in shape
         keys = (entry.group.replicas or entry.pod.shape for entry in packed)
-        self._families = np.array([families.setdefault(it, len(families)) for it in keys], np.int64)
+        self._workload_ids = np.array(
+            [workloads.setdefault(it, len(workloads)) for it in keys], np.int64
+        )
         self._numbers = {entry.pod.key: number for number, entry in enumerate(packed)}
         self._given_up = np.zeros(len(packed), dtype=np.bool_)
         self._moved = self._given_up.copy()
-        self._seen: tuple[object, int] = None, 0  # the occupancy and revision that `_moved` is of
-        self._latest: tuple[object, Mask] | None = None
+        self._seen: tuple[object, int] = None, 0  # the occupancy and revision behind `_moved`
+        self._latest: tuple[object, Mask] | None = None  # the last `_spare_for`, and its inputs
         self._sums = Recent(1)
-        self._was_waiting = ~self._given_up  # at the last repair
+        self._was_waiting = ~self._given_up  # the pods that had yet to move at the last repair
 
     def give_up(self, name: str) -> None:
         """Stop keeping room for the pods of a node that stays after all."""
@@ -95,6 +102,10 @@ class KeptRoom:
         return self._sums.get((at.tobytes(), waiting.tobytes()), add_up)
 
     def _spare_for(self, pod: Pod, need: Amounts, free: Amounts, waiting: Mask) -> Mask:
+        """Return the nodes where the pod leaves room for all the `waiting` ones.
+
+        If the scheduler would accept none of those, return every node that has room for it.
+        """
         view, assignment, within = self._view, self._assignment, has_room(free, need)
         self._repair(free, waiting)
         if (own := self._numbers.get(pod.key)) is not None and waiting[own]:
@@ -103,13 +114,13 @@ class KeptRoom:
         allowed = within if own is None else within & assignment.allowed[own]
         spare = allowed & has_room(free, need)
         # It can have a sibling's node instead, and leave that sibling its own.
-        siblings = waiting & (self._kinds == self._ranks.get(pod.shape, -1))
+        siblings = waiting & (self._shape_ids == self._ranks.get(pod.shape, -1))
         spare[assignment.at[siblings & (assignment.needs == need).all(axis=0)]] = True
         for node in assignment.nearest(free, need, allowed & ~spare):
             spare[node] = assignment.make_room(free, need, node, keep=False)
         if not (within & ~spare).any():
             return within
-        with view.state.ignoring_fences(_STEERS):
+        with view.state.ignoring_fences(_IS_STEERING_FENCE):
             return spare & within if (spare & within & destinations(view, pod)).any() else within
 
     def _repair(self, free: Amounts, waiting: Mask) -> None:
@@ -118,9 +129,11 @@ class KeptRoom:
         assignment.movable = waiting & ~self._inter_pod
         np.subtract.at(free.T, assignment.at[waiting], assignment.needs.T[waiting])
         # Where a sibling has gone may rule out an assigned node.
-        affected = (np.bincount(self._families, waiting != self._was_waiting) > 0)[self._families]
+        affected = (np.bincount(self._workload_ids, waiting != self._was_waiting) > 0)[
+            self._workload_ids
+        ]
         self._was_waiting = waiting
-        is_last = waiting & (np.bincount(self._families, waiting) == 1)[self._families]
+        is_last = waiting & (np.bincount(self._workload_ids, waiting) == 1)[self._workload_ids]
         too_close = self._keep_apart(np.flatnonzero(affected & is_last & ~self._inter_pod))
         self._reassign(np.flatnonzero((affected & waiting & self._inter_pod) | too_close), free)
         overfull = waiting & (free[:, assignment.at] < 0).any(axis=0)
@@ -133,19 +146,20 @@ class KeptRoom:
             self._reassign(np.flatnonzero(waiting), free, afresh=True)
 
     def _keep_apart(self, numbers: Vector) -> Mask:
-        """Confine these pods by where their siblings have gone, and mark those that must move."""
+        """Bar these pods from their siblings' new places. Mark those whose node is now barred."""
         view, assignment = self._view, self._assignment
         too_close = np.zeros(len(self._packed), dtype=np.bool_)
         for number in numbers.tolist():
             entry = self._packed[number]
             if entry.group.replicas and entry.pod.node in view.state.nodes.index:
                 barred = view.objections(entry.pod)
-                allowed = self._unconfined[number]
+                allowed = self._allowed_by_filters[number]
                 assignment.allowed[number] = allowed if barred is None else allowed & ~barred
                 too_close[number] = not assignment.allowed[number, assignment.at[number]]
         return too_close
 
     def _yet_to_move(self) -> Mask:
+        """Mark the pods that still need room, after catching up with the state's changes."""
         view, state, occupancy = self._view, self._view.state, self._view.state.occupancy
         changes = occupancy.changes_since(self._seen[1]) if self._seen[0] is occupancy else None
         self._seen = occupancy, occupancy.revision
@@ -161,11 +175,14 @@ class KeptRoom:
         return ~(self._given_up | self._moved)
 
     def _note_landing(self, number: int, node: int) -> None:
-        """Assign a pod its node. Should its move be undone, that still suits the other pods."""
+        """Record where a pod was booked, and give its former node to a sibling it displaced.
+
+        The assignment then stays valid even if the move is undone.
+        """
         assignment = self._assignment
         if assignment.at[number] != node and not self._moved[number]:
             alike = (assignment.needs == assignment.needs[:, [number]]).all(axis=0)
-            alike &= (self._kinds == self._kinds[number]) & ~(self._moved | self._given_up)
+            alike &= (self._shape_ids == self._shape_ids[number]) & ~(self._moved | self._given_up)
             for sibling in np.flatnonzero(alike & (assignment.at == node))[:1]:
                 for column in (assignment.at, assignment.allowed):
                     column[[number, sibling]] = column[[sibling, number]]
@@ -179,7 +196,7 @@ class KeptRoom:
         left, earlier, movable = free.copy(), assignment.at.copy(), assignment.movable.copy()
         np.add.at(left.T, assignment.at[numbers], assignment.needs.T[numbers])
         assignment.movable[numbers] = False
-        with view.state.ignoring_fences(_STEERS):
+        with view.state.ignoring_fences(_IS_STEERING_FENCE):
             for number in numbers.tolist():
                 if not self._assign(number, left, afresh=afresh):
                     assignment.at, assignment.movable = earlier, movable
@@ -217,7 +234,7 @@ class KeptRoom:
 
         self._given_up |= places[assignment.at] < 0
         assignment.at = places[assignment.at].clip(0)
-        assignment.allowed, self._unconfined = map(
-            translated, (assignment.allowed, self._unconfined)
+        assignment.allowed, self._allowed_by_filters = map(
+            translated, (assignment.allowed, self._allowed_by_filters)
         )
         self._names = nodes.names

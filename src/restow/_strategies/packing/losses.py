@@ -14,12 +14,12 @@ from restow._strategies.framework.proposals import ZoneLoss
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, PackedPod
 from restow._strategies.packing.candidates import is_mover, movers_on
-from restow._strategies.packing.packer import Packer, Reserve, play
+from restow._strategies.packing.packer import Packer, SpareNodes, apply_packing
 
 Survive = Literal["none", "node", "zone"]
 
-# Beyond so many pods, the placer would take longer over the losses than over the plan.
-_MOST_PODS_PLAYED = 1000
+# With more pods than this a loss is estimated, since simulating it would take longer than the plan.
+_MOST_PODS_SIMULATED = 1000
 # Pods may land elsewhere than they were packed, so a loss can't count on all of a node.
 _USABLE_SHARE = 0.9
 _UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoSchedule")
@@ -51,7 +51,7 @@ def needed_to_survive(
     if survive == "none" or not emptied.any():
         return nodes.nowhere
     with state.trial():
-        play(view, packed)
+        apply_packing(view, packed)
         pods = (pod for name in nodes.names for pod in movers_on(view, name) if pod.shape.owner)
         packer = Packer(view, {}, pods, nodes.ready & (emptied | ~nodes.closed))
         one_by_one = (nodes.named([nodes.names[at]]) for at in np.flatnonzero(~emptied))
@@ -60,11 +60,11 @@ def needed_to_survive(
             own[:, [nodes.index[entry.pod.node]]] += packer.meter.need(view.replacement(entry.pod))
         margins = [nodes.allocatable(it) * (it in (CPU, MEMORY)) for it in packer.meter.requested]
         margin = np.array(margins, dtype=np.float64).reshape(own.shape) * (1 - _USABLE_SHARE)
-        reserve = Reserve(emptied.copy(), own, margin)
+        spares = SpareNodes(emptied.copy(), own, margin)
         for lost in (it for _, it in _zones(nodes)) if survive == "zone" else one_by_one:
             for backwards in (False, True):
-                packer.lose(lost, reserve, backwards=backwards)
-    return emptied & ~reserve.spare
+                packer.count_pending_after_loss(lost, spares, backwards=backwards)
+    return emptied & ~spares.spare
 
 
 def worst_zone_loss(view: View, removed: Collection[str] = ()) -> ZoneLoss | None:
@@ -78,13 +78,13 @@ def worst_zone_loss(view: View, removed: Collection[str] = ()) -> ZoneLoss | Non
         zones = dict(_zones(state.nodes))
         if not zones:
             return None
-        if sum(map(is_mover, state.pods())) <= _MOST_PODS_PLAYED:
-            losses = (ZoneLoss(zone, _played(view, lost)) for zone, lost in zones.items())
+        if sum(map(is_mover, state.pods())) <= _MOST_PODS_SIMULATED:
+            losses = (ZoneLoss(zone, _simulate_loss(view, lost)) for zone, lost in zones.items())
             return max(losses, key=lambda each: each.pending)
         zone = max(zones, key=lambda each: _fullness_without(view, zones[each]))
         nodes, lost = state.nodes, zones[zone]
         packer = Packer(view, {}, _displaced(view, lost), nodes.ready & ~nodes.closed)
-        return ZoneLoss(zone, packer.lose(lost), estimated=True)
+        return ZoneLoss(zone, packer.count_pending_after_loss(lost), estimated=True)
 
 
 def _zones(nodes: NodeColumns) -> Iterator[tuple[str, Mask]]:
@@ -98,7 +98,7 @@ def _displaced(view: View, lost: Mask) -> list[Pod]:
     return [pod for name in names for pod in movers_on(view, name) if pod.shape.owner]
 
 
-def _played(view: View, lost: Mask) -> int:
+def _simulate_loss(view: View, lost: Mask) -> int:
     """Count the pods that the scheduler leaves Pending, or preempts, after a loss."""
     state, pods = view.state, _displaced(view, lost)
     with state.trial():

@@ -17,7 +17,7 @@ from restow._strategies.utilization.load_gauge import LoadGauge
 
 
 class Meter:
-    """With no `target` it measures as the scheduler does: by requests, up to allocatable."""
+    """Measures room up to the `target` percentages or, with none, by requests up to allocatable."""
 
     def __init__(
         self,

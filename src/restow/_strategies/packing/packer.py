@@ -43,10 +43,10 @@ _TAKEN_BACK = -1
 _EMPTYING = Fence(id="packing", purpose=Purpose.EMPTY, until=instant(0), effect="NoSchedule")
 
 
-class Reserve(NamedTuple):
-    """The emptied nodes that a loss may call on. One that it takes is `spare` no more."""
+class SpareNodes(NamedTuple):
+    """The emptied nodes that may be kept after all, to take the pods of a lost node or zone."""
 
-    spare: Mask
+    spare: Mask  # those that no loss has needed so far
     own: Amounts  # what each would hold again if it stayed
     margin: Amounts  # the room on each other node that is not counted on
 
@@ -59,8 +59,8 @@ def destinations(view: View, pod: Pod) -> Mask:
     return feasible if objections is None else feasible & ~objections
 
 
-def play(view: View, packed: Iterable[PackedPod]) -> None:
-    """Put these pods' replacements in their place. Call it in a trial."""
+def apply_packing(view: View, packed: Iterable[PackedPod]) -> None:
+    """Delete these pods, and bind their replacements where they were packed. Call it in a trial."""
     for entry in packed:
         view.state.delete("Pod", entry.pod.namespace, entry.pod.name)
         view.placer.bind(
@@ -117,7 +117,7 @@ class Packer:
         self._groups.sort(key=self._placing_order)
 
     def stranded(self) -> Iterator[Kept]:
-        """Say why each node stays that has a pod which no other would take, whatever else moves."""
+        """Yield a reason for each node that must stay, since one of its pods fits no other node."""
         index, seen = self._state.nodes.index, set()
         for group in self._groups:
             count = np.count_nonzero(group.allowed)
@@ -168,23 +168,25 @@ class Packer:
                 if entry := self._place(pod, group, free, apart):
                     placed.append(entry)
                     continue
-                play(view, (each for each in placed if not each.group.needs_placer))
+                apply_packing(view, (each for each in placed if not each.group.needs_placer))
                 return why_no_place(view, pod, self.meter, self._receivers, alone=not placed)
         return None
 
-    def lose(self, lost: Mask, reserve: Reserve | None = None, *, backwards: bool = False) -> int:
+    def count_pending_after_loss(
+        self, lost: Mask, spares: SpareNodes | None = None, *, backwards: bool = False
+    ) -> int:
         """Count the pods of the lost nodes that fit nowhere else.
 
-        Such a pod takes the roomiest of the reserve's spare nodes that suits it.
+        With `spares`, such a pod takes the roomiest spare node that suits it, and is not counted.
         """
-        state, homeless = self._state, 0
+        state, pending = self._state, 0
         pods = [each for at in lost.nonzero()[0].tolist() for each in self._by_node[at]]
         apart = Separation(~lost, (pod for pod, _ in pods))
         pods.sort(key=lambda each: each[0].key, reverse=backwards)
         pods.sort(key=lambda each: follows_others(each[0]))
         free = np.where(lost, -1, self.free)
-        if reserve:
-            free = np.where(reserve.spare, -1, free - reserve.margin)
+        if spares:
+            free = np.where(spares.spare, -1, free - spares.margin)
         with state.trial():
             self._fence((state.nodes.names[at], _EMPTYING) for at in lost.nonzero()[0])
             for pod in (pod for pod, group in pods if group.needs_placer):
@@ -192,16 +194,16 @@ class Packer:
             for pod, group in pods:
                 if self._place(pod, group, free, apart):
                     continue
-                if reserve:
-                    useful = reserve.spare & ~lost & has_room(self.free, group.need)
+                if spares:
+                    useful = spares.spare & ~lost & has_room(self.free, group.need)
                     if (useful := useful & self._allowed(pod, group, apart)).any():
-                        copies = (self.free - reserve.own) / np.maximum(group.need, 1e-9)
+                        copies = (self.free - spares.own) / np.maximum(group.need, 1e-9)
                         at = int(np.where(useful, copies.min(axis=0), -np.inf).argmax())
-                        reserve.spare[at], free[:, at] = False, self.free[:, at]
+                        spares.spare[at], free[:, at] = False, self.free[:, at]
                         self._place(pod, group, free, apart)
                         continue
-                homeless += 1
-        return homeless
+                pending += 1
+        return pending
 
     @cached_property
     def _by_node(self) -> defaultdict[int, list[tuple[Pod, Group]]]:
@@ -264,6 +266,7 @@ class Packer:
     def _make_room(
         self, need: Amounts, allowed: Mask, free: Amounts, placed: Sequence[PackedPod]
     ) -> int | None:
+        """Free room on a node by shifting pods that are packed already, and return that node."""
         latest = (it for it in placed[-Assignment.MOST_PODS :] if it.node != _TAKEN_BACK)
         if not (movable := [entry for entry in latest if not entry.group.needs_placer]):
             return None
@@ -289,7 +292,7 @@ class Packer:
                 self._state.put("Pod", entry.pod)
 
     def _groups_of(self, pods: list[Pod]) -> Iterator[Group]:
-        """Group the pods of one shape by their real use."""
+        """Split the pods of one shape into groups of equal real use, with their allowed nodes."""
         view, nodes = self._view, self._state.nodes.unfenced
         pods.sort(key=lambda pod: pod.name)
         shape = (replacement := view.replacement(pods[0])).shape
@@ -329,6 +332,7 @@ class Packer:
         return self._replicas[pod]
 
     def _placing_order(self, group: Group) -> tuple[bool, float, str]:
+        """Sort large pods with few allowed nodes first, and pods with required affinity last."""
         first = group.pods[0]
         size = float((self.scarcity * group.need[:, 0]).max())
         weight = _INTER_POD_WEIGHT if group.inter_pod else 1

@@ -33,7 +33,8 @@ from restow._strategies.packing.prices import node_prices
 from restow._strategies.packing.reasons import kept_by
 from restow._strategies.packing.search import NodeSetSearch
 
-# Only the hardest pods have room kept for them. Among many, the rest need some slack to land in.
+# Only the hardest pods have room kept for them. With more than `_MANY_PODS` to move, nodes are
+# packed to only this share of the target, which leaves slack for the others.
 _MANY_PODS, _SHORT_OF_TARGET = 1000, 0.97
 
 
@@ -88,7 +89,10 @@ class Selection(NamedTuple):
 
 
 class NodeInventory:
-    """Sorts nodes into those that stay and those that may go. `settled` stay; `gone` are empty."""
+    """Sorts nodes into those that must stay and those that may go, and chooses among the latter.
+
+    The `settled` nodes are known to stay, and those that are `gone` have been emptied already.
+    """
 
     def __init__(
         self,
@@ -111,7 +115,8 @@ class NodeInventory:
         names = (nodes.names[at] for at in selected.nonzero()[0].tolist())
         self._movers = {name: movers_on(view, name) for name in names if name not in self.kept}
         self._blockers = self._keep_hindered_nodes() if ask_gates else []
-        # Filling a new empty node, or one that nothing removed, only trades one node for another.
+        # No pod goes to an empty node that is new, or that no autoscaler removed: that would only
+        # trade one node for another.
         self._avoided = {
             node.name
             for node in nodes.records
@@ -158,14 +163,11 @@ class NodeInventory:
     def reasons(self) -> Iterator[Kept]:
         """Say why each node stays, once no more are to be emptied."""
         too_few = [each for each in self._must_stay(self._optional) if each[1].sum() <= each[2]]
-        if self._args.survive == "none":
+        if (loss := self._args.survive) == "none":
             cause, why = KeptCause.NOT_CHOSEN, "it is not in the set that was found"
         else:
-            loss = self._args.survive
-            cause, why = (
-                KeptCause.SURVIVE,
-                f"room is kept for the loss of a {loss} (survive: {loss})",
-            )
+            cause = KeptCause.SURVIVE
+            why = f"room is kept for the loss of a {loss} (survive: {loss})"
         for at in self._optional.nonzero()[0]:
             name = self._view.state.nodes.names[at]
             if minimum := next((words for words, members, _ in too_few if members[at]), None):

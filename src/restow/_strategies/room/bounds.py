@@ -81,6 +81,7 @@ class NodeRanking:
         return self._freeable_cache[resource, priority, direct]
 
     def _holders(self, resource: Resource) -> tuple[Vector, Vector, Vector]:
+        """Return the node, amount and priority of each movable pod that holds a resource."""
         if resource not in self._holders_cache:
             index = self._state.nodes.index
             rows = (

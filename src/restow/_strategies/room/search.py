@@ -34,13 +34,13 @@ from restow._strategies.framework.view import View, without_requests
 from restow._strategies.room.bounds import NodeRanking, covers
 
 # A step is a look at one node's pods, or one pass of the filters.
-STEPS_A_CYCLE = 6_000  # no try at a better layout starts after these
+STEPS_A_CYCLE = 6_000  # after this many, the search is not restarted
 _STEPS_A_POD = 60, 400  # at least and at most, for each length of chain
 _MOST_TRIES = 48
 _REPLANNED = 4, 10  # how many pods at the end of the layout a restart plans again
-_LONGEST_CHAIN = 2  # of moves that only make way for another move
+_LONGEST_CHAIN = 2  # the most moves that only make way for another move
 _EQUAL_NODES = 12  # nodes tried for fewer outages, once the fewest moves are found
-_SETS_A_SIZE = 6
+_SETS_A_SIZE = 6  # sets of pods tried on one node, for each size of set
 
 
 class PlannedMove(NamedTuple):
@@ -132,6 +132,7 @@ class RoomSearch:
     def _serve(
         self, requests: Sequence[RoomRequest], allowance: int, kept: Sequence[RoomPlan] = ()
     ) -> list[RoomPlan]:
+        """Plan room for each request in turn, after the `kept` plans, and return all the plans."""
         found = list(kept)
         hopeless: set[Hashable] = set()
         with self._state.trial():
@@ -148,6 +149,7 @@ class RoomSearch:
         return found
 
     def _for_waiting(self, request: RoomRequest, allowance: int) -> RoomPlan | None:
+        """Find the cheapest plan for one Pending pod, in `allowance` steps a length of chain."""
         pod, nodes = request.pod, self._state.nodes
         self.steps += 1
         scopes = [nodes.named([request.begun_on])] if request.begun_on else []
@@ -180,7 +182,7 @@ class RoomSearch:
         targets = self._ranking.for_pod(pod, among, blocked, limits.priority, direct=direct)
         if chance := self._random:
             targets.sort(key=lambda target: target.fewest + 1.3 * chance.random() ** 2)
-        stuck: set[Shape] = set()  # of pods that fit no other node
+        stuck: set[Shape] = set()  # the shapes that fit no other node
         for at, fewest in targets:
             if self.steps > self._deadline:
                 break
@@ -219,7 +221,7 @@ class RoomSearch:
         stuck: Collection[Shape],
         direct: bool,
     ) -> Iterator[list[Pod]]:
-        """Yield sets of pods to move off a node: the smallest first, then those best spared."""
+        """Yield sets of pods to move off a node: the smallest first, then the least disruptive."""
         lacking, held = {}, self._ranking.held
         for name, wanted in asked(self._state, pod).items():
             freed = sum(held(each, name) for each in blockers)
@@ -285,7 +287,10 @@ class RoomSearch:
         return RoomPlan(pod, names[at], tuple(moves)) if self._view.feasible(pod)[at] else None
 
     def _blockers(self, probe: Pod, at: int, pods: list[Pod]) -> list[Pod] | None:
-        """Return the pods that block by a port, affinity or the like, or None if others do."""
+        """Return the pods that keep `probe` off the node by a port, an affinity or the like.
+
+        Return None if it would not fit even with all of `pods` gone.
+        """
         state, blockers = self._state, []
         with state.trial():
             for each in pods:

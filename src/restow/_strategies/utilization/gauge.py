@@ -15,7 +15,7 @@ class Gauge:
     """Measures nodes by the requests of their live pods, booked moves included."""
 
     measure = "requests"
-    counted: tuple[str, ...] = ()
+    counted: tuple[str, ...] = ()  # the resources whose bounds are plain numbers, not percentages
 
     def __init__(self, state: ClusterState) -> None:
         self.state = state
@@ -32,11 +32,11 @@ class Gauge:
         return self.state.occupancy.live[resource]
 
     def least(self, resource: str) -> Vector:
-        """Return a lower bound on each node's use. Pods leave a node only by this figure."""
+        """Return a lower bound on each node's use, which decides whether pods must leave it."""
         return self.used(resource)
 
     def most(self, resource: str, adding: Pod | None) -> Vector:
-        """Return an upper bound on each node's use with `adding`. It judges destinations."""
+        """Return an upper bound on each node's use with `adding`, which decides if it has room."""
         return self.used(resource) + (self.weight(adding, resource) if adding else 0)
 
     def scale(self, resource: str) -> Hashable:

@@ -21,13 +21,15 @@ from restow._strategies.framework.strategy import Survey
 from restow._strategies.framework.view import View
 from restow._strategies.utilization.gauge import Gauge, as_percent
 
-# Room below the target is scarce unless there is this many times what must move.
+# Room below the target counts as scarce unless it is this many times the amount that must move.
 _AMPLE_ROOM = 2
 _LARGE_QUANTILES = (0.9, 0.6)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReliefArgs:
+    """A node at or below `low` on every resource is idle. One above any `target` is relieved."""
+
     strategy: str
     low: Mapping[str, float]
     target: Mapping[str, float]
@@ -41,12 +43,12 @@ class ReliefArgs:
 
 @lru_cache(maxsize=1024)
 def _usefulness(shares: tuple[float, ...]) -> tuple[float, float]:
-    """Sort by the excess that a pod leaves, then by size, which leaves most room for others."""
+    """Return a sort key from a pod's share of each excess: least excess left, then smallest."""
     return sum(max(0, 1 - it) for it in shares), sum(shares)
 
 
 def _size_bounds(view: View, resources: Iterable[str]) -> dict[str, list[int]]:
-    """For each resource, the requests from which a pod is among the largest, and fairly large."""
+    """Return, by resource, the request at each of `_LARGE_QUANTILES` of all pods."""
     cohorts, bounds = [it for it in view.state.cohorts if not it.shape.goes_with_node], {}
     sizes = np.array([len(cohort.pods) for cohort in cohorts], dtype=np.int64)
     for name in sorted(resources):
@@ -76,7 +78,7 @@ class Relief(Survey):
         self.active = max(0, args.more_idle_nodes_than) < self._idle_nodes < int(judged.sum())
         by_size = self.active and gauge.measure == "requests"
         self._large_from = _size_bounds(view, self.target.keys() - {PODS}) if by_size else {}
-        # By node and round: how the node's pods stood, and those that were offered and had to wait.
+        # By node and round: the state of its pods, and those that were offered and had to wait.
         self._offers: dict[Hashable, tuple[object, list[Pod]]] = {}
 
     def complaints(self) -> Iterator[Complaint]:
@@ -88,12 +90,10 @@ class Relief(Survey):
                 return
 
     def _rounds(self) -> list[dict[str, int]]:
-        """List, for each round over the nodes, the requests from which a pod may take part.
+        """List, for each round over the nodes, the least requests that a pod needs to take part.
 
-        The last round has no such bounds.
-
-        The scheduler fills all idle nodes evenly. Where room is scarce, small pods would leave none
-        with room for a large one, and several would have to go in its place. So the large go first.
+        The scheduler fills all idle nodes evenly. Where room is scarce, small pods would leave no
+        node with room for a large one. So the large go first, and only the last round takes all.
         """
         rounds: list[dict[str, int]] = [{} for _ in _LARGE_QUANTILES]
         for name, bounds in self._large_from.items():
@@ -116,20 +116,20 @@ class Relief(Survey):
         return spare[usable & (spare > 0)], -int(spare[self.view.listed & (spare < 0)].sum())
 
     def _relieve_all(self, bounds: Mapping[str, int]) -> Generator[Complaint, None, bool]:
-        """Make one round over the nodes, and say whether a pod waits for a wave that will come."""
+        """Make one round over the nodes. Return True if a pod waits and another wave follows."""
         gauge, view, is_large = self.gauge, self.view, partial(self._is_large, bounds)
         over, waits = np.flatnonzero(view.listed & gauge.above(self.target)), False
         excess = np.array([gauge.percent(name)[over] - to for name, to in self.target.items()])
         for at in over[np.argsort(-excess.max(axis=0), kind="stable")].tolist():
             # In late waves nearly every pod has been refused, so that is the first thing to ask.
             there = list(view.state.pods_on(view.state.nodes.names[at]))
-            open_still = list(view.unparked([pod for pod in there if not pod.planned]))
-            if not any(is_large(it) and it.live and self.args.may_move(it) for it in open_still):
+            untried = list(view.unparked([pod for pod in there if not pod.planned]))
+            if not any(is_large(it) and it.live and self.args.may_move(it) for it in untried):
                 continue
             # Where nothing has changed, the same pods would be offered, only to wait again.
-            key, scene = (at, *bounds.items()), (there, open_still, [*filter(view.waits, there)])
+            key, pods_now = (at, *bounds.items()), (there, untried, [*filter(view.waits, there)])
             earlier, offered = self._offers.get(key, (None, []))
-            if earlier == scene and view.keep_waiting(offered):
+            if earlier == pods_now and view.keep_waiting(offered):
                 waits |= bool(offered) and view.wave_has_moves
                 continue
             offered, all_wait, pods = [], True, self.candidates(at)
@@ -139,7 +139,7 @@ class Relief(Survey):
                 all_wait &= complaint.waits
                 waits |= complaint.waits and view.wave_has_moves
             if all_wait and gauge.measure == "requests":
-                self._offers[key] = scene, offered
+                self._offers[key] = pods_now, offered
         return waits
 
     def objects_to(self, pod: Pod) -> Mask | None:
@@ -194,9 +194,9 @@ class Relief(Survey):
     def relieve(
         self, at: int, pods: list[Pod], is_large: Callable[[Pod], bool]
     ) -> Iterator[Complaint]:
-        """Complain of as few pods as will do, until it is the turn of one that is not large.
+        """Complain of the fewest pods that bring the node to its target, but stop at a small one.
 
-        A pod that only waits counts as leaving.
+        A pod that waits for a later wave counts as leaving.
         """
         view, gauge, reasons = self.view, self.gauge, self.reasons(at)
         excess = {name: gauge.excess(name, self.target[name], at) for name in reasons}
@@ -236,7 +236,7 @@ class Relief(Survey):
             if not any(self.view.unparked(untried[:1])):
                 del untried[0]
                 continue
-            needed = math.ceil(len(own) / sum(min(it, 1) for it in own))  # how many such pods
+            needed = math.ceil(len(own) / sum(min(it, 1) for it in own))  # to cure the node
             if waiting and needed > waiting[1]:
                 break
             pod = untried.pop(0)
