@@ -41,6 +41,14 @@ def test_every_command_shows_examples_that_use_its_own_options(name, capsys):
         assert {word.split("=")[0] for word in own if word.startswith("--")} <= known
 
 
+@pytest.mark.parametrize("name", ["drain", "pause", "resume", "undo", "untaint", "run", "schedule"])
+def test_a_command_that_writes_promises_no_default_kubeconfig(name, capsys):
+    assert restow([name, "--help"]) == 0
+    shown = capsys.readouterr().out
+    assert "--kubeconfig" in shown
+    assert "~/.kube/config" not in shown
+
+
 def test_versions(capsys):
     assert (restow(["--version"]), restow(["version"]), descheduler(["version"])) == (0, 0, 0)
     own = f"restow {__version__}"

@@ -42,7 +42,8 @@ Examples:
   restow run --policy-config-file policy.yaml --context staging
 
 "restow COMMAND --help" shows a command's options and examples.
-Exit status: 0 done, 1 failed or invalid input, 2 wrong usage, 3 --fail-on."""
+Exit status: 0 done, 1 failed or invalid input, 2 wrong usage, and 3 if
+--fail-on is met, drain leaves work undone, or status finds a problem."""
 
 
 def overview() -> str:

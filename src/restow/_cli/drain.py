@@ -174,7 +174,7 @@ def _refuse_deletion(_: click.Context, __: click.Parameter, given: bool) -> None
     metavar="SECONDS",
     help="Don't wait for a pod that should have stopped this long ago.",
 )
-@source_options(predicts=True)
+@source_options(predicts=True, writes=True)
 @output_option("table", "json")
 def drain(
     sources: Sources,

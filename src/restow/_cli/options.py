@@ -50,12 +50,9 @@ def file_option(*names: str, **settings: Any) -> Decorator:
     )
 
 
-def server_options(handler: Handler) -> Handler:
-    found = "Default: $KUBECONFIG, in-cluster credentials, then ~/.kube/config."
-    return file_option("--kubeconfig", help=found)(CONTEXT_OPTION(handler))
-
-
-KUBECONFIG_OPTION = file_option("--kubeconfig", help="Default: the in-cluster credentials.")
+_FOR_READING = "Default: $KUBECONFIG, in-cluster credentials, then ~/.kube/config."
+_FOR_WRITING = "Outside a pod, changing a cluster needs this or --context."
+KUBECONFIG_OPTION = file_option("--kubeconfig", help=_FOR_WRITING)
 CONTEXT_OPTION = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
 _SNAPSHOT_OPTION = click.option(
     "--snapshot",
@@ -132,9 +129,12 @@ def fail_on(failures: Iterable[str]) -> None:
         raise click.exceptions.Exit(3)
 
 
-def source_options(*, policy: bool = False, predicts: bool = False) -> Decorator:
+def source_options(
+    *, policy: bool = False, predicts: bool = False, writes: bool = False
+) -> Decorator:
     """The options that say what to read, passed as one `sources: Sources`."""
-    options: list[Decorator] = [_SNAPSHOT_OPTION, _NOW_OPTION, server_options]
+    kubeconfig = KUBECONFIG_OPTION if writes else file_option("--kubeconfig", help=_FOR_READING)
+    options: list[Decorator] = [_SNAPSHOT_OPTION, _NOW_OPTION, kubeconfig, CONTEXT_OPTION]
     if policy:
         holders = "The policy, or a ConfigMap or Helm values that hold it."
         options.insert(0, file_option("--policy-config-file", "policy_file", help=holders))
