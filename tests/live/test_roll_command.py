@@ -37,6 +37,20 @@ def test_a_command_that_fails_hangs_or_is_killed_stops_the_roll(pool):
     pool.finish("n1", "n2")
 
 
+def test_a_second_drain_does_not_repeat_a_command_that_is_still_running(pool):
+    with pool.start() as first:
+        assert pool.await_command(first) == "n1"
+        with pool.start() as second:
+            assert second.wait() == 1
+        assert "another process is at work on the drain of pool=old" in second.output()
+        assert "Running the command" not in second.output()
+        pool.cluster.stage(machine("new-n1"))
+        pool.end_command()
+        pool.replace(first)
+        assert first.wait() == 0, first.output()
+    assert [call[0] for call in pool.calls] == ["n1", "n2"]
+
+
 def test_on_a_terminal_it_asks_before_an_outage(cluster):
     cluster.kubelet.stop_slowly(600)
     recreated = deployment(

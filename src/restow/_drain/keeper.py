@@ -12,6 +12,10 @@ from restow._stored.config_map import ROLLS_KEY
 from restow._stored.roll import HEARTBEAT_SECONDS, Roll, Stage
 
 _LAST_WRITE_SECONDS: Final = 5.0
+# While a command runs, the heartbeat is quick, so that a second drain can soon tell whether this
+# one is alive.
+_COMMAND_HEARTBEAT_SECONDS: Final = 3.0
+_LISTENING_SECONDS: Final = 3 * _COMMAND_HEARTBEAT_SECONDS
 
 
 class RollKeeper:
@@ -21,8 +25,20 @@ class RollKeeper:
         self._run, self._journal, self._name = run, run.journal, name
         self._process = uuid.uuid4().hex[:12]
         self._saved: Roll | None = None
-        self._beat_at = run.clock.monotonic() + HEARTBEAT_SECONDS
+        self._found = run.journal.stored.rolls.get(name)  # what the rehearsal went on from
+        self._last_beat = run.clock.monotonic()
         self.lost = ""  # "taken over" or "given up", once the roll is no longer this process's
+
+    def refuse_to_repeat_commands(self) -> None:
+        """Raise if another process runs this roll's commands, since each would then run twice."""
+        run, found = self._run, self._found
+        if found and found.at(Stage.COMMAND) and found.is_running(run.clock.now()):
+            ends_at = run.clock.monotonic() + _LISTENING_SECONDS
+            run.wait_for("a sign that the earlier drain still runs", lambda: False, ends_at)
+        stored = self._journal.load().rolls.get(self._name)
+        if stored != found and any(it and it.has_command for it in (found, stored)):
+            advice = "let it end, or stop it before you run this again"
+            raise RestowError(f"another process is at work on the drain of {self._name}; {advice}")
 
     def save(self, roll: Roll) -> bool:
         """Store the roll. Return False if that failed and it has a command, and so must wait."""
@@ -47,8 +63,11 @@ class RollKeeper:
     def heartbeat(self) -> None:
         """Show `restow status` that the drain is still running. Call this often."""
         self._check()
-        if self._saved and (now := self._run.clock.monotonic()) >= self._beat_at:
-            self._beat_at = now + HEARTBEAT_SECONDS
+        if not self._saved:
+            return
+        pause = _COMMAND_HEARTBEAT_SECONDS if self._saved.at(Stage.COMMAND) else HEARTBEAT_SECONDS
+        if (now := self._run.clock.monotonic()) >= self._last_beat + pause:
+            self._last_beat = now
             self.save(self._saved)
 
     def close(self, roll: Roll, *, complete: bool) -> None:

@@ -100,6 +100,7 @@ class Drainer:
         run.catch_up()
         if not agreed:
             return "declined"
+        self._keeper.refuse_to_repeat_commands()
         self._began = run.clock.monotonic()
         self._waiter.begin_step()
         self.save(self._roller.roll)
