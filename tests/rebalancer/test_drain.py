@@ -1,11 +1,14 @@
 """A drain, from its rehearsal to what it leaves."""
 
+import dataclasses
 import json
 
 import pytest
 
+from restow._app.trouble import failing_replacements
 from restow._drain.live import Drainer
 from restow._drain.strategy import DrainRequest
+from restow._policy.settings import Settings
 from restow._reports.drain_progress import DrainPrinter
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of, stored_of
@@ -167,6 +170,22 @@ def test_allow_pending_lets_one_node_s_pods_wait_at_a_time():
     world.later(300, world.put, node("n4"))
     assert drain(world, "n1,n2", allow_pending=True).ended == "emptied"
     assert [when >= NOW + 300 for when, _ in world.evicted] == [False, True]
+
+
+def test_a_pod_that_may_wait_is_said_to_wait_for_a_node(capsys):
+    world = ImaginedCluster(nodes(2), workload("web", "n1 n2", cpu="3"))
+    assert drain(world, allow_pending=True).ended == "emptied"
+    assert "web-0 has left n1, and its replacement waits for a new node" in capsys.readouterr().out
+    [trouble] = failing_replacements(world.state, Settings(), NOW)
+    assert trouble.endswith("add a node, or see why your autoscaler has not")
+
+
+def test_one_that_was_taken_over_advises_nothing_that_would_stop_the_other(capsys):
+    outcome = drain(ImaginedCluster(nodes(2), UNDISTURBED))
+    assert "Run the drain again" in capsys.readouterr().out
+    DrainPrinter("table").ended(dataclasses.replace(outcome, ended="taken over"))
+    [said] = capsys.readouterr().out.strip().splitlines()
+    assert said.startswith("Another run of this drain has taken over")
 
 
 def test_it_goes_on_after_one_that_was_killed_just_before_an_eviction():

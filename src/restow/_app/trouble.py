@@ -26,6 +26,7 @@ from restow._stored.fence import fences_of
 from restow._stored.journal import ADVICE, MISSES, UNKNOWN_TIMETABLE_SECONDS, Fate, MoveRecord
 from restow._stored.release import release_of, released_pods
 
+_NEEDS_A_NODE: Final = "it was allowed to wait, so add a node, or see why your autoscaler has not"
 _ESSENTIAL_KINDS: Final = ("Pod", "Node")
 _CONTROLLERS: Final = frozenset({"Deployment", "ReplicaSet"})
 _JUDGED_BY: Final = {
@@ -83,7 +84,8 @@ def failing_replacements(state: ClusterState, settings: Settings, now: float) ->
     for move, pod, fate in (*_ended(state), *_in_flight(state, settings, now)):
         if move.pod.ready and fate and fate.missed:
             name = f", {pod.name}," if pod else ""
-            yield f"the replacement of {move.pod.key}{name} {MISSES[fate]}; {ADVICE[fate]}"
+            advice = _NEEDS_A_NODE if move.may_pend and fate is Fate.PENDING else ADVICE[fate]
+            yield f"the replacement of {move.pod.key}{name} {MISSES[fate]}; {advice}"
 
 
 def _ended(state: ClusterState) -> Iterator[tuple[MoveRecord, Pod, Fate | None]]:

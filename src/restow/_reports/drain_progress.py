@@ -63,6 +63,8 @@ class DrainPrinter:
             news = f"is replaced on {record.landed_on}"
         elif record.fate.missed:
             news = f"did not move well: its replacement {MISSES[record.fate]}"
+        elif record.fate is Fate.DONE and record.may_pend and not record.landed_on:
+            news = f"has left {record.pod.node}, and its replacement waits for a new node"
         else:
             news = f"has ended its move: {record.fate.value}"
         self.did(f"[{pods_left} left] {record.pod.key} {news}")

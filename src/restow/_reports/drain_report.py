@@ -98,6 +98,8 @@ def show_outcome(terminal: Terminal, outcome: "DrainOutcome") -> None:
     done = len(roll.at(Stage.DONE))
     share = f"{done} of {count(len(names), 'node')} {'done' if roll.has_command else 'empty'}"
     terminal.say(Span(f"{_ENDINGS[outcome.ended]}: {share} {took}.", Style.STRONG))
+    if outcome.ended == "taken over":
+        return  # What is left is the other run's work, and a rerun or an undo would stop that one.
     if outcome.why and outcome.ended != "failed":
         terminal.say(f"Why: {outcome.why}.")
     if outcome.half_done:
