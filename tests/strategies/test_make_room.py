@@ -280,6 +280,11 @@ HOPELESS = {
         {},
         "its priority is higher",
     ),
+    "its replicas would share a node": (
+        [gpu_nodes(2), using(1, "a", "g1 g2"), waiting(4)],
+        {},
+        "shop/a-0 can't leave g1: it fits only g2, which would leave its workload on one node",
+    ),
     "its scheduler is not known": ([SCATTERED, waiting(4, schedulerName="volcano")], {}, "volcano"),
 }
 

@@ -31,4 +31,4 @@ def _fix(seen: Inspection, finding: Finding) -> str:
         for other in [each for each in state.pods_on("") if each not in finding.waiting]:
             state.delete("Pod", other.namespace, other.name)
         needs = needs_of_pending(state, seen.schedulers)
-    return f"No move makes room, so {advice(needs)}." if needs else finding.fix
+    return f"No safe move makes room, so {advice(needs)}." if needs else finding.fix

@@ -15,7 +15,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from restow._base.phrases import count
+from restow._base.phrases import count, series
 from restow._cluster.columns import Mask, Vector
 from restow._cluster.pod import Pod, PodRef
 from restow._policy.args import Count
@@ -243,8 +243,19 @@ class WaitingPods(Survey):
             holds = each.live and any(held(each, name) for name in lacking)
             if holds and may_move(each) and not each.planned:
                 outranks = priority_of(each) > priority_of(pod)
-                if why := "its priority is higher" if outranks else self._view.hindrance(each):
+                why = "its priority is higher" if outranks else self._view.hindrance(each)
+                if why := why or self._only_unwanted_nodes(each):
                     yield f"; {each.lineage} can't leave {each.node}: {why}"
+
+    def _only_unwanted_nodes(self, pod: Pod) -> str | None:
+        """If every other node that the pod fits has the same drawback, say which."""
+        view = self._view
+        fits = view.feasible(view.replacement(pod)) & ~self._state.nodes.named([pod.node])
+        for _, words, nodes in view.drawbacks(pod) if fits.any() else ():
+            if not (fits & ~nodes).any():
+                names = [self._state.nodes.names[at] for at in fits.nonzero()[0]]
+                return f"it fits only {series(names, most=3)}, {words}"
+        return None
 
     def _warn(self, pod: Pod, why: str) -> None:
         if pod.key not in self._warned:
