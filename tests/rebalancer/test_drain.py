@@ -7,12 +7,14 @@ import pytest
 
 from restow._app.trouble import failing_replacements
 from restow._drain.live import Drainer
+from restow._drain.rehearsal import rehearse
 from restow._drain.strategy import DrainRequest
 from restow._policy.settings import Settings
 from restow._reports.drain_progress import DrainPrinter
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.config_map import journal_of, stored_of
 from restow._stored.fence import Purpose
+from restow._stored.release import released_pods
 from tests.planning.scenes import load, nodes
 from tests.planning.test_fences import agent, fenced
 from tests.rebalancer.imagined import ImaginedCluster, KilledError
@@ -199,6 +201,53 @@ def test_it_goes_on_after_one_that_was_killed_just_before_an_eviction():
         drain(world)
     world.refuses, world.may_store = lambda name: None, True
     assert drain(world).ended == "emptied"
+
+
+@pytest.mark.parametrize("old_pod_stops_in", [1, 100])
+@pytest.mark.parametrize(("new_pod", "emptied"), [((30, "ready"), 1), ((0, "no-image"), 0)])
+def test_a_rehearsal_in_the_middle_of_an_earlier_move_says_how_the_drain_ends(
+    old_pod_stops_in, new_pod, emptied, capsys
+):
+    world = ImaginedCluster(nodes(2), deployment("web", "n1 n1"))
+    world.starts, world.stop_seconds = lambda app, node: [new_pod], old_pod_stops_in
+
+    def die_after_the_first_eviction():
+        if world.evicted:
+            raise KilledError
+
+    world.on_step = die_after_the_first_eviction
+    with pytest.raises(KilledError):
+        drain(world)
+    world.on_step = lambda: None
+    world.idle(5)
+    capsys.readouterr()
+    assert len(drain(world, timeout=3000).emptied) == emptied
+    assert f"{emptied} of 1 node can be emptied" in capsys.readouterr().out
+
+
+def test_it_does_not_wait_to_move_the_sibling_of_a_replacement_that_has_failed():
+    world = ImaginedCluster(nodes(2), deployment("web", "n1 n1"))
+    world.starts = lambda app, node: [(2, "no-image")]
+    outcome = drain(world, timeout=3000)
+    assert (outcome.ended, left(outcome), world.went_down) == ("stuck", {"web-1": "Pace"}, set())
+    assert [it.pod for it in outcome.unavailable] == ["shop/web-0"]
+
+
+def test_a_rehearsal_goes_on_after_the_replacement_of_a_released_pod():
+    world = ImaginedCluster(nodes(2), deployment("web", "n1 n1"))
+
+    def die_after_the_release():
+        if released_pods(world.state):
+            raise KilledError
+
+    world.on_step = die_after_the_release
+    with pytest.raises(KilledError):
+        drain(world, start_first="Always")
+    world.on_step = lambda: None
+    state = world.process().opening_state()
+    rehearsed = rehearse(DrainRequest(nodes=("n1",)), state, Schedulers.default(), world.time)
+    assert ([it.pod.name for it in rehearsed.moves], rehearsed.stuck) == (["web-1"], ())
+    assert [it.in_flight for it in journal_of(state).moves] == [True]
 
 
 def test_force_lifts_neither_a_pause_nor_do_not_disrupt():

@@ -105,7 +105,7 @@ class Emptier:
                 idle_cycles = 0
                 continue
             unfinished: list[Remaining | Unavailable] = [*self.left(), *self.unavailable()]
-            awaited = [each for each in unfinished if each.passing]
+            awaited = self._worth_awaiting(unfinished)
             # It takes two idle cycles, since a controller may have been a moment behind.
             if not unfinished or (idle_cycles and not awaited):
                 break
@@ -118,6 +118,20 @@ class Emptier:
         if self.unavailable():
             raise RollEndedError("stuck" if self.left() else "unavailable")
         return self.left()
+
+    def _worth_awaiting(
+        self, unfinished: Sequence[Remaining | Unavailable]
+    ) -> list[Remaining | Unavailable]:
+        """Leave out the pods that are held for a workload whose replacement has failed."""
+        failed = {
+            it.workload for it in unfinished if isinstance(it, Unavailable) and not it.passing
+        }
+        in_vain = {(key, it.cause) for key, it in self._holds.items() if it.workload in failed}
+        return [
+            it
+            for it in unfinished
+            if it.passing and not (isinstance(it, Remaining) and (it.pod, it.cause) in in_vain)
+        ]
 
     def left(self, nodes: Sequence[str] | None = None) -> list[Remaining]:
         """List the pods that are on these nodes, or on those of the last turn."""

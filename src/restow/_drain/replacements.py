@@ -1,12 +1,17 @@
-"""Find a drain's replacements that don't work. While there is one, the drain has not succeeded."""
+"""Judge a drain's replacements. While one doesn't work, the drain has not succeeded."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from restow._cluster.state import ClusterState
+from restow._planning.gates.budgets import recount_budgets
 from restow._planning.workloads import Workloads, is_down, serving
-from restow._rebalancer.moves.replacements import failure_of
-from restow._stored.journal import MISSES, MoveRecord
+from restow._rebalancer.moves.replacements import candidates, failure_of
+from restow._stored.config_map import stored_of
+from restow._stored.journal import MISSES, Fate, MoveRecord
+from restow._stored.release import release_of
 
 
 class Unavailable(NamedTuple):
@@ -55,3 +60,29 @@ def unavailable(
             detail = f"its replacement {what}"
             found.append(Unavailable(move.pod.key, move.workload, down, detail, passing))
     return found
+
+
+def assume_earlier_moves_end(state: ClusterState) -> bool:
+    """In a rehearsal, end each move in flight whose replacement has a node and hasn't failed.
+
+    A real drain waits for those moves, and then goes on. Return whether there was any.
+    """
+    stored, ended = stored_of(state), dict[str, MoveRecord]()
+    claimed = {it.replacement.uid for it in stored.journal.moves if it.replacement and it.ended_at}
+    for move in stored.journal.in_flight():
+        old = state.current(move.pod)
+        if not move.owner or (old and not (old.terminating or release_of(old))):
+            continue
+        new_pods = candidates(state, move.owner, [move], claimed)
+        if new := next((it for it in new_pods if it.live and it.node and not failure_of(it)), None):
+            claimed.add(new.uid)
+            if old:
+                state.delete("Pod", old.namespace, old.name)
+            state.put("Pod", replace(new, phase="Running", ready=True))
+            old_was_ready = bool(old and old.live and old.ready)
+            recount_budgets(state, new.shape, 1 - new.ready - old_was_ready)
+            ended[move.id] = replace(move, fate=Fate.AVAILABLE, down_seconds=0)
+    if ended:
+        moves = [ended.get(it.id, it) for it in stored.journal.moves]
+        state.assign(stored, "journal", replace(stored.journal, moves=moves))
+    return bool(ended)

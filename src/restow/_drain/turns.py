@@ -17,6 +17,7 @@ from restow._cluster.quantity import CPU, MEMORY
 from restow._cluster.state import ClusterState
 from restow._drain.packing import pack
 from restow._drain.remaining import Remaining, remaining
+from restow._drain.replacements import assume_earlier_moves_end
 from restow._drain.strategy import Drain, DrainRequest
 from restow._planning.facts import Facts
 from restow._planning.landing.replacement import replacement_of
@@ -253,7 +254,8 @@ class TurnChooser:
         while any(it.standing and it.cause in _LIFTED_BY_TIME for it in plans[-1].holds):
             awaited = Reservations(Facts(state, policy, schedulers, now))
             awaited.reserve_awaited(awaited_replacements(state) if len(plans) == 1 else ())
-            if not (awaited.assume_arrived() or plans[-1].moves):
+            has_arrived = awaited.assume_arrived()
+            if not (assume_earlier_moves_end(state) or has_arrived or plans[-1].moves):
                 break
             plans.append(play_cycle(state, policy, schedulers, now, options))
         return in_sequence(plans)
