@@ -203,22 +203,31 @@ def test_it_goes_on_after_one_that_was_killed_just_before_an_eviction():
     assert drain(world).ended == "emptied"
 
 
-@pytest.mark.parametrize("old_pod_stops_in", [1, 100])
-@pytest.mark.parametrize(("new_pod", "emptied"), [((30, "ready"), 1), ((0, "no-image"), 0)])
+@pytest.mark.parametrize(
+    ("kind", "old_pod_stops_in", "new_pod", "emptied"),
+    [
+        ("ReplicaSet", 1, (30, "ready"), 1),
+        ("ReplicaSet", 100, (30, "ready"), 1),
+        ("ReplicaSet", 100, (0, "no-image"), 0),
+        ("StatefulSet", 100, (30, "ready"), 1),
+        ("StatefulSet", 1, (0, "no-image"), 0),
+    ],
+)
 def test_a_rehearsal_in_the_middle_of_an_earlier_move_says_how_the_drain_ends(
-    old_pod_stops_in, new_pod, emptied, capsys
+    kind, old_pod_stops_in, new_pod, emptied, capsys
 ):
-    world = ImaginedCluster(nodes(2), deployment("web", "n1 n1"))
+    world = ImaginedCluster(nodes(2), workload("web", "n1 n1", kind=kind))
     world.starts, world.stop_seconds = lambda app, node: [new_pod], old_pod_stops_in
 
     def die_after_the_first_eviction():
         if world.evicted:
+            world.may_store = False
             raise KilledError
 
     world.on_step = die_after_the_first_eviction
     with pytest.raises(KilledError):
         drain(world)
-    world.on_step = lambda: None
+    world.on_step, world.may_store = lambda: None, True
     world.idle(5)
     capsys.readouterr()
     assert len(drain(world, timeout=3000).emptied) == emptied

@@ -52,7 +52,7 @@ def candidates(
         and pod.uid not in claimed
         and pod.uid not in first.siblings
         and pod.namespace == first.pod.namespace
-        and (names is None or pod.name in names)
+        and (names is None or (pod.origin or pod.name) in names)
     ]
 
 
