@@ -18,10 +18,11 @@ class Movements:
         self._bound = {pod["metadata"]["uid"] for pod in listing["items"] if node_of(pod)}
         self._leaving = set()
         self._done = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
         self.left, self.landed = Counter(), Counter()
 
     def __enter__(self):
-        threading.Thread(target=self._watch, daemon=True).start()
+        self._watcher.start()
         return self
 
     def __exit__(self, failure, *_):
@@ -29,6 +30,7 @@ class Movements:
             uids = {pod["metadata"]["uid"] for pod in self._api.list("Pod") if node_of(pod)}
             eventually(lambda: self._bound - self._leaving == uids, "the watch to catch up")
         self._done.set()
+        self._watcher.join()
 
     def returns(self):
         """Landings of a workload on a node that it left."""
@@ -36,7 +38,7 @@ class Movements:
 
     def _watch(self):
         while not self._done.is_set():
-            events = self._api.watch("Pod", resourceVersion=self._version, timeoutSeconds=5)
+            events = self._api.watch("Pod", resourceVersion=self._version, timeoutSeconds=1)
             for _, pod in events:
                 if self._done.is_set():
                     return
