@@ -7,6 +7,7 @@ with `<` or to make a string of them, as Kubernetes does.
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any, TypeVar
@@ -93,17 +94,25 @@ selector_for = lru_cache(maxsize=128)(DeviceSelector)
 
 def _compile(expression: str) -> tuple[Any, str]:
     try:
-        return _environment().compile(expression), ""
+        # The extensions take 8 MiB, so they are loaded only for a selector that needs them.
+        with suppress(RuntimeError):
+            return _environment(extended=False).compile(expression), ""
+        return _environment(extended=True).compile(expression), ""
     except ImportError:
         return None, _NO_LIBRARY
     except RuntimeError as error:
         return None, re.sub(r".*?<input>:[-\d:]+ ", "", str(error).partition("\n")[0])
 
 
-@cache
-def _environment() -> Any:
-    from cel_expr_python import cel
+def _extensions() -> list[Any]:
     from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
+
+    return [ext_bindings.ExtBindings(), ext_optional.ExtOptional(), ext_strings.ExtStrings()]
+
+
+@cache
+def _environment(*, extended: bool) -> Any:
+    from cel_expr_python import cel
 
     types, opaque = cel.Type, cel.Type.List(cel.Type.BYTES)
 
@@ -116,11 +125,7 @@ def _environment() -> Any:
 
     return cel.NewEnv(
         variables={"device": types.Map(types.STRING, types.DYN)},
-        extensions=[
-            ext_bindings.ExtBindings(),
-            ext_optional.ExtOptional(),
-            ext_strings.ExtStrings(),
-        ],
+        extensions=_extensions() if extended else [],
         functions=[
             parser("quantity", lambda text: _quantity(parse_quantity(text))),
             parser("semver", _version),
