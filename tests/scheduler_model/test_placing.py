@@ -8,6 +8,7 @@ from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Profile, Schedulers
 from restow._scheduler_model.registry import DEFAULT_WEIGHTS, default_plugins
 from tests.scheduler_model import storage_builders as storage
+from tests.support import devices
 from tests.support.builders import NAMESPACE, cluster, node, pod, selecting, spread, workload
 
 PLACER = Placer(Schedulers.default())
@@ -23,6 +24,20 @@ ONE_VOLUME = [
 
 def fits(state, name):
     return bool(PLACER.try_place(state.pod(NAMESPACE, name), state).feasible.any())
+
+
+def test_a_pod_without_devices_holds_back_only_those_that_need_as_many():
+    held = devices.allocated(devices.claim("held", 2), "n1", ["gpu-0", "gpu-1"])
+    objects = devices.with_claims(
+        node("n1"),
+        devices.device_class(devices.DRIVER),
+        devices.offer("n1", 3),
+        [held, devices.template("one", 1), devices.template("two", 2)],
+        [pod(name, **devices.from_template("two")) for name in "ab"],
+        pod("c", **devices.named("held")),
+        pod("d", **devices.from_template("one")),
+    )
+    assert [each.pod.name for each in PLACER.run_queue(cluster(objects))] == ["c", "d"]
 
 
 def test_binding_takes_a_volume_and_a_trial_gives_it_back():

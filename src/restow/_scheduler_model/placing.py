@@ -12,10 +12,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from restow._cluster.columns import Mask, Vector
+from restow._cluster.devices.claims import ClaimSpec
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
+from restow._scheduler_model.devices.demand import demand_of
+from restow._scheduler_model.devices.fitting import unread_devices
 from restow._scheduler_model.framework import Attempt
+from restow._scheduler_model.plugins.dynamic_resources import DynamicResources
 from restow._scheduler_model.plugins.node_filters import NodeUnschedulable
 from restow._scheduler_model.plugins.node_resources import NodeResourcesFit
 from restow._scheduler_model.plugins.taint_toleration import TaintToleration
@@ -29,7 +33,7 @@ from restow._scheduler_model.unknowns import named_node, why_unknown
 # As kube-scheduler does by default, stop looking for victims after this many candidate nodes.
 _ENOUGH_CANDIDATES = 100
 # The filters that read no more of a pod than `_size_of` returns.
-_BY_SIZE = (NodeResourcesFit, NodeUnschedulable, TaintToleration)
+_BY_SIZE = (NodeResourcesFit, DynamicResources, NodeUnschedulable, TaintToleration)
 
 
 class Odds(NamedTuple):
@@ -132,12 +136,8 @@ class Placer:
                 # A nomination or a claim of its own sets a pod apart from others of its shape.
                 own_claim = pod.shape.volumes.ephemeral or pod.status.device_claims
                 typical = not (pod.status.nominated_node or own_claim)
-                size = (
-                    _size_of(pod)
-                    if typical and not (pod.origin and named_node(pod, state))
-                    else None
-                )
-                skip = typical and (pod.shape in hopeless or roomless.get(size))
+                size = _size_of(pod, state)
+                skip = roomless.get(size) or (typical and pod.shape in hopeless)
                 if not skip and (placed := self._schedule(pod, state, guess=guess)):
                     scheduled.append(placed)
                     if placed.victims:
@@ -199,11 +199,18 @@ class Placer:
         return Scheduled(bound, odds, victims)
 
 
-def _size_of(pod: Pod) -> Hashable:
-    """Return all that `_is_roomless` reads of a pod."""
-    shape = pod.shape
+def _size_of(pod: Pod, state: ClusterState) -> Hashable:
+    """Return all that `_is_roomless` reads of a pod, or None if it may have a place of its own."""
+    shape, devices = pod.shape, tuple[ClaimSpec, ...]()
+    if pod.status.nominated_node or (pod.origin and named_node(pod, state)):
+        return None
+    if shape.device_claims:
+        demand = demand_of(pod, state)
+        devices = demand.unallocated
+        if demand.rejection or len(devices) < len(demand.claims) or unread_devices(shape, state):
+            return None
     rank = shape.scheduler_name, shape.priority, shape.may_preempt
-    return shape.footprint, shape.device_resources, shape.tolerations, rank
+    return shape.footprint, shape.device_resources, devices, shape.tolerations, rank
 
 
 def queued(state: ClusterState) -> list[Pod]:

@@ -359,7 +359,10 @@ class WaitingPods(Survey):
         for plan in plans:
             for pod, to in plan.moves:
                 if to in index and not self._has_left(pod):
-                    key = pod.shape if pod.shape.device_claims else pod.shape.footprint
+                    claims = pod.shape.device_claims
+                    # A named claim may be shared, so what it takes depends on the pod.
+                    sharer = pod if any(it.claim for it in claims) else None
+                    key = pod.shape.footprint, claims and (pod.namespace, claims, sharer)
                     alike.setdefault(key, (pod, []))[1].append(index[to])
         needed: defaultdict[Resource, Vector] = defaultdict(lambda: np.zeros(size, np.int64))
         for pod, places in alike.values():

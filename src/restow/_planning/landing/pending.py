@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from restow._cluster.columns import Mask
 from restow._cluster.pod import Pod, PodRef
@@ -42,12 +43,18 @@ def book_pending(
             return booked
 
 
+class _Stuck(NamedTuple):
+    pods: list[Pod]  # of one shape
+    within_reach: Mask  # the nodes that evictions could open to them
+    is_node_local: bool  # If not, an eviction may free a device for them on any node.
+
+
 class Backlog:
     """Tracks the Pending pods that fit nowhere, which will take the room that an eviction frees."""
 
     def __init__(self, state: ClusterState, schedulers: Schedulers) -> None:
         self._state, self._schedulers = state, schedulers
-        self._stuck: list[tuple[list[Pod], Mask]] | None = None
+        self._stuck: list[_Stuck] | None = None
 
     def admit(self, freed: str, least_priority: int | None = None) -> None:
         """Book the pods that fit now that a pod has left the node `freed`."""
@@ -56,16 +63,15 @@ class Backlog:
             self._stuck = self._group_stuck_pods()
         rivals = [
             pod
-            for pods, possible in self._stuck
+            for pods, possible, is_local in self._stuck
             if least_priority is None or priority_of(pods[0]) >= least_priority
-            if (possible[at] and self._has_room(pods[0], at)) or not is_node_local(state, pods[0])
+            if (possible[at] and self._has_room(pods[0], at)) or not is_local
             for pod in pods
             if state.current(pod) is pod
         ]
         book_pending(state, self._schedulers, rivals)
 
-    def _group_stuck_pods(self) -> list[tuple[list[Pod], Mask]]:
-        """Group the queued pods by shape, each group with the nodes that evictions could open."""
+    def _group_stuck_pods(self) -> list[_Stuck]:
         alike: defaultdict[Shape, list[Pod]] = defaultdict(list)
         for pod in queued(self._state):
             if not pod.planned:
@@ -73,7 +79,7 @@ class Backlog:
         stuck = []
         for shape, pods in alike.items():
             verdict = self._schedulers.profile(shape.scheduler_name).judge(pods[0], self._state)
-            stuck.append((pods, verdict.within_reach))
+            stuck.append(_Stuck(pods, verdict.within_reach, is_node_local(self._state, pods[0])))
         return stuck
 
     def _has_room(self, pod: Pod, at: int) -> bool:

@@ -109,7 +109,7 @@ class _Table:
             return self._latest[1]
         enough = np.ones(inventory.size, dtype=np.bool_)
         for kind, count in self._fewest.items():
-            enough &= inventory.count(inventory.matches(kind).usable & inventory.free) >= count
+            enough &= inventory.count_free(kind) >= count
         if self._countable:
             score, failures = np.where(enough, 0, _REFUSED), {}
         else:

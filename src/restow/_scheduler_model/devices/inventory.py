@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.columns import Mask, NodeColumns, Vector, frozen
 from restow._cluster.devices.claims import DeviceKind
 from restow._cluster.devices.offers import (
     CLASS,
@@ -64,6 +64,7 @@ class Matches(NamedTuple):
     exclusive: bool  # no usable device is shared or consumes counters, so counting them is exact
     failing: Mask  # the devices that the model can't judge
     failure: str  # why it can't judge the first of them
+    is_local: bool  # only one node can reach each usable device
 
 
 class Inventory:
@@ -106,6 +107,7 @@ class Inventory:
         return inventory
 
     def update(self, changed: Iterable[DeviceId]) -> None:
+        self._free_counts: dict[DeviceKind, Vector] = {}
         for device in changed:
             held = device in self.use.holders
             for row in self._rows_of.get(device, ()):
@@ -131,6 +133,12 @@ class Inventory:
         for group in by_group[self.size :].nonzero()[0].tolist():
             counts = counts + self._masks[group] * by_group[self.size + group]
         return counts
+
+    def count_free(self, kind: DeviceKind) -> Vector:
+        """For each node, how many free devices of this kind it can use."""
+        if kind not in self._free_counts:
+            self._free_counts[kind] = frozen(self.count(self.matches(kind).usable & self.free))
+        return self._free_counts[kind]
 
     @cached_property
     def local(self) -> Mask:
@@ -180,7 +188,8 @@ class Inventory:
                 if not taints or all(tolerated(it, kind.tolerations) for it in hard):
                     usable[at] = True
                     exclusive = exclusive and not (device.counters or device.shareable)
-        return Matches(selected, usable, exclusive, failing, failure)
+        is_local = bool(self.local[usable].all())
+        return Matches(selected, usable, exclusive, failing, failure, is_local)
 
     def _unmodelled_feature(self, device: Device) -> str | None:
         """Name a feature of the device whose effect on the scheduler can't be predicted.

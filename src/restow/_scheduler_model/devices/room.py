@@ -56,8 +56,7 @@ def free(state: ClusterState, resource: Resource) -> Vector:
         if (kind := _kind_of(state, resource)) is None:
             return left
         return np.where(state.nodes.allocatable(resource), left, free(state, kind))
-    inventory = Inventory.of(state)
-    return inventory.count(inventory.matches(resource).usable & inventory.free)
+    return Inventory.of(state).count_free(resource)
 
 
 def free_at_rest(state: ClusterState, resource: Resource) -> Vector:
@@ -66,9 +65,8 @@ def free_at_rest(state: ClusterState, resource: Resource) -> Vector:
         return supply(state, resource) - state.occupancy.live[resource]
     inventory = Inventory.of(state)
     rows = inventory.free.copy()
-    for cohort in (each for each in state.cohorts if each.shape.device_claims):
-        for pod in (each for each in cohort.pods if each.terminating):
-            rows[inventory.rows_of(state.devices.freed_by(pod))] = True
+    for pod in (each for each in state.terminating if each.shape.device_claims):
+        rows[inventory.rows_of(state.devices.freed_by(pod))] = True
     return inventory.count(inventory.matches(resource).usable & rows)
 
 
@@ -136,7 +134,7 @@ def is_node_local(state: ClusterState, pod: Pod) -> bool:
     if any(each.claim for each in pod.shape.device_claims):
         return False  # The first user of a named claim decides where the others can go.
     inventory = Inventory.of(state)
-    return all(inventory.local[inventory.matches(it).usable].all() for it in kinds_for(state, pod))
+    return all(inventory.matches(it).is_local for it in kinds_for(state, pod))
 
 
 def kinds_for(state: ClusterState, pod: Pod) -> set[DeviceKind]:
