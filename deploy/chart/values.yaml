@@ -141,6 +141,7 @@ extraServiceAccountVolumeMounts: []
 
 # --- The pod ---
 
+# Raise the memory above about 100,000 pods, or 50,000 if most are stateful.
 resources:
   requests: {cpu: 500m, memory: 256Mi}
   limits: {cpu: 500m, memory: 256Mi}
