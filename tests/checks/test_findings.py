@@ -7,6 +7,7 @@ import pytest
 
 from restow._simulation.sure_places import SurePlaces
 from tests.checks.scenes import APART, budget, found, nodes, pace, quota
+from tests.scheduler_model import storage_builders as storage
 from tests.support import builders as make
 from tests.support.builders import node, pod, workload
 from tests.support.workloads import deployment
@@ -141,6 +142,13 @@ def test_the_fix_for_a_waiting_pod_names_the_moves_or_the_nodes(cli):
     assert fix("9") == "Lower its requests."
     objects = [nodes(1), pod("first", "n1", cpu="3"), pod("big", cpu="3")]
     assert "add 1 node like n1" in cli.json("check", objects)["findings"][0]["fix"]
+
+
+@pytest.mark.parametrize("name", ["classless", "missing"])
+def test_the_fix_for_a_claim_that_cannot_bind_is_about_the_claim(cli, name):
+    objects = [nodes(), storage.claim("classless", None), pod("db", volumes=storage.claiming(name))]
+    [finding] = cli.json("check -n shop", objects)["findings"]
+    assert finding["fix"].startswith("Make sure that its claims exist, and have a storage class")
 
 
 def test_a_budget_names_the_nodes_on_which_a_drain_would_hang(cli):

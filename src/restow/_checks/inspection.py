@@ -42,7 +42,7 @@ class NoNode(NamedTuple):
 def _remedies(judgement: Judgement) -> str:
     """Suggest what would let the pod fit, given the scheduler filters that refuse it."""
     plugins = {each.plugin for each in judgement.refusals}
-    if judgement.rejection and "VolumeBinding" in plugins:
+    if judgement.rejection and plugins & {"VolumeRestrictions", "VolumeBinding", "VolumeZone"}:
         return _UNUSABLE_CLAIM
     if judgement.rejection and "DynamicResources" in plugins:
         return "make sure that its resource claims, their templates and their classes exist"
