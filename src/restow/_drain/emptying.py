@@ -122,7 +122,10 @@ class Emptier:
     def _worth_awaiting(
         self, unfinished: Sequence[Remaining | Unavailable]
     ) -> list[Remaining | Unavailable]:
-        """Leave out the pods that are held for a workload whose replacement has failed."""
+        """List the pods and replacements for which waiting may help.
+
+        It can't help a pod that is held while a sibling's replacement has failed.
+        """
         failed = {
             it.workload for it in unfinished if isinstance(it, Unavailable) and not it.passing
         }

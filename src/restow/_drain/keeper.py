@@ -25,7 +25,7 @@ class RollKeeper:
         self._run, self._journal, self._name = run, run.journal, name
         self._process = uuid.uuid4().hex[:12]
         self._saved: Roll | None = None
-        self._found = run.journal.stored.rolls.get(name)  # what the rehearsal went on from
+        self._found = run.journal.stored.rolls.get(name)  # the roll as this drain found it
         self._last_beat = run.clock.monotonic()
         self.lost = ""  # "taken over" or "given up", once the roll is no longer this process's
 

@@ -12,12 +12,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from restow._cluster.columns import Mask, Vector
-from restow._cluster.devices.claims import ClaimSpec
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
-from restow._scheduler_model.devices.demand import demand_of
-from restow._scheduler_model.devices.fitting import unread_devices
+from restow._scheduler_model.devices.room import claims_to_allocate
 from restow._scheduler_model.framework import Attempt
 from restow._scheduler_model.plugins.dynamic_resources import DynamicResources
 from restow._scheduler_model.plugins.node_filters import NodeUnschedulable
@@ -200,15 +198,15 @@ class Placer:
 
 
 def _size_of(pod: Pod, state: ClusterState) -> Hashable:
-    """Return all that `_is_roomless` reads of a pod, or None if it may have a place of its own."""
-    shape, devices = pod.shape, tuple[ClaimSpec, ...]()
+    """Return a key that is equal for pods that need the same room, or None if there is no such key.
+
+    There is none for a pod that a nomination, a `nodeName` or an allocated claim ties to a node.
+    """
     if pod.status.nominated_node or (pod.origin and named_node(pod, state)):
         return None
-    if shape.device_claims:
-        demand = demand_of(pod, state)
-        devices = demand.unallocated
-        if demand.rejection or len(devices) < len(demand.claims) or unread_devices(shape, state):
-            return None
+    if (devices := claims_to_allocate(state, pod)) is None:
+        return None
+    shape = pod.shape
     rank = shape.scheduler_name, shape.priority, shape.may_preempt
     return shape.footprint, shape.device_resources, devices, shape.tolerations, rank
 

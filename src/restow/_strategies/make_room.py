@@ -248,7 +248,7 @@ class WaitingPods(Survey):
                     yield f"; {each.lineage} can't leave {each.node}: {why}"
 
     def _only_unwanted_nodes(self, pod: Pod) -> str | None:
-        """If every other node that the pod fits has the same drawback, say which."""
+        """Name the rule, such as keepApart, that bars the pod from every other node it fits."""
         view = self._view
         fits = view.feasible(view.replacement(pod)) & ~self._state.nodes.named([pod.node])
         for _, words, nodes in view.drawbacks(pod) if fits.any() else ():

@@ -91,6 +91,7 @@ class Inventory:
             self._members[group].append(row)
         self.free = np.ones(len(self.rows), dtype=np.bool_)  # a partly shared device counts as free
         self.load = np.zeros(len(self.rows), dtype=np.int64)  # a fingerprint of each device's use
+        self._free_counts: dict[DeviceKind, Vector] = {}  # caches `count_free` until `update`
         self.use.take_changes()
         self.update(self.use.holders)
 
@@ -107,7 +108,7 @@ class Inventory:
         return inventory
 
     def update(self, changed: Iterable[DeviceId]) -> None:
-        self._free_counts: dict[DeviceKind, Vector] = {}
+        self._free_counts.clear()
         for device in changed:
             held = device in self.use.holders
             for row in self._rows_of.get(device, ()):

@@ -22,7 +22,12 @@ from restow._scheduler_model.devices.demand import (
     extended_claim,
     uses_devices,
 )
-from restow._scheduler_model.devices.fitting import fewest_devices, is_countable, unread_devices
+from restow._scheduler_model.devices.fitting import (
+    Claims,
+    fewest_devices,
+    is_countable,
+    unread_devices,
+)
 from restow._scheduler_model.devices.inventory import Inventory, nodes_in_reach
 
 Resource = str | DeviceKind
@@ -103,14 +108,25 @@ def overlap(state: ClusterState, one: Resource, other: Resource) -> bool:
     return bool((inventory.matches(one).usable & inventory.matches(other).usable).any())
 
 
+def claims_to_allocate(state: ClusterState, pod: Pod) -> Claims | None:
+    """Return the specs of the pod's claims, if they alone decide where it can get its devices.
+
+    They don't if a claim is allocated already or is rejected, or if the devices were not read.
+    """
+    if not pod.shape.device_claims:
+        return ()
+    if unread_devices(pod.shape, state):
+        return None
+    demand = demand_of(pod, state)
+    claims = demand.unallocated
+    return None if demand.rejection or len(claims) < len(demand.claims) else claims
+
+
 def without_counted_claims(state: ClusterState, pod: Pod) -> Pod:
     """Return the pod without its claims if counting decides them, and otherwise unchanged."""
-    if not pod.shape.device_claims or unread_devices(pod.shape, state):
+    if not pod.shape.device_claims or (claims := claims_to_allocate(state, pod)) is None:
         return pod
-    demand = demand_of(pod, state)
-    if demand.rejection or len(demand.unallocated) < len(demand.claims):
-        return pod
-    if not is_countable(Inventory.of(state), demand.unallocated):
+    if not is_countable(Inventory.of(state), claims):
         return pod
     return replace(pod, shape=replace(pod.shape, device_claims=()))
 
