@@ -141,7 +141,7 @@ extraServiceAccountVolumeMounts: []
 
 # --- The pod ---
 
-# Raise the memory above about 100,000 pods, or 50,000 if most are stateful.
+# A process that keeps running took 260 MiB for 150,000 pods, so raise the memory for such a cluster.
 resources:
   requests: {cpu: 500m, memory: 256Mi}
   limits: {cpu: 500m, memory: 256Mi}
