@@ -123,11 +123,11 @@ def test_a_rule_takes_the_numbered_pods_own_index():
 def test_a_changed_budget_is_found_by_its_new_selector():
     state = cluster(workload("web", "n1"), budget("db", allowed=1, name="b"))
     shape = next(state.pods()).shape
-    assert state.budgets_of(shape) == []
+    assert state.budgets_of(shape) == ()
     state.put("PodDisruptionBudget", record(budget("web", allowed=1, name="b")))
     assert [each.name for each in state.budgets_of(shape)] == ["b"]
     state.delete("PodDisruptionBudget", "shop", "b")
-    assert state.budgets_of(shape) == []
+    assert state.budgets_of(shape) == ()
 
 
 def test_a_strange_pod_keeps_its_name_and_node():

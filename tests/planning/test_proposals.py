@@ -1,6 +1,6 @@
 """Proposals, whichever package they come from, and the plan that is made of them."""
 
-from dataclasses import FrozenInstanceError, replace
+from dataclasses import replace
 
 import pytest
 
@@ -74,7 +74,7 @@ def test_a_plan_does_not_change_with_the_cluster():
     (move,) = plan(state, TAINTS).moves
     state.pod("shop", "web-0").node = "n2"
     assert (move.pod.node, "n2" in move.cures, "n1" in move.cures) == ("n1", True, False)
-    with pytest.raises(FrozenInstanceError):
+    with pytest.raises(AttributeError, match="immutable"):
         move.wave = 2
 
 

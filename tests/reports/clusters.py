@@ -47,7 +47,9 @@ def stretched_plan(nodes, moves, holds, *, text=""):
         node = names[-1 - at % nodes]
         target = {"landing": (Place(node, 1.0),), "booked_on": node}
         why = move.reason + text
-        return replace(move, pod=pod("web", at), wave=1 + at % 3, reason=why, **target)
+        return msgspec.structs.replace(
+            move, pod=pod("web", at), wave=1 + at % 3, reason=why, **target
+        )
 
     def held(at):
         return Hold(pod("db", at), "default", move.strategy, text, Cause.NO_ROOM, f"full{text}")
@@ -72,11 +74,11 @@ def consolidating_plan():
     kind = {"node.kubernetes.io/instance-type": "m6i.xlarge"}
     nodes = [node(f"n{at}", labels=kind if at < 2 else {}) for at in range(5)]
     plan = plans.plan([nodes, workload("web", "n0 n0 n0", cpu="1")], _LEVEL)
-    move = replace(plan.moves[0], landing=(Place("n4", 1.0),), booked_on="n4")
+    move = msgspec.structs.replace(plan.moves[0], landing=(Place("n4", 1.0),), booked_on="n4")
     return replace(
         plan,
         moves=tuple(
-            replace(move, wave=wave, how=how, outage=how is How.EVICT)
+            msgspec.structs.replace(move, wave=wave, how=how, outage=how is How.EVICT)
             for wave, how in enumerate(How, 1)
         ),
         emptied=(Emptied("n0", 0.192), Emptied("n1", 0.192), Emptied("n2")),

@@ -9,6 +9,7 @@ import re
 import subprocess
 from dataclasses import replace
 
+import msgspec
 import pytest
 
 from restow._app.conditions import plan_breaches
@@ -187,7 +188,9 @@ BOOKINGS = {
 @pytest.mark.parametrize(("landing", "booked", "shown"), BOOKINGS.values(), ids=list(BOOKINGS))
 def test_the_booked_node_is_shown_first(cli, capsys, landing, booked, shown):
     plan = stretched_plan(3, 1, 0)
-    plan = replace(plan, moves=(replace(plan.moves[0], landing=landing, booked_on=booked),))
+    plan = replace(
+        plan, moves=(msgspec.structs.replace(plan.moves[0], landing=landing, booked_on=booked),)
+    )
     show(plan, "json")
     assert json.loads(capsys.readouterr().out)["evictions"][0]["bookedOn"] == booked
     show(plan, "table")
@@ -198,7 +201,9 @@ def test_the_booked_node_is_shown_first(cli, capsys, landing, booked, shown):
 
 def test_no_chance_is_printed_for_a_landing_that_has_none(cli, capsys):
     plan = stretched_plan(3, 1, 0)
-    unsure = replace(plan.moves[0], landing=(Place("node-0002", math.nan),), booked_on="node-0002")
+    unsure = msgspec.structs.replace(
+        plan.moves[0], landing=(Place("node-0002", math.nan),), booked_on="node-0002"
+    )
     show(replace(plan, moves=(unsure,)), "table")
     assert "→ node-0002 perhaps  " in capsys.readouterr().out
     show(replace(plan, moves=(unsure,)), "json")

@@ -10,7 +10,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.quotas import Quota
 from restow._planning.landing.admission import why_refused, with_defaults
 from restow._planning.landing.comeback import comeback_of, usual_comeback
-from restow._planning.landing.departure import departure
+from restow._planning.landing.departure import depart
 from restow._planning.landing.replacement import next_shape, replacement_of
 from restow._planning.plan import Order
 from restow._scheduler_model.unknowns import named_node, why_unknown
@@ -200,7 +200,8 @@ def _why_not_back(seen: Inspection, pod: Pod) -> tuple[str, str] | None:
         return None if node in state.nodes.index else gone
     # A VM that can't migrate is still started again once it has stopped.
     order = Order.ONCE_GONE if comeback.order is Order.BEFORE else comeback.order
-    with departure(state, pod, replacement, seen.placer, order) as scene:
+    with state.trial():
+        scene = depart(state, pod, replacement, seen.placer, order)
         if scene.preempts or scene.placement.feasible.any():
             if doubt := why_unknown(replacement, state):
                 seen.doubt(pod, doubt)

@@ -130,6 +130,7 @@ class Cohorts:
         self._namespaces: dict[str, _Namespace] = {}
         self._holders: dict[Token, _Cohorts] = {}
         self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+        self._selecting_latest: tuple[Shape | None, list[PodTerm]] = None, []
 
     def __iter__(self) -> Iterator[Cohort]:
         return iter(self._by_shape.values())
@@ -185,12 +186,12 @@ class Cohorts:
 
     def terms_matching(self, shape: Shape) -> list[PodTerm]:
         """The distinct inter-pod terms, of any pod, that select a pod of this shape."""
-        return [
-            term
-            for scope in (shape.namespace, _ANY_NAMESPACE)
-            for term in self._terms.selecting(scope, shape.labels)
-            if self._covers_namespace(term.pods, shape.namespace)
-        ]
+        latest, terms = self._selecting_latest  # One placement asks several times.
+        if latest is not shape:
+            scopes, selecting = (shape.namespace, _ANY_NAMESPACE), self._terms.selecting
+            terms = [term for scope in scopes for term in selecting(scope, shape.labels)]
+            self._selecting_latest = shape, terms
+        return terms and [it for it in terms if self._covers_namespace(it.pods, shape.namespace)]
 
     def _covers_namespace(self, match: PodMatch, namespace: str) -> bool:
         if namespace in match.namespaces:
@@ -209,6 +210,7 @@ class Cohorts:
                 local = match.namespace_selector is None and len(match.namespaces) == 1
                 scope = match.namespaces[0] if local else _ANY_NAMESPACE
                 self._terms.add(token, scope, match.selector)
+                self._selecting_latest = None, []
             self._holders.setdefault(token, {})[cohort] = None
         return cohort
 
@@ -224,3 +226,4 @@ class Cohorts:
                 del self._holders[token]
                 if isinstance(token, PodTerm):
                     self._terms.discard(token)
+                    self._selecting_latest = None, []

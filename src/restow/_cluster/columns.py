@@ -44,6 +44,11 @@ def frozen(value: _T) -> _T:
     return value
 
 
+def has_any(mask: Mask) -> bool:
+    """Like `mask.any()`, in a fifth of the time, which counts where every move asks."""
+    return len(mask) > 0 and bool(mask[mask.argmax()])
+
+
 def _with_entry(column: NDArray[_Cell], at: int, value: int) -> NDArray[_Cell]:
     changed = column.copy()
     changed[at] = value
@@ -63,7 +68,7 @@ _HAS_EFFECT = {it: _has_effect(it) for it in ("NoSchedule", "PreferNoSchedule", 
 
 
 def _new_cache() -> Recent:
-    return Recent(_CACHED_AT_MOST, prepare=frozen)
+    return Recent(_CACHED_AT_MOST)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +81,11 @@ class Domains:
     values: dict[str, int]
     code: Vector
     labelled: Mask
+
+    @property
+    def are_nodes(self) -> bool:
+        """Whether each node is a domain of its own, as with the hostname label."""
+        return len(self.values) == len(self.code)
 
     def total(self, per_node: NDArray[Any]) -> Vector:
         """The sum over each domain, by code."""
@@ -110,31 +120,34 @@ class NodeColumns:
             at: it.fence_mark.taint for at, it in enumerate(self.records) if it.fence_mark
         }
         self._allocatable: dict[str, Vector] = {}
-        self._lasting_cache = _new_cache()
+        self._lasting_cache, self._by_label = _new_cache(), _new_cache()
         self._cache, self._fenced_cache = _new_cache(), _new_cache()
         self._fenced: dict[FenceTest, Mask] = {}
+        self._fence_tests: dict[FenceTest, None] = {}  # those asked of these columns or any copy
 
     def __len__(self) -> int:
         return len(self.records)
 
     def cached(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Remember something that depends on the nodes alone, and not on their pods."""
-        return self._cache.get(key, compute)
+        answer: _T = self._cache.get(key, self)
+        return self._cache.keep(key, frozen(compute())) if answer is self else answer
 
     def cached_lasting(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on no node's taints, cordon or readiness."""
-        return self._lasting_cache.get(key, compute)
+        answer: _T = self._lasting_cache.get(key, self)
+        return self._lasting_cache.keep(key, frozen(compute())) if answer is self else answer
 
     def cached_with_fences(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on the fences too."""
         cache = self._fenced_cache if self.fence_taints else self._cache
-        return cache.get(key, compute)
+        answer: _T = cache.get(key, self)
+        return cache.keep(key, frozen(compute())) if answer is self else answer
 
     def fenced(self, test: FenceTest) -> Mask:
         """Mark the nodes whose fence passes a test. The answer is updated as fences change."""
-        if not self.fence_taints:
-            return self.nowhere
         if test not in self._fenced:
+            self._fence_tests[test] = None
             marks = ((at, self.records[at].fence_mark) for at in self.fence_taints)
             self._fenced[test] = self.named(self.names[at] for at, it in marks if it and test(it))
         return self._fenced[test]
@@ -150,9 +163,11 @@ class NodeColumns:
                 other.fence_taints[at] = node.fence_mark.taint
             else:
                 other.fence_taints.pop(at, None)
-        for test, earlier in self._fenced.items():
-            mask = other._fenced[test] = earlier.copy()
-            mask[places] = [it.fence_mark is not None and test(it.fence_mark) for it in changed]
+        where, marks = np.array(places), [node.fence_mark for node in changed]
+        # A trial ends by going back to these columns, so they must have the answers too.
+        for test in self._fence_tests:
+            mask = other._fenced[test] = self.fenced(test).copy()
+            mask[where] = [mark is not None and test(mark) for mark in marks]
         return other
 
     def without_fences(self, test: FenceTest) -> "NodeColumns":
@@ -222,7 +237,8 @@ class NodeColumns:
         return self.cached_lasting(("capacity", resource), lambda: self._vector(amounts))
 
     def domains(self, label: str) -> Domains:
-        return self.cached_lasting(("domains", label), lambda: self._domains(label))
+        found: Domains | None = self._by_label.get(label)
+        return found or self._by_label.keep(label, self._domains(label))
 
     def selected(self, selector: Selector) -> Mask:
         return self.cached_lasting(

@@ -1,5 +1,6 @@
 """What the pods on each node add up to, kept current as pods come and go."""
 
+from array import array
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from restow._cluster.versions import Version
 _CHANGES_KEPT = 4096
 _TALLIES_KEPT = 64
 _CACHED_AT_MOST = 64
+_FOOTPRINTS_KEPT = 512
 
 _T = TypeVar("_T")
 
@@ -43,14 +45,9 @@ class _Tally:
     revision: int
 
 
-class _Cells(dict[str, memoryview]):
-    """Memory views of some columns, through which one entry changes twice as fast as in NumPy."""
-
-    def __init__(self, columns: defaultdict[str, Vector]) -> None:
-        self._columns = columns
-
-    def __missing__(self, name: str) -> memoryview:
-        return self.setdefault(name, self._columns[name].data)
+# Memory views of columns, each with the amount that one pod adds. Through a view, one entry changes
+# twice as fast as in NumPy.
+_Steps = list[tuple[memoryview, int]]
 
 
 class Occupancy:
@@ -64,16 +61,17 @@ class Occupancy:
         self.requested: defaultdict[str, Vector] = defaultdict(self._zeros)
         self.live: defaultdict[str, Vector] = defaultdict(self._zeros)
         self.scored = {CPU: self._zeros(), MEMORY: self._zeros()}
-        self._requested_cells, self._live_cells = _Cells(self.requested), _Cells(self.live)
-        self._scored_cells = {name: column.data for name, column in self.scored.items()}
+        self._steps = Recent(_FOOTPRINTS_KEPT)
         self.revision = revision  # goes up with each change
         self._changes: list[PodChange] = []
+        self.turnover = 0  # goes up with each change to `requested` and `scored`
+        self._turned_over = array("q")  # the node of each of the latest of those
         self._tallies: OrderedDict[Hashable, _Tally] = OrderedDict()
         self._cache = Recent(_CACHED_AT_MOST)
 
     def cached(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Cache a value that depends on pods. Its user must update it from `changes_since`."""
-        return self._cache.get(key, compute)
+        return self._cache.recall(key, compute)
 
     def fill(self, pods: Iterable[Pod]) -> None:
         """Count many pods at once, before any change is recorded."""
@@ -105,23 +103,31 @@ class Occupancy:
         if at is None or pod.phase in FINISHED:
             return
         if present:
-            held = pod.footprint.under(self.version)
-            for name, amount in held.requests.items():
-                self._requested_cells[name][at] += present * amount
-            for name, cells in self._scored_cells.items():
-                cells[at] += present * held.scored_when_placed.get(name, 0)
+            footprint = pod.footprint
+            for cells, amount in (self._steps.get(footprint) or self._steps_of(footprint))[0]:
+                cells[at] += present * amount
+            self.turnover += 1
+            self._turned_over.append(at)
         if live:
-            for name, amount in pod.shape.footprint.requests.items():
-                self._live_cells[name][at] += live * amount
+            footprint = pod.shape.footprint
+            for cells, amount in (self._steps.get(footprint) or self._steps_of(footprint))[1]:
+                cells[at] += live * amount
         self.revision += 1
         self._changes.append(PodChange(pod.shape, at, present, live, pod))
         if len(self._changes) > 2 * _CHANGES_KEPT:
-            del self._changes[:_CHANGES_KEPT]
+            del self._changes[:_CHANGES_KEPT], self._turned_over[:-_CHANGES_KEPT]
 
     def changes_since(self, revision: int) -> list[PodChange] | None:
         """Return the changes after that revision, or None if they are no longer all on record."""
         first = len(self._changes) - (self.revision - revision)
         return self._changes[first:] if first >= 0 else None
+
+    def nodes_changed_since(self, turnover: int) -> Vector | None:
+        """Return the node of each change after that `turnover`, or None if most may have one."""
+        first = len(self._turned_over) - (missed := self.turnover - turnover)
+        if first < 0 or 2 * missed > len(self.index):
+            return None
+        return np.frombuffer(self._turned_over[first:], np.int64)
 
     def tally(
         self,
@@ -156,6 +162,14 @@ class Occupancy:
 
     def forget_tallies(self) -> None:
         self._tallies.clear()
+
+    def _steps_of(self, footprint: Footprint) -> tuple[_Steps, _Steps]:
+        """Return what such a pod adds to `requested` and `scored`, and what it adds to `live`."""
+        held = footprint.under(self.version)
+        present = [(self.requested[name].data, amount) for name, amount in held.requests.items()]
+        present += [(it.data, held.scored_when_placed.get(n, 0)) for n, it in self.scored.items()]
+        live = [(self.live[name].data, amount) for name, amount in footprint.requests.items()]
+        return self._steps.keep(footprint, (present, live))
 
     def _count(self, pods: Iterable[Pod], terminating: bool) -> _Tally:
         index = self.index

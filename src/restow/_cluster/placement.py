@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from enum import Enum
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ _KUBERNETES_TRANSIENT = (
     r".*/(.*-)?not-ready",
 )
 _TRANSIENT = re.compile("|".join(_KUBERNETES_TRANSIENT + neighbours.ANY.transient_taints))
+_is_transient = lru_cache(maxsize=256)(_TRANSIENT.fullmatch)
 
 
 class Taint(Value, frozen=True):
@@ -30,7 +32,7 @@ class Taint(Value, frozen=True):
     @property
     def transient(self) -> bool:
         """Whether this is a taint that an agent sets and soon lifts, such as disk-pressure."""
-        return bool(_TRANSIENT.fullmatch(self.key))
+        return bool(_is_transient(self.key))
 
     def __str__(self) -> str:
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"

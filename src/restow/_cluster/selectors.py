@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 import msgspec
@@ -25,6 +26,7 @@ _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
 _is_key = lru_cache(maxsize=256)(_KEY.fullmatch)
 _VALUE = re.compile(rf"(?:{_NAME})?")
+_KEY_OF = attrgetter("key")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -117,7 +119,7 @@ class Selector(Value, frozen=True):
     @property
     def singles_out(self) -> bool:
         """Whether the selector reads a label that differs between a workload's replicas."""
-        return any(requirement.key in INDEX_LABELS for requirement in self.requirements)
+        return not INDEX_LABELS.isdisjoint(map(_KEY_OF, self.requirements))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         for requirement in self.requirements:

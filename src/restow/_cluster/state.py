@@ -8,9 +8,9 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, wraps
+from itertools import chain
 from typing import Any, TypeVar, TypeVarTuple
 
 from msgspec.structs import replace
@@ -34,6 +34,8 @@ _R = TypeVar("_R")
 _Arguments = TypeVarTuple("_Arguments")
 _Key = tuple[str, str]
 _NONE: Mapping[str, Record] = {}
+_MOST_SHAPES_CACHED = 20_000
+_PODS_OF = operator.attrgetter("pods")
 
 
 class Unread(StrEnum):
@@ -43,11 +45,50 @@ class Unread(StrEnum):
     ABSENT = "absent"  # a dump has none, and doesn't say whether it asked
 
 
-@dataclass(slots=True)
 class Trial:
-    """A running trial. Set `keep` to let its changes stand until an outer trial ends."""
+    """Undoes on exit what changed inside it. With `keep`, that stands until an outer trial ends."""
 
-    keep: bool = False
+    __slots__ = ("_columns", "_node_revision", "_outer", "_state", "keep")
+
+    def __init__(self, state: "ClusterState") -> None:
+        self._state, self.keep = state, False
+
+    def __enter__(self) -> "Trial":
+        state = self._state
+        self._columns, self._node_revision = state._columns, state.revisions["Node"]
+        self._outer, state._undo = state._undo, []
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        state = self._state
+        undo, state._undo = state._undo or [], None
+        if not self.keep:
+            while undo:
+                operator.call(*undo.pop())
+            if state.revisions["Node"] != self._node_revision:
+                # The nodes are as they were, so the old columns and their caches are valid.
+                state._set_columns(self._columns)
+        elif self._outer is not None:
+            self._outer.extend(undo)
+        state._undo = self._outer
+
+
+def once_per_shape(
+    compute: Callable[["ClusterState", Shape], _R],
+) -> Callable[["ClusterState", Shape], _R]:
+    """Cache an answer that depends only on records other than pods and nodes, until one changes."""
+
+    @wraps(compute)
+    def recall(state: "ClusterState", shape: Shape) -> _R:
+        answers = state._by_shape[compute]
+        answer: _R = answers.get(shape, answers)
+        if answer is answers:
+            if len(answers) >= _MOST_SHAPES_CACHED:
+                answers.clear()
+            answer = answers[shape] = compute(state, shape)
+        return answer
+
+    return recall
 
 
 class ClusterState:
@@ -64,6 +105,7 @@ class ClusterState:
         self.terminating: dict[Pod, None] = {}
         # A counter for each kind but Pod. It goes up with each change, so that caches can tell.
         self.revisions: defaultdict[str, int] = defaultdict(int)
+        self._by_shape: defaultdict[object, dict[Shape, Any]] = defaultdict(dict)
         # By kind, namespace and name: a tuple for a key would take half the room of a record.
         self._records: defaultdict[str, dict[str, dict[str, Record]]] = defaultdict(dict)
         self._pods: dict[str, dict[str, Pod]] = {}
@@ -121,25 +163,9 @@ class ClusterState:
             self._set_columns(self.nodes.without_fences(test))
             yield
 
-    @contextmanager
-    def trial(self) -> Iterator[Trial]:
-        """Undo on exit whatever changed inside. Trials nest."""
-        outer, trial = self._undo, Trial()
-        columns, node_revision = self._columns, self.revisions["Node"]
-        undo = self._undo = []
-        try:
-            yield trial
-        finally:
-            self._undo = None
-            if not trial.keep:
-                while undo:
-                    operator.call(*undo.pop())
-                if self.revisions["Node"] != node_revision:
-                    # The nodes are as they were, so the old columns and their caches are valid.
-                    self._set_columns(columns)
-            elif outer is not None:
-                outer.extend(undo)
-            self._undo = outer
+    def trial(self) -> Trial:
+        """Open a trial, with `with`. Trials nest."""
+        return Trial(self)
 
     def assign(self, holder: object, name: str, value: object) -> None:
         """Set an attribute of any object, so that rolling back a trial restores it too."""
@@ -204,7 +230,7 @@ class ClusterState:
 
     def matching(self, query: Query) -> Iterator[Pod]:
         """The pods that match, in any phase, bound or not."""
-        return (pod for cohort in self.cohorts.find(query) for pod in cohort.pods)
+        return chain.from_iterable(map(_PODS_OF, self.cohorts.find(query)))
 
     def count(self, query: Query, *, terminating: bool) -> Vector:
         """Count the unfinished pods that match, on each node. Read it before the next change."""
@@ -262,20 +288,23 @@ class ClusterState:
         namespace = self.get("Namespace", Namespace, "", name)
         return namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
 
+    @once_per_shape
     def controller_of(self, shape: Shape) -> Controller | None:
         owner = shape.owner
         kind = owner.built_in_kind if owner else ""
         return self.get(kind, Controller, shape.namespace, owner.name) if owner and kind else None
 
-    def budgets_of(self, shape: Shape) -> list[Budget]:
+    @once_per_shape
+    def budgets_of(self, shape: Shape) -> tuple[Budget, ...]:
         return self._selecting("PodDisruptionBudget", Budget, shape)
 
-    def services_of(self, shape: Shape) -> list[Service]:
+    @once_per_shape
+    def services_of(self, shape: Shape) -> tuple[Service, ...]:
         return self._selecting("Service", Service, shape)
 
-    def _selecting(self, kind: str, of_type: type[_R], shape: Shape) -> list[_R]:
+    def _selecting(self, kind: str, of_type: type[_R], shape: Shape) -> tuple[_R, ...]:
         keys = sorted(self._selectors[kind].selecting(shape.namespace, shape.labels))
-        return [record for key in keys if (record := self.get(kind, of_type, *key))]
+        return tuple(record for key in keys if (record := self.get(kind, of_type, *key)))
 
     def _replace_nodes(self, nodes: list[Node]) -> None:
         self._records["Node"][""].update({node.name: node for node in nodes})
@@ -298,6 +327,8 @@ class ClusterState:
         else:
             del spaces[namespace]
         self.revisions[kind] += 1
+        if kind != "Node":
+            self._by_shape.clear()
         self.unreadable_count += isinstance(record, Unreadable) - isinstance(earlier, Unreadable)
         if isinstance(record, Budget | Service):
             self._selectors[kind].add(key, record.namespace, record.selector)

@@ -1,6 +1,5 @@
 """Immutable values that are cheap to hash, shared between records, and fit to key a cache."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, TypeVar, TypeVarTuple, cast
@@ -63,20 +62,20 @@ def once_for_equal_input(read: Callable[[*_Parts], _V]) -> Callable[[*_Parts], _
     return recall
 
 
-class Recent:
-    """A least-recently-used cache, whose caller gives the key and the computation."""
+class Recent(dict[Hashable, Any]):
+    """A cache of the latest answers. It forgets the oldest, so that a hit is only a look-up."""
 
-    def __init__(self, at_most: int, prepare: Callable[[Any], Any] = lambda answer: answer) -> None:
-        self._at_most, self._prepare = at_most, prepare  # each new answer goes through `prepare`
-        self._answers: OrderedDict[Hashable, Any] = OrderedDict()
+    __slots__ = ("_at_most",)
 
-    def get(self, key: Hashable, compute: Callable[[], _V]) -> _V:
-        answers = self._answers
-        try:
-            answers.move_to_end(key)
-        except KeyError:
-            answers[key] = self._prepare(compute())
-            if len(answers) > self._at_most:
-                answers.popitem(last=False)
-        answer: _V = answers[key]
+    def __init__(self, at_most: int) -> None:
+        self._at_most = at_most
+
+    def recall(self, key: Hashable, compute: Callable[[], _V]) -> _V:
+        answer: _V = self.get(key, self)
+        return self.keep(key, compute()) if answer is self else answer
+
+    def keep(self, key: Hashable, answer: _V) -> _V:
+        self[key] = answer
+        if len(self) > self._at_most:
+            del self[next(iter(self))]
         return answer

@@ -175,7 +175,7 @@ def _with_real_name(move: Move) -> Move:
     """Name a pod that moves a second time by its real name, and not by its replacement's."""
     if not move.pod.origin:
         return move
-    return dataclasses.replace(move, pod=replace(move.pod, name=move.pod.origin, uid=""))
+    return replace(move, pod=replace(move.pod, name=move.pod.origin, uid=""))
 
 
 def _ignored_restraints(drain: Drain, state: ClusterState, now: float) -> Iterator[Notice]:

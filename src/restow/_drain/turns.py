@@ -266,10 +266,7 @@ def in_sequence(plans: Sequence[Plan]) -> Plan:
     moves = list(plans[0].moves)
     for plan in plans[1:]:
         waves, batches = (moves[-1].wave, moves[-1].batch) if moves else (0, 0)
-        moves += (
-            dataclasses.replace(it, wave=it.wave + waves, batch=it.batch + batches)
-            for it in plan.moves
-        )
+        moves += (replace(it, wave=it.wave + waves, batch=it.batch + batches) for it in plan.moves)
     warnings = dict.fromkeys(notice for plan in plans for notice in plan.warnings)
     return dataclasses.replace(
         plans[-1], moves=tuple(moves), warnings=tuple(warnings), before=plans[0].before

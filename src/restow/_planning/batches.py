@@ -9,9 +9,10 @@ its batch has ended. Two rules end a batch:
 """
 
 from functools import reduce
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from restow._cluster.columns import Mask
 from restow._cluster.placement import HOSTNAME, PodMatch
@@ -22,7 +23,7 @@ from restow._cluster.state import ClusterState
 from restow._planning.facts import Facts
 from restow._planning.landing.pending import book_pending
 from restow._planning.landing.prediction import Landing
-from restow._planning.plan import nodes_of
+from restow._planning.plan import indexes_of
 from restow._planning.reservations import Reservations, hard_rules
 from restow._scheduler_model.devices.room import is_node_local
 
@@ -32,6 +33,7 @@ LARGEST_BATCH: Final = 256
 _MOST_NOT_READY: Final = 100
 _UNLIMITED: Final = LARGEST_BATCH + _MOST_NOT_READY
 
+_T = TypeVar("_T")
 _Size = tuple[int, int]  # millicores and bytes
 
 
@@ -56,11 +58,12 @@ class _Headroom(NamedTuple):
         return max(self.nodes, -(-self.copies // displaced))
 
 
-class _Totals(NamedTuple):
+class _Totals(Struct, frozen=True, gc=False):
     """The open batch's counts. They are one value, so that a trial restores them in one step."""
 
     trust: int  # the most Ready pods that it may move
     ready: int = 0  # its moves of Ready pods
+    replacements: int = 0
     earned: int = 0  # the trust that it earns by ending well
     largest: _Size = (0, 0)  # the largest requests of its replacements
     most_moves: int = _UNLIMITED
@@ -74,11 +77,11 @@ class Batches:
         self._facts, self._state, self._reservations = facts, facts.state, reservations
         self._totals = _Totals(trust)
         self._old_pods: list[Pod] = []
-        self._shapes: list[Shape] = []
+        self._shapes: dict[Shape, None] = {}  # those of its replacements
         self._rules: list[tuple[Shape, PodMatch]] = []  # the hard rules of those replacements
-        self._with_own_volumes: list[Shape] = []
         self._headrooms: list[_Headroom] = []
-        self._measured: tuple[Landing, _Headroom | None] | None = None  # by the last `admits`
+        # What the last `admits` found of a landing: its headroom, and the bit set of its nodes.
+        self._measured: tuple[Landing, _Headroom | None, int] | None = None
         # The waiting pods that the scheduler places meanwhile. None of them is moved again.
         self.scheduled = set(book_pending(facts.state, facts.schedulers))
         self.digests = [room_digest(facts.state)]  # the room at the start of each batch
@@ -99,33 +102,41 @@ class Batches:
             return True
         if self._interferes(landing.replacement.shape):
             return False
-        if for_goal and self._totals.tied and landing.places and landing.cures is not None:
+        places = self._node_bits(landing)
+        if for_goal and self._totals.tied and places and landing.cures is not None:
             # A goal fails if one of its pods lands on a wrong node. If an earlier replacement may
             # take such a node, wait to see where the scheduler puts it.
-            uncured = int.from_bytes(np.packbits(~landing.cures, bitorder="little"), "little")
-            if uncured & (self._totals.tied | self._node_bits(landing)):
+            cures = int.from_bytes(np.packbits(landing.cures, bitorder="little"), "little")
+            if (self._totals.tied | places) & ~cures:
                 return False
-        self._measured = landing, self._headroom(pod, landing)
-        return len(self._shapes) < self._limits_with(*self._measured)[1]
+        self._measured = landing, (headroom := self._headroom(pod, landing)), places
+        return self._totals.replacements < self._limits_with(landing, headroom)[1]
 
     def add(self, pod: Pod, landing: Landing) -> None:
         """Enter a move before it is booked, since its headroom is measured without itself."""
         totals, last = self._totals, self._measured
-        headroom = last[1] if last and last[0] is landing else self._headroom(pod, landing)
+        if not (last and last[0] is landing):
+            last = landing, self._headroom(pod, landing), self._node_bits(landing)
+        _, headroom, places = last
         largest, most_moves = self._limits_with(landing, headroom)
-        self._append("_old_pods", pod)
+        self._append(self._old_pods, pod)
         if headroom:
-            self._append("_headrooms", headroom)
-        if landing.replacement:
-            self._append("_shapes", shape := landing.replacement.shape)
+            self._append(self._headrooms, headroom)
+        if landing.replacement and (shape := landing.replacement.shape) not in self._shapes:
+            self._shapes[shape] = None
+            self._state.on_rollback(dict.pop, self._shapes, shape)
             for _, pods in hard_rules(shape):
-                self._append("_rules", (shape, pods))
-            if shape.volumes.ephemeral:
-                self._append("_with_own_volumes", shape)
-        tied = totals.tied | self._node_bits(landing) if len(landing.places) > 1 else totals.tied
-        ready, earned = pod.ready, pod.ready and landing.node is not None
-        counts = totals.trust, totals.ready + ready, totals.earned + earned
-        self._state.assign(self, "_totals", _Totals(*counts, largest, most_moves, tied))
+                self._append(self._rules, (shape, pods))
+        counted = _Totals(
+            totals.trust,
+            totals.ready + pod.ready,
+            totals.replacements + (landing.replacement is not None),
+            totals.earned + (pod.ready and landing.node is not None),
+            largest,
+            most_moves,
+            totals.tied | places if places.bit_count() > 1 else totals.tied,
+        )
+        self._state.assign(self, "_totals", counted)
 
     def end_if_full(self) -> None:
         totals = self._totals
@@ -142,12 +153,13 @@ class Batches:
             state.delete("Pod", pod.namespace, pod.name)
         self.scheduled.update(book_pending(state, self._facts.schedulers))
         self._state.assign(self, "_totals", _Totals(self._totals.trust + self._totals.earned))
-        for name in ("_old_pods", "_shapes", "_rules", "_with_own_volumes", "_headrooms"):
+        self._state.assign(self, "_shapes", {})
+        for name in ("_old_pods", "_rules", "_headrooms"):
             self._state.assign(self, name, [])
-        self._append("digests", room_digest(state))
+        self._append(self.digests, room_digest(state))
 
     def _node_bits(self, landing: Landing) -> int:
-        return sum(1 << self._state.nodes.index[name] for name in nodes_of(landing.places))
+        return sum(map((1).__lshift__, indexes_of(landing.places, self._state.nodes)))
 
     def _limits_with(self, landing: Landing, headroom: _Headroom | None) -> tuple[_Size, int]:
         """Return the batch's largest pod and the most moves that it may have, with this one."""
@@ -168,7 +180,7 @@ class Batches:
             return None
         assert landing.replacement
         shape, nodes = landing.replacement.shape, self._state.nodes
-        if not is_node_local(self._state, landing.replacement):
+        if not (shape.is_plain or is_node_local(self._state, landing.replacement)):
             return _Headroom(_size(shape), 1, 1)  # One rival could take its devices on every node.
         if self._reservations.has_imminent_on(landing.feasible):
             return _Headroom(_size(shape), 1, 1)  # Another move could divert it to that room.
@@ -194,20 +206,16 @@ class Batches:
 
     def _interferes(self, shape: Shape) -> bool:
         """Whether a rule across nodes links the pod with another of the batch that is unlike it."""
-        if shape.volumes.ephemeral and self._with_own_volumes:
+        if shape.volumes.ephemeral and any(it.volumes.ephemeral for it in self._shapes):
             return True  # They may compete for the same free volumes.
         matches = self._state.cohorts.matches
-        if any(
-            one is not shape and matches(pods, shape) and one != shape for one, pods in self._rules
-        ):
-            return True
-        others = (other for other in self._shapes if other is not shape)
-        return bool(rules := hard_rules(shape)) and any(
-            matches(pods, other) and other != shape for other in others for _, pods in rules
-        )
+        for one, pods in self._rules:
+            if matches(pods, shape) and one != shape:
+                return True
+        rules = hard_rules(shape)
+        return any(matches(pods, it) and it != shape for _, pods in rules for it in self._shapes)
 
-    def _append(self, name: str, item: object) -> None:
-        items = getattr(self, name)
+    def _append(self, items: list[_T], item: _T) -> None:
         items.append(item)
         self._state.on_rollback(list.pop, items)
 

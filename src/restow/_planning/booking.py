@@ -1,8 +1,6 @@
 """Enter a move in the working state, so that later moves are planned after it."""
 
-import dataclasses
-from dataclasses import dataclass
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from restow._cluster.pod import Pod, PodRef
@@ -16,8 +14,7 @@ from restow._planning.plan import Fences, How, Move, NodeSet, Order
 from restow._strategies.framework.proposals import Complaint, Concern, Goal
 
 
-@dataclass(frozen=True, slots=True)
-class Booking:
+class Booking(Struct, frozen=True):
     """A move, with the pod, the replacement and the complaint that it was planned for."""
 
     move: Move
@@ -41,7 +38,7 @@ def book(
     facts, state = context.facts, context.facts.state
     move = _move_of(proposed, landing, batch, goal, fences)
     if move.comeback.order is Order.BEFORE and not (shuts_down_vms or proposed.complaint.ailing):
-        move = dataclasses.replace(move, only_if_migrated=True)
+        move = replace(move, only_if_migrated=True)
     context.memory.count(move)
     if landing.first and workload:
         context.start_first.count_move(workload)

@@ -12,7 +12,7 @@ from restow._cluster.state import ClusterState
 from restow._planning.facts import Facts
 from restow._planning.gates.order import GateContext, ProposedMove, refusals
 from restow._planning.landing.comeback import comeback_of, is_recreated
-from restow._planning.landing.departure import departure
+from restow._planning.landing.departure import depart
 from restow._planning.landing.doubts import doubt_about
 from restow._planning.landing.replacement import replacement_of
 from restow._planning.load_sources import usage_notices
@@ -103,7 +103,8 @@ def explain(
             )
             verdict = PolicyVerdict(decision, tuple(dict.fromkeys(obstacles)))
         order = comeback_of(pod, state).order
-        with departure(state, pod, candidate, Placer(schedulers), order, first=first) as scene:
+        with state.trial():
+            scene = depart(state, pod, candidate, Placer(schedulers), order, first=first)
             scheduling = _scheduler_verdict(scene.placement)
         delayed = scene.old_pod_gone and bool(scheduling.landing) and order is not Order.ONCE_GONE
     else:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from restow._cluster.columns import Mask
+from restow._cluster.columns import Mask, has_any
 from restow._cluster.pod import Pod
 from restow._planning.active_strategy import ActiveStrategy
 from restow._planning.facts import Facts
@@ -100,7 +100,7 @@ class Forecaster:
         other_platforms = () if self._options.any_platform else self._facts.platforms.drawbacks(pod)
         for _, words, barred in (*other_platforms, *self._too_close(move)):
             request.bar(words, barred)
-        if complaint.concern is Concern.BALANCE and wanted.any():
+        if complaint.concern is Concern.BALANCE and has_any(wanted):
             self._ask_strategies(request, pod, but=by)
             # Landing on a node that a sibling has just left would undo the sibling's move.
             if workload and (left := self._memory.left.get(workload.key)):

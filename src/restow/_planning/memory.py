@@ -23,13 +23,20 @@ class Ledger:
     def __getitem__(self, key: Hashable) -> int:
         return self._counts.get(key, 0)
 
-    def add(self, key: Hashable, step: int = 1) -> None:
-        if count := self._counts.pop(key, 0) + step:
-            self._counts[key] = count
-        self._state.on_rollback(Ledger.add, self, key, -step)
+    def add(self, *keys: Hashable) -> None:
+        counts = self._counts
+        for key in keys:
+            counts[key] = counts.get(key, 0) + 1
+        self._state.on_rollback(Ledger._subtract, self, keys)
 
     def clear(self) -> None:
         self._state.assign(self, "_counts", {})
+
+    def _subtract(self, keys: tuple[Hashable, ...]) -> None:
+        counts = self._counts
+        for key in keys:
+            if count := counts.pop(key) - 1:
+                counts[key] = count
 
 
 class Held(NamedTuple):
@@ -83,8 +90,7 @@ class Memory:
 
     def spend(self, pod: Pod | PodRef, by: Author | None = None) -> None:
         """Count one move of this pod against the limits, in total and by node and namespace."""
-        for key in ("total", ("node", pod.node), ("namespace", pod.namespace), (by, pod.node)):
-            self.spent.add(key)
+        self.spent.add("total", ("node", pod.node), ("namespace", pod.namespace), (by, pod.node))
 
     def made(self, move: Move) -> None:
         """Note that an executor has made a move."""

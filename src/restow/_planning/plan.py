@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from restow._cluster.columns import Mask, NodeColumns, Vector
@@ -117,12 +118,15 @@ class Places(Sequence[Place]):
     def __iter__(self) -> Iterator[Place]:
         return map(Place, self.nodes(), array("d", self._packed)[len(self) :])
 
+    def indexes(self) -> Iterator[int]:
+        return map(int, array("d", self._packed[: len(self._packed) // 2]))
+
     def nodes(self) -> list[str]:
-        return [self._names[int(at)] for at in array("d", self._packed)[: len(self)]]
+        return list(map(self._names.__getitem__, self.indexes()))
 
     def __getitem__(self, index: Any) -> Any:
-        if index == 0 and self._packed:
-            return next(iter(self))
+        if index == 0 and (numbers := array("d", self._packed)):
+            return Place(self._names[int(numbers[0])], numbers[len(numbers) // 2])
         return tuple(self)[index]
 
     def __eq__(self, other: object) -> bool:
@@ -131,6 +135,10 @@ class Places(Sequence[Place]):
 
 def nodes_of(places: Sequence[Place]) -> list[str]:
     return places.nodes() if type(places) is Places else [it.node for it in places]
+
+
+def indexes_of(places: Sequence[Place], nodes: NodeColumns) -> Iterator[int]:
+    return places.indexes() if type(places) is Places else (nodes.index[it.node] for it in places)
 
 
 def blend(usual: Sequence[Place], other: Sequence[Place], chance: float) -> tuple[Place, ...]:
@@ -148,12 +156,14 @@ def _interned(bits: bytes) -> bytes:
     return bits
 
 
-@dataclass(frozen=True, slots=True)
-class NodeSet:
+class NodeSet(Struct, frozen=True, gc=False):
     """A set of nodes, held as one bit for each of the sorted `names`."""
 
-    names: Sequence[str] = field(default=(), repr=False)
+    names: Sequence[str] = ()
     bits: bytes = b""
+
+    def __repr__(self) -> str:
+        return f"NodeSet({self.bits!r})"
 
     @classmethod
     def of(cls, nodes: NodeColumns, mask: Mask) -> "NodeSet":
@@ -168,8 +178,7 @@ class NodeSet:
         return known and bool(self.bits[at // 8] & (0x80 >> at % 8))
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(Struct, frozen=True, gc=False):
     pod: PodRef
     profile: str
     strategy: str
@@ -188,7 +197,7 @@ class Move:
     aims: NodeSet = NodeSet()  # those of the cures on which the plan expects it to land
     goal: Goal | None = None
     how: How = How.EVICT
-    comeback: Comeback = Comeback()  # noqa: RUF009
+    comeback: Comeback = Comeback()
     on_probation: bool = False  # it leaves its workload with no proven pod
     outage: bool = False  # it leaves its workload with no available pod for a while
     shared_fences: Fences = ()  # its proposal's fences; many moves share this tuple

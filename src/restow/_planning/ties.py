@@ -5,14 +5,13 @@ at random. So the later pod is tried once more, with the earlier one on another 
 """
 
 from collections.abc import Sequence
-from itertools import chain, islice
 
 from msgspec.structs import replace
 
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.booking import Booking
-from restow._planning.landing.departure import departure
+from restow._planning.landing.departure import depart
 from restow._planning.plan import How, Move, Place, Places, blend, nodes_of
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Schedulers
@@ -46,10 +45,9 @@ class Ties:
         unbound = replace(replacement, node="")
         # Try first the earlier pods that might have landed on this pod's node.
         latest = self._ties[-_TIES_SEARCHED:][::-1]
-        near = [tie for tie in latest if node == tie[0].node or node in tie[1]]
-        far = (tie for tie in latest if node != tie[0].node and node not in tie[1])
+        latest.sort(key=lambda tie: node != tie[0].node and node not in tie[1])
         order, first = move.comeback.order, move.how is How.START_FIRST
-        for earlier, _, own in islice(chain(near, far), _TIES_TRIED):
+        for earlier, _, own in latest[:_TIES_TRIED]:
             # Give the earlier pod another node: this pod's own, if that was among its choices.
             others = [place for place in own if place.node != earlier.node]
             place = next((place for place in others if place.node == node), others[0])
@@ -58,8 +56,8 @@ class Ties:
                 self._placer.bind(earlier, place.node, state)
                 if state.current(pod):
                     state.set_terminating(pod, False)
-                with departure(state, pod, unbound, self._placer, order, first=first) as scene:
-                    places = Places(state.nodes.names, *scene.placement.odds())
+                scene = depart(state, pod, unbound, self._placer, order, first=first)
+                places = Places(state.nodes.names, *scene.placement.odds())
             if not places or places[0].node != node or places[0].chance < _SURE:
                 return blend(move.landing, places, max(place.chance, 0.01))
         return move.landing

@@ -1,6 +1,5 @@
 """The validator takes a proposal through the gates, judges its landings, and books it."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Final, NamedTuple
@@ -142,9 +141,9 @@ class Validator:
         self.fences.note_booked(made.move.booked_on)
         places = made.move.landing if step.later else self._ties.landing(made)
         if places is not made.move.landing:
-            made = dataclasses.replace(made, move=dataclasses.replace(made.move, landing=places))
+            made = replace(made, move=replace(made.move, landing=places))
         batches.end_if_full()
-        return dataclasses.replace(made, reopened=reopened) if reopened else made
+        return replace(made, reopened=reopened) if reopened else made
 
     def keep_for_later(self, step: Step, by: ActiveStrategy, proposal: Proposal) -> None:
         """Keep the room and the limits that a proposal's move needs in a later wave."""

@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Final
 
+from msgspec.structs import replace
+
 from restow._cluster.pod import Pod
 from restow._planning.active_strategy import ActiveStrategy
 from restow._planning.booking import Booking
@@ -76,8 +78,8 @@ class Wave:
         if not same or now.fences or now.outage > move.outage:
             return None
         # A sibling may have become Ready since, so that the move is no outage after all.
-        move = dataclasses.replace(move, outage=now.outage, on_probation=now.on_probation)
-        return dataclasses.replace(rehearsed, pod=pod, move=move)
+        move = replace(move, outage=now.outage, on_probation=now.on_probation)
+        return replace(rehearsed, pod=pod, move=move)
 
     def _resume_goals(self) -> Iterator[None]:
         """Judge the half-done proposals first, since they have first claim on room and limits."""

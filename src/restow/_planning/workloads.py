@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from restow._cluster.controller import Controller
 from restow._cluster.job import Job
@@ -40,6 +41,7 @@ def workload_key(state: ClusterState, shape: Shape) -> str | None:
     return f"{shape.namespace}/{kind}/{name}"
 
 
+@lru_cache(maxsize=256)
 def name_of(key: str) -> str:
     """Turn a workload's key into words, such as `Deployment web`."""
     return " ".join(key.split("/", 2)[1:])
@@ -151,12 +153,10 @@ class Workloads:
     def of(self, pod: Pod) -> Workload | None:
         if (key := self.key_of(pod)) is None:
             return None
-        if key not in self._summaries:
-            self._summaries[key] = self._summarize(key)
-        return self._summaries[key]
+        return self._summaries.get(key) or self._summaries.setdefault(key, self._summarize(key))
 
     def key_of(self, pod: Pod) -> str | None:
-        return self._keys.get(pod.shape.owner) if pod.shape.owner else None
+        return self._keys.get(owner) if (owner := pod.shape.owner) else None
 
     def pods_of(self, pod: Pod) -> Iterator[Pod]:
         """Yield the unfinished pods of this pod's workload."""

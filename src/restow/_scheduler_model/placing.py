@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from restow._cluster.columns import Mask, Vector
+from restow._cluster.columns import Mask, Vector, has_any
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -64,7 +64,8 @@ class Placement:
         nodes, chances = self.profile.chances(self.pod, self.state, feasible)
         if len(nodes) == 1 and self.profile.known:
             return Odds(nodes, chances)
-        order = np.lexsort((nodes, -chances.round(9)))
+        # The nodes come in order of name. Rounding makes ties of sums that differ only in error.
+        order = np.rint(chances * -1e9).argsort(kind="stable")
         return Odds(nodes[order], chances[order] if self.profile.known else chances * np.nan)
 
     def best(self, among: Mask | None = None) -> Vector:
@@ -73,8 +74,7 @@ class Placement:
 
     def preempts(self) -> bool:
         """Whether the pod fits nowhere, and the scheduler would delete others to make room."""
-        fits = np.count_nonzero(self.feasible)
-        return not fits and can_preempt(self.profile, self.pod, self.state)
+        return not has_any(self.feasible) and can_preempt(self.profile, self.pod, self.state)
 
     def preemption(self) -> Candidate | None:
         """The node and the victims that the scheduler would choose, if it preempts."""
@@ -108,7 +108,7 @@ class Placer:
         With "" for a node, the pod joins the queue. Only built-in plugins get to reserve: one
         from another package may act outside the state, where no trial could undo it.
         """
-        if node in state.nodes.index:
+        if node in state.nodes.index and not pod.shape.is_plain:
             attempt = Attempt(pod, state)
             for plugin in self.schedulers.profile(pod.shape.scheduler_name).plugins["reserve"]:
                 if type(plugin) is BUILT_IN.get(plugin.name):
@@ -178,7 +178,7 @@ class Placer:
         if pod.origin and (node := named_node(pod, state)):
             if node not in nodes.index:
                 return None
-        elif placement.feasible.any():
+        elif has_any(placement.feasible):
             odds = placement.odds()
             node = nodes.names[odds.nodes[0]]
         elif self.will_fit(pod, pod.status.nominated_node, state):

@@ -21,7 +21,7 @@ from restow._scheduler_model.framework import POINTS, Attempt, Plugin
 from restow._scheduler_model.judgement import Judgement
 from restow._scheduler_model.plugins.node_resources import NodeResourcesFit, ScoringStrategy
 from restow._scheduler_model.plugins.usage import usage
-from restow._scheduler_model.registry import DEFAULT_WEIGHTS, default_plugins
+from restow._scheduler_model.registry import DEFAULT_WEIGHTS, IDLE_FOR_PLAIN_PODS, default_plugins
 from restow._scheduler_model.sampling import Chances, first_found, sample_size, window_chances
 from restow._scheduler_model.scoring import Scorer, Scorers
 from restow._scheduler_model.settings import SchedulerSettings
@@ -56,14 +56,9 @@ class Profile:
             for point, method in POINTS.items()
         }
         self.weights = {each.name: weights.get(each.name, 1) for each in self.plugins["score"]}
-        self._filters = Filters(
-            self.plugins["preFilter"], self.plugins["filter"], {name, *siblings}
-        )
-        scorers = [
-            Scorer(it, self.weights[it.name], it.defines("normalize"))
-            for it in self.plugins["score"]
-        ]
-        self._scorers = Scorers(self.plugins["preScore"], scorers)
+        self._scheduler_names = {name, *siblings}
+        self._filters, self._scorers = self._stages(without=())
+        self._plain_filters, self._plain_scorers = self._stages(without=IDLE_FOR_PLAIN_PODS)
         self._latest: Attempt | None = None
 
     @classmethod
@@ -85,14 +80,13 @@ class Profile:
         for point in ("preFilter", "filter", "postFilter", "reserve"):
             by_name = {each.name: each for each in (*default_plugins(), *plugins[point])}
             plugins[point] = tuple(by_name.values())
-        siblings = self._filters.scheduler_names
         return Profile(
             self.name,
             plugins,
             self.weights,
             percentage=self.percentage,
             known=False,
-            siblings=siblings,
+            siblings=self._scheduler_names,
         )
 
     @property
@@ -107,17 +101,17 @@ class Profile:
 
     def feasible(self, pod: Pod, state: ClusterState) -> Mask:
         self._latest = Attempt(pod, state)
-        return self._filters.feasible(self._latest)
+        return self._filters_for(pod).feasible(self._latest)
 
     def fits(self, pod: Pod, state: ClusterState, node: int) -> bool:
-        return bool(self._filters.feasible(Attempt(pod, state), only=node)[node])
+        return bool(self._filters_for(pod).feasible(Attempt(pod, state), only=node)[node])
 
     def attempt(self, pod: Pod, state: ClusterState) -> Attempt:
         """Return the attempt in which this pod was filtered, so that plugins find their notes."""
         latest = self._latest
         if not (latest and latest.pod is pod and latest.nodes is state.nodes):
             latest = self._latest = Attempt(pod, state)
-            self._filters.feasible(latest)
+            self._filters_for(pod).feasible(latest)
         return latest
 
     def best(self, pod: Pod, state: ClusterState, feasible: Mask) -> Vector:
@@ -127,7 +121,7 @@ class Profile:
             return nominated
         attempt = self.attempt(pod, state)
         attempt.sample_size = len(feasible)
-        return self._scorers.best(attempt, feasible)
+        return self._scorers_for(pod).best(attempt, feasible)
 
     def chances(self, pod: Pod, state: ClusterState, feasible: Mask) -> tuple[Vector, Chances]:
         """The nodes where kube-scheduler may put the pod, by index, and the chance of each."""
@@ -138,7 +132,7 @@ class Profile:
             if count > wanted:
                 attempt = self.attempt(pod, state)
                 attempt.sample_size = wanted
-                return window_chances(attempt, feasible, self._scorers)
+                return window_chances(attempt, feasible, self._scorers_for(pod))
         nodes = self.best(pod, state, feasible)
         return nodes, np.full(len(nodes), 1 / max(len(nodes), 1))
 
@@ -149,6 +143,20 @@ class Profile:
         if judgement.feasible.any():
             judgement.scores = self._scorers.by_plugin(attempt, judgement.feasible)
         return judgement
+
+    def _filters_for(self, pod: Pod) -> Filters:
+        return self._plain_filters if pod.shape.is_plain else self._filters
+
+    def _scorers_for(self, pod: Pod) -> Scorers:
+        return self._plain_scorers if pod.shape.is_plain else self._scorers
+
+    def _stages(self, without: Collection[type[Plugin]]) -> tuple[Filters, Scorers]:
+        def at(point: str) -> list[Plugin]:
+            return [each for each in self.plugins[point] if type(each) not in without]
+
+        scorers = [Scorer(it, self.weights[it.name], it.defines("normalize")) for it in at("score")]
+        filters = Filters(at("preFilter"), at("filter"), self._scheduler_names)
+        return filters, Scorers(at("preScore"), scorers)
 
 
 def _own_nomination(pod: Pod, state: ClusterState, feasible: Mask) -> Vector | None:

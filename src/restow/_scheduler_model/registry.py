@@ -49,6 +49,16 @@ DEFAULT_WEIGHTS = {
     "InterPodAffinity": 2,
     "DynamicResources": 2,
 }
+# These have nothing to say of a pod whose shape `is_plain`, so a prediction skips them for it.
+IDLE_FOR_PLAIN_PODS: tuple[type[Plugin], ...] = (
+    node_filters.NodePorts,
+    volume_filters.VolumeRestrictions,
+    volume_filters.NodeVolumeLimits,
+    VolumeBinding,
+    volume_filters.VolumeZone,
+    DynamicResources,
+    node_filters.NodeDeclaredFeatures,
+)
 # Built in, but in no profile unless a configuration names them.
 OPTIONAL: tuple[type[Plugin], ...] = (
     legacy.NodeLabel,

@@ -133,7 +133,7 @@ def simulate(
     plan = Plan(
         as_of=now,
         assumptions=(*assumptions, *start_first_assumptions(state, cycles.moves)),
-        moves=tuple(replace(move, pod=real(move.pod)) for move in cycles.moves),
+        moves=tuple(msgspec.structs.replace(move, pod=real(move.pod)) for move in cycles.moves),
         holds=tuple(replace(hold, pod=real(hold.pod)) for hold in (last.holds if last else ())),
         warnings=(*changes.notices, *cluster.notices, *warnings),
         nodes=frame.nodes,

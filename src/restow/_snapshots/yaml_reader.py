@@ -150,7 +150,7 @@ class _YamlReader:
         elif kind is yaml.SequenceStartEvent:
             value = self._members(depth + 1)
         elif kind is ScalarEvent and event.tag == _BLOCK_TAG and len(event.value) <= _BLOCK_BYTES:
-            value, size = self._blocks.get(event.value, lambda: self._parse_block(event, depth))
+            value, size = self._blocks.recall(event.value, lambda: self._parse_block(event, depth))
             self._values += size
         elif kind is ScalarEvent:
             is_bare = event.implicit[0] or event.tag in TYPED_TAGS

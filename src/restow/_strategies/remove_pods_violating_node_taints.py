@@ -1,7 +1,7 @@
 """RemovePodsViolatingNodeTaints: move pods off nodes whose taints they do not tolerate."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from restow._base.clock import format_duration
 from restow._cluster.columns import Mask
@@ -58,6 +58,7 @@ class RemovePodsViolatingNodeTaints(ScopedStrategy, frozen=True, kw_only=True):
 class _TaintSurvey(PodRuleSurvey):
     def __init__(self, rule: RemovePodsViolatingNodeTaints, view: View) -> None:
         self.view, self._rule, self._in_scope = view, rule, rule.scope()
+        self._broken = cache(self._not_tolerated)
         tainted = (it for it in view.state.nodes.records if any(map(rule.considers, it.taints)))
         pods = view.among(pod for node in tainted for pod in view.state.pods_on(node.name))
         super().__init__(view, (view.in_order(filter(self._judge, pods)), self._judge))
@@ -71,12 +72,10 @@ class _TaintSurvey(PodRuleSurvey):
     def _judge(self, pod: Pod) -> Complaint | None:
         tolerations = pod.shape.tolerations
         node = self.view.state.nodes.records[self.view.place(pod)]
-        broken = [taint for taint in node.taints if self._repels(tolerations, taint)]
+        broken = self._broken(node.taints, tolerations)
         if not broken or pod.finished or not self._in_scope(pod.shape):
             return None
-        worst = min(
-            broken, key=lambda it: (bool(self._too_soon(node, it)), it.effect != "NoSchedule")
-        )
+        worst = next((it for it in broken if not self._too_soon(node, it)), broken[0])
         return Complaint(
             pod,
             f"it doesn't tolerate the taint {worst} of {node.name}",
@@ -86,9 +85,15 @@ class _TaintSurvey(PodRuleSurvey):
             too_soon=self._too_soon(node, worst),
         )
 
+    def _not_tolerated(
+        self, taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]
+    ) -> list[Taint]:
+        """List the taints that count and are not tolerated, the hard ones first."""
+        broken = (taint for taint in taints if self._repels(tolerations, taint))
+        return sorted(broken, key=lambda taint: taint.effect != "NoSchedule")
+
     def _too_soon(self, node: Node, taint: Taint) -> str:
-        least = self.view.settings.transient_taint_age
-        if not (least and taint.transient):
+        if not (taint.transient and (least := self.view.settings.transient_taint_age)):
             return ""
         seen = journal_of(self.view.state).taints_seen.get(f"{node.name}/{taint.key}")
         since = dict(node.tainted_at).get(taint, seen)

@@ -16,7 +16,6 @@ _KIND = "PodDisruptionBudget"
 class BudgetGate:
     def __init__(self, state: ClusterState, in_flight: Ledger) -> None:
         self._state, self._in_flight = state, in_flight
-        self._names: dict[Shape, list[str]] = {}
         self._unreadable = {
             it.namespace: it.name for kind, it in state.unreadable() if kind == _KIND
         }
@@ -43,13 +42,11 @@ class BudgetGate:
         if (budgets := self._budgets_for(pod)) and not _is_exempt(budgets[0], pod):
             self._in_flight.add((budgets[0].namespace, budgets[0].name))
 
-    def _budgets_for(self, pod: Pod) -> list[Budget]:
-        if pod.finished or pod.phase == "Pending" or moved_by_webhook(pod, self._state):
-            return []
-        state, shape = self._state, pod.shape
-        if (names := self._names.get(shape)) is None:
-            names = self._names[shape] = [budget.name for budget in state.budgets_of(shape)]
-        return [it for name in names if (it := state.get(_KIND, Budget, shape.namespace, name))]
+    def _budgets_for(self, pod: Pod) -> tuple[Budget, ...]:
+        if not (budgets := self._state.budgets_of(pod.shape)):
+            return ()
+        is_exempt = pod.finished or pod.phase == "Pending" or moved_by_webhook(pod, self._state)
+        return () if is_exempt else budgets
 
 
 def recount_budgets(state: ClusterState, shape: Shape, gained: int) -> None:

@@ -45,7 +45,7 @@ class ProposedMove:
         self.complaint, self.author, self.protections = complaint, author, protections
         self.context, self.pod = context, complaint.pod
         self.workload = None if self.pod.finished else context.facts.workloads.of(self.pod)
-        self.for_balance = complaint.concern is Concern.BALANCE
+        self.for_balance, self.ailing = complaint.concern is Concern.BALANCE, complaint.ailing
         self._how: tuple[Refusal | None, Choice] | None = None
         self._cures: tuple[object, Mask] | None = None
 
@@ -103,7 +103,7 @@ def own_pod(move: ProposedMove) -> Refusal | None:
 
 
 def pauses_and_windows(move: ProposedMove) -> Refusal | None:
-    return move.context.restraint.pause_or_window(move.pod.namespace)
+    return move.context.restraint.pause_or_window(move.pod.shape.namespace)
 
 
 def brake(move: ProposedMove) -> Refusal | None:
@@ -124,19 +124,19 @@ def passing_problem(move: ProposedMove) -> Refusal | None:
 
 
 def earlier_move(move: ProposedMove) -> Refusal | None:
-    workload = None if move.complaint.ailing else move.workload
+    workload = None if move.ailing else move.workload
     return move.context.pace.earlier_move_refusal(workload) if workload else None
 
 
 def comeback(move: ProposedMove) -> Refusal | None:
     complaint, facts = move.complaint, move.context.facts
-    if complaint.ailing:
+    if move.ailing:
         return None
     return comeback_refusal(move.pod, complaint.concern, facts.state, facts.policy.settings)
 
 
 def min_replicas(move: ProposedMove) -> Refusal | None:
-    return None if move.complaint.ailing else move.protections.too_few_replicas(move.pod)
+    return None if move.ailing else move.protections.too_few_replicas(move.pod)
 
 
 def limits(move: ProposedMove) -> Refusal | None:
@@ -152,7 +152,7 @@ def budgets_and_outages(move: ProposedMove) -> Refusal | None:
 
 def pace(move: ProposedMove) -> Refusal | None:
     facts, pod = move.context.facts, move.pod
-    if move.complaint.ailing or not (workload := move.workload):
+    if move.ailing or not (workload := move.workload):
         return None
     known = facts.schedulers.profile(pod.shape.scheduler_name).known
     predictable = known or not facts.policy.settings.landing_check

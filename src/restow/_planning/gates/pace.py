@@ -1,6 +1,7 @@
 """The pace and back-off gates: how fast one workload may move, and when it must pause."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from restow._base.clock import format_duration, format_time
 from restow._cluster.pod import Pod
@@ -21,6 +22,7 @@ class PaceGate:
     ) -> None:
         state = self._state = facts.state
         self._settings, self._in_flight, self._left = facts.policy.settings, in_flight, memory.left
+        self._allowed = cache(self._settings.max_unavailable.of)
         self._moving = {move.workload for move in journal_of(state).in_flight() if move.pod.ready}
         self._moving |= {workload_key(state, pod.shape) or "" for pod in under_way}
 
@@ -38,7 +40,7 @@ class PaceGate:
         if moved and not predictable:
             return _pace(f"its scheduler is not known, so {name} moves one pod a cycle")
         unready = workload.size - workload.ready
-        allowed = self._settings.max_unavailable.of(workload.size)
+        allowed = self._allowed(workload.size)
         if unready and pod.ready and for_balance:
             return _pace(
                 f"{name} has {unready} of {workload.size} not Ready, so it loses none for balance"

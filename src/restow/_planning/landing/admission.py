@@ -37,7 +37,7 @@ def may_be_refused(shape: Shape, state: ClusterState) -> bool:
 
 def why_refused(old: Shape | None, new: Shape, state: ClusterState) -> str | None:
     """Say why admission would refuse the new pod, even once the old one, if any, is gone."""
-    if _lacks_its_class(new, state):
+    if _lacks_its_class(new, state) and "PriorityClass" not in state.unread:
         return f"its priority class {new.priority_class} is gone"
     for kind in (_QUOTA, "LimitRange"):
         for it in state.in_namespace(kind, Unreadable, new.namespace):
@@ -107,7 +107,7 @@ def recount_quotas(state: ClusterState, old: Shape | None, new: Shape | None) ->
 
 def _lacks_its_class(shape: Shape, state: ClusterState) -> bool:
     name = shape.priority_class
-    if not name or name in SYSTEM_PRIORITIES or "PriorityClass" in state.unread:
+    if not name or name in SYSTEM_PRIORITIES:
         return False
     return state.get("PriorityClass", PriorityClass, "", name) is None
 

@@ -10,7 +10,7 @@ from restow._cluster.neighbours import ANY, GANG_PROJECTS, is_listed
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
-from restow._cluster.state import ClusterState
+from restow._cluster.state import ClusterState, once_per_shape
 from restow._cluster.wire import Owner
 from restow._planning.landing.admission import (
     full_quota,
@@ -36,7 +36,10 @@ _LONGEST_JOB_DELAY_SECONDS = 600
 
 def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
     """Say what would follow the eviction of a bound pod, given the moves booked so far."""
-    shape, controller = pod.shape, state.controller_of(pod.shape)
+    shape = pod.shape
+    if not pod.finished and (certain := _certain_comeback(state, shape)):
+        return certain
+    controller = state.controller_of(shape)
     if not _is_wanted(pod, controller, state):
         return _NOTHING
     usual = usual_comeback(shape)
@@ -44,11 +47,7 @@ def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
         return _NOTHING
     if usual is _MAYBE_RETRIED and (job := _job_of(shape, state)):
         usual = _job_comeback(pod, job)
-    if usual.order is Order.NEVER:
-        return usual
-    # Building the replacement's shape is costly, so skip it unless it could be refused.
-    differs = controller and (controller.cannot_create or template_edited(pod, controller))
-    if not (differs or may_be_refused(shape, state)):
+    if usual.order is Order.NEVER or not _may_fail(shape, controller, state):
         return usual
     new = next_shape(pod, state)
     obstacle = why_refused(shape, new, state)
@@ -64,6 +63,22 @@ def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
             Order.NEVER, pinned=usual.pinned, runs_once=usual.runs_once, obstacle=obstacle
         )
     return usual
+
+
+@once_per_shape
+def _certain_comeback(state: ClusterState, shape: Shape) -> Comeback | None:
+    """Return the comeback of a shape's running pods, if no node, Job or admission bears on it."""
+    usual, controller = usual_comeback(shape), state.controller_of(shape)
+    if usual not in (_AT_ONCE, _SAME_NAME) or shape.is_daemon:
+        return None
+    is_doubtful = (controller and controller.terminating) or _may_fail(shape, controller, state)
+    return None if is_doubtful else usual
+
+
+def _may_fail(shape: Shape, controller: Controller | None, state: ClusterState) -> bool:
+    """Whether the next pod could be refused. If not, its shape, which is costly, is not needed."""
+    differs = controller and (controller.cannot_create or template_edited(shape, controller))
+    return bool(differs) or may_be_refused(shape, state)
 
 
 def is_recreated(pod: Pod, state: ClusterState) -> bool:
@@ -98,9 +113,11 @@ def in_gang(shape: Shape) -> bool:
 
 def moved_by_webhook(pod: Pod, state: ClusterState) -> bool:
     """Whether a webhook is expected to refuse the pod's eviction, and then to move it itself."""
-    shape = pod.shape
-    if pod.finished:
-        return False
+    return not pod.finished and _is_moved_by_webhook(state, pod.shape)
+
+
+@once_per_shape
+def _is_moved_by_webhook(state: ClusterState, shape: Shape) -> bool:
     if shape.has(ANY.migrated):
         return True
     if not shape.is_owned_by(ANY.rolled_owners) or shape.has(ANY.not_rolled):

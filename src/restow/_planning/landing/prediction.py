@@ -1,5 +1,6 @@
 """The landing gate: where a replacement would go, and whether that is worth an eviction."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,11 +8,11 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from restow._cluster.columns import Mask, Vector
+from restow._cluster.columns import Mask, Vector, has_any
 from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.landing.comeback import comeback_of
-from restow._planning.landing.departure import Departure, departure
+from restow._planning.landing.departure import Departure, depart
 from restow._planning.landing.doubts import doubt_about, shared_disk
 from restow._planning.landing.pending import Backlog
 from restow._planning.landing.replacement import replacement_of
@@ -103,7 +104,8 @@ class LandingGate:
         either, first = comeback.order is Order.EITHER and checked, request.first
         landings, placer = [], self._placer
         for order in (Order.AT_ONCE, Order.ONCE_GONE) if either else (comeback.order,):
-            with departure(state, pod, replacement, placer, order, self._backlog, first) as scene:
+            with state.trial():
+                scene = depart(state, pod, replacement, placer, order, self._backlog, first)
                 forecast = _Forecast(self._settings, request, scene, comeback)
                 judge = forecast.predicted if checked else forecast.unchecked
                 verdict = forecast.node_fit() or judge()
@@ -142,7 +144,7 @@ class _Forecast:
             return None
         others = self.placement.feasible & self.request.node_fit
         others[self._source] = False
-        if others.any():
+        if has_any(others):
             return None
         return self._preemption() or Refusal(Cause.NO_ROOM, f"nodeFit: {self._obstacles()}")
 
@@ -178,7 +180,7 @@ class _Forecast:
             feasible = feasible & self.state.nodes.named([pod.node]) & request.wanted
             if not feasible.any():
                 return confined
-        if not feasible.any():
+        if not has_any(feasible):
             if self._may_pend() and not self.scene.preempts:
                 return Landing(self.replacement)
             return self._preemption() or Refusal(Cause.NO_ROOM, self._obstacles())
@@ -191,7 +193,7 @@ class _Forecast:
             name, why = self.state.nodes.names[risky[0]], self._why_unwanted(risky[0])
             return Refusal(Cause.NO_GAIN, f"it may land on {name}, {why}")
         cured = request.wanted[nodes]
-        chance = float(chances[cured].sum())
+        chance = math.fsum(chances[cured].tolist())
         if chance < (1 if request.complaint.sure else self.settings.min_cure_chance) - _ROUNDING:
             self._note_risky_nodes(nodes[~cured])
             return self._no_cure(odds, chance)
@@ -229,7 +231,7 @@ class _Forecast:
         if not self.placement.profile.known:
             # By the filters alone: it is enough that some node that cures it would take it.
             nodes = np.flatnonzero(wanted if wanted.any() else feasible)
-        elif wanted.any():
+        elif has_any(wanted):
             return self.placement.odds(feasible)
         else:
             # No landing is a cure, so the exact chances don't matter and the best nodes will do.

@@ -15,16 +15,27 @@ from restow._cluster.pod import Pod, Status
 from restow._cluster.requests import Needs, footprint
 from restow._cluster.selectors import Selector
 from restow._cluster.shape import NO_ANNOTATIONS, Container, Shape, read_shape
-from restow._cluster.state import ClusterState
+from restow._cluster.state import ClusterState, once_per_shape
 from restow._cluster.values import FrozenMap
 from restow._planning.landing.admission import with_defaults
 
 
 def next_shape(pod: Pod, state: ClusterState) -> Shape:
-    shape, controller = pod.shape, state.controller_of(pod.shape)
-    if controller and (edited := template_edited(pod, controller)) is not None:
-        shape = _with_template(shape, controller, edited)
+    if pod.status.edited:
+        return _next_shape(state, pod.shape, resized=True)
+    return _usual_next_shape(state, pod.shape)
+
+
+def _next_shape(state: ClusterState, shape: Shape, *, resized: bool = False) -> Shape:
+    if controller := state.controller_of(shape):
+        edited = template_edited(shape, controller)
+        # A resize edits the pod itself, so it then differs from a template that never changed.
+        if edited is not None or resized:
+            shape = _with_template(shape, controller, bool(edited))
     return with_defaults(shape, state)
+
+
+_usual_next_shape = once_per_shape(_next_shape)
 
 
 def replacement_of(pod: Pod, state: ClusterState, now: float) -> Pod:
@@ -46,20 +57,19 @@ def planned_like(pod: Pod, name: str, shape: Shape, now: float) -> Pod:
     )
 
 
-def template_edited(pod: Pod, controller: Controller) -> bool | None:
-    """Whether the pod's template was edited after the pod was made. None if the two match."""
-    revision = pod.shape.labels.get("controller-revision-hash")
+def template_edited(shape: Shape, controller: Controller) -> bool | None:
+    """Whether a pod's template was edited after the pod was made. None if it made this shape."""
+    revision = shape.labels.get("controller-revision-hash")
     if controller.revision and revision:
         if revision != controller.revision:
             return True
     elif controller.owner is None:
         # A controller with no owner may have adopted the pod, so the two may differ anyway.
         return controller.generation > 1
-    # A Deployment never edits a ReplicaSet's template, but a resize edits the pod itself.
-    return False if pod.status.edited else None
+    return None  # A Deployment never edits a ReplicaSet's template.
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _with_template(shape: Shape, controller: Controller, edited: bool) -> Shape:
     """Apply the template to the shape. Unless `edited`, keep all that the template lacks."""
     spec = controller.template()

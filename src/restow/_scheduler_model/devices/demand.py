@@ -92,7 +92,7 @@ def _missing_class(spec: ClaimSpec, state: ClusterState) -> str:
 
 def backed_resources(shape: Shape, state: ClusterState) -> dict[str, DeviceKind]:
     """Map the pod's extended resources that a DeviceClass backs to that class's devices."""
-    if state.version < Since.DEVICES_BACK_RESOURCES or not any("/" in it for it in shape.requests):
+    if state.version < Since.DEVICES_BACK_RESOURCES or "/" not in "".join(shape.requests):
         return {}
     backed = Inventory.of(state).backed
     return {

@@ -57,7 +57,7 @@ def fit_of(shape: Shape, claims: Claims, state: ClusterState) -> Fit:
 
 
 def _fit(inventory: Inventory, claims: Claims) -> Fit:
-    return inventory.tables.get(claims, lambda: _Table(inventory, claims)).current()
+    return inventory.tables.recall(claims, lambda: _Table(inventory, claims)).current()
 
 
 def fewest_devices(claims: Claims) -> Counter[DeviceKind]:

@@ -160,7 +160,7 @@ class Inventory:
         }
 
     def matches(self, kind: DeviceKind) -> Matches:
-        return self.tables.get(kind, lambda: self._match(kind))
+        return self.tables.recall(kind, lambda: self._match(kind))
 
     def _match(self, kind: DeviceKind) -> Matches:
         found = self._state.get(CLASS, DeviceClass, "", kind.device_class)

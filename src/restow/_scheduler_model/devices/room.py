@@ -197,5 +197,5 @@ def is_backed(state: ClusterState, resource: str) -> bool:
 def _kind_of(state: ClusterState, resource: Resource) -> DeviceKind | None:
     if not isinstance(resource, str):
         return resource
-    may_be_backed = state.version >= Since.DEVICES_BACK_RESOURCES and "/" in resource
+    may_be_backed = "/" in resource and state.version >= Since.DEVICES_BACK_RESOURCES
     return Inventory.of(state).backed.get(resource) if may_be_backed else None

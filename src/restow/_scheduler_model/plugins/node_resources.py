@@ -32,9 +32,6 @@ from restow._scheduler_model.framework import (
 
 NATIVE = (CPU, MEMORY, STORAGE)
 
-# Some nodes, or all of them.
-Where = Vector | slice
-
 
 class WeightedResource(ConfigSection):
     name: str
@@ -72,26 +69,25 @@ class _Usage:
         # Whether every node has every resource. If so, the scores have a quicker formula.
         self.everywhere = bool(self._supply.all())
 
-    def at(self, where: Where) -> tuple[Vector, Vector]:
+    def at(self, where: Vector) -> tuple[Vector, Vector]:
         """Return these nodes' use, capped at allocatable, and their allocatable."""
-        supply = self._supply[:, where]
+        supply = self._supply.take(where, axis=1)
         used = np.array([column[where] for column in self._held])
         used += self._asked
         return np.minimum(used, supply, out=used), supply
 
 
 # A formula scores some nodes. Each score must depend on that node's own pods alone.
-Formula = Callable[[Where], Vector]
+Formula = Callable[[Vector], Vector]
 
 _KEPT = 96
-_EVERY_NODE = slice(None)
 
 
 @dataclass(slots=True)
 class _CachedScores:
     formula: Formula
     scores: Vector
-    revision: int
+    turnover: int
 
 
 def _cached_scores(
@@ -102,21 +98,21 @@ def _cached_scores(
     The formula is prepared once for each key. The array is valid until the next call.
     """
     occupancy = attempt.state.occupancy
-
-    def start() -> _CachedScores:
+    kept = occupancy.cached("scores", _new_cache)
+    cached: _CachedScores | None = kept.get(key)
+    if cached is None:
         formula = prepare(attempt)
-        return _CachedScores(formula, formula(_EVERY_NODE), occupancy.revision)
-
-    cached = occupancy.cached("scores", lambda: Recent(_KEPT)).get(key, start)
-    few = 32 * (occupancy.revision - cached.revision) <= len(cached.scores)
-    missed = occupancy.changes_since(cached.revision) if few else None
-    if missed is None:
-        cached.scores = cached.formula(_EVERY_NODE)
-    elif changed := [change.node for change in missed if change.present]:
-        where = np.array(changed)
-        cached.scores[where] = cached.formula(where)
-    cached.revision = occupancy.revision
+        scores = formula(np.arange(len(attempt.nodes)))
+        cached = kept.keep(key, _CachedScores(formula, scores, occupancy.turnover))
+    elif cached.turnover != occupancy.turnover:
+        if (where := occupancy.nodes_changed_since(cached.turnover)) is None:
+            where = np.arange(len(attempt.nodes))
+        cached.scores[where], cached.turnover = cached.formula(where), occupancy.turnover
     return cached.scores
+
+
+def _new_cache() -> Recent:
+    return Recent(_KEPT)
 
 
 StrategyName = Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
@@ -239,7 +235,7 @@ class NodeResourcesFit(Plugin):
         curve = self._curve
         by_room, all_weights = self.scoring_strategy.type == "LeastAllocated", int(weights.sum())
 
-        def score(where: Where) -> Vector:
+        def score(where: Vector) -> Vector:
             used, supply = usage.at(where)
             part = (supply - used if by_room else used) * MAX_SCORE
             if usage.everywhere and curve is None:
@@ -277,7 +273,7 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector | None:
         version, requests = attempt.state.version, attempt.shape.requests
-        names = self._names(attempt)
+        names = self._names(attempt) if self.resources else (CPU, MEMORY)
         if version >= Since.BALANCE_SKIPS_BEST_EFFORT and not any(map(requests.get, names)):
             return None
         if not names:
@@ -295,14 +291,14 @@ class NodeResourcesBalancedAllocation(Plugin):
             return lambda where: _balance(after, where, version)
         before, half = _Usage(attempt.nodes, held, {}, names), MAX_SCORE // 2
 
-        def change(where: Where) -> Vector:
+        def change(where: Vector) -> Vector:
             gain: Vector = _balance(after, where, version) - _balance(before, where, version)
             return half + (half + gain) // 2
 
         return change
 
 
-def _balance(usage: _Usage, where: Where, version: Version) -> Vector:
+def _balance(usage: _Usage, where: Vector, version: Version) -> Vector:
     used, supply = usage.at(where)
     fractions = used / (supply if usage.everywhere else np.maximum(supply, 1))
     if len(fractions) == 2 and version < Since.BALANCE_BY_DEVIATION:

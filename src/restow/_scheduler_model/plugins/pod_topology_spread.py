@@ -56,7 +56,8 @@ class PodTopologySpread(Plugin):
             seen.add((each.topology_key, each.when_unsatisfiable))
 
     def filter(self, attempt: Attempt) -> Iterator[Check]:
-        constraints = self._constraints(attempt, hard=True)
+        if not (constraints := self._constraints(attempt, hard=True)):
+            return
         keys = tuple(each.topology_key for each in constraints)
         for constraint in constraints:
             labelled = attempt.nodes.domains(constraint.topology_key).labelled
@@ -72,17 +73,21 @@ class PodTopologySpread(Plugin):
         keys = () if lenient else tuple(each.topology_key for each in constraints)
         complete = _with_labels(attempt.nodes, keys)
         compared = feasible & complete if keys else feasible
-        by_selector = {each.selector: each for each in constraints}  # the defaults share one
-        counts = {selector: _counts(attempt, each) for selector, each in by_selector.items()}
-        total, *others = (
-            _crowding(attempt, each, counts[each.selector], keys, compared) for each in constraints
-        )
-        raw = (sum(others, total) + 0.5).astype(np.int64)
+        total: NDArray[np.float64] | None = None
+        selector = None
+        for each in constraints:
+            if each.selector is not selector:  # the defaults share one
+                selector, counts = each.selector, _counts(attempt, each)
+            part = _crowding(attempt, each, counts, keys, compared)
+            total = part if total is None else np.add(total, part, out=total)
+        assert total is not None
+        total += 0.5
+        raw = total.astype(np.int64)
         return raw if complete is attempt.nodes.everywhere else np.where(complete, raw, IGNORED)
 
     def normalize(self, raw: Vector, lowest: Vector, highest: Vector) -> Vector:
         top = np.maximum(highest, 1)
-        return np.asarray(MAX_SCORE * (top + lowest - raw) // top)
+        return MAX_SCORE * (top + lowest - raw) // top
 
     def defaults_for(self, state: ClusterState, shape: Shape) -> tuple[Spread, ...]:
         """The constraints that stand in for those of a pod that has none."""
@@ -181,9 +186,9 @@ def _crowding(
     rivals = compared if key == HOSTNAME else _occupied(nodes, key, compared)
     weight = math.log(min(int(np.count_nonzero(rivals)), attempt.sample_size) + 2)
     if key == HOSTNAME:
-        crowding = counts * weight + slack
-        everywhere = _with_labels(nodes, (key,)) is nodes.everywhere
-        return crowding if everywhere else crowding * domains.labelled
+        crowding: NDArray[np.float64] = counts * weight
+        crowding += slack
+        return crowding if domains.are_nodes else crowding * domains.labelled
     eligible = _eligible(nodes, attempt.shape, constraint, keys)
     crowding = _by_domain(nodes, key, counts, eligible) * weight + slack
     crowding[-1] = 0

@@ -45,7 +45,7 @@ class Template:
         self._meta, self._spec = written.get("metadata", {}), written["spec"]
         self._namespace, self._state, self._like = namespace, state, like
         controller = state.controller_of(like.shape) if like else None
-        is_current = like and controller and not template_edited(like, controller)
+        is_current = like and controller and not template_edited(like.shape, controller)
         self._live = template_shape(controller) if controller and is_current else None
 
     def pod(

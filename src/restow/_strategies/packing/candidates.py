@@ -1,6 +1,6 @@
 """Decide which nodes Consolidate may empty, and what exempts the others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 
@@ -12,6 +12,8 @@ from restow._cluster.columns import Vector
 from restow._cluster.neighbours import pool_of
 from restow._cluster.node import Node
 from restow._cluster.pod import Pod
+from restow._cluster.shape import Shape
+from restow._cluster.state import ClusterState, once_per_shape
 from restow._scheduler_model.devices.room import (
     Holdings,
     Resource,
@@ -34,13 +36,18 @@ _SETTLE_SECONDS = 3 * 3600
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
-def is_mover(pod: Pod) -> bool:
-    """Say whether the pod must move before its node counts as empty."""
-    return pod.live and not pod.shape.is_removed_with_node
+def movers_among(state: ClusterState, pods: Iterable[Pod]) -> list[Pod]:
+    """Return those of the pods that must move before their node counts as empty."""
+    return [pod for pod in pods if pod.live and _must_move(state, pod.shape)]
+
+
+@once_per_shape
+def _must_move(state: ClusterState, shape: Shape) -> bool:
+    return not shape.is_removed_with_node
 
 
 def movers_on(view: View, name: str) -> list[Pod]:
-    return list(filter(is_mover, view.state.pods_on(name)))
+    return movers_among(view.state, view.state.pods_on(name))
 
 
 def names_fenced_for(view: View, purpose: Purpose) -> list[str]:

@@ -99,7 +99,7 @@ class KeptRoom:
             hosts, places = np.unique(at[waiting], return_inverse=True)
             return hosts, np.array([np.bincount(places, row) for row in needs[:, waiting]])
 
-        return self._sums.get((at.tobytes(), waiting.tobytes()), add_up)
+        return self._sums.recall((at.tobytes(), waiting.tobytes()), add_up)
 
     def _spare_for(self, pod: Pod, need: Amounts, free: Amounts, waiting: Mask) -> Mask:
         """Return the nodes where the pod leaves room for all the `waiting` ones.

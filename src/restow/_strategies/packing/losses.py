@@ -13,7 +13,7 @@ from restow._cluster.quantity import CPU, MEMORY
 from restow._strategies.framework.proposals import ZoneLoss
 from restow._strategies.framework.view import View
 from restow._strategies.packing.assignment import Amounts, PackedPod
-from restow._strategies.packing.candidates import is_mover, movers_on
+from restow._strategies.packing.candidates import movers_among, movers_on
 from restow._strategies.packing.packer import Packer, SpareNodes, apply_packing
 
 Survive = Literal["none", "node", "zone"]
@@ -78,7 +78,7 @@ def worst_zone_loss(view: View, removed: Collection[str] = ()) -> ZoneLoss | Non
         zones = dict(_zones(state.nodes))
         if not zones:
             return None
-        if sum(map(is_mover, state.pods())) <= _MOST_PODS_SIMULATED:
+        if len(movers_among(state, state.pods())) <= _MOST_PODS_SIMULATED:
             losses = (ZoneLoss(zone, _simulate_loss(view, lost)) for zone, lost in zones.items())
             return max(losses, key=lambda each: each.pending)
         zone = max(zones, key=lambda each: _fullness_without(view, zones[each]))

@@ -39,6 +39,9 @@ class Meter:
         self.used = (CPU, MEMORY) if self._load else ()
         kinds = {it for pod in claiming for it in room.asked(state, pod) if not isinstance(it, str)}
         self._devices = sorted(kinds, key=repr)
+        backed = (it for it in self.requested if room.is_backed(state, it) and it not in target)
+        self._backed = [(self.requested.index(name), name) for name in backed]
+        self._bounds_key = "packing bounds", *target.items(), *self.requested, self.used
         self._needs: dict[tuple[Footprint, tuple[int, ...]], Amounts] = {}
 
     def use_of(self, pod: Pod) -> tuple[int, ...]:
@@ -48,8 +51,10 @@ class Meter:
 
     def need(self, replacement: Pod) -> Amounts:
         """Return the column that a pod takes. Equal pods share one, so it must not be changed."""
-        asked = room.asked(self._state, replacement) if self._devices else {}
-        others = *self.use_of(replacement), *(asked.get(kind, 0) for kind in self._devices)
+        others = self.use_of(replacement) if self.used else ()
+        if self._devices:
+            asked = room.asked(self._state, replacement)
+            others += tuple(asked.get(kind, 0) for kind in self._devices)
         key, requests = (replacement.shape.footprint, others), replacement.shape.requests
         if key not in self._needs:
             amounts = [*(requests.get(name, 0) for name in self.requested), *others]
@@ -64,14 +69,11 @@ class Meter:
             taken += [
                 np.where(load.known(), load.most(it, None), requested[it]) for it in self.used
             ]
-        key = "packing bounds", *self._target.items(), *self.requested, self.used, share
-        most = self._state.nodes.cached(key, lambda: self._most(share))
-        free = np.empty_like(most)
-        for row, amounts in enumerate(taken):
-            np.subtract(most[row], amounts, out=free[row])
-        for row, name in enumerate(self.requested):
-            if room.is_backed(self._state, name) and name not in self._target:
-                free[row] = room.free(self._state, name)
+        most = self._state.nodes.cached((self._bounds_key, share), lambda: self._most(share))
+        free = np.array(taken, dtype=np.float64).reshape(most.shape)
+        np.subtract(most, free, out=free)
+        for row, name in self._backed:
+            free[row] = room.free(self._state, name)
         devices = [room.free(self._state, kind) for kind in self._devices]
         return np.vstack([free, *devices]) if devices else free
 

@@ -20,8 +20,8 @@ from restow._strategies.packing.assignment import Amounts
 from restow._strategies.packing.candidates import (
     NodeExemptions,
     is_leaving,
-    is_mover,
     is_resting,
+    movers_among,
     movers_on,
     names_fenced_for,
     wanted_nodes,
@@ -187,9 +187,9 @@ class NodeInventory:
         """Keep each node with a pod that can't move, and return the first such pod of each."""
         first: dict[str, Refused] = {}
         # Ask about replicas one after another, since the gates cache their work by shape.
-        for pod in (pod for cohort in self._view.state.cohorts for pod in cohort.pods):
-            if pod.node not in self._movers or not is_mover(pod):
-                continue
+        state = self._view.state
+        pods = (pod for cohort in state.cohorts for pod in cohort.pods if pod.node in self._movers)
+        for pod in movers_among(state, pods):
             later = pod.node in first and first[pod.node].pod.key < pod.key
             if not later and (refused := self._view.refusal(pod)):
                 first[pod.node] = refused
