@@ -14,7 +14,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,7 +29,14 @@ from restow._cluster.values import Recent
 Mask = NDArray[np.bool_]
 Vector = NDArray[np.int64]
 
-FenceTest = Callable[[FenceMark], bool]
+# A trait numbers fences, from 1, by one of their properties. A node without a fence has 0.
+FenceTrait = Callable[[FenceMark], int]
+
+
+class FenceTest(NamedTuple):
+    trait: FenceTrait
+    number: int
+
 
 _T = TypeVar("_T")
 _Cell = TypeVar("_Cell", bound=np.generic)
@@ -60,11 +67,14 @@ def _copy_status(new: Node, old: Node) -> Node:
     return replace(old, **{name: getattr(new, name) for name in fields})
 
 
-def _has_effect(effect: str) -> FenceTest:
-    return lambda mark: mark.taint.effect == effect
+_EFFECTS = {"NoSchedule": 2, "PreferNoSchedule": 3, "NoExecute": 4}
 
 
-_HAS_EFFECT = {it: _has_effect(it) for it in ("NoSchedule", "PreferNoSchedule", "NoExecute")}
+def _effect_of(mark: FenceMark) -> int:
+    return _EFFECTS.get(mark.taint.effect, 1)
+
+
+_HAS_EFFECT = {effect: FenceTest(_effect_of, number) for effect, number in _EFFECTS.items()}
 
 
 def _new_cache() -> Recent:
@@ -90,6 +100,9 @@ class Domains:
     def total(self, per_node: NDArray[Any]) -> Vector:
         """The sum over each domain, by code."""
         sums = np.zeros(len(self.values) + 1, dtype=np.int64)
+        if self.are_nodes:
+            sums[:-1] = per_node
+            return sums
         where = (per_node != 0).nonzero()[0]  # pods of one selector are on few nodes
         np.add.at(sums, self.code.take(where), per_node.take(where))
         return sums
@@ -116,14 +129,14 @@ class NodeColumns:
         codes: dict[tuple[Taint, ...], int] = {}
         self._taint_code = self._vector(codes.setdefault(it.taints, len(codes)) for it in records)
         self._taint_sets = list(codes)
-        self.fence_taints = {
-            at: it.fence_mark.taint for at, it in enumerate(self.records) if it.fence_mark
-        }
+        effects = (_effect_of(it.fence_mark) if it.fence_mark else 0 for it in records)
+        self._fence_numbers: dict[FenceTrait, NDArray[np.int8]] = {}
+        self._fence_numbers[_effect_of] = np.fromiter(effects, np.int8, len(records))
+        self._fence_traits = dict.fromkeys(self._fence_numbers)  # shared with every copy
+        self.has_fences = bool(self._fence_numbers[_effect_of].any())
         self._allocatable: dict[str, Vector] = {}
         self._lasting_cache, self._by_label = _new_cache(), _new_cache()
         self._cache, self._fenced_cache = _new_cache(), _new_cache()
-        self._fenced: dict[FenceTest, Mask] = {}
-        self._fence_tests: dict[FenceTest, None] = {}  # those asked of these columns or any copy
 
     def __len__(self) -> int:
         return len(self.records)
@@ -140,49 +153,39 @@ class NodeColumns:
 
     def cached_with_fences(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on the fences too."""
-        cache = self._fenced_cache if self.fence_taints else self._cache
+        cache = self._fenced_cache if self.has_fences else self._cache
         answer: _T = cache.get(key, self)
         return cache.keep(key, frozen(compute())) if answer is self else answer
 
     def fenced(self, test: FenceTest) -> Mask:
-        """Mark the nodes whose fence passes a test. The answer is updated as fences change."""
-        if test not in self._fenced:
-            self._fence_tests[test] = None
-            marks = ((at, self.records[at].fence_mark) for at in self.fence_taints)
-            self._fenced[test] = self.named(self.names[at] for at, it in marks if it and test(it))
-        return self._fenced[test]
+        """Mark the nodes whose fence passes a test."""
+        passes: Mask = self._numbered_by(test.trait) == test.number
+        return passes
+
+    def fence_marks(self) -> dict[int, FenceMark]:
+        """Return every fence, by the index of its node."""
+        places = self._fence_numbers[_effect_of].nonzero()[0].tolist() if self.has_fences else ()
+        return {at: mark for at in places if (mark := self.records[at].fence_mark)}
 
     def with_fences_of(self, changed: Sequence[Node]) -> "NodeColumns":
         """Copy the columns with these nodes replaced. They may differ only in their fence."""
-        other = self._with_fences(self.fence_taints.copy())
-        other.records = list(self.records)
-        places = [self.index[node.name] for node in changed]
+        records, places = list(self.records), [self.index[node.name] for node in changed]
         for at, node in zip(places, changed, strict=True):
-            other.records[at] = node
-            if node.fence_mark:
-                other.fence_taints[at] = node.fence_mark.taint
-            else:
-                other.fence_taints.pop(at, None)
+            records[at] = node
         where, marks = np.array(places), [node.fence_mark for node in changed]
-        # A trial ends by going back to these columns, so they must have the answers too.
-        for test in self._fence_tests:
-            mask = other._fenced[test] = self.fenced(test).copy()
-            mask[where] = [mark is not None and test(mark) for mark in marks]
+        # A trial ends by going back to these columns, so they get every trait's numbers too.
+        numbers = {trait: self._numbered_by(trait).copy() for trait in self._fence_traits}
+        for trait, column in numbers.items():
+            column[where] = [trait(mark) if mark else 0 for mark in marks]
+        other = self._with_fences(numbers)
+        other.records = records
         return other
 
     def without_fences(self, test: FenceTest) -> "NodeColumns":
         """Return the columns without the fences that pass a test. `records` still shows them."""
-        if not (lifted := self.fenced(test)).any():
+        if not has_any(lifted := self.fenced(test)):
             return self
-
-        def lift() -> NodeColumns:
-            other = self._with_fences(self.fence_taints.copy())
-            for at in lifted.nonzero()[0].tolist():
-                del other.fence_taints[at]
-            other._fenced = {each: mask & ~lifted for each, mask in self._fenced.items()}
-            return other
-
-        return self.cached_with_fences(("without fences", test), lift)
+        return self.cached_with_fences(("without fences", test), lambda: self._only_on(~lifted))
 
     def with_status_of(self, node: Node) -> "NodeColumns | None":
         """Copy the columns with a node replaced, if only its taints, cordon or readiness differ."""
@@ -205,11 +208,9 @@ class NodeColumns:
     @property
     def unfenced(self) -> "NodeColumns":
         """The nodes without their fences, so that a strategy never complains of a fence."""
-        return (
-            self.cached_with_fences("unfenced", lambda: self._with_fences({}))
-            if self.fence_taints
-            else self
-        )
+        if not self.has_fences:
+            return self
+        return self.cached_with_fences("unfenced", lambda: self._only_on(self.nowhere))
 
     @property
     def closed(self) -> Mask:
@@ -269,16 +270,17 @@ class NodeColumns:
         totals = np.array(per_set, dtype=np.int64)[self._taint_code]
         naming = [each for each in tolerations if each.key == FENCE_KEY]
         if any(each.operator != "Equal" or not each.value for each in naming):
-            totals[[at for at, it in self.fence_taints.items() if it.effect and counts(it)]] += 1
-        elif self.fence_taints:
+            marks = self.fence_marks().items()
+            totals[[at for at, it in marks if it.taint.effect and counts(it.taint)]] += 1
+        elif self.has_fences:
             fenced = self.nowhere.copy()
             for effect, test in _HAS_EFFECT.items():
                 if counts(Taint(FENCE_KEY, effect=effect)):
                     fenced |= self.fenced(test)
             named = {each.value for each in naming}
-            for at, taint in self.fence_taints.items() if named else ():
-                if taint.value in named:
-                    fenced[at] = bool(taint.effect) and counts(taint)
+            for at, mark in self.fence_marks().items() if named else ():
+                if mark.taint.value in named:
+                    fenced[at] = bool(mark.taint.effect) and counts(mark.taint)
             totals += fenced
         return totals
 
@@ -297,9 +299,22 @@ class NodeColumns:
     def without_taints(self, counts: Callable[[Taint], bool]) -> Mask:
         return ~self.count_taints(counts).astype(np.bool_)
 
-    def _with_fences(self, fences: dict[int, Taint]) -> "NodeColumns":
+    def _numbered_by(self, trait: FenceTrait) -> NDArray[np.int8]:
+        if trait not in self._fence_numbers:
+            self._fence_traits[trait] = None
+            marks, numbers = self.fence_marks(), np.zeros(len(self), np.int8)
+            numbers[list(marks)] = list(map(trait, marks.values()))
+            self._fence_numbers[trait] = numbers
+        return self._fence_numbers[trait]
+
+    def _only_on(self, nodes: Mask) -> "NodeColumns":
+        """Copy the columns with only the fences of these nodes."""
+        return self._with_fences({it: column * nodes for it, column in self._fence_numbers.items()})
+
+    def _with_fences(self, numbers: dict[FenceTrait, NDArray[np.int8]]) -> "NodeColumns":
         other = copy(self)
-        other.fence_taints, other._fenced_cache, other._fenced = fences, _new_cache(), {}
+        other._fence_numbers, other._fenced_cache = numbers, _new_cache()
+        other.has_fences = bool(np.count_nonzero(numbers[_effect_of]))
         return other
 
     def _vector(self, values: Iterable[int]) -> Vector:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from restow._cluster import neighbours, placement, wire
 from restow._cluster.placement import NodePreference, NodeRule, PodTerm, Spread, Toleration
-from restow._cluster.quantity import CPU, MEMORY, PODS, STORAGE, read_millis
+from restow._cluster.quantity import read_millis
 from restow._cluster.requests import Footprint, Needs, PodNeeds, Role, footprint
 from restow._cluster.selectors import INDEX_LABELS, Selector
 from restow._cluster.storage import Demand
@@ -30,7 +30,6 @@ MID_MOVE = "mid-move"  # the token that indexes the pods with either annotation
 
 _DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 _KIND = attrgetter("kind")
-_PLAIN_RESOURCES = frozenset({CPU, MEMORY, PODS, STORAGE})
 _DESCHEDULER = "descheduler.alpha.kubernetes.io"
 
 
@@ -152,15 +151,6 @@ class Shape(Value, frozen=True, kw_only=True):
     @property
     def claims_devices(self) -> bool:
         return bool(self.device_claims or self.device_resources)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it needs no attached volume, device, host port or declared feature of a node."""
-        volumes = self.volumes
-        if volumes.claims or volumes.ephemeral or volumes.disks or self.device_claims:
-            return False
-        is_special = self.host_ports or self.needed_features
-        return not is_special and _PLAIN_RESOURCES.issuperset(self.footprint.requests)
 
     @property
     def owner(self) -> Owner | None:

@@ -259,6 +259,7 @@ class ClusterState:
     @version.setter
     def version(self, version: Version) -> None:
         self._version = version
+        self._by_shape.clear()
         vars(self).pop("occupancy", None)
 
     @cached_property

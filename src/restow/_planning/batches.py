@@ -180,7 +180,7 @@ class Batches:
             return None
         assert landing.replacement
         shape, nodes = landing.replacement.shape, self._state.nodes
-        if not (shape.is_plain or is_node_local(self._state, landing.replacement)):
+        if not is_node_local(self._state, landing.replacement):
             return _Headroom(_size(shape), 1, 1)  # One rival could take its devices on every node.
         if self._reservations.has_imminent_on(landing.feasible):
             return _Headroom(_size(shape), 1, 1)  # Another move could divert it to that room.

@@ -21,6 +21,7 @@ class Booking(Struct, frozen=True):
     pod: Pod
     replacement: Pod | None
     complaint: Complaint
+    aims: NodeSet  # those of the move's cures on which the plan expects it to land
     reopened: tuple[str, ...] = ()  # the nodes whose steering fences are lifted before it starts
 
 
@@ -36,7 +37,8 @@ def book(
     """Mark the old pod as terminating, bind its replacement, and count the move at each gate."""
     context, pod, workload = proposed.context, proposed.pod, proposed.workload
     facts, state = context.facts, context.facts.state
-    move = _move_of(proposed, landing, batch, goal, fences)
+    aims = NodeSet() if landing.cures is None else NodeSet.of(state.nodes, landing.cures)
+    move = _move_of(proposed, landing, aims, batch, goal, fences)
     if move.comeback.order is Order.BEFORE and not (shuts_down_vms or proposed.complaint.ailing):
         move = replace(move, only_if_migrated=True)
     context.memory.count(move)
@@ -56,7 +58,7 @@ def book(
         context.in_flight.add(workload.key)
         if not (pod.ready and replacement):
             facts.workloads.changed(workload.key)
-    return Booking(move, pod, replacement, proposed.complaint)
+    return Booking(move, pod, replacement, proposed.complaint, aims)
 
 
 def assume_ended(facts: Facts, booking: Booking) -> None:
@@ -74,16 +76,19 @@ def assume_ended(facts: Facts, booking: Booking) -> None:
 
 
 def _move_of(
-    proposed: ProposedMove, landing: Landing, batch: int, goal: Goal | None, fences: Fences
+    proposed: ProposedMove,
+    landing: Landing,
+    aims: NodeSet,
+    batch: int,
+    goal: Goal | None,
+    fences: Fences,
 ) -> Move:
     complaint, pod, workload = proposed.complaint, proposed.pod, proposed.workload
     state = proposed.context.facts.state
     how = How.REQUEST if moved_by_webhook(pod, state) else How.EVICT
-    cures = aims = NodeSet()
-    if landing.cures is not None:
-        cures = aims = NodeSet.of(state.nodes, landing.cures)
-        if complaint.tolerable is not None:
-            cures = NodeSet.of(state.nodes, landing.cures | complaint.tolerable)
+    cures = aims
+    if landing.cures is not None and complaint.tolerable is not None:
+        cures = NodeSet.of(state.nodes, landing.cures | complaint.tolerable)
     return Move(
         pod=PodRef.of(pod),
         profile=proposed.author.profile,
@@ -100,7 +105,6 @@ def _move_of(
         may_pend=landing.may_pend,
         cure_chance=landing.cure_chance,
         cures=cures,
-        aims=aims,
         goal=goal,
         shared_fences=fences,
         steering=landing.fences,

@@ -194,7 +194,6 @@ class Move(Struct, frozen=True, gc=False):
     may_pend: bool  # a replacement that stays Pending is not a miss
     cure_chance: float | None  # None without a prediction
     cures: NodeSet  # where a landing cures the complaint
-    aims: NodeSet = NodeSet()  # those of the cures on which the plan expects it to land
     goal: Goal | None = None
     how: How = How.EVICT
     comeback: Comeback = Comeback()

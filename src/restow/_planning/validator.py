@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Final, NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
+from restow._cluster.columns import Mask, has_any
 from restow._cluster.pod import Pod, PodRef
 from restow._cluster.shape import Shape
 from restow._planning.active_strategy import ActiveStrategy
@@ -41,7 +41,7 @@ class Step(NamedTuple):
     complaint: Complaint
     landing: Landing
     new_batch: bool = False  # the open batch must end first
-    reopens: bool = False  # the fences that steered the earlier batches must be lifted first
+    reopens: Mask | None = None  # the nodes on which earlier batches' fences must be lifted first
     later: bool = False  # the move is made in a later wave
     booking: Booking | None = None  # set if the move is booked in the state already
 
@@ -130,7 +130,7 @@ class Validator:
         pod, batches = step.complaint.pod, self.batches
         if step.new_batch:
             batches.end()
-        reopened = self.fences.reopen() if step.reopens else ()
+        reopened = () if step.reopens is None else self.fences.reopen(step.reopens)
         batches.add(pod, step.landing)
         self.reservations.release(pod)
         self.later.note_booked(pod)
@@ -199,10 +199,10 @@ class Validator:
         shape = next_shape(move.pod, state)
         nodes = open_cures(state, shape, move.cures())
         nodes[state.nodes.index[move.pod.node]] = False
-        if not np.count_nonzero(nodes):
+        if not has_any(nodes):
             detail = f"it could only come back, or land on a node {complaint.uncured}"
             refusal = Refusal(Cause.NO_GAIN, detail)
-        elif not (explains or np.count_nonzero(with_room(state, shape, nodes))):
+        elif not (explains or has_any(with_room(state, shape, nodes))):
             refusal = Refusal(Cause.NO_ROOM, "no node that would cure it has room")
         else:
             return None
@@ -322,16 +322,17 @@ class Validator:
         landing = self._land(move, by)
         # A landing that waits only for earlier moves' fences can go in the next batch, once those
         # are lifted. It need not wait for the next wave.
-        reopens = isinstance(landing, Refusal) and landing.waits and proposal.keeps_room
+        reopens = None
         if isinstance(landing, Refusal):
-            if not reopens:
+            if not (landing.waits and proposal.keeps_room):
                 return landing
+            reopens = move.cures()
         elif self.batches.admits(move.pod, landing, for_goal=proposal.goal is not None):
             return Step(move.complaint, landing)
         with self._state.trial():
             self.batches.end()
-            if reopens:
-                self.fences.reopen()
+            if reopens is not None:
+                self.fences.reopen(reopens)
             landing = self._land(move, by)
         if isinstance(landing, Refusal):
             return landing

@@ -65,7 +65,7 @@ class Wave:
         pod = self._state.current(rehearsed.pod)
         if pod is None or (pod.status, pod.shape) != (rehearsed.pod.status, rehearsed.pod.shape):
             return None
-        cured_on = move.aims.mask() if move.aims.names else rehearsed.complaint.cured_on
+        cured_on = rehearsed.aims.mask() if rehearsed.aims.names else rehearsed.complaint.cured_on
         complaint = dataclasses.replace(rehearsed.complaint, pod=pod, cured_on=cured_on)
         count = len(self.bookings)
         if self._may_move(pod, by):

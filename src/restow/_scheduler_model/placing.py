@@ -4,7 +4,7 @@ Plans, drains, `simulate` and `explain` all place pods through this module, so t
 It changes nothing but the state that it is given, so a trial of that state undoes all of it.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,14 +24,15 @@ from restow._scheduler_model.plugins.taint_toleration import TaintToleration
 from restow._scheduler_model.preemption.outranked import outranked_by, priority_of
 from restow._scheduler_model.preemption.search import Candidate, Search, can_preempt
 from restow._scheduler_model.profiles import Profile, Schedulers
-from restow._scheduler_model.registry import BUILT_IN
+from restow._scheduler_model.registry import BUILT_IN, is_plain
 from restow._scheduler_model.sampling import Chances
 from restow._scheduler_model.unknowns import named_node, why_unknown
 
 # As kube-scheduler does by default, stop looking for victims after this many candidate nodes.
 _ENOUGH_CANDIDATES = 100
-# The filters that read no more of a pod than `_size_of` returns.
-_BY_SIZE = (NodeResourcesFit, DynamicResources, NodeUnschedulable, TaintToleration)
+# The filters that read no more of a pod than each of the keys that `_sizes_of` returns.
+_BY_ROOM = (NodeResourcesFit, DynamicResources)
+_BY_SIZE = _BY_ROOM, (*_BY_ROOM, NodeUnschedulable, TaintToleration)
 
 
 class Odds(NamedTuple):
@@ -108,7 +109,7 @@ class Placer:
         With "" for a node, the pod joins the queue. Only built-in plugins get to reserve: one
         from another package may act outside the state, where no trial could undo it.
         """
-        if node in state.nodes.index and not pod.shape.is_plain:
+        if node in state.nodes.index and not is_plain(state, pod.shape):
             attempt = Attempt(pod, state)
             for plugin in self.schedulers.profile(pod.shape.scheduler_name).plugins["reserve"]:
                 if type(plugin) is BUILT_IN.get(plugin.name):
@@ -134,8 +135,8 @@ class Placer:
                 # A nomination or a claim of its own sets a pod apart from others of its shape.
                 own_claim = pod.shape.volumes.ephemeral or pod.status.device_claims
                 typical = not (pod.status.nominated_node or own_claim)
-                size = _size_of(pod, state)
-                skip = roomless.get(size) or (typical and pod.shape in hopeless)
+                sizes = _sizes_of(pod, state)
+                skip = any(map(roomless.get, sizes)) or (typical and pod.shape in hopeless)
                 if not skip and (placed := self._schedule(pod, state, guess=guess)):
                     scheduled.append(placed)
                     if placed.victims:
@@ -144,8 +145,11 @@ class Placer:
                 left.append(pod)
                 if typical:
                     hopeless.add(pod.shape)
-                if size and size not in roomless:
-                    roomless[size] = self._is_roomless(pod, state)
+                for size, filters in zip(sizes, _BY_SIZE, strict=False):
+                    if size not in roomless:
+                        roomless[size] = self._is_roomless(pod, state, filters)
+                    if roomless[size]:
+                        break
             # One pod's arrival can satisfy another's affinity, so the rest are tried again.
             waiting = left if len(left) < len(waiting) else []
         return scheduled
@@ -160,13 +164,13 @@ class Placer:
             profile = self.schedulers.profile(pod.shape.scheduler_name)
             return profile.fits(pod, state, state.nodes.index[node])
 
-    def _is_roomless(self, pod: Pod, state: ClusterState) -> bool:
-        """Whether no pod of this size can get a node, whatever its other rules."""
+    def _is_roomless(self, pod: Pod, state: ClusterState, filters: Collection[type]) -> bool:
+        """Whether these filters leave a pod of this size no node, whatever its other rules."""
         if pod.shape.may_preempt and outranked_by(priority_of(pod), state).present.any():
             return False
         attempt, fits = Attempt(pod, state), state.nodes.everywhere
         for plugin in self.schedulers.profile(pod.shape.scheduler_name).plugins["filter"]:
-            for check in plugin.filter(attempt) if type(plugin) in _BY_SIZE else ():
+            for check in plugin.filter(attempt) if type(plugin) in filters else ():
                 fits = fits & check.passes
         return not fits.any()
 
@@ -197,18 +201,19 @@ class Placer:
         return Scheduled(bound, odds, victims)
 
 
-def _size_of(pod: Pod, state: ClusterState) -> Hashable:
-    """Return a key that is equal for pods that need the same room, or None if there is no such key.
+def _sizes_of(pod: Pod, state: ClusterState) -> tuple[Hashable, ...]:
+    """Return a key for the pods that need the same room, and one for those that tolerate alike too.
 
-    There is none for a pod that a nomination, a `nodeName` or an allocated claim ties to a node.
+    There are none for a pod that a nomination, a `nodeName` or an allocated claim ties to a node.
     """
     if pod.status.nominated_node or (pod.origin and named_node(pod, state)):
-        return None
+        return ()
     if (devices := claims_to_allocate(state, pod)) is None:
-        return None
+        return ()
     shape = pod.shape
     rank = shape.scheduler_name, shape.priority, shape.may_preempt
-    return shape.footprint, shape.device_resources, devices, shape.tolerations, rank
+    room = shape.footprint, shape.device_resources, devices, rank
+    return room, (room, shape.tolerations)
 
 
 def queued(state: ClusterState) -> list[Pod]:

@@ -21,7 +21,12 @@ from restow._scheduler_model.framework import POINTS, Attempt, Plugin
 from restow._scheduler_model.judgement import Judgement
 from restow._scheduler_model.plugins.node_resources import NodeResourcesFit, ScoringStrategy
 from restow._scheduler_model.plugins.usage import usage
-from restow._scheduler_model.registry import DEFAULT_WEIGHTS, IDLE_FOR_PLAIN_PODS, default_plugins
+from restow._scheduler_model.registry import (
+    DEFAULT_WEIGHTS,
+    IDLE_FOR_PLAIN_PODS,
+    default_plugins,
+    is_plain,
+)
 from restow._scheduler_model.sampling import Chances, first_found, sample_size, window_chances
 from restow._scheduler_model.scoring import Scorer, Scorers
 from restow._scheduler_model.settings import SchedulerSettings
@@ -101,17 +106,17 @@ class Profile:
 
     def feasible(self, pod: Pod, state: ClusterState) -> Mask:
         self._latest = Attempt(pod, state)
-        return self._filters_for(pod).feasible(self._latest)
+        return self._filters_for(pod, state).feasible(self._latest)
 
     def fits(self, pod: Pod, state: ClusterState, node: int) -> bool:
-        return bool(self._filters_for(pod).feasible(Attempt(pod, state), only=node)[node])
+        return bool(self._filters_for(pod, state).feasible(Attempt(pod, state), only=node)[node])
 
     def attempt(self, pod: Pod, state: ClusterState) -> Attempt:
         """Return the attempt in which this pod was filtered, so that plugins find their notes."""
         latest = self._latest
         if not (latest and latest.pod is pod and latest.nodes is state.nodes):
             latest = self._latest = Attempt(pod, state)
-            self._filters_for(pod).feasible(latest)
+            self._filters_for(pod, state).feasible(latest)
         return latest
 
     def best(self, pod: Pod, state: ClusterState, feasible: Mask) -> Vector:
@@ -121,7 +126,7 @@ class Profile:
             return nominated
         attempt = self.attempt(pod, state)
         attempt.sample_size = len(feasible)
-        return self._scorers_for(pod).best(attempt, feasible)
+        return self._scorers_for(pod, state).best(attempt, feasible)
 
     def chances(self, pod: Pod, state: ClusterState, feasible: Mask) -> tuple[Vector, Chances]:
         """The nodes where kube-scheduler may put the pod, by index, and the chance of each."""
@@ -132,7 +137,7 @@ class Profile:
             if count > wanted:
                 attempt = self.attempt(pod, state)
                 attempt.sample_size = wanted
-                return window_chances(attempt, feasible, self._scorers_for(pod))
+                return window_chances(attempt, feasible, self._scorers_for(pod, state))
         nodes = self.best(pod, state, feasible)
         return nodes, np.full(len(nodes), 1 / max(len(nodes), 1))
 
@@ -144,11 +149,11 @@ class Profile:
             judgement.scores = self._scorers.by_plugin(attempt, judgement.feasible)
         return judgement
 
-    def _filters_for(self, pod: Pod) -> Filters:
-        return self._plain_filters if pod.shape.is_plain else self._filters
+    def _filters_for(self, pod: Pod, state: ClusterState) -> Filters:
+        return self._plain_filters if is_plain(state, pod.shape) else self._filters
 
-    def _scorers_for(self, pod: Pod) -> Scorers:
-        return self._plain_scorers if pod.shape.is_plain else self._scorers
+    def _scorers_for(self, pod: Pod, state: ClusterState) -> Scorers:
+        return self._plain_scorers if is_plain(state, pod.shape) else self._scorers
 
     def _stages(self, without: Collection[type[Plugin]]) -> tuple[Filters, Scorers]:
         def at(point: str) -> list[Plugin]:

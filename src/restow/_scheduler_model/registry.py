@@ -1,6 +1,9 @@
 """Every scheduler plugin by name, and the default profile."""
 
 from restow._base.entry_points import Registry
+from restow._cluster.shape import Shape
+from restow._cluster.state import ClusterState, once_per_shape
+from restow._scheduler_model.devices.demand import uses_devices
 from restow._scheduler_model.framework import POINTS, Plugin
 from restow._scheduler_model.plugins import (
     legacy,
@@ -18,6 +21,7 @@ from restow._scheduler_model.plugins.taint_toleration import TaintToleration
 from restow._scheduler_model.plugins.usage import usage
 from restow._scheduler_model.plugins.volume_binding import VolumeBinding
 from restow._scheduler_model.preemption.search import DefaultPreemption
+from restow._scheduler_model.volumes.attachments import has_volumes
 
 # In kube-scheduler's order, which decides the reason that a node reports.
 DEFAULTS: tuple[type[Plugin], ...] = (
@@ -49,7 +53,7 @@ DEFAULT_WEIGHTS = {
     "InterPodAffinity": 2,
     "DynamicResources": 2,
 }
-# These have nothing to say of a pod whose shape `is_plain`, so a prediction skips them for it.
+# These have nothing to say of a pod that `is_plain`, so a prediction skips them for it.
 IDLE_FOR_PLAIN_PODS: tuple[type[Plugin], ...] = (
     node_filters.NodePorts,
     volume_filters.VolumeRestrictions,
@@ -79,6 +83,13 @@ def _fault(plugin: type[Plugin]) -> str | None:
 
 
 find_plugin = Registry("restow.scheduler_plugins", Plugin, BUILT_IN, _fault).get
+
+
+@once_per_shape
+def is_plain(state: ClusterState, shape: Shape) -> bool:
+    """Whether a pod needs no attached volume, device, host port or declared feature of a node."""
+    is_special = shape.host_ports or shape.needed_features or shape.claims_devices
+    return not (is_special or has_volumes(shape) or uses_devices(shape, state))
 
 
 def default_plugins() -> list[Plugin]:

@@ -6,7 +6,7 @@ The two are all that another process needs to tell whether the fence should stil
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Annotated, Final
 
 import msgspec
@@ -20,6 +20,7 @@ from restow._cluster.values import Value
 VERSION: Final = 1
 DRAIN: Final = "drain/"  # the start of a drain's name as a holder
 _NEWER: Final = "a newer Restow"
+_MOST_CACHED: Final = 10_000  # two fences for each node of the largest cluster
 
 
 class Purpose(StrEnum):
@@ -32,6 +33,9 @@ class Purpose(StrEnum):
     @property
     def effect(self) -> str:
         return {Purpose.LATER: "PreferNoSchedule", Purpose.REST: ""}.get(self, "NoSchedule")
+
+
+_PURPOSES: Final = {purpose: number for number, purpose in enumerate(Purpose, 1)}
 
 
 class Fence(Value, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
@@ -94,7 +98,7 @@ def fence_of(node: Node) -> Fence | None:
 
 def fences_of(nodes: NodeColumns) -> dict[int, Fence]:
     """Return every fence, by the index of its node."""
-    return {at: fence for at in nodes.fence_taints if (fence := fence_of(nodes.records[at]))}
+    return {at: _read(mark) for at, mark in nodes.fence_marks().items()}
 
 
 def fenced_for(nodes: NodeColumns, purpose: Purpose) -> list[int]:
@@ -103,10 +107,13 @@ def fenced_for(nodes: NodeColumns, purpose: Purpose) -> list[int]:
     return found
 
 
-@cache
 def serves(purpose: Purpose) -> FenceTest:
     """Return the test of whether a fence has this purpose."""
-    return lambda mark: _read(mark).purpose is purpose
+    return FenceTest(_purpose_of, _PURPOSES[purpose])
+
+
+def _purpose_of(mark: FenceMark) -> int:
+    return _PURPOSES[_read(mark).purpose]
 
 
 def set_fences(state: ClusterState, fences: Mapping[str, Fence | None]) -> None:
@@ -114,12 +121,12 @@ def set_fences(state: ClusterState, fences: Mapping[str, Fence | None]) -> None:
     state.mark_fences({name: _mark(fence) if fence else None for name, fence in fences.items()})
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=_MOST_CACHED)
 def _mark(fence: Fence) -> FenceMark:
     return FenceMark(fence.taint if fence.effect else Taint(), fence.annotation)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=_MOST_CACHED)
 def _read(mark: FenceMark) -> Fence:
     """Decode a fence. One that is damaged reads as a Move fence that expired long ago.
 

@@ -10,7 +10,7 @@ from typing import Final, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from restow._cluster.columns import NodeColumns
+from restow._cluster.columns import Mask, NodeColumns, has_any
 from restow._cluster.placement import tolerated
 from restow._cluster.pod import Pod
 from restow._planning.facts import Facts
@@ -21,7 +21,7 @@ from restow._planning.memory import Memory
 from restow._planning.plan import Cause, Fences, Obstacle, Refusal
 from restow._scheduler_model.preemption.outranked import priority_of
 from restow._stored.config_map import NAMESPACE
-from restow._stored.fence import Fence, Purpose, fence_of, fenced_for, instant, set_fences
+from restow._stored.fence import Fence, Purpose, fence_of, fenced_for, instant, serves, set_fences
 from restow._strategies.framework.proposals import Complaint, Fencing, Proposal
 
 SETTING: Final = "fence"
@@ -31,6 +31,7 @@ _CURABLE: Final = (Cause.WOULD_RETURN, Cause.NO_GAIN)
 # For this many rounds, only the unwanted nodes where the pod might land are fenced. To save time,
 # a last round then fences every unwanted node.
 _CAREFUL_ROUNDS: Final = 3
+_STEERS: Final = serves(Purpose.MOVE)
 
 _T = TypeVar("_T")
 
@@ -40,14 +41,17 @@ class FenceGate:
         self._facts, self._state, self._memory = facts, facts.state, memory
         self._daemons = Daemons(facts.state, facts.now)
         self._made: dict[Fencing, Fence] = {}
-        # These four cache `_raise_shared`: the fences that the last proposal asked for, those that
-        # went up (by node, and as a tuple), and the node columns as they were afterwards.
-        self._asked: tuple[Sequence[Fencing], dict[str, Fencing]] = (), {}
+        self._asked: tuple[Sequence[Fencing], dict[str, Fencing]] = (), {}  # by the last proposal
+        # These four cache `_raise_shared`: the fences that it was last asked for, those that went
+        # up (by node, and as a tuple), and the node columns as they were afterwards.
+        self._answered: dict[str, Fencing] = {}
         self._raised: dict[str, Fence] = {}
         self._shared: Fences = ()
         self._looked_at: NodeColumns | None = None
         self._in_later_wave = False  # a rehearsal has passed this wave, whose pods have landed
-        self._for_one_batch: tuple[str, ...] = ()  # the steering fences that `reopen` may lift
+        self._for_one_batch: frozenset[str] = (
+            frozenset()
+        )  # the steering fences that `reopen` may lift
         self._receiving: frozenset[str] | None = None  # the nodes booked since `reopen`
         self._advises = False  # fences are off, and are tried only to say if they would help
         self.allowed = facts.policy.settings.fence and not memory.fences_frozen
@@ -87,9 +91,11 @@ class FenceGate:
     ) -> Landing | Refusal:
         """Try a refused landing again, with fences on the unwanted nodes where it might land."""
         verdict = self._fence_unwanted(request, refusal, judge)
-        if isinstance(verdict, Refusal) and request.wanted[self._steering_nodes()].any():
+        if isinstance(verdict, Landing):
+            return verdict
+        if has_any(closed := request.wanted & self._state.nodes.fenced(_STEERS)):
             # A node that would do is closed, but only for the other moves of this wave.
-            return self._held_by_another(request) or verdict._replace(waits=True)
+            return self._held_by_another(closed) or verdict._replace(waits=True)
         return verdict
 
     def can_steer(self, pod: Pod) -> bool:
@@ -99,25 +105,20 @@ class FenceGate:
 
     @cached_property
     def _daemons_roll_out(self) -> bool:
-        daemons = self._daemons
-        return any(daemons.need(name, daemons.on(name)) for name in self._state.nodes.names)
+        return any(map(self._daemons.need, self._state.nodes.names))
 
-    def _held_by_another(self, request: LandingRequest) -> Refusal | None:
-        """Return a refusal if another process has fenced a node that the pod should land on."""
+    def _held_by_another(self, closed: Mask) -> Refusal | None:
+        """Return a refusal if another process has fenced one of these nodes."""
         nodes = self._state.nodes
-        for at in self._steering_nodes():
+        for at in closed.nonzero()[0].tolist():
             fence = fence_of(nodes.records[at])
-            if fence and request.wanted[at] and not fence.belongs_to(self._memory.holder):
+            if fence and not fence.belongs_to(self._memory.holder):
                 detail = (
                     f"{nodes.names[at]} is fenced for the moves of {fence.holder}; "
                     "if that process has died, the fence expires within minutes"
                 )
                 return Refusal(Cause.PACE, detail, waits=True, setting=ANOTHERS_FENCE)
         return None
-
-    def _steering_nodes(self) -> list[int]:
-        """Return the nodes that are fenced only to steer replacements."""
-        return fenced_for(self._state.nodes, Purpose.MOVE)
 
     def _fence_unwanted(
         self, request: LandingRequest, refusal: Refusal, judge: Callable[[], Landing | Refusal]
@@ -161,7 +162,7 @@ class FenceGate:
         own = self._raise_shared(proposal) if self.allowed and proposal.fences else ()
         if steering and proposal.keeps_room:
             fresh = (name for name, _ in steering if self._fence_on(name) is None)
-            self._state.assign(self, "_for_one_batch", (*self._for_one_batch, *fresh))
+            self._state.assign(self, "_for_one_batch", self._for_one_batch.union(fresh))
         if steering:
             put_up(self._state, steering)
         return own
@@ -170,12 +171,19 @@ class FenceGate:
         if node and self._receiving is not None:
             self._state.assign(self, "_receiving", self._receiving | {node})
 
-    def reopen(self) -> tuple[str, ...]:
-        """Lift the fences that steered the batches which have ended, and return their nodes."""
-        steering = {self._state.nodes.names[at] for at in self._steering_nodes()}
-        lifted = tuple(name for name in self._for_one_batch if name in steering)
+    def reopen(self, wanted: Mask) -> tuple[str, ...]:
+        """Lift the fences of ended batches from the `wanted` nodes, and return those nodes.
+
+        The others stay. The next move would ask for them again, and on a large cluster that could
+        mean hundreds of writes for each move.
+        """
+        nodes = self._state.nodes
+        steering = (wanted & nodes.fenced(_STEERS)).nonzero()[0].tolist()
+        lifted = tuple(
+            filter(self._for_one_batch.__contains__, (nodes.names[at] for at in steering))
+        )
         set_fences(self._state, dict.fromkeys(lifted))
-        self._state.assign(self, "_for_one_batch", ())
+        self._state.assign(self, "_for_one_batch", self._for_one_batch.difference(lifted))
         self._state.assign(self, "_receiving", frozenset())
         return lifted
 
@@ -190,7 +198,8 @@ class FenceGate:
 
         A fence stays if every `waiting` pod must be kept off its node too.
         """
-        nodes, steering = self._state.nodes, self._steering_nodes()
+        nodes = self._state.nodes
+        steering = fenced_for(nodes, Purpose.MOVE)
         self._state.assign(self, "_in_later_wave", proposal.keeps_room)
         stays = nodes.everywhere
         for each in waiting if steering else ():
@@ -214,26 +223,28 @@ class FenceGate:
     def _raise_shared(self, proposal: Proposal) -> Fences:
         """Raise a proposal's fences. Many ask for the same ones, so redo only changed nodes."""
         asked, nodes, earlier = self._asked_by(proposal), self._state.nodes, self._looked_at
-        if earlier is nodes:
+        if earlier is nodes and asked is self._answered:
             return self._shared
         due: Collection[str] = asked
+        if asked is not self._answered:
+            same = (it for it in self._raised if asked.get(it) == self._answered[it])
+            self._raised = {name: self._raised[name] for name in same}
         if earlier is not None and earlier.index is nodes.index:
             changed = compress(nodes.names, map(is_not, earlier.records, nodes.records))
             due = (asked.keys() & changed) | (asked.keys() - self._raised.keys())
         raised = dict(
             self._put_up(asked[it] for it in sorted(due) if not self._objection(asked[it]))
         )
-        if earlier is None or any(self._raised.get(it) != raised.get(it) for it in due):
+        if asked is not self._answered or any(self._raised.get(it) != raised.get(it) for it in due):
             self._raised = {it: self._raised[it] for it in self._raised if it not in due} | raised
             fences = tuple((it, self._raised[it]) for it in asked if it in self._raised)
             self._shared = self._shared if fences == self._shared else fences
-        self._looked_at = self._state.nodes
+        self._answered, self._looked_at = asked, self._state.nodes
         return self._shared
 
     def _asked_by(self, proposal: Proposal) -> dict[str, Fencing]:
         if proposal.fences is not self._asked[0] and proposal.fences != self._asked[0]:
             self._asked = proposal.fences, {each.node: each for each in proposal.fences}
-            self._raised, self._looked_at = {}, None
         return self._asked[1]
 
     def _put_up(self, asked: Iterable[Fencing]) -> Fences:
@@ -255,11 +266,11 @@ class FenceGate:
         if why := self._memory.opened.get(name):
             return Refusal(Cause.PACE, f"the fence of {name} was lifted in this cycle: {why}")
         # A batch's fences go up before its first move, and would turn that pod away.
-        arriving = (pod for pod in self._state.pods_on(name) if pod.planned and not pod.ready)
         has_landed = self._receiving is not None and name not in self._receiving
-        if not (self._in_later_wave or has_landed) and any(arriving):
+        pods = () if self._in_later_wave or has_landed else self._state.pods_on(name)
+        if pods and any(pod.planned and not pod.ready for pod in pods):
             return Refusal(Cause.PACE, f"{name} is fenced once a pod has landed there", waits=True)
-        if why := self._daemons.need(name, self._daemons.on(name)):
+        if why := self._daemons.need(name):
             return Refusal(Cause.PACE, f"{name} can't be fenced while {why}")
         return None
 
@@ -275,9 +286,7 @@ class FenceGate:
                 return standing
             if standing.closes and asked.purpose in (Purpose.MOVE, Purpose.LATER):
                 return standing
-        if asked not in self._made:
-            self._made[asked] = self._make(asked)
-        return self._made[asked]
+        return self._made.get(asked) or self._made.setdefault(asked, self._make(asked))
 
     def _make(self, asked: Fencing) -> Fence:
         """Make a fence that is equal in every wave of a cycle, so that a run writes it once."""

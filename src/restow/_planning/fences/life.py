@@ -59,7 +59,7 @@ def review(
     """
     nodes, daemons, placer = state.nodes, Daemons(state, now), Placer(schedulers)
     changes: dict[str, FenceChange] = {}
-    for at, fence in sorted(fences_of(nodes).items()):
+    for at, fence in fences_of(nodes).items():
         name = nodes.names[at]
         if fence.expires <= now:
             changes[name] = FenceChange(
@@ -118,7 +118,7 @@ def _needed_by_pending(state: ClusterState, placer: Placer) -> Iterator[tuple[st
     """Yield each fenced node that a Pending pod needs, with the pod. Call it in a trial."""
     lifted: set[str] = set()
     hopeless: set[Shape] = set()
-    for pod in in_queue_order(queued(state)) if fences_of(state.nodes) else ():
+    for pod in in_queue_order(queued(state)) if state.nodes.has_fences else ():
         names = state.nodes.names
         closed = {names[at]: it for at, it in fences_of(state.nodes).items() if it.closes}
         if not (closed or lifted):
@@ -163,9 +163,9 @@ class Daemons:
         """Name the DaemonSets that have a pod on the node, and don't tolerate a fence."""
         return tuple(sorted(self._pods(node)))
 
-    def need(self, node: str, names: Iterable[str]) -> str | None:
-        """Say why one of these DaemonSets needs the node to be open, if one does."""
-        for name in names:
+    def need(self, node: str, names: Iterable[str] | None = None) -> str | None:
+        """Say why one of these DaemonSets, or of those `on` the node, needs it to be open."""
+        for name in sorted(self._pods(node)) if names is None else names:
             live = [pod for pod in self._pods(node).get(name, ()) if pod.live]
             if not live:
                 return f"DaemonSet {name} replaces its pod there"

@@ -186,8 +186,7 @@ def _crowding(
     rivals = compared if key == HOSTNAME else _occupied(nodes, key, compared)
     weight = math.log(min(int(np.count_nonzero(rivals)), attempt.sample_size) + 2)
     if key == HOSTNAME:
-        crowding: NDArray[np.float64] = counts * weight
-        crowding += slack
+        crowding = counts * weight + slack
         return crowding if domains.are_nodes else crowding * domains.labelled
     eligible = _eligible(nodes, attempt.shape, constraint, keys)
     crowding = _by_domain(nodes, key, counts, eligible) * weight + slack

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from restow._cluster.columns import Mask, NodeColumns
 from restow._cluster.pod import Pod
+from restow._cluster.values import Value
 from restow._stored.fence import Purpose
 
 
@@ -71,7 +72,7 @@ class Goal(NamedTuple):
         return f"{self.node} can't be emptied"
 
 
-class Fencing(NamedTuple):
+class Fencing(Value, frozen=True):
     """Asks for a node to be fenced, if `restow.fence` allows it."""
 
     node: str

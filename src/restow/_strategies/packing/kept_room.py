@@ -53,6 +53,8 @@ class KeptRoom:
         self._numbers = {entry.pod.key: number for number, entry in enumerate(packed)}
         self._given_up = np.zeros(len(packed), dtype=np.bool_)
         self._moved = self._given_up.copy()
+        # These could not leave an overfull node, and are not tried again until a sibling moves.
+        self._stuck = self._given_up.copy()
         self._seen: tuple[object, int] = None, 0  # the occupancy and revision behind `_moved`
         self._latest: tuple[object, Mask] | None = None  # the last `_spare_for`, and its inputs
         self._sums = Recent(1)
@@ -61,6 +63,7 @@ class KeptRoom:
     def give_up(self, name: str) -> None:
         """Stop keeping room for the pods of a node that stays after all."""
         self._given_up |= np.array([it.pod.node == name for it in self._packed], dtype=np.bool_)
+        self._stuck[:] = False
 
     def hardest_first(self, pods: list[Pod]) -> list[Pod]:
         def ease(pod: Pod) -> tuple[bool, int, list[int], str]:
@@ -136,11 +139,14 @@ class KeptRoom:
         is_last = waiting & (np.bincount(self._workload_ids, waiting) == 1)[self._workload_ids]
         too_close = self._keep_apart(np.flatnonzero(affected & is_last & ~self._inter_pod))
         self._reassign(np.flatnonzero((affected & waiting & self._inter_pod) | too_close), free)
-        overfull = waiting & (free[:, assignment.at] < 0).any(axis=0)
+        self._stuck &= ~affected
+        overfull = waiting & ~self._stuck & (free[:, assignment.at] < 0).any(axis=0)
         for node in sorted(set(assignment.at[overfull].tolist())):
             if not assignment.make_room(free, np.zeros((len(free), 1)), node):
-                there = waiting & self._inter_pod & (assignment.at == node)
-                self._reassign(np.flatnonzero(there), free)
+                there = waiting & (assignment.at == node)
+                self._reassign(np.flatnonzero(there & self._inter_pod), free)
+                if not self._fresh_starts and free[:, node].min() < 0:
+                    self._stuck |= there
         if self._fresh_starts and (waiting & (free[:, assignment.at] < 0).any(axis=0)).any():
             self._fresh_starts -= 1
             self._reassign(np.flatnonzero(waiting), free, afresh=True)

@@ -51,6 +51,18 @@ class SpareNodes(NamedTuple):
     margin: Amounts  # the room on each other node that is not counted on
 
 
+class _Ranking(NamedTuple):
+    """Keeps the last pod's scores for a next of the same size, since only one node has changed.
+
+    Any other change to `free` follows a pod that found no room, which leaves no ranking.
+    """
+
+    need: Amounts
+    free: Amounts
+    scores: Amounts
+    taken: int
+
+
 def destinations(view: View, pod: Pod) -> Mask:
     """Delete the pod, and return the nodes that its replacement could take. Call it in a trial."""
     objections = view.objections(pod)
@@ -100,6 +112,7 @@ class Packer:
         self._counts_devices = counting_suffices(view.state, claiming)
         self.meter, self._receivers = Meter(view, target, sizes, claiming), receivers
         self.free = self.meter.free(share)
+        self._ranking: _Ranking | None = None
         self.steps = 0  # pods placed so far, in all packings
         self._groups = [group for pods in alike.values() for group in self._groups_of(pods)]
         wanted = np.any([self._state.nodes.nowhere, *self._masks.values()], axis=0)
@@ -236,11 +249,7 @@ class Packer:
         """Put the pod on the node with most free room, much as the scheduler would."""
         self.steps += 1
         allowed = self._allowed(pod, group, apart)
-        fits = has_room(free, group.need) & allowed
-        at: int | None = int(np.where(fits, self._scores(group.need, free), -1).argmax())
-        if fits[at]:
-            free[:, at] -= group.need[:, 0]
-        else:
+        if (at := self._take_room(group.need, allowed, free)) is None:
             at = self._make_room(group.need, allowed, free, placed)
         if at is None:
             if group.needs_placer and self._for_balance:
@@ -251,11 +260,31 @@ class Packer:
             self._view.placer.bind(self._view.replacement(pod), name, self._state)
         return PackedPod(pod, group, at, apart.place(pod, group, at))
 
-    def _scores(self, need: Amounts, free: Amounts) -> Amounts:
+    def _take_room(self, need: Amounts, allowed: Mask, free: Amounts) -> int | None:
+        """Take room on the allowed node with the best score, and return it, if any has room."""
+        ranking, self._ranking = self._ranking, None
+        if ranking and ranking.need is need and ranking.free is free:
+            one = slice(ranking.taken, ranking.taken + 1)
+            scores = ranking.scores
+            scores[one] = self._scores(need, free, one)
+        else:
+            scores = self._scores(need, free, slice(None))
+        at = int(np.where(allowed, scores, -1).argmax())
+        if not allowed[at] or scores[at] < 0:
+            return None
+        free[:, at] -= need[:, 0]
+        self._ranking = _Ranking(need, free, scores, at)
+        return at
+
+    def _scores(self, need: Amounts, free: Amounts, nodes: slice) -> Amounts:
+        """Score some nodes for a pod. One without room gets -1."""
+        free = free[:, nodes]
         if self._for_balance:
-            return np.asarray((need[:, 0] * self.score_weights) @ free)
-        # No fence steers these pods, so the scheduler's own measure counts: the share left free.
-        return np.asarray(((free - need) * self._per_allocatable).sum(axis=0))
+            scores = (need[:, 0] * self.score_weights) @ free
+        else:
+            # No fence steers these pods, so the scheduler's measure counts: the share left free.
+            scores = ((free - need) * self._per_allocatable[:, nodes]).sum(axis=0)
+        return np.where(has_room(free, need), scores, -1)
 
     @cached_property
     def _per_allocatable(self) -> Amounts:
