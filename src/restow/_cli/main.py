@@ -62,7 +62,7 @@ def _start(command: str | None, arguments: list[str], program: str) -> int:
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     # Restow makes few reference cycles, so frequent garbage collections would be wasted.
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000, 100)
     atexit.register(gc.freeze)  # or the cluster would be taken apart, record by record, at exit
     try:
         from restow._cli.dispatch import dispatch

@@ -4,10 +4,11 @@ from array import array
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from restow._cluster.columns import Vector
 from restow._cluster.pod import FINISHED, Pod
@@ -21,8 +22,14 @@ _CHANGES_KEPT = 4096
 _TALLIES_KEPT = 64
 _CACHED_AT_MOST = 64
 _FOOTPRINTS_KEPT = 512
+_FORMULAS_KEPT = 96
 
 _T = TypeVar("_T")
+_A = TypeVar("_A", bound=NDArray[Any])
+
+# A formula gives values for some nodes, along the last axis. A node's values may depend on its own
+# entries in `requested` and `scored`, and on nothing else that changes.
+Formula = Callable[[Vector], _A]
 
 
 class PodChange(msgspec.Struct, frozen=True, gc=False):
@@ -36,6 +43,13 @@ class PodChange(msgspec.Struct, frozen=True, gc=False):
     present: int
     live: int
     pod: Pod
+
+
+@dataclass(slots=True)
+class _ByNode(Generic[_A]):
+    formula: Formula[_A]
+    values: _A
+    turnover: int
 
 
 @dataclass(slots=True)
@@ -64,7 +78,8 @@ class Occupancy:
         self._steps = Recent(_FOOTPRINTS_KEPT)
         self.revision = revision  # goes up with each change
         self._changes: list[PodChange] = []
-        self.turnover = 0  # goes up with each change to `requested` and `scored`
+        self._by_node = Recent(_FORMULAS_KEPT)
+        self._turnover = 0  # goes up with each change to `requested` and `scored`
         self._turned_over = array("q")  # the node of each of the latest of those
         self._tallies: OrderedDict[Hashable, _Tally] = OrderedDict()
         self._cache = Recent(_CACHED_AT_MOST)
@@ -106,7 +121,7 @@ class Occupancy:
             footprint = pod.footprint
             for cells, amount in (self._steps.get(footprint) or self._steps_of(footprint))[0]:
                 cells[at] += present * amount
-            self.turnover += 1
+            self._turnover += 1
             self._turned_over.append(at)
         if live:
             footprint = pod.shape.footprint
@@ -122,12 +137,23 @@ class Occupancy:
         first = len(self._changes) - (self.revision - revision)
         return self._changes[first:] if first >= 0 else None
 
-    def nodes_changed_since(self, turnover: int) -> Vector | None:
-        """Return the node of each change after that `turnover`, or None if most may have one."""
-        first = len(self._turned_over) - (missed := self.turnover - turnover)
-        if first < 0 or 2 * missed > len(self.index):
-            return None
-        return np.frombuffer(self._turned_over[first:], np.int64)
+    def by_node(self, key: Hashable, prepare: Callable[[], Formula[_A]]) -> _A:
+        """Return a formula's values for all nodes, working out again only those that have changed.
+
+        The formula is prepared once for each key. The array is valid until the next change.
+        """
+        cached: _ByNode[_A] | None = self._by_node.get(key)
+        if cached is None:
+            formula, everywhere = prepare(), np.arange(len(self.index))
+            cached = self._by_node.keep(key, _ByNode(formula, formula(everywhere), self._turnover))
+        elif missed := self._turnover - cached.turnover:
+            if missed <= min(len(self._turned_over), len(self.index) // 2):
+                where = np.frombuffer(self._turned_over[-missed:], np.int64)
+                cached.values[..., where] = cached.formula(where)
+            else:
+                cached.values = cached.formula(np.arange(len(self.index)))
+            cached.turnover = self._turnover
+        return cached.values
 
     def tally(
         self,

@@ -5,8 +5,7 @@ favours nodes whose resources would be equally full. Their scores depend on a no
 kept current by scoring only the changed nodes again.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal
@@ -16,8 +15,8 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from restow._cluster.columns import Mask, NodeColumns, Vector
+from restow._cluster.occupancy import Formula
 from restow._cluster.quantity import CPU, MEMORY, PODS, STORAGE
-from restow._cluster.values import Recent
 from restow._cluster.versions import Since, Version
 from restow._config.problems import Problem
 from restow._scheduler_model.devices.demand import backed_resources
@@ -75,44 +74,6 @@ class _Usage:
         used = np.array([column[where] for column in self._held])
         used += self._asked
         return np.minimum(used, supply, out=used), supply
-
-
-# A formula scores some nodes. Each score must depend on that node's own pods alone.
-Formula = Callable[[Vector], Vector]
-
-_KEPT = 96
-
-
-@dataclass(slots=True)
-class _CachedScores:
-    formula: Formula
-    scores: Vector
-    turnover: int
-
-
-def _cached_scores(
-    attempt: Attempt, key: Hashable, prepare: Callable[[Attempt], Formula]
-) -> Vector:
-    """Return a formula's scores, working out again only the nodes whose pods have changed.
-
-    The formula is prepared once for each key. The array is valid until the next call.
-    """
-    occupancy = attempt.state.occupancy
-    kept = occupancy.cached("scores", _new_cache)
-    cached: _CachedScores | None = kept.get(key)
-    if cached is None:
-        formula = prepare(attempt)
-        scores = formula(np.arange(len(attempt.nodes)))
-        cached = kept.keep(key, _CachedScores(formula, scores, occupancy.turnover))
-    elif cached.turnover != occupancy.turnover:
-        if (where := occupancy.nodes_changed_since(cached.turnover)) is None:
-            where = np.arange(len(attempt.nodes))
-        cached.scores[where], cached.turnover = cached.formula(where), occupancy.turnover
-    return cached.scores
-
-
-def _new_cache() -> Recent:
-    return Recent(_KEPT)
 
 
 StrategyName = Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
@@ -215,7 +176,8 @@ class NodeResourcesFit(Plugin):
                 yield name, Check(passes, f"Insufficient {name}", always_resolvable or room >= 0)
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector:
-        return _cached_scores(attempt, (self, attempt.shape.footprint), self._formula)
+        key = self, attempt.shape.footprint
+        return attempt.state.occupancy.by_node(key, lambda: self._formula(attempt))
 
     def _checks(self, name: str) -> bool:
         if "/" not in name or "kubernetes.io/" in name:
@@ -223,7 +185,7 @@ class NodeResourcesFit(Plugin):
         group = name.partition("/")[0]
         return name not in self.ignored_resources and group not in self.ignored_resource_groups
 
-    def _formula(self, attempt: Attempt) -> Formula:
+    def _formula(self, attempt: Attempt) -> Formula[Vector]:
         occupancy, asked = attempt.state.occupancy, attempt.shape.footprint.scored_when_incoming
         resources = scored_resources(self.scoring_strategy.resources, asked)
         if not resources:
@@ -278,12 +240,13 @@ class NodeResourcesBalancedAllocation(Plugin):
             return None
         if not names:
             return zeros(attempt.nodes) + MAX_SCORE
-        return _cached_scores(attempt, (self, attempt.shape.footprint), self._formula)
+        key = self, attempt.shape.footprint
+        return attempt.state.occupancy.by_node(key, lambda: self._formula(attempt))
 
     def _names(self, attempt: Attempt) -> list[str]:
         return [name for name, _ in scored_resources(self.resources, attempt.shape.requests)]
 
-    def _formula(self, attempt: Attempt) -> Formula:
+    def _formula(self, attempt: Attempt) -> Formula[Vector]:
         version, names = attempt.state.version, self._names(attempt)
         held = attempt.state.occupancy.requested
         after = _Usage(attempt.nodes, held, attempt.shape.requests, names)

@@ -18,6 +18,8 @@ from restow._strategies.packing.packer import Packer, destinations, follows_othe
 
 # How many times all pods may be reassigned when a repair fails. Each costs a small packing.
 _FRESH_STARTS = 100
+# A pod that has this many nodes to choose from needs no room made on others.
+_AMPLE_NODES = 100
 # The fences that steer other moves will be gone by the time that a waiting pod moves.
 _IS_STEERING_FENCE = serves(Purpose.MOVE)
 
@@ -119,7 +121,8 @@ class KeptRoom:
         # It can have a sibling's node instead, and leave that sibling its own.
         siblings = waiting & (self._shape_ids == self._ranks.get(pod.shape, -1))
         spare[assignment.at[siblings & (assignment.needs == need).all(axis=0)]] = True
-        for node in assignment.nearest(free, need, allowed & ~spare):
+        is_ample = np.count_nonzero(spare) >= _AMPLE_NODES
+        for node in () if is_ample else assignment.nearest(free, need, allowed & ~spare):
             spare[node] = assignment.make_room(free, need, node, keep=False)
         if not (within & ~spare).any():
             return within
