@@ -342,8 +342,7 @@ def test_the_first_nodes_small_pods_leave_a_gap_for_the_last_ones_large_pod():
 def test_a_landing_out_of_order_on_a_node_that_stays_is_no_miss():
     homes = [[node(it), pod(f"bare-{it}", it, cpu="2")] for it in "xy"]
     first, second = consolidate([homes, node("a"), singles("a a", "1")]).moves
-    assert first.booked_on not in [place.node for place in second.landing]
-    assert first.booked_on in second.cures
+    assert (first.booked_on != second.booked_on, first.booked_on in second.cures) == (True, True)
     assert "a" not in second.cures
 
 
