@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 from restow._cli import overview
 
+_M_ARENA_MAX = -8
+
 
 def restow(arguments: list[str] | None = None) -> int:
     """The scripts `restow` and `kubectl-restow`. Returns the exit status."""
@@ -56,11 +58,23 @@ def _as_process(script: Callable[[list[str]], int]) -> int:
     return status
 
 
+def _use_one_heap() -> None:
+    """Keep glibc from giving threads a malloc arena each. Call this before any thread starts.
+
+    Each list would leave megabytes behind in one, and under the GIL they gain no speed.
+    """
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def _start(command: str | None, arguments: list[str], program: str) -> int:
     # Nothing here multiplies matrices, and a BLAS thread for each of a node's cores costs
     # start-up time and memory that count against the pod's limits.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    _use_one_heap()
     # Restow makes few reference cycles, so frequent garbage collections would be wasted.
     gc.set_threshold(20_000, 100)
     atexit.register(gc.freeze)  # or the cluster would be taken apart, record by record, at exit

@@ -44,7 +44,8 @@ def _own_values(pod: Pod, key: str) -> Iterable[str]:
     return (pod.shape.labels[key],) if key in pod.shape.labels else ()
 
 
-_Cohorts = dict[Cohort, None]
+# Most labels and tokens have one cohort, which takes three times the room in a dict.
+_Cohorts = list[Cohort]
 
 
 class _Namespace:
@@ -53,7 +54,7 @@ class _Namespace:
     __slots__ = ("all", "by_label", "numbered_by")
 
     def __init__(self) -> None:
-        self.all: _Cohorts = {}
+        self.all: dict[Cohort, None] = {}
         self.by_label: dict[str, dict[str, _Cohorts]] = {}
         self.numbered_by: dict[str, dict[str, list[Pod]]] = {}  # by label key, then by value
 
@@ -61,13 +62,13 @@ class _Namespace:
         self.all[cohort] = None
         for key, value in cohort.shape.labels.items():
             if key in self.by_label:
-                self.by_label[key].setdefault(value, {})[cohort] = None
+                self.by_label[key].setdefault(value, []).append(cohort)
 
     def remove(self, cohort: Cohort) -> None:
         del self.all[cohort]
         for key, value in cohort.shape.labels.items():
             if key in self.by_label:
-                del self.by_label[key][value][cohort]
+                self.by_label[key][value].remove(cohort)
                 if not self.by_label[key][value]:
                     del self.by_label[key][value]
 
@@ -93,7 +94,8 @@ class _Namespace:
         return [pod for value in values for pod in self.numbered_by[key].get(value, ())]
 
     def selected(self, selector: Selector) -> Iterator[Cohort]:
-        fewest, size = [self.all], len(self.all)
+        fewest: Iterable[Iterable[Cohort]] = [self.all]
+        size = len(self.all)
         for requirement in selector.requirements:
             if requirement.operator == "In" and size > 1 and requirement.key not in INDEX_LABELS:
                 by_value = self._by_value(requirement.key)
@@ -119,7 +121,7 @@ class _Namespace:
             by_value = self.by_label[key] = {}
             for cohort in self.all:
                 if key in cohort.shape.labels:
-                    by_value.setdefault(cohort.shape.labels[key], {})[cohort] = None
+                    by_value.setdefault(cohort.shape.labels[key], []).append(cohort)
         return self.by_label[key]
 
 
@@ -204,14 +206,14 @@ class Cohorts:
         if shape.namespace not in self._namespaces:
             self._namespaces[shape.namespace] = _Namespace()
         self._namespaces[shape.namespace].add(cohort)
-        for token in shape.tokens():
+        for token in dict.fromkeys(shape.tokens()):
             if isinstance(token, PodTerm) and token not in self._holders:
                 match = token.pods
                 local = match.namespace_selector is None and len(match.namespaces) == 1
                 scope = match.namespaces[0] if local else _ANY_NAMESPACE
                 self._terms.add(token, scope, match.selector)
                 self._selecting_latest = None, []
-            self._holders.setdefault(token, {})[cohort] = None
+            self._holders.setdefault(token, []).append(cohort)
         return cohort
 
     def _close(self, cohort: Cohort) -> None:
@@ -221,7 +223,7 @@ class Cohorts:
         if not self._namespaces[shape.namespace].all:
             del self._namespaces[shape.namespace]
         for token in set(shape.tokens()):
-            del self._holders[token][cohort]
+            self._holders[token].remove(cohort)
             if not self._holders[token]:
                 del self._holders[token]
                 if isinstance(token, PodTerm):

@@ -1,7 +1,5 @@
 """The client of the API server. It adds timeouts, throttling, and retries where they are safe."""
 
-import ctypes
-import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -21,7 +19,6 @@ MERGE_PATCH: Final = "application/merge-patch+json"
 _FIRST_PAUSE_SECONDS: Final = 0.2
 _LONGEST_PAUSE_SECONDS: Final = 10.0
 _DEFAULT_BURST: Final = 10
-_M_ARENA_MAX: Final = -8
 _REVIEWS: Final = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 _T = TypeVar("_T")
@@ -175,10 +172,6 @@ def connect(
     burst: int = 0,
     timeout: float = 30.0,
 ) -> Client:
-    # glibc gives each thread its own malloc arena, so each relist would leave megabytes behind in a
-    # new one. Under the GIL that gains no speed, so allow one arena before any thread starts.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_ARENA_MAX, 1)
     target = find_target(kubeconfig, context, writing=writing)
     return Client(target, qps=qps, burst=burst, timeout=timeout)
 
