@@ -69,7 +69,7 @@ def template_edited(shape: Shape, controller: Controller) -> bool | None:
     return None  # A Deployment never edits a ReplicaSet's template.
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _with_template(shape: Shape, controller: Controller, edited: bool) -> Shape:
     """Apply the template to the shape. Unless `edited`, keep all that the template lacks."""
     spec = controller.template()

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from restow._cluster.columns import Mask
 from restow._cluster.placement import HOSTNAME, TermKind
@@ -51,7 +52,7 @@ class SpareNodes(NamedTuple):
     margin: Amounts  # the room on each other node that is not counted on
 
 
-class _Ranking(NamedTuple):
+class _Ranking(Struct, frozen=True):
     """Keeps the last pod's scores for a next of the same size, since only one node has changed.
 
     Any other change to `free` follows a pod that found no room, which leaves no ranking.

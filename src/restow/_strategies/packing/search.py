@@ -5,6 +5,7 @@ each set. The search is bounded by steps, not time, so a cluster always gives th
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import chain, combinations, islice
 
 import numpy as np
@@ -120,19 +121,23 @@ class NodeSetSearch:
         leaving = _subsets(order[stays[order]][::-1])
         returning = _subsets(order[~stays[order]])
 
-        def change(per_node: Amounts | Vector) -> Amounts:
-            lost, gained = (members @ per_node[nodes] for nodes, members in (leaving, returning))
-            return np.asarray(gained[None, :] - lost[:, None]).ravel()
+        def sums(per_node: Amounts | Vector) -> Iterator[Amounts]:
+            return (members @ per_node[nodes] for nodes, members in (leaving, returning))
 
-        price, moves = change(self._price), -change(self._moves)
-        better = price < 0 if cheaper else (price == 0) & (moves < 0)
+        lost, gained = sums(self._price)
+        rows, columns = (gained < lost[:, None] if cheaper else gained == lost[:, None]).nonzero()
         for room, demand in zip(self._room, self._demand[:, 0], strict=True):
-            better &= room @ stays + change(room) >= demand
-        found = np.flatnonzero(better)
+            lost, gained = sums(room)
+            enough = room @ stays + (gained[columns] - lost[rows]) >= demand
+            rows, columns = rows[enough], columns[enough]
+        price, moves = (
+            gained[columns] - lost[rows] for lost, gained in map(sums, (self._price, -self._moves))
+        )
+        found = np.flatnonzero(cheaper | (moves < 0))
         found = found[np.lexsort((moves[found], price[found]))]
         # The cheapest sets fail most often, so try them all evenly, in a golden-ratio sequence.
         for each in found[np.argsort(np.arange(len(found)) * _GOLDEN % 1, kind="stable")]:
-            cover, (row, column) = stays.copy(), divmod(each, len(returning[1]))
+            cover, row, column = stays.copy(), rows[each], columns[each]
             cover[leaving[0][leaving[1][row] > 0]] = False
             cover[returning[0][returning[1][column] > 0]] = True
             yield cover
@@ -141,10 +146,14 @@ class NodeSetSearch:
 def _subsets(nodes: Vector) -> tuple[Vector, Amounts]:
     """Return the first few nodes, and their smallest subsets as rows of 0 and 1."""
     nodes = nodes[:_NODES_PER_SIDE]
-    places = range(len(nodes))
-    by_size = chain.from_iterable(combinations(places, size) for size in range(len(nodes) + 1))
+    return nodes, _smallest_subsets(len(nodes))
+
+
+@cache
+def _smallest_subsets(count: int) -> Amounts:
+    by_size = chain.from_iterable(combinations(range(count), size) for size in range(count + 1))
     subsets = list(islice(by_size, _SUBSETS_PER_SIDE))
-    members = np.zeros((len(subsets), len(nodes)))
+    members = np.zeros((len(subsets), count))
     for row, subset in zip(members, subsets, strict=True):
         row[list(subset)] = 1
-    return nodes, members
+    return members
