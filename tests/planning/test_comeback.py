@@ -4,6 +4,8 @@ import pytest
 
 from restow._cluster.state import Unread
 from restow._planning.landing.admission import with_usage
+from restow._planning.landing.comeback import comeback_of
+from restow._planning.landing.replacement import next_shape
 from restow._planning.plan import How, Order
 from tests.planning.scenes import LOW, OLD, RETIRING, TAINTS, load, nodes
 from tests.scheduler_model.storage_builders import claim
@@ -393,3 +395,19 @@ def test_a_failed_pod_needs_no_room_elsewhere():
     wiki = workload("wiki", "n1 n1", cpu="500m", each={1: {"phase": "Failed"}})
     scene = [nodes(2), load("n2", "3900m"), wiki]
     assert moved(plan(scene, FAILED, evictor={"nodeFit": True})) == ["wiki-1"]
+
+
+def test_what_is_known_of_a_shape_follows_a_new_record_and_its_rollback():
+    state = cluster(node("n1"), workload("web", "n1", memory=None))
+    (web,) = state.pods()
+
+    def known():
+        return comeback_of(web, state).order, next_shape(web, state).requests.get("memory")
+
+    assert known() == (Order.AT_ONCE, None)
+    with state.trial():
+        state.put("LimitRange", record(limits(defaultRequest={"memory": "1Gi"})))
+        assert known() == (Order.AT_ONCE, 2**30)
+        state.put("LimitRange", record(limits(min={"cpu": "1"})))
+        assert known() == (Order.NEVER, None)
+    assert known() == (Order.AT_ONCE, None)

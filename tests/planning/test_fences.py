@@ -5,7 +5,10 @@ from dataclasses import replace
 import pytest
 
 from restow._cluster.node import FENCE_ANNOTATION, FENCE_KEY
+from restow._planning.facts import Facts
+from restow._planning.fences.gate import FenceGate
 from restow._planning.fences.life import review
+from restow._planning.memory import Memory
 from restow._planning.planner import make_plan
 from restow._scheduler_model.profiles import Schedulers
 from restow._stored.fence import Fence, Purpose, fence_of, fences_of, instant
@@ -192,6 +195,17 @@ def test_an_emptied_node_stays_fenced_and_a_soft_fence_steers():
     assert result.moves[1].booked_on == "n2"
     assert left_standing(result) == {"n1": "Empty", "n3": "Later"}
     assert fences_of(result.nodes)[0].expires == NOW + 1800
+
+
+def test_a_later_batch_lifts_only_the_steering_fences_that_stand_in_its_way():
+    state = cluster(nodes(3))
+    gate = FenceGate(Facts(state, policy({}, fence=True), Schedulers.default(), NOW), Memory(state))
+    fence = Fence(id="f", purpose=Purpose.MOVE, until=instant(NOW + 60), effect="NoSchedule")
+    gate.raise_for(Proposal((), keeps_room=True), (("n1", fence), ("n2", fence)))
+    gate.raise_for(Proposal(()), (("n3", fence),))
+    assert gate.reopen(state.nodes.named(["n1", "n3"])) == ("n1",)
+    assert state.nodes.closed.tolist() == [False, True, True]
+    assert gate.reopen(state.nodes.everywhere) == ("n2",)
 
 
 def test_a_proposal_is_tried_without_its_fences_where_they_are_not_allowed():

@@ -9,7 +9,16 @@ from restow._scheduler_model.profiles import Profile, Schedulers
 from restow._scheduler_model.registry import DEFAULT_WEIGHTS, default_plugins
 from tests.scheduler_model import storage_builders as storage
 from tests.support import devices
-from tests.support.builders import NAMESPACE, cluster, node, pod, selecting, spread, workload
+from tests.support.builders import (
+    NAMESPACE,
+    cluster,
+    node,
+    pod,
+    selecting,
+    spread,
+    toleration,
+    workload,
+)
 
 PLACER = Placer(Schedulers.default())
 DEVICE = {"resourceClaims": [{"name": "gpu"}]}  # as in a snapshot that doesn't name the claim
@@ -100,6 +109,12 @@ QUEUES = {
 def test_the_queue(pods, victims):
     scheduled = PLACER.run_queue(cluster(node("n1"), pods))
     assert {it.pod.name: [each.name for each in it.victims] for it in scheduled} == victims
+
+
+def test_a_pod_that_tolerates_a_taint_is_tried_after_one_of_its_size_that_does_not():
+    pods = pod("a"), pod("b", tolerations=[toleration("gpu:NoSchedule")])
+    scheduled = PLACER.run_queue(cluster(node("n1", taints=["gpu:NoSchedule"]), *pods))
+    assert [each.pod.name for each in scheduled] == ["b"]
 
 
 def test_a_guess_takes_room_and_gives_no_chance():

@@ -13,7 +13,7 @@ from restow._config.problems import InvalidFileError
 from restow._policy.reading import parse_policy
 from restow._rebalancer.metrics import CycleMetrics
 from restow._strategies import STRATEGIES
-from restow._strategies.packing import losses
+from restow._strategies.packing import kept_room, losses
 from tests.support.builders import (
     NOW,
     apart_from,
@@ -435,6 +435,16 @@ def test_on_a_generated_cluster_every_node_that_is_begun_is_emptied_within_the_t
     assert (outcome.moves[1:], outcome.pending, outcome.moved_again(made)) == ([0], 0, 0)
     assert not outcome.more_fragile(made)
     assert 0.8 < outcome.fullest(made) <= 0.85
+
+
+def test_the_short_cuts_of_a_large_cluster_keep_to_the_target_and_most_of_the_saving(monkeypatch):
+    monkeypatch.setattr(kept_room, "_FRESH_STARTS", 0)
+    monkeypatch.setattr(kept_room, "_AMPLE_NODES", 2)
+    made = scenario(seed=2)
+    outcome = planned.play(made, consolidating(maxNodes="100%"))
+    assert made.price_of(outcome.freed(made)) > 0.95 * 7.452
+    assert (outcome.pending, bool(outcome.more_fragile(made))) == (0, False)
+    assert outcome.fullest(made) <= 0.85
 
 
 @pytest.mark.parametrize(("taints", "freed"), [("Honor", 2), ("Ignore", 0)])

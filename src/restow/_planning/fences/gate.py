@@ -146,8 +146,6 @@ class FenceGate:
                 objections = {each: self._objection(each) for each in asked}
                 if self.allowed and not (last or refusal.waits):
                     refusal = _with_objections(refusal, objections.values())
-                    if refusal.waits and complaint.sure:
-                        break  # A node where it may land can't be fenced just yet.
                 fences += self._put_up(each for each in asked if not objections[each])
                 request.risky_nodes = None
                 if isinstance(landing := judge(), Landing) and landing.node is not None:
