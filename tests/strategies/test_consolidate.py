@@ -437,9 +437,8 @@ def test_on_a_generated_cluster_every_node_that_is_begun_is_emptied_within_the_t
     assert 0.8 < outcome.fullest(made) <= 0.85
 
 
-def test_the_short_cuts_of_a_large_cluster_keep_to_the_target_and_most_of_the_saving(monkeypatch):
+def test_with_no_fresh_start_left_it_keeps_to_the_target_and_most_of_the_saving(monkeypatch):
     monkeypatch.setattr(kept_room, "_FRESH_STARTS", 0)
-    monkeypatch.setattr(kept_room, "_AMPLE_NODES", 2)
     made = scenario(seed=2)
     outcome = planned.play(made, consolidating(maxNodes="100%"))
     assert made.price_of(outcome.freed(made)) > 0.95 * 7.452

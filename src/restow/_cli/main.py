@@ -61,7 +61,7 @@ def _as_process(script: Callable[[list[str]], int]) -> int:
 def _use_one_heap() -> None:
     """Keep glibc from giving threads a malloc arena each. Call this before any thread starts.
 
-    Each list would leave megabytes behind in one, and under the GIL they gain no speed.
+    Each relist would leave megabytes behind in one, and under the GIL they gain no speed.
     """
     import ctypes
 
@@ -76,7 +76,7 @@ def _start(command: str | None, arguments: list[str], program: str) -> int:
         os.environ.setdefault(variable, "1")
     _use_one_heap()
     # Restow makes few reference cycles, so frequent garbage collections would be wasted.
-    gc.set_threshold(20_000, 100)
+    gc.set_threshold(20_000)
     atexit.register(gc.freeze)  # or the cluster would be taken apart, record by record, at exit
     try:
         from restow._cli.dispatch import dispatch

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
+from typing import TypeVar
 
 from restow._cluster.placement import PodMatch, PodTerm
 from restow._cluster.pod import Pod
@@ -44,8 +45,23 @@ def _own_values(pod: Pod, key: str) -> Iterable[str]:
     return (pod.shape.labels[key],) if key in pod.shape.labels else ()
 
 
-# Most labels and tokens have one cohort, which takes three times the room in a dict.
-_Cohorts = list[Cohort]
+# Most labels and tokens have one cohort, which takes a fifth of the room in a tuple.
+_Cohorts = tuple[Cohort] | dict[Cohort, None]
+_Key = TypeVar("_Key")
+
+
+def _file(index: dict[_Key, _Cohorts], key: _Key, cohort: Cohort) -> None:
+    if isinstance(filed := index.get(key), dict):
+        filed[cohort] = None
+    else:
+        index[key] = dict.fromkeys((*filed, cohort)) if filed else (cohort,)
+
+
+def _unfile(index: dict[_Key, _Cohorts], key: _Key, cohort: Cohort) -> None:
+    if isinstance(filed := index[key], dict) and len(filed) > 1:
+        del filed[cohort]
+    else:
+        del index[key]
 
 
 class _Namespace:
@@ -62,15 +78,13 @@ class _Namespace:
         self.all[cohort] = None
         for key, value in cohort.shape.labels.items():
             if key in self.by_label:
-                self.by_label[key].setdefault(value, []).append(cohort)
+                _file(self.by_label[key], value, cohort)
 
     def remove(self, cohort: Cohort) -> None:
         del self.all[cohort]
         for key, value in cohort.shape.labels.items():
             if key in self.by_label:
-                self.by_label[key][value].remove(cohort)
-                if not self.by_label[key][value]:
-                    del self.by_label[key][value]
+                _unfile(self.by_label[key], value, cohort)
 
     def add_numbered(self, pod: Pod) -> None:
         for key, by_value in self.numbered_by.items():
@@ -121,7 +135,7 @@ class _Namespace:
             by_value = self.by_label[key] = {}
             for cohort in self.all:
                 if key in cohort.shape.labels:
-                    by_value.setdefault(cohort.shape.labels[key], []).append(cohort)
+                    _file(by_value, cohort.shape.labels[key], cohort)
         return self.by_label[key]
 
 
@@ -136,6 +150,9 @@ class Cohorts:
 
     def __iter__(self) -> Iterator[Cohort]:
         return iter(self._by_shape.values())
+
+    def __len__(self) -> int:
+        return len(self._by_shape)
 
     def add(self, pod: Pod) -> None:
         if cohort := self._by_shape.get(pod.shape):
@@ -213,7 +230,7 @@ class Cohorts:
                 scope = match.namespaces[0] if local else _ANY_NAMESPACE
                 self._terms.add(token, scope, match.selector)
                 self._selecting_latest = None, []
-            self._holders.setdefault(token, []).append(cohort)
+            _file(self._holders, token, cohort)
         return cohort
 
     def _close(self, cohort: Cohort) -> None:
@@ -223,9 +240,7 @@ class Cohorts:
         if not self._namespaces[shape.namespace].all:
             del self._namespaces[shape.namespace]
         for token in set(shape.tokens()):
-            self._holders[token].remove(cohort)
-            if not self._holders[token]:
-                del self._holders[token]
-                if isinstance(token, PodTerm):
-                    self._terms.discard(token)
-                    self._selecting_latest = None, []
+            _unfile(self._holders, token, cohort)
+            if isinstance(token, PodTerm) and token not in self._holders:
+                self._terms.discard(token)
+                self._selecting_latest = None, []

@@ -34,7 +34,7 @@ _R = TypeVar("_R")
 _Arguments = TypeVarTuple("_Arguments")
 _Key = tuple[str, str]
 _NONE: Mapping[str, Record] = {}
-_MOST_SHAPES_CACHED = 20_000
+_SPARE_SHAPES, _MOST_SHAPES_CACHED = 512, 20_000
 _PODS_OF = operator.attrgetter("pods")
 
 
@@ -76,14 +76,18 @@ class Trial:
 def once_per_shape(
     compute: Callable[["ClusterState", Shape], _R],
 ) -> Callable[["ClusterState", Shape], _R]:
-    """Cache an answer that depends only on records other than pods and nodes, until one changes."""
+    """Cache an answer by shape, until a record other than a pod or a node changes.
+
+    The answer may depend on those records and on the version, and not on `unread`.
+    """
 
     @wraps(compute)
     def recall(state: "ClusterState", shape: Shape) -> _R:
         answers = state._by_shape[compute]
         answer: _R = answers.get(shape, answers)
         if answer is answers:
-            if len(answers) >= _MOST_SHAPES_CACHED:
+            # A long-running process must not keep the shapes of many pods that have gone.
+            if len(answers) >= min(_SPARE_SHAPES + 2 * len(state.cohorts), _MOST_SHAPES_CACHED):
                 answers.clear()
             answer = answers[shape] = compute(state, shape)
         return answer

@@ -49,9 +49,8 @@ class FenceGate:
         self._shared: Fences = ()
         self._looked_at: NodeColumns | None = None
         self._in_later_wave = False  # a rehearsal has passed this wave, whose pods have landed
-        self._for_one_batch: frozenset[str] = (
-            frozenset()
-        )  # the steering fences that `reopen` may lift
+        # These are the steering fences that `reopen` may lift.
+        self._for_one_batch: frozenset[str] = frozenset()
         self._receiving: frozenset[str] | None = None  # the nodes booked since `reopen`
         self._advises = False  # fences are off, and are tried only to say if they would help
         self.allowed = facts.policy.settings.fence and not memory.fences_frozen

@@ -58,7 +58,7 @@ def planned_like(pod: Pod, name: str, shape: Shape, now: float) -> Pod:
 
 
 def template_edited(shape: Shape, controller: Controller) -> bool | None:
-    """Whether a pod's template was edited after the pod was made. None if it made this shape."""
+    """Whether a pod's template was edited after the pod was made. None if the two match."""
     revision = shape.labels.get("controller-revision-hash")
     if controller.revision and revision:
         if revision != controller.revision:

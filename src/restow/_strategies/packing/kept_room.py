@@ -18,8 +18,6 @@ from restow._strategies.packing.packer import Packer, destinations, follows_othe
 
 # How many times all pods may be reassigned when a repair fails. Each costs a small packing.
 _FRESH_STARTS = 100
-# A pod that has this many nodes to choose from needs no room made on others.
-_AMPLE_NODES = 100
 # The fences that steer other moves will be gone by the time that a waiting pod moves.
 _IS_STEERING_FENCE = serves(Purpose.MOVE)
 
@@ -121,8 +119,7 @@ class KeptRoom:
         # It can have a sibling's node instead, and leave that sibling its own.
         siblings = waiting & (self._shape_ids == self._ranks.get(pod.shape, -1))
         spare[assignment.at[siblings & (assignment.needs == need).all(axis=0)]] = True
-        is_ample = np.count_nonzero(spare) >= _AMPLE_NODES
-        for node in () if is_ample else assignment.nearest(free, need, allowed & ~spare):
+        for node in assignment.nearest(free, need, allowed & ~spare):
             spare[node] = assignment.make_room(free, need, node, keep=False)
         if not (within & ~spare).any():
             return within
@@ -146,10 +143,10 @@ class KeptRoom:
         overfull = waiting & ~self._stuck & (free[:, assignment.at] < 0).any(axis=0)
         for node in sorted(set(assignment.at[overfull].tolist())):
             if not assignment.make_room(free, np.zeros((len(free), 1)), node):
-                there = waiting & (assignment.at == node)
-                self._reassign(np.flatnonzero(there & self._inter_pod), free)
+                there = waiting & self._inter_pod & (assignment.at == node)
+                self._reassign(np.flatnonzero(there), free)
                 if not self._fresh_starts and free[:, node].min() < 0:
-                    self._stuck |= there
+                    self._stuck |= waiting & (assignment.at == node)
         if self._fresh_starts and (waiting & (free[:, assignment.at] < 0).any(axis=0)).any():
             self._fresh_starts -= 1
             self._reassign(np.flatnonzero(waiting), free, afresh=True)
