@@ -106,6 +106,7 @@ def recount_quotas(state: ClusterState, old: Shape | None, new: Shape | None) ->
 
 
 def _lacks_its_class(shape: Shape, state: ClusterState) -> bool:
+    """Whether the state has no record of the pod's priority class, which may not have been read."""
     name = shape.priority_class
     if not name or name in SYSTEM_PRIORITIES:
         return False

@@ -124,15 +124,17 @@ class NodeSetSearch:
         def sums(per_node: Amounts | Vector) -> Iterator[Amounts]:
             return (members @ per_node[nodes] for nodes, members in (leaving, returning))
 
+        def change(per_node: Amounts | Vector) -> Amounts:
+            lost, gained = sums(per_node)
+            return np.asarray(gained[columns] - lost[rows])
+
+        # An exchange is a row of `leaving` with a row of `returning`, which is called its column.
         lost, gained = sums(self._price)
         rows, columns = (gained < lost[:, None] if cheaper else gained == lost[:, None]).nonzero()
         for room, demand in zip(self._room, self._demand[:, 0], strict=True):
-            lost, gained = sums(room)
-            enough = room @ stays + (gained[columns] - lost[rows]) >= demand
+            enough = room @ stays + change(room) >= demand
             rows, columns = rows[enough], columns[enough]
-        price, moves = (
-            gained[columns] - lost[rows] for lost, gained in map(sums, (self._price, -self._moves))
-        )
+        price, moves = change(self._price), -change(self._moves)
         found = np.flatnonzero(cheaper | (moves < 0))
         found = found[np.lexsort((moves[found], price[found]))]
         # The cheapest sets fail most often, so try them all evenly, in a golden-ratio sequence.
