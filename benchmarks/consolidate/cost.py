@@ -13,6 +13,7 @@ from tests.support.processes import scratch_directory
 
 MOST_MIB, MOST_TIMES_USUAL, MOST_GROWTH_AT_TEN_TIMES, MOST_OF_BASELINE = 512, 8, 14, 1 / 3
 SMALLEST_BOUNDED = 500
+SHORT_RUNS = 5  # A run of a second varies too much, so the median of these counts.
 
 
 def report_fleet(sizes):
@@ -48,7 +49,7 @@ def report_against(baseline, seeds, node_count):
     programs, seconds = {"ours": script(), "baseline": baseline}, {}
     for seed in seeds:
         write_json(scenario(seed, node_count).manifests(), dump)
-        runs, _ = measure_plans(flags, programs, 1)
+        runs, _ = measure_plans(flags, programs, SHORT_RUNS)
         seconds[f"Seed {seed}"] = [runs[name].cpu_seconds for name in programs]
     ours, theirs = seconds["All"] = [sum(each) for each in zip(*seconds.values(), strict=True)]
     rows = [[name, f"{a:.2f} s", f"{b:.2f} s", ratio(a, b)] for name, (a, b) in seconds.items()]
