@@ -76,7 +76,7 @@ class Trial:
 def once_per_shape(
     compute: Callable[["ClusterState", Shape], _R],
 ) -> Callable[["ClusterState", Shape], _R]:
-    """Cache an answer by shape, until a record other than a pod or a node changes.
+    """Cache an answer by shape, until a record other than a pod, a node or a device claim changes.
 
     The answer may depend on those records and on the version, and not on `unread`.
     """
@@ -332,7 +332,7 @@ class ClusterState:
         else:
             del spaces[namespace]
         self.revisions[kind] += 1
-        if kind != "Node":
+        if kind not in ("Node", CLAIM, ASSUMED):
             self._by_shape.clear()
         self.unreadable_count += isinstance(record, Unreadable) - isinstance(earlier, Unreadable)
         if isinstance(record, Budget | Service):

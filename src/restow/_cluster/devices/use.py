@@ -91,9 +91,9 @@ class DeviceUse:
 
     def allocated(self, namespace: str, name: str) -> tuple[DeviceClaim | None, set[Consumer]]:
         """Return the claim and the pods that use it, or None if it has no allocation in force."""
-        found = (self._holdings.get((assumed, namespace, name)) for assumed in (True, False))
-        holdings = [each for each in found if each and each.in_force]
-        if not holdings:
+        get = self._holdings.get
+        found = get((True, namespace, name)), get((False, namespace, name))
+        if not (any(found) and (holdings := [each for each in found if each and each.in_force])):
             return None, set()
         claim = holdings[0].claim
         alike = (each for each in holdings if each.claim.allocation == claim.allocation)

@@ -1,7 +1,10 @@
 """Resolve a pod's device claims, and tell which of them are allocated already."""
 
 from collections import Counter
-from typing import Final, NamedTuple
+from itertools import chain
+from typing import Final
+
+from msgspec import Struct
 
 from restow._cluster.columns import NodeColumns
 from restow._cluster.devices.claims import (
@@ -25,14 +28,14 @@ from restow._scheduler_model.devices.inventory import Inventory
 _MOST_CONSUMERS: Final = 256
 
 
-class Demand(NamedTuple):
+class Demand(Struct, frozen=True):
     claims: tuple[DeviceClaim, ...] = ()  # each with the allocation that is in force, if one is
     missing: str = ""  # names a claim or template without which the pod is never queued
     rejection: str = ""  # the scheduler's reason for refusing every node
 
     @property
     def unallocated(self) -> tuple[ClaimSpec, ...]:
-        return tuple(each.spec for each in self.claims if not each.allocation)
+        return tuple([each.spec for each in self.claims if not each.allocation])
 
 
 def demand_of(pod: Pod, state: ClusterState, *, anew: bool = False) -> Demand:
@@ -84,7 +87,7 @@ def _claim_of(
 
 
 def _missing_class(spec: ClaimSpec, state: ClusterState) -> str:
-    for option in (each for options in spec.requests for each in options):
+    for option in chain.from_iterable(spec.requests):
         if not state.get(CLASS, DeviceClass, "", name := option.kind.device_class):
             return f"request {option.name}: device class {name} does not exist"
     return ""

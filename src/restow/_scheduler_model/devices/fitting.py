@@ -164,21 +164,21 @@ class _Table:
 
 def unread_devices(shape: Shape, state: ClusterState) -> str | None:
     """Name what the allocation of devices depends on, if it was not read or not understood."""
-    if state.version < Since.DEVICE_CLAIMS:
+    version, entries = state.version, shape.device_claims
+    if version < Since.DEVICE_CLAIMS:
         return "their allocation is modelled only from Kubernetes 1.34"
-    kinds = [CLASS, SLICE, CLAIM]
-    if any(each.template for each in shape.device_claims) and not state.devices.allocating:
+    kinds, templates = [CLASS, SLICE, CLAIM], [each.template for each in entries]
+    if any(templates) and not state.devices.allocating:
         kinds.append(TEMPLATE)
-    if state.version >= Since.DEVICE_TAINT_RULES:
+    if version >= Since.DEVICE_TAINT_RULES:
         kinds.append(TAINT_RULE)
-    if unread := next((kind for kind in kinds if kind in state.unread), None):
+    if unread := next(filter(state.unread.__contains__, kinds), None):
         return f"no {unread} was read"
-    if any(not (each.claim or each.template) for each in shape.device_claims):
+    if not all(templates) and any(not (each.claim or each.template) for each in entries):
         return "the name of its claim was not read"
-    own = {(shape.namespace, entry.template) for entry in shape.device_claims}
     for kind in kinds if state.unreadable_count else ():
         for each in state.all(kind, Unreadable):
-            if kind != TEMPLATE or (each.namespace, each.name) in own:
+            if kind != TEMPLATE or (each.namespace == shape.namespace and each.name in templates):
                 return f"the {kind} {each.name} can't be understood"
     return None
 
