@@ -141,7 +141,7 @@ extraServiceAccountVolumeMounts: []
 
 # --- The pod ---
 
-# A process that keeps running took 260 MiB for 150,000 pods, so raise the memory for such a cluster.
+# A process that keeps running took 248 MiB for 150,000 pods, so raise the memory near that size.
 resources:
   requests: {cpu: 500m, memory: 256Mi}
   limits: {cpu: 500m, memory: 256Mi}
