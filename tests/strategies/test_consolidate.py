@@ -10,6 +10,7 @@ from benchmarks.consolidate.scenario import scenario
 from restow._base.clock import format_time
 from restow._cli.main import restow
 from restow._config.problems import InvalidFileError
+from restow._planning.planner import AssumingExecutor
 from restow._policy.reading import parse_policy
 from restow._rebalancer.metrics import CycleMetrics
 from restow._strategies import STRATEGIES
@@ -339,10 +340,18 @@ def test_the_first_nodes_small_pods_leave_a_gap_for_the_last_ones_large_pod():
     assert max(result.after["cpu"]) == 3400
 
 
-def test_a_landing_out_of_order_on_a_node_that_stays_is_no_miss():
+def test_a_landing_out_of_order_on_a_node_that_stays_is_no_miss(monkeypatch):
+    booked, carry_out = [], AssumingExecutor.carry_out
+
+    def record(executor, bookings):
+        booked.extend(bookings)
+        return carry_out(executor, bookings)
+
+    monkeypatch.setattr(AssumingExecutor, "carry_out", record)
     homes = [[node(it), pod(f"bare-{it}", it, cpu="2")] for it in "xy"]
     first, second = consolidate([homes, node("a"), singles("a a", "1")]).moves
-    assert (first.booked_on != second.booked_on, first.booked_on in second.cures) == (True, True)
+    _, aims = (each.aims for each in booked)
+    assert (first.booked_on in aims, first.booked_on in second.cures) == (False, True)
     assert "a" not in second.cures
 
 

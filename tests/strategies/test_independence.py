@@ -24,7 +24,6 @@ def test_the_moves_are_the_same_when_the_view_skips_no_pod(seed, monkeypatch, tm
     for view in View.__subclasses__():
         monkeypatch.setattr(view, "park", lambda *_: pytest.fail("a built-in strategy parked"))
         monkeypatch.setattr(view, "unparked", lambda _, subjects: iter(subjects))
-        monkeypatch.setattr(view, "untried", lambda _, pods: [it for it in pods if not it.planned])
         monkeypatch.setattr(view, "due", lambda _, pods: iter(pods))
     assert moves() == skipping
 

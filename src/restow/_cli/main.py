@@ -61,7 +61,7 @@ def _as_process(script: Callable[[list[str]], int]) -> int:
 def _use_one_heap() -> None:
     """Keep glibc from giving threads a malloc arena each. Call this before any thread starts.
 
-    Each relist would leave megabytes behind in one, and under the GIL they gain no speed.
+    A thread's arena keeps megabytes after each relist, and more arenas gain no speed under the GIL.
     """
     import ctypes
 

@@ -223,7 +223,7 @@ class Cohorts:
         if shape.namespace not in self._namespaces:
             self._namespaces[shape.namespace] = _Namespace()
         self._namespaces[shape.namespace].add(cohort)
-        for token in dict.fromkeys(shape.tokens()):
+        for token in shape.tokens():
             if isinstance(token, PodTerm) and token not in self._holders:
                 match = token.pods
                 local = match.namespace_selector is None and len(match.namespaces) == 1

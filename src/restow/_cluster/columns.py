@@ -29,11 +29,14 @@ from restow._cluster.values import Recent
 Mask = NDArray[np.bool_]
 Vector = NDArray[np.int64]
 
-# A trait numbers fences, from 1, by one of their properties. A node without a fence has 0.
+# A trait turns one property of a fence, such as its effect or purpose, into a small number above 0.
+# The numbers are kept in a column, in which a node without a fence has 0.
 FenceTrait = Callable[[FenceMark], int]
 
 
 class FenceTest(NamedTuple):
+    """Selects the fences with one value of a property, such as the effect NoSchedule."""
+
     trait: FenceTrait
     number: int
 
@@ -52,7 +55,7 @@ def frozen(value: _T) -> _T:
 
 
 def has_any(mask: Mask) -> bool:
-    """Like `mask.any()`, in a fifth of the time, which counts where every move asks."""
+    """Say whether any node is marked. This takes under half the time of `mask.any()`."""
     return len(mask) > 0 and bool(mask[mask.argmax()])
 
 
@@ -78,7 +81,7 @@ _HAS_EFFECT = {effect: FenceTest(_effect_of, number) for effect, number in _EFFE
 
 
 def _new_cache() -> Recent:
-    return Recent(_CACHED_AT_MOST)
+    return Recent(_CACHED_AT_MOST, prepare=frozen)
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,19 +146,16 @@ class NodeColumns:
 
     def cached(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Remember something that depends on the nodes alone, and not on their pods."""
-        answer: _T = self._cache.get(key, self)
-        return self._cache.keep(key, frozen(compute())) if answer is self else answer
+        return self._cache.recall(key, compute)
 
     def cached_lasting(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on no node's taints, cordon or readiness."""
-        answer: _T = self._lasting_cache.get(key, self)
-        return self._lasting_cache.keep(key, frozen(compute())) if answer is self else answer
+        return self._lasting_cache.recall(key, compute)
 
     def cached_with_fences(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Like `cached`, for what depends on the fences too."""
         cache = self._fenced_cache if self.has_fences else self._cache
-        answer: _T = cache.get(key, self)
-        return cache.keep(key, frozen(compute())) if answer is self else answer
+        return cache.recall(key, compute)
 
     def fenced(self, test: FenceTest) -> Mask:
         """Mark the nodes whose fence passes a test."""

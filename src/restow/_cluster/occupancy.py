@@ -4,11 +4,10 @@ from array import array
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TypeVar
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from restow._cluster.columns import Vector
 from restow._cluster.pod import FINISHED, Pod
@@ -25,11 +24,10 @@ _FOOTPRINTS_KEPT = 512
 _FORMULAS_KEPT = 96
 
 _T = TypeVar("_T")
-_A = TypeVar("_A", bound=NDArray[Any])
 
-# A formula gives values for some nodes, along the last axis. A node's values may depend on its own
+# A formula takes the indexes of some nodes, and gives a value for each. It may depend on the node's
 # entries in `requested` and `scored`, and on nothing else that changes.
-Formula = Callable[[Vector], _A]
+Formula = Callable[[Vector], Vector]
 
 
 class PodChange(msgspec.Struct, frozen=True, gc=False):
@@ -46,9 +44,9 @@ class PodChange(msgspec.Struct, frozen=True, gc=False):
 
 
 @dataclass(slots=True)
-class _ByNode(Generic[_A]):
-    formula: Formula[_A]
-    values: _A
+class _ByNode:
+    formula: Formula
+    values: Vector
     turnover: int
 
 
@@ -137,19 +135,19 @@ class Occupancy:
         first = len(self._changes) - (self.revision - revision)
         return self._changes[first:] if first >= 0 else None
 
-    def by_node(self, key: Hashable, prepare: Callable[[], Formula[_A]]) -> _A:
+    def by_node(self, key: Hashable, prepare: Callable[[], Formula]) -> Vector:
         """Return a formula's values for all nodes, working out again only those that have changed.
 
         The formula is prepared once for each key. The array is valid until the next change.
         """
-        cached: _ByNode[_A] | None = self._by_node.get(key)
+        cached: _ByNode | None = self._by_node.get(key)
         if cached is None:
             formula, everywhere = prepare(), np.arange(len(self.index))
             cached = self._by_node.keep(key, _ByNode(formula, formula(everywhere), self._turnover))
         elif missed := self._turnover - cached.turnover:
             if missed <= min(len(self._turned_over), len(self.index) // 2):
                 where = np.frombuffer(self._turned_over[-missed:], np.int64)
-                cached.values[..., where] = cached.formula(where)
+                cached.values[where] = cached.formula(where)
             else:
                 cached.values = cached.formula(np.arange(len(self.index)))
             cached.turnover = self._turnover

@@ -63,19 +63,19 @@ def once_for_equal_input(read: Callable[[*_Parts], _V]) -> Callable[[*_Parts], _
 
 
 class Recent(dict[Hashable, Any]):
-    """A cache of the latest answers. It forgets the oldest, so that a hit is only a look-up."""
+    """A cache of limited size. When it is full, it drops the answer that was stored first."""
 
-    __slots__ = ("_at_most",)
+    __slots__ = ("_at_most", "_prepare")
 
-    def __init__(self, at_most: int) -> None:
-        self._at_most = at_most
+    def __init__(self, at_most: int, prepare: Callable[[Any], Any] = lambda answer: answer) -> None:
+        self._at_most, self._prepare = at_most, prepare  # each new answer goes through `prepare`
 
     def recall(self, key: Hashable, compute: Callable[[], _V]) -> _V:
         answer: _V = self.get(key, self)
         return self.keep(key, compute()) if answer is self else answer
 
     def keep(self, key: Hashable, answer: _V) -> _V:
-        self[key] = answer
+        self[key] = answer = self._prepare(answer)
         if len(self) > self._at_most:
             del self[next(iter(self))]
         return answer

@@ -82,12 +82,6 @@ class _ProfileView(View):
             if not (is_done or each in parked):
                 yield each
 
-    def untried(self, pods: Iterable[Pod]) -> list[Pod]:
-        left = [pod for pod in pods if not pod.planned]
-        if not self._memory.waiting.explaining:
-            left = self.refusals.unrefused(left)
-        return left and list(self.unparked(left))
-
     def due(self, pods: Iterable[Pod]) -> Iterator[Pod]:
         return filterfalse(self._memory.waiting.must_wait_again, self.unparked(pods))
 

@@ -116,13 +116,11 @@ class Places(Sequence[Place]):
         return len(self._packed) // 16
 
     def __iter__(self) -> Iterator[Place]:
-        return map(Place, self.nodes(), array("d", self._packed)[len(self) :])
+        nodes = map(self._names.__getitem__, self.indexes())
+        return map(Place, nodes, array("d", self._packed)[len(self) :])
 
     def indexes(self) -> Iterator[int]:
         return map(int, array("d", self._packed[: len(self._packed) // 2]))
-
-    def nodes(self) -> list[str]:
-        return list(map(self._names.__getitem__, self.indexes()))
 
     def __getitem__(self, index: Any) -> Any:
         if index == 0 and (numbers := array("d", self._packed)):
@@ -131,10 +129,6 @@ class Places(Sequence[Place]):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and tuple(self) == tuple(other)
-
-
-def nodes_of(places: Sequence[Place]) -> list[str]:
-    return places.nodes() if type(places) is Places else [it.node for it in places]
 
 
 def indexes_of(places: Sequence[Place], nodes: NodeColumns) -> Iterator[int]:

@@ -4,9 +4,12 @@ It saves time and changes no plan, because it holds only what it can prove at li
 other refused complaint is judged again in each wave.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
+from typing import NamedTuple
 
-from restow._cluster.columns import Mask, has_any
+import numpy as np
+
+from restow._cluster.columns import Mask, NodeColumns
 from restow._cluster.pod import Pod
 from restow._cluster.shape import Shape
 from restow._cluster.state import ClusterState
@@ -30,6 +33,15 @@ def with_room(state: ClusterState, shape: Shape, among: Mask) -> Mask:
     return among
 
 
+class _RoomCheck(NamedTuple):
+    """Counts the nodes with room for a kind of pod. It holds until `nodes` or `revision` change."""
+
+    nodes: NodeColumns
+    revision: int
+    takers: int  # how many could
+    first: str  # the name of one of them
+
+
 class Refusals:
     """Remembers the refusals of one strategy's complaints."""
 
@@ -40,9 +52,7 @@ class Refusals:
         self._roomless: dict[Pod, int] = {}
         self._keys: dict[Hashable, int] = {}
         self._examples: list[tuple[Complaint, Shape]] = []
-        # By key, where there is room: "" for nowhere, a node's name for only there, or else None.
-        self._room: dict[int, str | None] = {}
-        self._room_as_of: object = None
+        self._checks: dict[int, _RoomCheck] = {}
 
     def note_for_good(self, pod: Pod) -> None:
         """Remember a refusal that no move of this cycle can lift, such as a protection's."""
@@ -60,27 +70,15 @@ class Refusals:
 
     def would_be_refused(self, pod: Pod) -> bool:
         """Whether a complaint against the pod would be refused again now."""
-        if pod in self._roomless:
-            return not self.unrefused([pod])
-        return pod in self._for_good
-
-    def unrefused(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Return those of the pods that might not be refused again now."""
-        if (moment := (self._state.nodes, self._state.occupancy.revision)) != self._room_as_of:
-            self._room, self._room_as_of = {}, moment
-        room, unrefused = self._room, []
-        for pod in pods:
-            if (key := self._roomless.get(pod)) is None:
-                is_refused = pod in self._for_good
-            else:
-                only = room[key] if key in room else room.setdefault(key, self._only_room(key))
-                is_refused = only in ("", pod.node)
-            if not is_refused:
-                unrefused.append(pod)
-        return unrefused
-
-    def _only_room(self, key: int) -> str | None:
-        state, (complaint, shape) = self._state, self._examples[key]
-        roomy = open_cures(state, shape, complaint.cures(state.nodes))
-        takers = with_room(state, shape, roomy).nonzero()[0] if has_any(roomy) else ()
-        return None if len(takers) > 1 else "".join(state.nodes.names[at] for at in takers)
+        if (key := self._roomless.get(pod)) is None:
+            return pod in self._for_good
+        state, check = self._state, self._checks.get(key)
+        nodes, revision = state.nodes, state.occupancy.revision
+        if check is None or check.revision != revision or check.nodes is not nodes:
+            complaint, shape = self._examples[key]
+            roomy = open_cures(state, shape, complaint.cures(nodes))
+            if np.count_nonzero(roomy):
+                roomy = with_room(state, shape, roomy)
+            takers, first = int(np.count_nonzero(roomy)), nodes.names[roomy.argmax()]
+            check = self._checks[key] = _RoomCheck(nodes, revision, takers, first)
+        return check.takers == 0 or (check.takers == 1 and check.first == pod.node)

@@ -12,7 +12,7 @@ from restow._cluster.pod import Pod
 from restow._cluster.state import ClusterState
 from restow._planning.booking import Booking
 from restow._planning.landing.departure import depart
-from restow._planning.plan import How, Move, Place, Places, blend, nodes_of
+from restow._planning.plan import How, Move, Place, Places, blend
 from restow._scheduler_model.placing import Placer
 from restow._scheduler_model.profiles import Schedulers
 
@@ -35,7 +35,7 @@ class Ties:
             return places
         if self._ties and places[0].chance >= _SURE:
             places = self._if_a_tie_differs(move, pod, replacement)
-        if set(nodes := nodes_of(places)) - {replacement.node}:
+        if set(nodes := [place.node for place in places]) - {replacement.node}:
             self._ties.append((replacement, nodes, places))
             self._state.on_rollback(list.pop, self._ties)
         return places

@@ -202,7 +202,7 @@ class Placer:
 
 
 def _sizes_of(pod: Pod, state: ClusterState) -> tuple[Hashable, ...]:
-    """Return a key for the pods that need the same room, and one for those that tolerate alike too.
+    """Return two keys: one for pods that need the same room, and one that adds their tolerations.
 
     There are none for a pod that a nomination, a `nodeName` or an allocated claim ties to a node.
     """

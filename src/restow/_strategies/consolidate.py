@@ -12,7 +12,7 @@ from restow._cluster.node import Node
 from restow._cluster.pod import Pod
 from restow._config.problems import Problem
 from restow._policy.args import node_selector_problems, threshold_problems
-from restow._stored.fence import Purpose, fences_of
+from restow._stored.fence import Purpose
 from restow._strategies.framework.proposals import (
     Complaint,
     Emptied,
@@ -243,8 +243,9 @@ class _Consolidation(Survey):
         self._updated_for = nodes.names
         self._queue = [name for name in self._queue if name in nodes.index]
         ours = nodes.named(self._queue)
-        handed_over = (nodes.names[at] for at, it in fences_of(nodes).items() if it.emptied)
-        waiting = self._rule.selected(self._view) & nodes.named(handed_over) & ~ours
+        fenced = (nodes.records[at] for at in nodes.fence_marks())
+        handed_over = nodes.named(node.name for node in fenced if is_handed_over(node))
+        waiting = self._rule.selected(self._view) & handed_over & ~ours
         turns = (name for name in self._queue if name not in self._held_by_setting)
         self._this_cycle = dict.fromkeys(islice(turns, max(self._limit - int(waiting.sum()), 0)))
         self._complaints = {}

@@ -164,8 +164,8 @@ class Daemons:
         return tuple(sorted(self._pods(node)))
 
     def need(self, node: str, names: Iterable[str] | None = None) -> str | None:
-        """Say why one of these DaemonSets, or of those `on` the node, needs it to be open."""
-        for name in sorted(self._pods(node)) if names is None else names:
+        """Say why a DaemonSet needs the node unfenced. `names` limits which DaemonSets count."""
+        for name in self.on(node) if names is None else names:
             live = [pod for pod in self._pods(node).get(name, ()) if pod.live]
             if not live:
                 return f"DaemonSet {name} replaces its pod there"

@@ -16,13 +16,12 @@ PER_NAMESPACE = "maxNoOfPodsToEvictPerNamespace"
 class LimitGate:
     def __init__(self, state: ClusterState, limits: Limits, spent: Ledger) -> None:
         self._limits, self._spent, self._held_back = limits, spent, Ledger(state)
-        self._has_limits = limits != Limits()
 
     def refusal(
         self, pod: Pod, by: Author, own_limit: int | None, *, for_balance: bool
     ) -> Refusal | None:
         kept = None
-        for key, limit, setting, scope in self._policy_limits(pod) if self._has_limits else ():
+        for key, limit, setting, scope in self._policy_limits(pod):
             if self._spent[key] >= limit:
                 return _reached(setting, limit, scope)
             if for_balance and self._spent[key] + self._held_back[key] >= limit:

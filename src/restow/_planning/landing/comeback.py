@@ -67,7 +67,7 @@ def comeback_of(pod: Pod, state: ClusterState) -> Comeback:
 
 @once_per_shape
 def _certain_comeback(state: ClusterState, shape: Shape) -> Comeback | None:
-    """Return the comeback of a shape's running pods, if no node, Job or admission bears on it."""
+    """Say how all running pods of this shape come back, or None if it must be asked per pod."""
     usual, controller = usual_comeback(shape), state.controller_of(shape)
     if usual not in (_AT_ONCE, _SAME_NAME) or shape.is_daemon:
         return None
@@ -76,7 +76,7 @@ def _certain_comeback(state: ClusterState, shape: Shape) -> Comeback | None:
 
 
 def _may_fail(shape: Shape, controller: Controller | None, state: ClusterState) -> bool:
-    """Whether the next pod could be refused. If not, its shape, which is costly, is not needed."""
+    """Say whether the API server might refuse to create this pod's replacement."""
     differs = controller and (controller.cannot_create or template_edited(shape, controller))
     return bool(differs) or may_be_refused(shape, state)
 

@@ -73,10 +73,8 @@ class InterPodAffinity(Plugin):
 
 def _nearby(attempt: Attempt, pods: Query, key: str) -> Vector:
     """Count, for each node, the pods in its topology domain. A node without the key has 0."""
-    domains, counts = attempt.nodes.domains(key), attempt.state.count(pods, terminating=True)
-    if domains.are_nodes:
-        return counts
-    by_domain = domains.total(counts)
+    domains = attempt.nodes.domains(key)
+    by_domain = domains.total(attempt.state.count(pods, terminating=True))
     by_domain[-1] = 0
     return by_domain.take(domains.code)
 

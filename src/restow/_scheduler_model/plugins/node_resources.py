@@ -185,7 +185,7 @@ class NodeResourcesFit(Plugin):
         group = name.partition("/")[0]
         return name not in self.ignored_resources and group not in self.ignored_resource_groups
 
-    def _formula(self, attempt: Attempt) -> Formula[Vector]:
+    def _formula(self, attempt: Attempt) -> Formula:
         occupancy, asked = attempt.state.occupancy, attempt.shape.footprint.scored_when_incoming
         resources = scored_resources(self.scoring_strategy.resources, asked)
         if not resources:
@@ -235,7 +235,7 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     def score(self, attempt: Attempt, feasible: Mask) -> Vector | None:
         version, requests = attempt.state.version, attempt.shape.requests
-        names = self._names(attempt) if self.resources else (CPU, MEMORY)
+        names = self._names(attempt)
         if version >= Since.BALANCE_SKIPS_BEST_EFFORT and not any(map(requests.get, names)):
             return None
         if not names:
@@ -246,7 +246,7 @@ class NodeResourcesBalancedAllocation(Plugin):
     def _names(self, attempt: Attempt) -> list[str]:
         return [name for name, _ in scored_resources(self.resources, attempt.shape.requests)]
 
-    def _formula(self, attempt: Attempt) -> Formula[Vector]:
+    def _formula(self, attempt: Attempt) -> Formula:
         version, names = attempt.state.version, self._names(attempt)
         held = attempt.state.occupancy.requested
         after = _Usage(attempt.nodes, held, attempt.shape.requests, names)

@@ -73,16 +73,12 @@ class PodTopologySpread(Plugin):
         keys = () if lenient else tuple(each.topology_key for each in constraints)
         complete = _with_labels(attempt.nodes, keys)
         compared = feasible & complete if keys else feasible
-        total: NDArray[np.float64] | None = None
-        selector = None
-        for each in constraints:
-            if each.selector is not selector:  # the defaults share one
-                selector, counts = each.selector, _counts(attempt, each)
-            part = _crowding(attempt, each, counts, keys, compared)
-            total = part if total is None else np.add(total, part, out=total)
-        assert total is not None
-        total += 0.5
-        raw = total.astype(np.int64)
+        by_selector = {each.selector: each for each in constraints}  # the defaults share one
+        counts = {selector: _counts(attempt, each) for selector, each in by_selector.items()}
+        total, *others = (
+            _crowding(attempt, each, counts[each.selector], keys, compared) for each in constraints
+        )
+        raw = (sum(others, total) + 0.5).astype(np.int64)
         return raw if complete is attempt.nodes.everywhere else np.where(complete, raw, IGNORED)
 
     def normalize(self, raw: Vector, lowest: Vector, highest: Vector) -> Vector:

@@ -78,10 +78,6 @@ class View(ABC):
         """Yield the subjects that are not parked. Pods sure to be refused may be left out."""
 
     @abstractmethod
-    def untried(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Return at once the pods that `unparked` would yield now, which is quicker for many."""
-
-    @abstractmethod
     def due(self, pods: Iterable[Pod]) -> Iterator[Pod]:
         """Yield pods like `unparked`, but also skip those that are sure to be told to wait.
 

@@ -50,7 +50,7 @@ class Meter:
         return tuple(columns[name].weight(pod).most for name in self.used)
 
     def need(self, replacement: Pod) -> Amounts:
-        """Return the column that a pod takes. Equal pods share one, so it must not be changed."""
+        """Return how much of each resource a pod takes. Equal pods share the array: don't edit."""
         others = self.use_of(replacement) if self.used else ()
         if self._devices:
             asked = room.asked(self._state, replacement)

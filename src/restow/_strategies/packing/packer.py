@@ -53,8 +53,9 @@ class SpareNodes(NamedTuple):
 
 
 class _Ranking(Struct, frozen=True):
-    """Keeps the last pod's scores for a next of the same size, since only one node has changed.
+    """The nodes' scores for the pod that was packed last, which went to the node `taken`.
 
+    A next pod of the same size reuses them, and scores only that node again.
     Any other change to `free` follows a pod that found no room, which leaves no ranking.
     """
 

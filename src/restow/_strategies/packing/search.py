@@ -128,7 +128,7 @@ class NodeSetSearch:
             lost, gained = sums(per_node)
             return np.asarray(gained[columns] - lost[rows])
 
-        # An exchange is a row of `leaving` with a row of `returning`, which is called its column.
+        # Each exchange pairs an entry of `leaving` (`rows`) with one of `returning` (`columns`).
         lost, gained = sums(self._price)
         rows, columns = (gained < lost[:, None] if cheaper else gained == lost[:, None]).nonzero()
         for room, demand in zip(self._room, self._demand[:, 0], strict=True):

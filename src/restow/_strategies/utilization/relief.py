@@ -123,7 +123,7 @@ class Relief(Survey):
         for at in over[np.argsort(-excess.max(axis=0), kind="stable")].tolist():
             # In late waves nearly every pod has been refused, so that is the first thing to ask.
             there = list(view.state.pods_on(view.state.nodes.names[at]))
-            untried = view.untried(there)
+            untried = list(view.unparked([pod for pod in there if not pod.planned]))
             if not any(is_large(it) and it.live and self.args.may_move(it) for it in untried):
                 continue
             # Where nothing has changed, the same pods would be offered, only to wait again.
