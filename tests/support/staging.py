@@ -1,6 +1,7 @@
 """Put manifests into a live cluster exactly as written: placement, UID, age and status included."""
 
 import copy
+from itertools import groupby
 
 from tests.support.api import node_of
 from tests.support.pod_status import status_in
@@ -23,10 +24,11 @@ def stage(cluster, manifests):
         if manifest["kind"] not in elsewhere:
             _create_with_status(api, manifest)
     for kinds in STORED_DIRECTLY:
-        # Nodes and bound pods go first, so that the scheduler sees what room is left.
         chosen = sorted((it for it in manifests if it["kind"] in kinds), key=_is_unbound_pod)
-        if chosen:
-            cluster.etcd.put([_admitted(api, manifest) for manifest in chosen])
+        # Pending pods follow in a write of their own. In one burst with the bound pods, a busy
+        # scheduler can place one before it has counted what a node already holds.
+        for _, group in groupby(chosen, key=_is_unbound_pod):
+            cluster.etcd.put([_admitted(api, manifest) for manifest in group])
             cluster.controllers.catch_up()
     for manifest in manifests:
         if manifest["kind"] in late:
